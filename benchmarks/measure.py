@@ -1,0 +1,38 @@
+"""Timing and memory, measured the same way in every benchmark."""
+
+import subprocess
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+REAL_LOGS = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+def best_of(repeats, work):
+    """The shortest wall time of `work()` in seconds, and its last result."""
+    seconds = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = work()
+        seconds.append(time.perf_counter() - start)
+    return min(seconds), result
+
+
+def run_command(*command):
+    """Wall seconds, peak resident GiB of the process and its children together, and its output."""
+    with tempfile.TemporaryFile("w+", encoding="utf-8") as output:
+        start, peak = time.perf_counter(), 0
+        process = psutil.Popen([str(word) for word in command], stdout=output)
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                family = [process, *process.children(recursive=True)]
+                peak = max(peak, sum(member.memory_info().rss for member in family))
+            time.sleep(0.05)
+        seconds = time.perf_counter() - start
+        if process.returncode:
+            raise subprocess.CalledProcessError(process.returncode, command)
+        output.seek(0)
+        return seconds, peak / 2**30, output.read()

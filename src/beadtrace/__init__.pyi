@@ -1,0 +1,18 @@
+from .auditing.refine import refine as refine
+from .errors import InputError as InputError
+from .evaluation.scoring import evaluate as evaluate
+from .logs import read as read
+from .models.bkt import BKT as BKT
+from .models.boosted import Boosted as Boosted
+from .models.dkt import DKT as DKT
+from .models.logistic import AFM as AFM
+from .models.logistic import IRT as IRT
+from .models.logistic import PFA as PFA
+from .models.logistic import BestLR as BestLR
+from .models.storage import load as load
+from .report.folder import audit as audit
+from .report.folder import open_audit as open_audit
+from .study.comparison import compare as compare
+from .study.sample_size import power as power
+
+__version__: str

@@ -1,0 +1,1 @@
+"""One workspace's metrics, findings and better KC model; the portfolio's ranking."""

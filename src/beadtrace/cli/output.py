@@ -1,0 +1,76 @@
+"""Results go to stdout; progress and notes go to stderr."""
+
+from __future__ import annotations
+
+import json
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from beadtrace.progress import Progress
+
+if TYPE_CHECKING:
+    import polars as pl
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")]
+Seed = Annotated[int, typer.Option(min=0, max=2**31 - 1, help="Seed for random numbers.")]
+
+
+def print_json(figures: object) -> None:
+    # The round trip turns NaN and infinity, which JSON lacks, into null.
+    plain = json.loads(json.dumps(figures, default=str), parse_constant=lambda _: None)
+    print(json.dumps(plain, indent=2))
+
+
+def print_note(message: str) -> None:
+    print(_printable(message), file=sys.stderr)
+
+
+def print_table(table: pl.DataFrame, title: str | None = None) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    shown = Table(title=title, title_justify="left", box=box.SIMPLE_HEAD)
+    for name, dtype in table.schema.items():
+        justify: Any = "right" if dtype.is_numeric() else "left"
+        shown.add_column(_printable(name), justify=justify, overflow="fold")
+    for row in table.iter_rows():
+        shown.add_row(*map(_cell, row))
+    width = None if sys.stdout.isatty() else 200
+    Console(markup=False, emoji=False, highlight=False, width=width).print(shown)
+
+
+@contextmanager
+def progress_bars() -> Iterator[Progress]:
+    """One bar per stage, shown only on a terminal."""
+    from rich.console import Console
+    from rich.progress import Progress as Bars
+
+    console = Console(stderr=True)
+    with Bars(console=console, transient=True, disable=not console.is_terminal) as bars:
+        tasks: dict[str, Any] = {}
+
+        def update(stage: str, done: float, total: float) -> None:
+            if stage not in tasks:
+                tasks[stage] = bars.add_task(stage)
+            bars.update(tasks[stage], completed=done, total=total)
+
+        yield update
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:,.1f}" if abs(value) >= 100 else f"{value:.3f}"
+    if isinstance(value, int) and not isinstance(value, bool):
+        return f"{value:,}"
+    return "" if value is None else _printable(str(value))
+
+
+def _printable(text: str) -> str:
+    """Names from a log must not steer the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\N{REPLACEMENT CHARACTER}", text)

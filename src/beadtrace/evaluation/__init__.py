@@ -1,0 +1,1 @@
+"""Student splits, metrics and their intervals."""

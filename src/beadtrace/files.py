@@ -1,0 +1,63 @@
+"""Writing files so that a failure loses nothing and users' text stays text."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+from uuid import uuid4
+
+from beadtrace.errors import InputError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+StrPath = str | os.PathLike[str]
+
+# A spreadsheet runs a cell that starts like this. Apostrophes count so that quoting can be undone.
+_FORMULA_START = r"'*[=+\-@\t\r]"
+
+
+@contextmanager
+def replacing(path: StrPath) -> Iterator[Path]:
+    """Yield a scratch path that takes the place of `path` only if the block succeeds."""
+    target = Path(path)
+    scratch = target.with_name(f".{uuid4().hex[:12]}.{target.name}")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        yield scratch
+        with scratch.open("rb+") as written:
+            os.fsync(written.fileno())
+        scratch.replace(target)
+    except OSError as error:
+        raise InputError(
+            f"{target}: cannot write here ({error.strerror or error}). "
+            "Choose a place that you can write to and that has free space."
+        ) from error
+    finally:
+        with suppress(OSError):
+            scratch.unlink()
+
+
+def quote_formulas(table: pl.DataFrame) -> pl.DataFrame:
+    """Put an apostrophe before each text cell that a spreadsheet would run as a formula."""
+    import polars as pl
+
+    text = pl.col(pl.String)
+    return table.with_columns(text.str.replace(f"^({_FORMULA_START})", "'$1"))
+
+
+def unquote_formulas(table: pl.DataFrame) -> pl.DataFrame:
+    """Undo `quote_formulas`."""
+    import polars as pl
+
+    text = pl.col(pl.String)
+    return table.with_columns(text.str.replace(f"^'({_FORMULA_START})", "$1"))
+
+
+def write_csv(table: pl.DataFrame, path: StrPath) -> None:
+    """Write a table for people to open in a spreadsheet."""
+    with replacing(path) as scratch:
+        quote_formulas(table).write_csv(scratch)

@@ -1,0 +1,32 @@
+"""The attempts table: one row per first attempt at a step."""
+
+import polars as pl
+
+DEFAULT_WORKSPACE = "all"
+KC_SEPARATOR = "~~"
+
+MASTERED, PROMOTED, INCOMPLETE = STATUSES = ("mastered", "promoted", "incomplete")
+
+ALWAYS = pl.Schema(
+    {
+        "student": pl.String(),
+        "correct": pl.Boolean(),
+        "kcs": pl.List(pl.String()),
+        "workspace": pl.String(),
+        "order": pl.Int64(),
+    }
+)
+
+OPTIONAL = pl.Schema(
+    {
+        "problem": pl.String(),
+        "step": pl.String(),
+        "time": pl.Datetime("us"),
+        "seconds": pl.Float64(),
+        "hints": pl.Int32(),
+        "errors": pl.Int32(),
+        "status": pl.String(),
+        # True where `order` counts within one KC only, so the log has no order across KCs.
+        "ordered_by_kc": pl.Boolean(),
+    }
+)

@@ -1,0 +1,1 @@
+"""Knowledge-tracing models: fit, predict, save."""

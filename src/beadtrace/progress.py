@@ -1,0 +1,10 @@
+"""How long work tells its caller where it stands. The library itself prints nothing."""
+
+from collections.abc import Callable
+
+Progress = Callable[[str, float, float], None]
+"""Called with a stage's name, the work done and the stage's whole work."""
+
+
+def silent(stage: str, done: float, total: float) -> None:
+    """The default `Progress`."""

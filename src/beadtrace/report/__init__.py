@@ -1,0 +1,1 @@
+"""Tables as single HTML files that work offline."""

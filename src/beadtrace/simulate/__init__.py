@@ -1,0 +1,1 @@
+"""Simulated learners, journeys and portfolios."""

@@ -1,0 +1,1 @@
+"""Rods, skills, bead moves and problems. Knows nothing of learners."""

@@ -1,0 +1,1 @@
+"""History to mastery to next problems. No database and no clock."""

@@ -1,0 +1,1 @@
+"""The practice app. It stores raw results and calls the tutor."""
