@@ -1,0 +1,1 @@
+"""What is wrong in a workspace, why DKT leads there, and what to change."""

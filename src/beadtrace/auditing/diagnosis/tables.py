@@ -1,0 +1,114 @@
+"""The diagnosis tables. Each is small, starts with `workspace` and holds no student id."""
+
+import polars as pl
+
+KINDS = (
+    "merged_kc",
+    "duplicate_kc",
+    "double_credit",
+    "unmapped_steps",
+    "predictable_step",
+    "gaming",
+    "too_easy",
+    "too_hard",
+    "no_learning",
+    "wheel_spinning",
+    "over_practice",
+    "degenerate_fit",
+)
+SEVERITIES = HIGH, MEDIUM, LOW = ("high", "medium", "low")
+
+_TEXT, _COUNT, _NUMBER = pl.String(), pl.Int64(), pl.Float64()
+
+FINDINGS = pl.Schema(
+    {
+        "workspace": _TEXT,
+        "kc": _TEXT,  # Null for a finding on the whole workspace or on steps without a KC.
+        "kind": _TEXT,
+        "severity": _TEXT,
+        "evidence": _TEXT,
+        "action": _TEXT,
+        "gain": _TEXT,  # What the action is expected to bring.
+        "related_kc": _TEXT,  # The other KC of a pair.
+        "q_value": _NUMBER,  # The lowest false discovery rate at which it would be reported.
+        "finding": _COUNT,  # With `workspace`, the key into the evidence table.
+    }
+)
+
+DETAILS = {
+    # Effects large enough to matter, before false discoveries are controlled.
+    "candidates": pl.Schema(
+        {name: kind for name, kind in FINDINGS.items() if name != "q_value"} | {"p_value": _NUMBER}
+    ),
+    # How many hypotheses of each kind were examined, candidates or not.
+    "tests": pl.Schema({"workspace": _TEXT, "kind": _TEXT, "tests": _COUNT}),
+    # A finding's chart: labelled shares from 0 to 1, in drawing order.
+    "evidence": pl.Schema(
+        {
+            "workspace": _TEXT,
+            "finding": _COUNT,
+            "measure": _TEXT,  # The axis title; one per finding.
+            "label": _TEXT,
+            "value": _NUMBER,
+            "low": _NUMBER,  # A 95% interval; null for a model's figure.
+            "high": _NUMBER,
+            "flagged": pl.Boolean(),  # True for the fault, false for what it is compared with.
+        }
+    ),
+    "curves": pl.Schema(
+        {
+            "workspace": _TEXT,
+            "kc": _TEXT,
+            "opportunity": _COUNT,  # From 1.
+            "students": _COUNT,
+            "error": _NUMBER,
+            "low": _NUMBER,
+            "high": _NUMBER,
+            "fitted": _NUMBER,  # BKT's predicted error on the same attempts.
+            "first_error": _NUMBER,  # How the students still here did at opportunity 1.
+            "adjusted": _NUMBER,  # The error had nobody left, by the fitted model.
+        }
+    ),
+    # The AUC gap in parts that add up to it; the last is what remains.
+    "gap_sources": pl.Schema(
+        {"workspace": _TEXT, "source": _TEXT, "auc": _NUMBER, "meaning": _TEXT}
+    ),
+    # The KCs and steps on which DKT gains most.
+    "gap_places": pl.Schema(
+        {
+            "workspace": _TEXT,
+            "level": _TEXT,  # "kc" or "step".
+            "name": _TEXT,
+            "attempts": _COUNT,
+            "attempt_share": _NUMBER,
+            "auc": _NUMBER,  # Its part of the gap. The parts of one level add up to the gap.
+        }
+    ),
+    # What the students who failed had not mastered.
+    "blockers": pl.Schema(
+        {
+            "workspace": _TEXT,
+            "kc": _TEXT,
+            "students": _COUNT,
+            "share": _NUMBER,  # Of the students who failed.
+            "sole_share": _NUMBER,  # Of those, with every other KC mastered.
+            "opportunities": _NUMBER,  # The median number that the blocked students had.
+        }
+    ),
+    "what_if": pl.Schema(
+        {
+            "workspace": _TEXT,
+            "scenario": _TEXT,  # The first is the present one.
+            "threshold": _NUMBER,
+            "max_problems": _COUNT,
+            "failure_rate": _NUMBER,
+            "problems": _NUMBER,  # Per student, like the next two.
+            "attempts": _NUMBER,
+            "minutes": _NUMBER,  # Null where the log has no durations.
+            "unknown_share": _NUMBER,  # Of a student's KCs, still not known on leaving.
+            "recommended": pl.Boolean(),
+            "recommendation": _TEXT,  # On the recommended row only.
+        }
+    ),
+    "not_assessed": pl.Schema({"workspace": _TEXT, "check": _TEXT, "reason": _TEXT}),
+}
