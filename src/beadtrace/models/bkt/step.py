@@ -1,0 +1,49 @@
+"""One step of BKT (Corbett & Anderson, 1995): predict an answer, weigh it, then learn.
+
+A belief is the pair (known, unknown), which sums to 1. Both are carried because 1 - known rounds
+to 0 after a long streak, and no error could then lower it.
+
+This is bare arithmetic, so it serves floats, NumPy arrays and compiled kernels alike.
+"""
+
+from typing import Any, TypeVar
+
+P = TypeVar("P", bound=Any)  # A probability, or an array of them.
+
+MASTERY = 0.95
+_LEAST_DOUBT = 1e-300  # Keeps `unknown` from underflowing to a certainty.
+
+
+def p_correct(known: P, unknown: P, guess: Any, slip: Any) -> P:
+    chance: P = known * (1 - slip) + unknown * guess
+    return chance
+
+
+def likelihoods(correct: Any, guess: P, slip: P) -> tuple[P, P]:
+    """The chance of this answer from a student who knows the KC, and from one who does not."""
+    wrong = 1 - correct
+    return correct * (1 - slip) + wrong * slip, correct * guess + wrong * (1 - guess)
+
+
+def posterior(known: P, unknown: P, if_known: Any, if_unknown: Any) -> tuple[P, P]:
+    """The belief after evidence that has these two likelihoods."""
+    known, unknown = known * if_known, unknown * if_unknown
+    scale = 1 / (known + unknown)
+    return known * scale, unknown * scale
+
+
+def transition(known: P, unknown: P, learn: Any, forget: Any) -> tuple[P, P]:
+    """The belief after one opportunity to learn or forget."""
+    return (
+        known * (1 - forget) + unknown * learn,
+        known * forget + unknown * (1 - learn) + _LEAST_DOUBT,
+    )
+
+
+def update(
+    known: P, unknown: P, correct: Any, learn: Any, guess: Any, slip: Any, forget: Any = 0.0
+) -> tuple[P, P]:
+    """The belief after an answer and the learning that follows it."""
+    if_known, if_unknown = likelihoods(correct, guess, slip)
+    known, unknown = posterior(known, unknown, if_known, if_unknown)
+    return transition(known, unknown, learn, forget)
