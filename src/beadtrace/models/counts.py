@@ -1,0 +1,62 @@
+"""Running counts of what a student did before each attempt."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from beadtrace.models.histories import Bools, Histories, Ints
+
+
+class Counts(NamedTuple):
+    """Earlier events only: a student's first attempt has 0 of both."""
+
+    attempts: Ints
+    wins: Ints
+
+
+def kc_counts(histories: Histories) -> Counts:
+    """Counts on the same KC, one for each tag in `histories.kcs.ids`."""
+    tags = histories.kcs
+    correct = np.repeat(histories.correct, np.diff(tags.starts))
+    return running_counts(tags.ids, correct, tags.starts[histories.sequence_starts])
+
+
+def item_counts(histories: Histories) -> Counts:
+    """Counts on the same item, one for each attempt."""
+    return running_counts(histories.items.ids, histories.correct, histories.sequence_starts)
+
+
+def overall_counts(histories: Histories) -> Counts:
+    """Counts on anything, one for each attempt; within the KC where a log has no wider order."""
+    same = np.zeros(len(histories), np.int32)
+    return running_counts(same, histories.correct, histories.sequence_starts)
+
+
+def running_counts(ids: Ints, correct: Bools, starts: Ints) -> Counts:
+    """Count earlier events with the same id, afresh in each run starts[i]:starts[i + 1].
+
+    ids: (n_events,) from 0. correct: (n_events,). starts: (n_runs + 1,).
+    """
+    counts = np.empty((2, len(ids)), np.int32)
+    _count(
+        np.require(ids, np.int32, "CW"),
+        np.require(correct, np.bool_, "CW"),
+        np.require(starts, np.int64, "CW"),
+        np.zeros((2, int(ids.max(initial=0)) + 1), np.int32),
+        counts,
+    )
+    return Counts(*counts)
+
+
+@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+def _count(ids: Ints, correct: Bools, starts: Ints, tally: Ints, counts: Ints) -> None:
+    for run in range(len(starts) - 1):
+        for t in range(starts[run], starts[run + 1]):
+            counts[0, t] = tally[0, ids[t]]
+            counts[1, t] = tally[1, ids[t]]
+            tally[0, ids[t]] += 1
+            tally[1, ids[t]] += correct[t]
+        for t in range(starts[run], starts[run + 1]):
+            tally[0, ids[t]] = 0
+            tally[1, ids[t]] = 0
