@@ -1,0 +1,42 @@
+"""Numbers as a reader expects to see them. A missing one is a dash, never a zero."""
+
+import math
+from collections.abc import Sequence
+
+MISSING = "\N{EN DASH}"
+
+
+def _shown(value: float | None, form: str) -> str:
+    if value is None or not math.isfinite(value):
+        return MISSING
+    return format(value, form).replace("-", "\N{MINUS SIGN}")
+
+
+def count(value: float | None) -> str:
+    return _shown(value, "z,.0f")
+
+
+def percent(value: float | None, digits: int = 0) -> str:
+    return _shown(value, f"z.{digits}%")
+
+
+def fixed(value: float | None, digits: int = 3) -> str:
+    return _shown(value, f"z,.{digits}f")
+
+
+def signed(value: float | None, digits: int = 3) -> str:
+    return _shown(value, f"+z,.{digits}f")
+
+
+def points(value: float | None, digits: int = 1) -> str:
+    """A difference of two shares, in percentage points."""
+    return signed(None if value is None else 100 * value, digits)
+
+
+def plural(number: float, noun: str) -> str:
+    return f"{count(number)} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(phrases: Sequence[str]) -> str:
+    """Join phrases as "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(phrases[:-1]), *phrases[-1:]]))
