@@ -1,14 +1,17 @@
 """What every model offers: fit, predict, score and save."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from beadtrace.errors import InputError
 from beadtrace.files import StrPath
-from beadtrace.models.histories import Floats, Histories
+from beadtrace.models.histories import Bools, Floats, Histories
 
 State = dict[str, Any]
 """What a model stores. Each value is a NumPy array, a Polars frame or plain JSON data."""
@@ -23,34 +26,58 @@ def as_histories(log: Any) -> Histories:
     return Histories(read(log))
 
 
+def log_probabilities(correct: Bools, p_correct: Floats) -> Floats:
+    """The log of the probability given to each outcome; finite even where that was zero."""
+    given = np.where(correct, p_correct, 1 - p_correct)
+    return np.asarray(np.log(np.maximum(given, 1e-15)))
+
+
 class Model(ABC):
     """A subclass is a dataclass whose fields are its options, `seed` among them."""
 
     name: ClassVar[str]
+    reading: Mapping[str, Any] = MappingProxyType({})
+    """The options that `beadtrace fit` read the training log with; saved with the model."""
     _is_fitted = False
 
     def fit(self, log: Any) -> Self:
-        self._fit(as_histories(log))
+        histories = as_histories(log)
+        if not len(histories):
+            raise InputError("The log has no attempts to fit. Check its filters.")
+        self._is_fitted = False
+        self._fit(histories)
         self._is_fitted = True
         return self
 
     def predict(self, log: Any) -> pl.DataFrame:
-        """The log's rows in their order, plus `p_correct` from each student's earlier rows."""
+        """The log's rows in their order, plus `p_correct` from each student's earlier rows.
+
+        `fallback` marks the rows whose KC or item the model was not trained on.
+        """
+        self._require_fitted()
         histories = as_histories(log)
+        columns = self._columns(histories)
         return histories.attempts.with_columns(
-            p_correct=histories.in_caller_order(self.p_correct(histories))
+            pl.Series(name, histories.in_caller_order(values)) for name, values in columns.items()
         )
 
     def p_correct(self, histories: Histories) -> Floats:
         """Predictions in the order of `histories`."""
-        if not self._is_fitted:
-            raise InputError(f"This {type(self).__name__} is not fitted. Call fit(log) first.")
+        self._require_fitted()
         return self._p_correct(histories)
 
     def log_likelihood(self, log: Any) -> float:
         histories = as_histories(log)
-        p_correct = self.p_correct(histories)
-        return float(np.log(np.where(histories.correct, p_correct, 1 - p_correct)).sum())
+        return float(log_probabilities(histories.correct, self.p_correct(histories)).sum())
+
+    def fitted_log_likelihood(self, histories: Histories) -> tuple[float, int]:
+        """Given the training log: the log-likelihood that AIC and BIC use, and its row count."""
+        return self.log_likelihood(histories), len(histories)
+
+    @property
+    def warnings(self) -> list[str]:
+        """Reasons to doubt the fit, as sentences."""
+        return []
 
     @property
     def parameter_count(self) -> int | None:
@@ -61,6 +88,17 @@ class Model(ABC):
         from beadtrace.models.storage import save
 
         save(self, path)
+
+    def _require_fitted(self) -> None:
+        if not self._is_fitted:
+            raise InputError(f"This {type(self).__name__} is not fitted. Call fit(log) first.")
+
+    def _columns(self, histories: Histories) -> dict[str, NDArray[Any]]:
+        """What `predict` adds, in the order of `histories`."""
+        return {"p_correct": self._p_correct(histories), "fallback": self._fallback(histories)}
+
+    def _fallback(self, histories: Histories) -> Bools:
+        return np.zeros(len(histories), np.bool_)
 
     @abstractmethod
     def _fit(self, histories: Histories) -> None: ...

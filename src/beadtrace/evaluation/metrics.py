@@ -1,0 +1,46 @@
+"""Scores of predictions against outcomes."""
+
+import numpy as np
+
+from beadtrace.models.base import log_probabilities
+from beadtrace.models.histories import Bools, Floats
+
+
+def placements(correct: Bools, p_correct: Floats) -> Floats:
+    """For each row, the share of rows with the other outcome that it is rightly ordered against.
+
+    Ties count a half. The mean over either outcome's rows is the AUC (DeLong et al., 1988).
+    Both outcomes must occur.
+    """
+    order = np.argsort(p_correct)
+    ranked, right = p_correct[order], correct[order]
+    bounds = np.flatnonzero(np.concatenate([[True], ranked[1:] != ranked[:-1], [True]]))
+    rights_before = np.concatenate([[0], np.cumsum(right, dtype=np.int32)])[bounds]
+    wrongs_before = bounds - rights_before
+    of_right = (wrongs_before[:-1] + wrongs_before[1:]) / (2 * wrongs_before[-1])
+    of_wrong = 1 - (rights_before[:-1] + rights_before[1:]) / (2 * rights_before[-1])
+    ties = np.diff(bounds)
+    placed = np.empty(len(order))
+    placed[order] = np.where(right, of_right.repeat(ties), of_wrong.repeat(ties))
+    return placed
+
+
+def has_both_outcomes(correct: Bools) -> bool:
+    return bool(correct.any() and not correct.all())
+
+
+def auc(correct: Bools, p_correct: Floats) -> float:
+    """P(a right answer outscores a wrong one), ties counting a half; NaN with one outcome only."""
+    if not has_both_outcomes(correct):
+        return np.nan
+    right, wrong = np.sort(p_correct[correct]), np.sort(p_correct[~correct])
+    beaten = wrong.searchsorted(right, "left").sum() + wrong.searchsorted(right, "right").sum()
+    return float(beaten / (2 * len(right) * len(wrong)))
+
+
+def log_loss(correct: Bools, p_correct: Floats) -> float:
+    return float(-log_probabilities(correct, p_correct).mean())
+
+
+def rmse(correct: Bools, p_correct: Floats) -> float:
+    return float(np.sqrt(np.square(correct - p_correct).mean()))
