@@ -1,0 +1,104 @@
+"""Penalised logistic regression by Newton's method, with weights that may be held at 0 or above."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import cg
+
+from beadtrace.models.histories import Bools, Floats
+
+Matrix = Any
+"""A SciPy CSR array, or a NumPy array where there are only a few columns."""
+
+MAX_STEPS = 200
+TOLERANCE = 1e-7  # Of the fall in the objective that a further step promises.
+
+
+class Solution(NamedTuple):
+    weights: Floats
+    logits: Floats
+    log_likelihood: float  # Without the penalty.
+    hessian: Matrix
+    converged: bool
+
+
+def log_likelihood(logits: Floats, correct: Bools) -> float:
+    margin = np.where(correct, logits, -logits)
+    return float(np.minimum(margin, 0).sum() - np.log1p(np.exp(-np.abs(margin))).sum())
+
+
+def probability(logits: Floats) -> Floats:
+    return 1 / (1 + np.exp(-np.maximum(logits, -700)))
+
+
+def solve(
+    design: Matrix,
+    correct: Bools,
+    penalty: Floats,
+    *,
+    offset: Floats | float = 0.0,
+    nonnegative: Bools | None = None,
+) -> Solution:
+    """Maximise the log-likelihood less sum(penalty * weights**2) / 2.
+
+    design: (n_attempts, n_weights). penalty, all above 0, and nonnegative: (n_weights,).
+    """
+    weights = np.zeros(len(penalty))
+    bounded = np.zeros(len(penalty), bool) if nonnegative is None else nonnegative
+    transposed = design.T.tocsr() if sparse.issparse(design) else np.ascontiguousarray(design.T)
+    logits = np.zeros(len(correct)) + offset
+    fit = log_likelihood(logits, correct)
+    for _ in range(MAX_STEPS):
+        p = probability(logits)
+        gradient = transposed @ (p - correct) + penalty * weights
+        hessian = _hessian(design, transposed, p * (1 - p), penalty)
+        step = _bounded_step(hessian, gradient, weights, bounded)
+        promise = -gradient @ step
+        if promise < TOLERANCE + 1e-12 * abs(fit):
+            return Solution(weights, logits, fit, hessian, converged=True)
+        objective, shift = fit - penalty @ weights**2 / 2, design @ step
+        for length in 0.5 ** np.arange(40):
+            tried, tried_logits = weights + length * step, logits + length * shift
+            fit = log_likelihood(tried_logits, correct)
+            if fit - penalty @ tried**2 / 2 >= objective + 1e-4 * length * promise:
+                break
+        weights, logits = tried, tried_logits
+    return Solution(weights, logits, fit, hessian, converged=False)
+
+
+def _hessian(design: Matrix, transposed: Matrix, variance: Floats, penalty: Floats) -> Matrix:
+    if not sparse.issparse(design):
+        return (transposed * variance) @ transposed.T + np.diag(penalty)
+    scaled = sparse.csr_array(
+        (transposed.data * variance[transposed.indices], transposed.indices, transposed.indptr),
+        shape=transposed.shape,
+    )
+    return scaled @ design + sparse.diags_array(penalty)
+
+
+def _bounded_step(hessian: Matrix, gradient: Floats, weights: Floats, bounded: Bools) -> Floats:
+    """A Newton step, solved again with each weight that would turn negative pinned at 0."""
+    pinned = bounded & (weights <= 0) & (gradient > 0)
+    while True:
+        step = np.where(pinned, -weights, 0.0)
+        free = ~pinned
+        among_free = hessian[free][:, free] if pinned.any() else hessian
+        step[free] = _solve_linear(among_free, -(gradient + hessian @ step)[free])
+        crossing = bounded & (weights + step < 0)
+        if not crossing.any():
+            break
+        pinned |= crossing
+    if gradient @ step < 0:
+        return step
+    # Pinning several weights at once can point uphill; the scaled gradient never does.
+    step = -gradient / hessian.diagonal()
+    return np.where(bounded, np.maximum(step, -weights), step)
+
+
+def _solve_linear(matrix: Matrix, target: Floats) -> Floats:
+    if not sparse.issparse(matrix):
+        return np.linalg.solve(matrix, target)
+    scaling = sparse.diags_array(1 / matrix.diagonal())
+    solution: Floats = cg(matrix, target, rtol=1e-4, maxiter=1000, M=scaling)[0]
+    return solution
