@@ -21,21 +21,29 @@ _FORMULA_START = r"'*[=+\-@\t\r]"
 
 
 @contextmanager
+def writing_to(path: StrPath) -> Iterator[None]:
+    """Turn the system's refusal to write into a message that names the place."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"{path}: cannot write here ({error.strerror or error}). "
+            "Choose a place that you can write to and that has free space."
+        ) from error
+
+
+@contextmanager
 def replacing(path: StrPath) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` only if the block succeeds."""
     target = Path(path)
-    scratch = target.with_name(f".{uuid4().hex[:12]}.{target.name}")
+    scratch = target.parent / f".{uuid4().hex[:12]}.{target.name}"
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        yield scratch
-        with scratch.open("rb+") as written:
-            os.fsync(written.fileno())
-        scratch.replace(target)
-    except OSError as error:
-        raise InputError(
-            f"{target}: cannot write here ({error.strerror or error}). "
-            "Choose a place that you can write to and that has free space."
-        ) from error
+        with writing_to(target):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            yield scratch
+            with scratch.open("rb+") as written:
+                os.fsync(written.fileno())
+            scratch.replace(target)
     finally:
         with suppress(OSError):
             scratch.unlink()

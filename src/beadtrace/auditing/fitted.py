@@ -16,6 +16,7 @@ class HeldOut:
     bkt: Floats  # In the order of `test`, like the next two.
     dkt: Floats
     scored: Bools  # Attempts with a KC: the AUCs use only these.
+    dkt_undertrained: bool = False
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,9 @@ import polars as pl
 
 FORMAT_VERSION = 1
 
+# Student ids that start with this mark a log, and so its report, as simulated.
+SIMULATED_PREFIX = "simulated-"
+
 WORKSPACES = pl.Schema(
     {
         "workspace": pl.String(),
@@ -33,10 +36,23 @@ WORKSPACES = pl.Schema(
     }
 )
 
+REMAP_COLUMNS = ("kcs", "bkt_auc", "dkt_auc", "auc_gap", "gap_low", "gap_high")
+
+
+def auc_column(model: str) -> str:
+    return f"{model.replace('-', '_')}_auc"
+
+
+def measured_schema(models: tuple[str, ...], remap: bool) -> pl.Schema:
+    """WORKSPACES, with the columns that further models and a new KC mapping add."""
+    further = {auc_column(model): pl.Float64() for model in models}
+    remapped = {f"remap_{name}": WORKSPACES[name] for name in REMAP_COLUMNS if remap}
+    return pl.Schema({**WORKSPACES, **further, **remapped})
+
 
 @dataclass(frozen=True)
 class AuditTables:
-    workspaces: pl.DataFrame  # WORKSPACES, then `<model>_auc` for each further model.
+    workspaces: pl.DataFrame  # See `measured_schema`.
     kcs: pl.DataFrame  # BKT's parameter table.
     findings: pl.DataFrame
     details: dict[str, pl.DataFrame]  # The diagnosis tables, each with a `workspace` column.

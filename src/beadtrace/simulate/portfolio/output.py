@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from polars.io.plugins import register_io_source
 
+from beadtrace.auditing.tables import SIMULATED_PREFIX
 from beadtrace.files import StrPath, replacing, write_csv
 from beadtrace.logs.schema import KC_SEPARATOR, MASTERED, PROMOTED, STATUSES
 from beadtrace.models.histories import offsets
@@ -48,7 +49,9 @@ def simulate_workspace(design: Design) -> Simulated:
     position = np.arange(len(practice.student)) - starts[practice.student]
     log = pl.DataFrame(
         {
-            "student": pl.Series([f"simulated-{number:06}" for number in ids])[practice.student],
+            "student": pl.Series([f"{SIMULATED_PREFIX}{number:06}" for number in ids])[
+                practice.student
+            ],
             "correct": practice.correct,
             "kcs": pl.Series(credited, dtype=pl.List(pl.String))[practice.step],
             "workspace": pl.repeat(design.name, len(position), eager=True),

@@ -1,0 +1,54 @@
+"""Finished workspaces on disk, so that an audit resumes and refits only what changed."""
+
+from collections.abc import Iterable
+from functools import cache
+from hashlib import sha256
+from importlib.metadata import version
+from pathlib import Path
+
+import polars as pl
+
+import beadtrace
+from beadtrace.auditing.workspace import Job, Tables
+from beadtrace.files import replacing
+
+
+class ResultCache:
+    """One file a workspace, named by a digest of everything that its result depends on."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def get(self, job: Job) -> Tables | None:
+        try:
+            stored = pl.read_parquet(self._path(job), glob=False)
+        except (OSError, pl.exceptions.PolarsError):
+            return None  # Absent or damaged: either way it is fitted again.
+        return {column.name: column[0].struct.unnest() for column in stored}
+
+    def put(self, job: Job, tables: Tables) -> None:
+        nested = {name: table.to_struct().implode() for name, table in tables.items()}
+        with replacing(self._path(job)) as scratch:
+            pl.DataFrame(nested).write_parquet(scratch)
+
+    def keep_only(self, jobs: Iterable[Job]) -> None:
+        for stale in set(self.folder.glob("*.parquet")) - set(map(self._path, jobs)):
+            stale.unlink()
+
+    def _path(self, job: Job) -> Path:
+        given = [None if table is None else table.rows() for table in (job.bkt_params, job.remap)]
+        key = repr((_code_digest(), job.piece.name, job.piece.digest, job.settings, given))
+        return self.folder / f"{sha256(key.encode()).hexdigest()[:32]}.parquet"
+
+
+@cache
+def _code_digest() -> str:
+    """The source itself, since two checkouts can differ under one version number."""
+    digest = sha256(beadtrace.__version__.encode())
+    for library in ("lightgbm", "numba", "numpy", "polars", "scipy", "torch"):
+        digest.update(version(library).encode())
+    package = Path(beadtrace.__file__).parent
+    for layer in ("logs", "models", "evaluation", "auditing"):
+        for source in sorted((package / layer).rglob("*.py")):
+            digest.update(source.read_bytes())
+    return digest.hexdigest()

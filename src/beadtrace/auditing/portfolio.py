@@ -1,0 +1,118 @@
+"""The audit of a whole log: split it by workspace, audit each, rank them."""
+
+import logging
+from collections.abc import Iterator
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from dataclasses import asdict
+from itertools import islice
+from typing import Any
+
+import polars as pl
+
+import beadtrace
+from beadtrace.auditing.cache import ResultCache
+from beadtrace.auditing.diagnosis import select_findings
+from beadtrace.auditing.diagnosis.tables import DETAILS
+from beadtrace.auditing.ranking import rank
+from beadtrace.auditing.settings import Settings
+from beadtrace.auditing.summary import FAILED_NOTE, summarise
+from beadtrace.auditing.tables import FORMAT_VERSION, SIMULATED_PREFIX, AuditTables
+from beadtrace.auditing.workspace import Job, Tables, audit_workspace
+from beadtrace.errors import InputError
+from beadtrace.logs import Partitioned, apply_kc_mapping
+from beadtrace.progress import Progress
+
+_log = logging.getLogger(__name__)
+
+
+def plan_jobs(
+    log: Partitioned,
+    settings: Settings,
+    bkt_params: pl.DataFrame | None,
+    remap: pl.DataFrame | None,
+) -> list[Job]:
+    """One job a workspace, the largest first so that none is left running alone at the end."""
+    if remap is not None:
+        steps = pl.selectors.by_name("workspace", "problem", "step", "kcs", require_all=False)
+        known = [piece.load().select(steps).unique() for piece in log.pieces]
+        apply_kc_mapping(pl.concat(known, how="diagonal"), remap)  # Refuses unknown steps.
+    return [
+        Job(piece, settings, _rows_for(piece.name, bkt_params), _rows_for(piece.name, remap))
+        for piece in sorted(log.pieces, key=lambda piece: -piece.rows)
+    ]
+
+
+def _rows_for(workspace: str, table: pl.DataFrame | None) -> pl.DataFrame | None:
+    """Only what concerns this workspace, so that a change elsewhere does not refit it."""
+    if table is None or "workspace" not in table:
+        return table
+    return table.filter(pl.col("workspace").fill_null(workspace) == workspace)
+
+
+def run_jobs(
+    jobs: list[Job], executor: Executor, at_once: int, cache: ResultCache, progress: Progress
+) -> list[Tables]:
+    """Each workspace's tables, by name. An error in one becomes its note."""
+    results = {job.piece.name: tables for job in jobs if (tables := cache.get(job))}
+    pending = [job for job in jobs if job.piece.name not in results]
+    done, total = 0, sum(job.piece.rows for job in pending)
+    progress("Auditing workspaces", done, total)
+    for job, future in _as_completed(pending, executor, at_once):
+        if (error := future.exception()) is None:
+            results[job.piece.name] = future.result()
+            cache.put(job, future.result())
+        elif isinstance(error, InputError):
+            raise error
+        else:
+            _log.debug("The audit of %r failed", job.piece.name, exc_info=error)
+            note = f"{FAILED_NOTE} ({type(error).__name__}: {error})."
+            results[job.piece.name] = {"workspaces": job.row({}, [note])}
+        done += job.piece.rows
+        progress("Auditing workspaces", done, total)
+    return [results[name] for name in sorted(results)]
+
+
+def _as_completed(
+    jobs: list[Job], executor: Executor, at_once: int
+) -> Iterator[tuple[Job, Future[Tables]]]:
+    """Hands out few at a time, which keeps the order and lets an interrupt stop the rest."""
+    waiting, running = iter(jobs), dict[Future[Tables], Job]()
+    while True:
+        for job in islice(waiting, at_once - len(running)):
+            running[executor.submit(audit_workspace, job)] = job
+        if not running:
+            return
+        for future in wait(running, return_when=FIRST_COMPLETED).done:
+            yield running.pop(future), future
+
+
+def gather(
+    results: list[Tables], log: Partitioned, job: Job, workspace_info: pl.DataFrame
+) -> AuditTables:
+    """The portfolio's tables. `job` is any of its jobs: they share their settings."""
+
+    def stacked(name: str, schema: Any = None) -> pl.DataFrame:
+        parts = [tables[name] for tables in results if name in tables]
+        return pl.concat(parts, rechunk=True) if parts else pl.DataFrame(schema=schema)
+
+    workspaces = rank(stacked("workspaces"))
+    details = {name: stacked(name, schema) for name, schema in DETAILS.items()}
+    own_params = job.bkt_params is not None
+    smallest = min(log.pieces, key=lambda piece: piece.rows).load()
+    summary = {
+        "format_version": FORMAT_VERSION,
+        "package_version": beadtrace.__version__,
+        "seed": job.settings.seed,
+        "simulated": smallest["student"].str.starts_with(SIMULATED_PREFIX).all(),
+        "settings": asdict(job.settings)
+        | {
+            "models": list(job.settings.models),
+            "bkt_params": own_params,
+            "remap": job.remap is not None,
+        },
+        "inputs": [{"name": name, "digest": digest} for name, digest in log.digests.items()],
+        "reading": log.summary.as_json(),
+        **summarise(workspaces, log.summary.students, own_params),
+    }
+    kcs = stacked("kcs", {"workspace": pl.String, "kc": pl.String})
+    return AuditTables(workspaces, kcs, select_findings(details), details, workspace_info, summary)

@@ -1,0 +1,134 @@
+"""The audit of one workspace. Threads and cluster workers both run this."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from beadtrace.auditing.diagnosis import diagnose
+from beadtrace.auditing.fitted import FittedWorkspace, HeldOut
+from beadtrace.auditing.gap import MIN_STUDENTS, CannotJudge, hold_out, measure_gap
+from beadtrace.auditing.mastery import REPLAYED, Mastery, judge_mastery
+from beadtrace.auditing.settings import Settings
+from beadtrace.auditing.tables import REMAP_COLUMNS, auc_column, measured_schema
+from beadtrace.evaluation.intervals import wilson
+from beadtrace.evaluation.metrics import auc
+from beadtrace.logs import Piece, apply_kc_mapping
+from beadtrace.models.bkt import BKT
+from beadtrace.models.catalog import create
+from beadtrace.models.histories import Histories
+
+Tables = dict[str, pl.DataFrame]
+"""`workspaces` (one row), `kcs`, and the diagnosis tables."""
+
+UNORDERED_NOTE = "The log has no order across KCs, so both models saw each KC's sequence alone."
+
+
+@dataclass(frozen=True)
+class Job:
+    """Everything that one workspace's result depends on."""
+
+    piece: Piece
+    settings: Settings
+    bkt_params: pl.DataFrame | None
+    remap: pl.DataFrame | None
+
+    def row(self, figures: dict[str, Any], notes: list[str]) -> pl.DataFrame:
+        named = {"workspace": self.piece.name, "attempts": self.piece.rows, **figures}
+        schema = measured_schema(self.settings.models, self.remap is not None)
+        return pl.DataFrame([named | {"note": " ".join(notes) or None}], schema=schema)
+
+
+def audit_workspace(job: Job) -> Tables:
+    settings, notes = job.settings, list[str]()
+    histories = Histories(job.piece.load())
+    bkt = BKT(seed=settings.seed, jobs=1).fit(histories)
+    tutor_bkt = bkt if job.bkt_params is None else BKT.from_params(job.bkt_params, otherwise=bkt)
+    mastery = judge_mastery(histories, tutor_bkt, settings)
+    figures = {
+        "students": histories.students.names.height,
+        "kcs": histories.kcs.names.height,
+        **_failure_figures(job, histories, mastery, notes),
+    }
+
+    held_out = None
+    try:
+        held_out = hold_out(histories, settings.seed)
+    except CannotJudge as reason:
+        notes.append(str(reason))
+    else:
+        figures |= _gap_figures(job, histories, held_out, notes)
+
+    fitted = FittedWorkspace(
+        name=job.piece.name,
+        settings=settings,
+        histories=histories,
+        bkt=bkt,
+        tutor_bkt=tutor_bkt,
+        held_out=held_out,
+        completed=mastery.completed,
+        failed=mastery.failed,
+        max_problems=mastery.max_problems,
+    )
+    return {"workspaces": job.row(figures, notes), "kcs": bkt.params, **diagnose(fitted)}
+
+
+def _failure_figures(
+    job: Job, histories: Histories, mastery: Mastery, notes: list[str]
+) -> dict[str, Any]:
+    if mastery.source is None:
+        notes.append("With no status and no KCs there is no failure rate.")
+        return {}
+    if mastery.source == REPLAYED:
+        given = set() if job.bkt_params is None else set(job.bkt_params["kc"])
+        lacking = len(set(histories.kcs.names["kc"]) - given)
+        if lacking and len(mastery.completed) < MIN_STUDENTS:
+            notes.append(
+                f"Too small to judge the failure rate: fitting BKT to replay mastery needs "
+                f"{MIN_STUDENTS} students and has {len(mastery.completed)}."
+            )
+            return {}
+        if lacking and job.bkt_params is not None:
+            notes.append(f"The given parameters lack {lacking} of its KCs; fitted ones stand in.")
+    notes += filter(None, [mastery.note])
+
+    completions, failures = int(mastery.completed.sum()), int(mastery.failed.sum())
+    figures = {"completions": completions, "failures": failures, "failure_source": mastery.source}
+    if completions < MIN_STUDENTS:
+        notes.append(
+            f"Too small to rank on the failure rate: it needs {MIN_STUDENTS} completions and has "
+            f"{completions}."
+        )
+    if not completions:
+        return figures
+    low, high = wilson(failures, completions)
+    return figures | {
+        "failure_rate": failures / completions,
+        "failure_low": low,
+        "failure_high": high,
+    }
+
+
+def _gap_figures(
+    job: Job, histories: Histories, held_out: HeldOut, notes: list[str]
+) -> dict[str, Any]:
+    seed, test, scored = job.settings.seed, held_out.test, held_out.scored
+    figures: dict[str, Any] = measure_gap(held_out, seed)._asdict()
+    if histories.ordered_by_kc:
+        notes.append(UNORDERED_NOTE)
+    if held_out.dkt_undertrained:
+        notes.append("DKT was still improving when it stopped, so the gap may be understated.")
+    for name in job.settings.models:
+        predicted = create(name, seed=seed).fit(held_out.train).p_correct(test)
+        figures[auc_column(name)] = auc(test.correct[scored], predicted[scored])
+    if job.remap is not None:
+        remapped = Histories(apply_kc_mapping(histories.attempts, job.remap, strict=False))
+        again = figures | {"kcs": remapped.kcs.names.height}
+        try:
+            if not remapped.attempts["kcs"].equals(histories.attempts["kcs"]):
+                again |= measure_gap(hold_out(remapped, seed), seed)._asdict()
+        except CannotJudge as reason:
+            notes.append(f"Under the new mapping: {reason}")
+        else:
+            figures |= {f"remap_{name}": again[name] for name in REMAP_COLUMNS}
+    return figures
