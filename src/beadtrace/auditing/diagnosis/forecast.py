@@ -1,0 +1,139 @@
+"""What a workspace's students would need under another mastery rule, by simulation."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from beadtrace.auditing.diagnosis.runs import opens_run
+from beadtrace.auditing.diagnosis.sample import Sample
+from beadtrace.models.bkt import BKT
+from beadtrace.models.bkt.step import update
+from beadtrace.models.histories import Bools, Floats
+
+_SEQUENCES = 8_000  # Simulated students times KCs.
+_HORIZON = 100  # Opportunities. Whoever needs more is taken never to finish.
+
+
+@dataclass(frozen=True)
+class Rule:
+    """How a tutor decides that a student is done."""
+
+    threshold: float
+    max_problems: int | None
+    bkt: BKT
+
+
+class Outcome(NamedTuple):
+    failure_rate: float | None  # None without a cap.
+    problems: float
+    attempts: float
+    minutes: float | None
+    unknown_share: float
+
+
+class Forecast:
+    """Students follow the fitted BKT; each rule meets the same students and the same answers.
+
+    The log does not say how its tutor picks problems. So the simulated need is counted for an ideal
+    choice, then stretched until the present rule gives the log's own length and failure rate.
+    """
+
+    def __init__(
+        self, sample: Sample, bkt: BKT, present: Rule, completed: Bools, failed: Bools, seed: int
+    ) -> None:
+        self._sample, self._present = sample, present
+        rng = np.random.default_rng(seed)
+        shape = int(np.clip(_SEQUENCES // len(sample.kcs), 200, 2_000)), len(sample.kcs)
+        prior, learn, guess, slip, _ = self._rates(bkt)
+        waiting = rng.geometric(learn.clip(1e-9), shape)
+        self._learned_after = np.where(rng.random(shape) < prior, 0, waiting)
+        self._meets = rng.random(shape) < [kc.students / sample.students for kc in sample.kcs]
+        knows = np.arange(_HORIZON)[:, None, None] >= self._learned_after
+        chance = np.where(knows, np.float32(1 - slip), np.float32(guess))
+        self._answers = rng.random(knows.shape, np.float32) < chance
+        self._jitter = rng.random(shape[0])  # Parts ties, so that any failure rate can be matched.
+        self._best_beliefs: dict[int, Floats] = {}
+
+        done = self._read_problems()[completed[sample.chosen]]
+        self.logged_attempts = np.bincount(sample.student)[completed[sample.chosen]].mean()
+        self._calibrate(done, failed.sum() / completed.sum())
+
+    def outcome(self, rule: Rule) -> Outcome:
+        opportunities = self._opportunities(rule)
+        need = np.interp(self._ideal_problems(opportunities), *self._stretch)
+        problems = np.minimum(np.ceil(need).clip(1), rule.max_problems or np.inf)
+        given = np.round(opportunities * np.minimum(problems / need.clip(1e-9), 1)[:, None])
+        attempts = (
+            self._attempts_a_problem * problems.mean()
+            if self._attempts_a_problem
+            else given.sum(axis=1).mean()
+        )
+        seconds = self._sample.seconds
+        return Outcome(
+            failure_rate=float((need > problems).mean()) if rule.max_problems else None,
+            problems=float(problems.mean()),
+            attempts=float(attempts),
+            minutes=None if seconds is None else float(attempts * np.nanmean(seconds) / 60),
+            unknown_share=float((self._learned_after > given)[self._meets].mean()),
+        )
+
+    def _rates(self, bkt: BKT) -> Floats:
+        rates = bkt.params_for(self._sample.histories)
+        return rates.select("prior", "learn", "guess", "slip", "forget").to_numpy().T
+
+    def _opportunities(self, rule: Rule) -> Floats:
+        """How many each student needs at each KC before the tutor first calls it mastered."""
+        if id(rule.bkt) not in self._best_beliefs:
+            prior, *rates = self._rates(rule.bkt).astype(np.float32)[:, :, None]
+            beliefs = np.empty((_HORIZON, *self._meets.T.shape), np.float32)
+            known, unknown = prior, 1 - prior
+            for n, answers in enumerate(self._answers):
+                beliefs[n] = np.maximum(known, beliefs[n - 1]) if n else known
+                known, unknown = update(known, unknown, answers.T.astype(np.float32), *rates)
+            self._best_beliefs[id(rule.bkt)] = beliefs
+        short = self._best_beliefs[id(rule.bkt)] < rule.threshold
+        return np.asarray(short.sum(axis=0, dtype=np.uint8).T * self._meets, float)
+
+    def _read_problems(self) -> Floats:
+        """Note what one problem holds, and return the number that each student did."""
+        sample, cap = self._sample, self._present.max_problems
+        self._yields = np.array([len(kc.attempts) for kc in sample.kcs]) / [
+            opens_run(sample.visit[kc.attempts]).sum() for kc in sample.kcs
+        ]
+        done = np.bincount(sample.student, opens_run(sample.visit))
+        named = sample.has("problem") and not sample.histories.ordered_by_kc
+        if named or (cap and done.max() <= cap and not sample.histories.ordered_by_kc):
+            self._attempts_a_problem = len(sample) / done.sum()
+            self._tags_a_problem = sample.tags_per_attempt.sum() / done.sum()
+            return done
+        # As in the failure rate, a cap then limits the opportunities at one KC.
+        self._attempts_a_problem, self._tags_a_problem = 0.0, np.inf
+        done = np.zeros(sample.students)
+        for kc in sample.kcs:
+            np.maximum.at(done, kc.student, kc.opportunity + 1.0)
+        return done
+
+    def _ideal_problems(self, opportunities: Floats) -> Floats:
+        slowest = (opportunities / self._yields).max(axis=1)
+        whole = np.ceil(np.maximum(slowest, opportunities.sum(axis=1) / self._tags_a_problem))
+        return np.asarray(whole.clip(1) - self._jitter)
+
+    def _calibrate(self, done: Floats, failure_rate: float) -> None:
+        ideal, cap = (
+            self._ideal_problems(self._opportunities(self._present)),
+            self._present.max_problems,
+        )
+        failure_rate = failure_rate if cap else 0.0
+        level = (1 - failure_rate) / 2
+        simulated, logged = np.quantile(ideal, level), np.quantile(done, level) - 0.5
+        alike = np.mean(done == np.median(done)) >= 0.5 + failure_rate / 2
+        self.stops_at_mastery = bool(logged <= 2.5 * simulated and not alike)
+        knots = [(0.0, 0.0), (simulated, logged if self.stops_at_mastery else simulated)]
+        if cap:
+            at_cap = np.quantile(ideal, 1 - failure_rate), cap
+            # With no failures the log says only that nobody needed more than the cap.
+            if failure_rate or at_cap[0] * knots[1][1] / simulated > cap:
+                knots = [knots[0], knots[1], at_cap] if knots[1][1] < cap else [knots[0], at_cap]
+        knots.append((1e4 * knots[-1][0], 1e4 * knots[-1][1]))
+        self._stretch = np.array(knots).T

@@ -1,0 +1,90 @@
+"""Gaming: getting through a step by hints or guesses, too fast to have read or thought.
+
+A first-attempt log has a step's total time but not each pause, so this is the pace rule of
+Paquette, de Carvalho and Baker (2014) applied to the mean pause, not their action patterns.
+"""
+
+import numpy as np
+import polars as pl
+
+from beadtrace.auditing.diagnosis.casebook import Bar, Candidate, Casebook, severity, share_bar
+from beadtrace.auditing.diagnosis.sample import Sample
+from beadtrace.auditing.diagnosis.statistics import student_mean
+from beadtrace.models.histories import Bools, Floats
+
+_PACES = (1.5, 3.0)  # Seconds an action.
+_LEAST_EXCESS = 0.02  # Of attempts in the workspace; twice and a half as much on one KC.
+
+
+def check_gaming(sample: Sample, casebook: Casebook) -> None:
+    if sample.seconds is None:
+        reason = "The log has no durations, so rushing cannot be told from struggling."
+        casebook.cannot_assess(["gaming"], reason)
+        return
+    actions = np.ones(len(sample))
+    for column in filter(sample.has, ("hints", "errors")):
+        actions += np.nan_to_num(sample.numbers(pl.col(column)))
+    readings = [_rushed(sample, sample.seconds, actions.clip(2), pace) for pace in _PACES]
+    rushed, by_chance, at_most_by_chance = max(readings, key=lambda r: r[0].sum() - r[1].sum())
+    excess = rushed - by_chance
+
+    casebook.tests["gaming"] += len(_PACES) * (1 + len(sample.testable_kcs))
+    rows, kc, least = np.arange(len(sample)), None, _LEAST_EXCESS
+    worst = max(sample.testable_kcs, key=lambda kc: excess[kc.attempts].mean(), default=None)
+    if worst and excess[worst.attempts].mean() > 3 * np.delete(excess, worst.attempts).sum() / max(
+        len(sample) - len(worst.attempts), 1
+    ):
+        rows, kc, least = worst.attempts, worst.name, 2.5 * _LEAST_EXCESS
+    student, rushed_rows = sample.student[rows], rows[rushed[rows]]
+    effect = student_mean(excess[rows], student)
+    if effect.value < least:
+        return
+    surely = student_mean((rushed - at_most_by_chance)[rows], student)
+    attempts = np.bincount(student)
+    habitual = np.bincount(student, rushed[rows]) >= np.maximum(0.2 * attempts, 2)
+    casebook.add(
+        Candidate(
+            kind="gaming",
+            kc=kc,
+            severity=severity(high=surely.low >= 4 * least, medium=effect.value >= 2 * least),
+            p_value=effect.p_above(least / 2),
+            evidence=f"{rushed[rows].mean():.0%} of attempts are hints or wrong answers rushed at "
+            f"a median {np.median((sample.seconds / actions.clip(2))[rushed_rows]):.1f} s an "
+            f"action; ordinary speed would explain {by_chance[rows].mean():.0%}. "
+            f"{habitual.sum() / np.count_nonzero(attempts):.0%} of students do this on a fifth "
+            "or more of their steps.",
+            action="Delay the last hint, and replace inputs that can be found by trying each in "
+            "turn. Judge the content by this, not a student.",
+            gain=f"Up to {sample.time_of(rushed_rows)} would become real practice.",
+            measure="Share of attempts",
+            bars=[
+                share_bar("Rushed hints and guesses", len(rushed_rows), len(rows), flagged=True),
+                Bar("Expected from ordinary speed", by_chance[rows].mean()),
+            ],
+        )
+    )
+
+
+def _rushed(
+    sample: Sample, seconds: Floats, actions: Floats, pace: float
+) -> tuple[Bools, Floats, Floats]:
+    """Which attempts are wrong and rushed, with a fair and a generous allowance for chance.
+
+    Honest struggle takes no less time than a right answer, so the share of right answers that are
+    as quick is the generous allowance. The fair one is the number of failures that take up to
+    twice as long, where that is less: honest times thin out towards zero, gamed ones pile up.
+    """
+    rushed = np.zeros(len(sample), bool)
+    fair, generous = np.zeros((2, len(sample)))
+    timed = ~np.isnan(seconds)
+    for kc in sample.testable_kcs:
+        right = np.sort(seconds[kc.attempts[kc.correct & timed[kc.attempts]]])
+        wrong = kc.attempts[~kc.correct & timed[kc.attempts]]
+        if len(right) < 10:
+            continue
+        limit = actions[wrong] * min(pace, right[len(right) // 2] / 3)
+        rushed[wrong] = seconds[wrong] <= limit
+        generous[wrong] = right.searchsorted(limit, "right") / len(right)
+        next_band = ~rushed[wrong] & (seconds[wrong] <= 2 * limit)
+        fair[wrong] = min(generous[wrong], next_band, key=np.sum)
+    return rushed, fair, generous

@@ -1,0 +1,136 @@
+"""What a KC's learning curve says: too easy, too hard, or no learning."""
+
+import numpy as np
+
+from beadtrace.auditing.diagnosis.casebook import (
+    Bar,
+    Candidate,
+    Casebook,
+    listed,
+    severity,
+    share_bar,
+)
+from beadtrace.auditing.diagnosis.curves import Curve
+from beadtrace.auditing.diagnosis.sample import MIN_STUDENTS, KcRows, Sample
+from beadtrace.auditing.diagnosis.statistics import Effect, log_odds, proportion
+
+_LOW_ERROR = 0.2  # DataShop's "low and flat".
+_HIGH_ERROR = 0.4  # DataShop's "still high".
+_FLAT_RATE, _FLAT_FALL = 0.04, 0.4  # Logits an opportunity, and over the whole curve.
+_SOUND_RATE, _SOUND_FALL = 0.08, 0.7  # What a curve must be shown to fall short of.
+
+
+def check_curves(sample: Sample, curves: dict[str, Curve], casebook: Casebook) -> None:
+    short = []
+    for kc in sample.testable_kcs:
+        curve = curves[kc.name]
+        # Past this point the adjusted curve would be mostly the model's word.
+        length = np.count_nonzero(curve.students >= max(MIN_STUDENTS, curve.students[0] / 5))
+        found = [_too_easy(sample, kc, curve, length)]
+        casebook.tests["too_easy"] += 1
+        if length >= 4:
+            found += [_no_learning(sample, kc, curve, length), _too_hard(sample, kc, curve, length)]
+            casebook.tests.update(["no_learning", "too_hard"])
+        elif not found[0]:
+            short.append(kc.name)
+        for candidate in filter(None, found):
+            casebook.add(candidate)
+    if short:
+        reason = f"Too few students reach a fourth opportunity at {listed(short)}."
+        casebook.cannot_assess(["no_learning", "too_hard"], reason)
+
+
+def _bars(curve: Curve, length: int) -> list[Bar]:
+    bars = []
+    for n in np.unique(np.linspace(0, length - 1, 5).round().astype(int)):
+        students = curve.students[n]
+        bars.append(share_bar(f"Opportunity {n + 1}", curve.adjusted[n] * students, students, True))
+    return bars
+
+
+def _too_easy(sample: Sample, kc: KcRows, curve: Curve, length: int) -> Candidate | None:
+    first = proportion(curve.error[0] * curve.students[0], curve.students[0])
+    overall = 1 - kc.correct.mean()
+    if max(first.value, overall, *curve.adjusted[:length]) >= _LOW_ERROR:
+        return None
+    extra = kc.attempts[kc.opportunity > 0]
+    each = len(kc.attempts) / kc.students
+    if each < 2:  # One check of something easy wastes nothing.
+        return None
+    return Candidate(
+        kind="too_easy",
+        kc=kc.name,
+        severity=severity(
+            high=first.high <= 0.06 and overall <= 0.05 and each >= 5,
+            medium=first.value <= 0.1 and overall <= 0.1,
+        ),
+        p_value=first.p_below(_LOW_ERROR),
+        evidence=f"Only {first.value:.0%} of {curve.students[0]:,} students err at their first "
+        f"opportunity, and {overall:.0%} of all attempts are wrong, yet each student gets "
+        f"{each:.1f} opportunities.",
+        action="Raise this KC's prior so that one or two right answers settle it, or make its "
+        "steps demand more.",
+        gain=f"Up to {sample.time_of(extra)} after the first opportunity could be saved.",
+        measure="Error rate, had nobody left",
+        bars=_bars(curve, length),
+    )
+
+
+def _too_hard(sample: Sample, kc: KcRows, curve: Curve, length: int) -> Candidate | None:
+    length = min(length, 10)
+    late = slice(length - max(2, length // 3), length)
+    students = curve.students[length - 1]
+    error = proportion(curve.adjusted[late].mean() * students, students)
+    # A short curve ends before an ordinary KC has been learned, so it has to end higher.
+    bar = _HIGH_ERROR + 0.025 * (10 - length)
+    if error.value < bar:
+        return None
+    return Candidate(
+        kind="too_hard",
+        kc=kc.name,
+        severity=severity(high=error.low >= bar + 0.2, medium=error.value >= bar + 0.1),
+        p_value=error.p_above(bar - 0.05),
+        evidence=f"The error rate starts at {curve.error[0]:.0%} and is still {error.value:.0%} "
+        f"over opportunities {late.start + 1} to {length}, counting students who had left by then "
+        f"({students:,} of {curve.students[0]:,} remain).",
+        action="Teach this before testing it: add a worked example or easier first problems, or "
+        "break the step into smaller ones.",
+        gain=f"Halving its errors would turn {sample.time_of(kc.attempts[~kc.correct][::2])} from "
+        "wrong to right.",
+        measure="Error rate, had nobody left",
+        bars=_bars(curve, length),
+    )
+
+
+def _no_learning(sample: Sample, kc: KcRows, curve: Curve, length: int) -> Candidate | None:
+    error, students = curve.adjusted[:length], curve.students[:length]
+    if error.mean() < _LOW_ERROR * 0.75:
+        return None
+    weight = students * error.mean() * (1 - error.mean()) + 1e-9
+    practice = np.log1p(np.arange(length))
+    centred = practice - np.average(practice, weights=weight)
+    information = weight @ centred**2
+    slope = (weight * centred) @ log_odds(error * students, students) / information
+    fall = Effect(-slope * practice[-1], practice[-1] / np.sqrt(information))
+    flat = min(_FLAT_RATE * (length - 1), _FLAT_FALL)
+    if fall.value > flat:
+        return None
+    late = max(1, length // 3)
+    return Candidate(
+        kind="no_learning",
+        kc=kc.name,
+        severity=severity(
+            high=fall.high <= flat / 2 and error.mean() >= 0.3 and length >= 8,
+            medium=fall.high <= flat and error.mean() >= _LOW_ERROR,
+        ),
+        p_value=fall.p_below(min(_SOUND_RATE * (length - 1), _SOUND_FALL)),
+        evidence=f"The error rate is {error[0]:.0%} at the first opportunity and "
+        f"{error[-late:].mean():.0%} by opportunity {length}, counting students who had left by "
+        f"then ({students[-1]:,} of {students[0]:,} remain).",
+        action="Rework the hints and feedback on these steps, and check that they share a skill "
+        "and do not get harder as they go: more of the same practice will not help.",
+        gain=f"Students now spend {sample.time_of(kc.attempts[kc.opportunity > 0])} after their "
+        "first try, with little to show for it.",
+        measure="Error rate, had nobody left",
+        bars=_bars(curve, length),
+    )

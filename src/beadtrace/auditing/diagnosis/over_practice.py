@@ -1,0 +1,70 @@
+"""Over-practice (Cen, Koedinger & Junker, 2007): practice of what the fitted model calls known."""
+
+import numpy as np
+
+from beadtrace.auditing.diagnosis.baseline import Baseline
+from beadtrace.auditing.diagnosis.casebook import Candidate, Casebook, listed, severity, share_bar
+from beadtrace.auditing.diagnosis.statistics import student_mean
+
+_LEAST_SHARE = 0.25  # Of attempts, in problems that could have been skipped whole.
+_LEAST_STEP_SHARE = 0.5  # Where the log does not show which steps come together.
+_LEAST_RIDING_SHARE = 0.75  # For a KC that comes along in problems served for others.
+
+
+def check_over_practice(baseline: Baseline, threshold: float, casebook: Casebook) -> None:
+    sample = baseline.sample
+    mapped = sample.tags_per_attempt > 0
+    unmastered = sample.histories.tag_rows[baseline.trace.before < threshold]
+    known = mapped & (np.bincount(unmastered, minlength=len(sample)) == 0)
+    needed = np.bincount(sample.visit[unmastered], minlength=sample.visit[-1] + 1) > 0
+    skippable = known & ~needed[sample.visit]
+    least = _LEAST_SHARE if sample.has("problem") else _LEAST_STEP_SHARE
+
+    # A KC that is too easy is over-practised by its nature, and has its own finding.
+    easy = {c.kc for c in casebook.candidates if c.kind == "too_easy" and c.severity != "low"}
+    kcs = [kc for kc in sample.testable_kcs if kc.name not in easy]
+    casebook.tests["over_practice"] += len(kcs)
+    p_values, worst = [], []
+    for kc in sorted(kcs, key=lambda kc: -known[kc.attempts].sum()):
+        for wasted, bar, each in ((skippable, least, 2), (known, _LEAST_RIDING_SHARE, 10)):
+            share = student_mean(wasted[kc.attempts], kc.student)
+            if share.value >= bar and wasted[kc.attempts].sum() >= each * kc.students:
+                p_values.append(share.p_above(0.8 * bar))
+                worst.append(kc)
+                break
+    if not worst:
+        return
+    overall = student_mean(skippable[mapped], sample.student[mapped])
+    shares = [known[kc.attempts].mean() for kc in worst]
+    whole = (
+        f", and {overall.value:.0%} in problems that needed nothing else"
+        if sample.has_problems
+        else ""
+    )
+    names = listed([kc.name for kc in worst])
+    casebook.add(
+        Candidate(
+            kind="over_practice",
+            kc=worst[0].name if len(worst) == 1 else None,
+            severity=severity(
+                high=overall.low >= 0.75 and sample.has("problem"),
+                medium=overall.value >= least + 0.1,
+            ),
+            p_value=min(p_values),
+            evidence=f"{known[mapped].mean():.0%} of the workspace's attempts come after the "
+            f"fitted model puts their KCs above {threshold:g}{whole}. Most are on {names}; on the "
+            f"first it is {shares[0]:.0%} of the practice.",
+            action=f"Load the fitted parameters into the tutor, and once {names} "
+            f"{'is' if len(worst) == 1 else 'are'} mastered, skip those problems or fill in "
+            "those steps.",
+            gain=f"Skipping mastered steps would save {sample.time_of(known)}.",
+            measure="Share of practice that comes after mastery",
+            bars=[
+                *(
+                    share_bar(kc.name, known[kc.attempts].sum(), len(kc.attempts), flagged=True)
+                    for kc in worst[:6]
+                ),
+                share_bar("The whole workspace", known.sum(), mapped.sum()),
+            ],
+        )
+    )

@@ -1,0 +1,42 @@
+"""Sums along runs: stretches of neighbouring rows that share a key, such as one student's."""
+
+import numpy as np
+
+from beadtrace.models.histories import Bools, Floats, Ints
+
+
+def opens_run(keys: Ints) -> Bools:
+    opens = np.ones(len(keys), bool)
+    opens[1:] = keys[1:] != keys[:-1]
+    return opens
+
+
+def run_start(keys: Ints) -> Ints:
+    """The row at which each row's run begins."""
+    return np.maximum.accumulate(np.arange(len(keys)) * opens_run(keys))
+
+
+def place_in_run(keys: Ints) -> Ints:
+    return np.arange(len(keys)) - run_start(keys)
+
+
+def sum_before(values: Floats, place: Ints) -> Floats:
+    """The sum of the earlier values in each row's run."""
+    before = np.cumsum(values) - values
+    return before - before[np.arange(len(place)) - place]
+
+
+def recent_sum(values: Floats | Bools, place: Ints, decay: float) -> Floats:
+    """The last eight earlier values in each row's run, each worth `decay` times the next."""
+    recent = np.roll(values, 1).astype(np.float64) * (place > 0)
+    for reach in (1, 2, 4):
+        recent[reach:] += decay**reach * recent[:-reach] * (place[reach:] > reach)
+    return recent
+
+
+def pairs_within(keys: Ints, reach: int) -> tuple[Ints, Ints]:
+    """Every earlier and later row of one run that lie at most `reach` apart."""
+    place = place_in_run(keys)
+    later = [np.flatnonzero(place >= lag) for lag in range(1, reach + 1)]
+    earlier = [rows - lag for lag, rows in enumerate(later, 1)]
+    return np.concatenate(earlier), np.concatenate(later)

@@ -1,0 +1,149 @@
+"""What-if: a workspace under other thresholds, caps and parameters, and which to choose."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from beadtrace.auditing.diagnosis.casebook import Casebook
+from beadtrace.auditing.diagnosis.forecast import Forecast, Outcome, Rule
+from beadtrace.auditing.diagnosis.sample import MIN_STUDENTS, Sample, choose_students
+from beadtrace.auditing.fitted import FittedWorkspace
+from beadtrace.auditing.mastery import judge_mastery
+from beadtrace.auditing.settings import Settings
+from beadtrace.errors import InputError
+from beadtrace.models.base import as_histories
+from beadtrace.models.bkt import BKT
+from beadtrace.models.bkt.step import MASTERY
+from beadtrace.models.histories import Histories
+
+PRESENT = "Present settings"
+_MOST_ATTEMPTS = 100_000
+_TOO_FEW = f"It needs KCs and at least {MIN_STUDENTS} students who finished the workspace."
+
+
+def what_if(
+    log: Any,
+    *,
+    threshold: float | None = None,
+    max_problems: int | None = None,
+    bkt: BKT | None = None,
+    current_threshold: float = MASTERY,
+    current_max_problems: int | None = None,
+    current_bkt: BKT | None = None,
+    seed: int = 0,
+) -> pl.DataFrame:
+    """Each workspace's failure rate and practice time now, and under the settings given.
+
+    A setting left out stays as it is now. The tutor's parameters, new (`bkt`) or present
+    (`current_bkt`), default to those fitted to the log, as do any KCs that they lack.
+    """
+    for value in (threshold, current_threshold):
+        if value is not None and not 0 < value < 1:
+            raise InputError(f"A threshold of {value} is not a chance. Give one like 0.95.")
+    for value in (max_problems, current_max_problems):
+        if value is not None and value < 1:
+            raise InputError(f"A cap of {value} allows no problems. Give 1 or more.")
+    settings = Settings(threshold=current_threshold, max_problems=current_max_problems, seed=seed)
+    tables = []
+    for attempts in as_histories(log).attempts.partition_by("workspace"):
+        histories, casebook = Histories(attempts), Casebook(attempts["workspace"][0])
+        if not len(histories.kcs.ids):
+            continue
+        fitted = BKT(seed=seed).fit(histories)
+        now, new = (
+            given and BKT.from_params(given.params, otherwise=fitted)
+            for given in (current_bkt, bkt)
+        )
+        mastery = judge_mastery(histories, now or fitted, settings)
+        sample = Sample(histories, choose_students(histories, _MOST_ATTEMPTS, seed))
+        if mastery.completed[sample.chosen].sum() < MIN_STUDENTS:
+            continue
+        present = Rule(current_threshold, mastery.max_problems, now or fitted)
+        proposed = Rule(
+            threshold or present.threshold, max_problems or present.max_problems, new or present.bkt
+        )
+        forecast = Forecast(sample, fitted, present, mastery.completed, mastery.failed, seed)
+        _record(forecast, {PRESENT: present, "Your settings": proposed}, casebook)
+        tables.append(casebook.tables()["what_if"])
+    if not tables:
+        raise InputError(f"No workspace in this log can be forecast. {_TOO_FEW}")
+    return pl.concat(tables).sort("workspace", maintain_order=True)
+
+
+def weigh_scenarios(workspace: FittedWorkspace, sample: Sample, casebook: Casebook) -> None:
+    if not sample.kcs or workspace.completed[sample.chosen].sum() < MIN_STUDENTS:
+        casebook.cannot_assess(["what_if"], _TOO_FEW)
+        return
+    present = Rule(workspace.settings.threshold, workspace.max_problems, workspace.tutor_bkt)
+    rules = {PRESENT: present}
+    doubt = 1 - present.threshold
+    for threshold in (max(1 - 2 * doubt, present.threshold / 2), 1 - 0.4 * doubt):
+        rules[f"Threshold {threshold:.4g}"] = replace(present, threshold=round(threshold, 4))
+    if present.max_problems:
+        for factor in (0.8, 1.2, 1.6):
+            cap = int(np.ceil(present.max_problems * factor))
+            if cap != present.max_problems:
+                rules[f"Cap of {cap} problems"] = replace(present, max_problems=cap)
+    if workspace.tutor_bkt is not workspace.bkt:
+        rules["Fitted parameters"] = replace(present, bkt=workspace.bkt)
+    ending = workspace.completed, workspace.failed
+    forecast = Forecast(sample, workspace.bkt, present, *ending, workspace.settings.seed)
+    _record(forecast, rules, casebook)
+
+
+def _record(forecast: Forecast, rules: dict[str, Rule], casebook: Casebook) -> None:
+    outcomes = {name: forecast.outcome(rule) for name, rule in rules.items()}
+    choice, advice = _recommend(forecast, outcomes)
+    casebook.record(
+        "what_if",
+        (
+            {
+                "scenario": name,
+                "threshold": rule.threshold,
+                "max_problems": rule.max_problems,
+                "recommended": name == choice,
+                "recommendation": advice if name == choice else None,
+            }
+            | outcomes[name]._asdict()
+            for name, rule in rules.items()
+        ),
+    )
+
+
+def _recommend(forecast: Forecast, outcomes: dict[str, Outcome]) -> tuple[str, str]:
+    now = outcomes[PRESENT]
+    if not forecast.stops_at_mastery:
+        return PRESENT, (
+            f"Practice here does not seem to stop at mastery: students make "
+            f"{forecast.logged_attempts:.0f} attempts each, and stopping there would take about "
+            f"{now.attempts:.0f}. The figures show a tutor that does stop."
+        )
+
+    def worth(name: str) -> float:
+        """A point of KCs left unknown is worth 2 of failure rate, or 5% more practice."""
+        then = outcomes[name]
+        return (
+            (now.unknown_share - then.unknown_share)
+            + ((now.failure_rate or 0) - (then.failure_rate or 0)) / 2
+            + (1 - then.attempts / now.attempts) / 5
+        )
+
+    best = max(outcomes, key=worth)
+    if worth(best) < 0.015:
+        return PRESENT, (
+            "Keep the present settings: no change tried here gains enough in mastery or time to "
+            "be worth its cost."
+        )
+    then = outcomes[best]
+    failing = (
+        f"the failure rate goes from {now.failure_rate:.1%} to {then.failure_rate:.1%}, "
+        if now.failure_rate is not None and then.failure_rate is not None
+        else ""
+    )
+    return best, (
+        f"Try {best[0].lower()}{best[1:]}: {failing}practice changes by "
+        f"{then.attempts / now.attempts - 1:+.0%}, and the share of KCs left unknown goes from "
+        f"{now.unknown_share:.1%} to {then.unknown_share:.1%}."
+    )

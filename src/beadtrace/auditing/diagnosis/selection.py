@@ -1,0 +1,84 @@
+"""From every workspace's candidates to the portfolio's findings."""
+
+from typing import Any
+
+import polars as pl
+
+from beadtrace.auditing.diagnosis.tables import FINDINGS, KINDS, LOW, SEVERITIES
+
+FALSE_DISCOVERY_RATE = 0.05
+
+_ON_CURVES = ("no_learning", "too_hard", "wheel_spinning")
+
+# What each fault makes a sound KC look like. Such a reading is false, so it is dropped.
+_ILLUSIONS = {
+    "predictable_step": ("merged_kc", "duplicate_kc", "degenerate_fit", *_ON_CURVES),
+    "too_easy": ("no_learning",),
+}
+# What each fault brings about. That is true, so it stays, as a low finding that names its cause.
+_CONSEQUENCES = {
+    "merged_kc": ("degenerate_fit", *_ON_CURVES),
+    "gaming": ("degenerate_fit", *_ON_CURVES),
+    "no_learning": ("too_hard", "wheel_spinning", "degenerate_fit"),
+    "too_hard": ("wheel_spinning", "degenerate_fit"),
+    "too_easy": ("degenerate_fit",),
+}
+
+
+def select_findings(details: dict[str, pl.DataFrame]) -> pl.DataFrame:
+    """Keep the candidates that chance does not explain, and put causes before their effects."""
+    discoveries = _with_q_values(details["candidates"], details["tests"]).filter(
+        pl.col("q_value") <= FALSE_DISCOVERY_RATE
+    )
+    findings = [
+        settled
+        for workspace in discoveries.partition_by("workspace")
+        for settled in _settle_causes(workspace.to_dicts())
+    ]
+    return pl.DataFrame(findings, schema=FINDINGS).sort(
+        "workspace",
+        pl.col("severity").cast(pl.Enum(SEVERITIES)),
+        pl.col("kind").cast(pl.Enum(KINDS)),
+        "finding",
+    )
+
+
+def _with_q_values(candidates: pl.DataFrame, tests: pl.DataFrame) -> pl.DataFrame:
+    """Benjamini and Hochberg's, for each kind. An effect too small to matter counts as p = 1."""
+    totals = tests.group_by("kind").agg(pl.col("tests").sum())
+    scaled = pl.col("p_value") * pl.col("tests") / pl.int_range(1, pl.len() + 1)
+    return (
+        candidates.join(totals, on="kind")
+        .sort("p_value", "workspace", "finding")
+        .with_columns(q_value=scaled.cum_min(reverse=True).over("kind"))
+    )
+
+
+def _settle_causes(findings: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    findings.sort(key=lambda finding: KINDS.index(finding["kind"]))
+
+    def cause_of(effect: dict[str, Any], table: dict[str, tuple[str, ...]]) -> str | None:
+        for cause in findings:
+            everywhere = cause["kind"] == "gaming" and cause["kc"] is None
+            same_kc = cause["kc"] and cause["kc"] in (effect["kc"], effect["related_kc"])
+            strong = cause["severity"] != LOW or effect["severity"] == LOW
+            if (
+                (everywhere or same_kc)
+                and strong
+                and effect["kind"] in table.get(cause["kind"], ())
+            ):
+                return str(cause["kind"])
+        return None
+
+    twins = {f["related_kc"]: f["kc"] for f in findings if f["kind"] == "double_credit"}
+    reported = {(finding["kind"], finding["kc"]) for finding in findings}
+    settled = []
+    for finding in findings:
+        twin = twins.get(finding["kc"])
+        if cause_of(finding, _ILLUSIONS) or (twin and (finding["kind"], twin) in reported):
+            continue
+        if cause := cause_of(finding, _CONSEQUENCES):
+            action = f"Fix the {cause} finding first: this may follow from it. {finding['action']}"
+            finding = finding | {"severity": LOW, "action": action}
+        settled.append(finding)
+    return settled

@@ -1,0 +1,212 @@
+"""KCs that hide two skills: steps of different difficulty, or steps learned apart."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from beadtrace.auditing.diagnosis.baseline import Baseline
+from beadtrace.auditing.diagnosis.casebook import (
+    Bar,
+    Candidate,
+    Casebook,
+    listed,
+    severity,
+    share_bar,
+)
+from beadtrace.auditing.diagnosis.runs import pairs_within
+from beadtrace.auditing.diagnosis.sample import KcRows, Sample
+from beadtrace.auditing.diagnosis.statistics import Effect, from_other_students, log_odds
+from beadtrace.auditing.diagnosis.transfer import compare_readings
+from beadtrace.models.histories import Bools, Floats, Ints
+
+_LEAST_GAP = 0.7  # Logits between the harder and the easier steps.
+_LEAST_DIFFERENCE = 0.12  # The same, in error rate.
+_LEAST_SIDE = 0.08  # Of the KC's attempts.
+_LEAST_LEAD = 0.003  # Of two skills over one, in log-likelihood an attempt.
+_MOST_LINKED_STEPS = 150
+
+
+class Split(NamedTuple):
+    """A KC's attempts in two parts, chosen without their own student's answers."""
+
+    grouping: str
+    hard: Bools
+    hard_steps: Ints  # Ids in the grouping, the most telling first.
+    gap: Effect  # In logits.
+    difference: float  # In error rate. Both allow for practice and ability.
+
+
+def check_merged_kcs(baseline: Baseline, casebook: Casebook) -> None:
+    sample = baseline.sample
+    if not sample.groupings:
+        casebook.cannot_assess(["merged_kc"], "The log names neither problems nor steps.")
+        return
+    unrepeated = []
+    for kc in sample.testable_kcs:
+        steps = _repeated_steps(sample, kc)
+        if not steps:
+            unrepeated.append(kc.name)
+            continue
+        casebook.tests["merged_kc"] += len(steps) + 1
+        if candidate := _examine(baseline, kc, steps):
+            casebook.add(candidate)
+    if unrepeated:
+        reason = f"No two named steps are each met by several students in {listed(unrepeated)}."
+        casebook.cannot_assess(["merged_kc"], reason)
+
+
+def _repeated_steps(sample: Sample, kc: KcRows) -> dict[str, tuple[Ints, Ints]]:
+    """For each useful grouping: its ids in this KC, and each attempt's index into them."""
+    found = {}
+    for grouping, coded in sample.groupings.items():
+        ids = coded.ids[kc.attempts]
+        present = np.bincount(ids) > 0
+        if 2 <= present.sum() <= len(ids) / 3:
+            found[grouping] = np.flatnonzero(present), (np.cumsum(present) - 1)[ids]
+    return found
+
+
+def _examine(
+    baseline: Baseline, kc: KcRows, steps: dict[str, tuple[Ints, Ints]]
+) -> Candidate | None:
+    sample, expected = baseline.sample, baseline.expected[kc.attempts]
+    splits = [_by_difficulty(kc, expected, grouping, *steps[grouping]) for grouping in steps]
+    # Step names make the plainest split, so another grouping has to do clearly better.
+    best = max(
+        filter(None, splits),
+        key=lambda split: split.gap.value / split.gap.se * (1.2 if split.grouping == "step" else 1),
+        default=None,
+    )
+    if best and best.gap.value >= _LEAST_GAP and best.difference >= _LEAST_DIFFERENCE:
+        return _candidate(
+            sample,
+            kc,
+            best,
+            p_value=best.gap.p_above(_LEAST_GAP / 2),
+            level=severity(
+                high=best.gap.low >= 1.5 and best.difference >= 0.3,
+                medium=best.gap.low >= 0.8 and best.difference >= 0.2,
+            ),
+            why=f"At equal practice and ability the difference is {100 * best.difference:.0f} "
+            "points.",
+        )
+
+    earlier, later = pairs_within(kc.student, reach=4)
+    apart = sample.visit[kc.attempts[earlier]] != sample.visit[kc.attempts[later]]
+    pairs = earlier[apart], later[apart]
+    fewest = min(steps, key=lambda grouping: len(steps[grouping][0]))
+    for split in filter(None, (best, _by_kinship(kc, expected, pairs, fewest, *steps[fewest]))):
+        if _kinship(kc.correct - expected, split.hard, *pairs) < 2.5:
+            continue
+        lead = compare_readings(baseline, kc.attempts, split.hard).lead
+        if lead.value <= -_LEAST_LEAD:
+            return _candidate(
+                sample,
+                kc,
+                split,
+                p_value=lead.p_below(0),
+                level=severity(high=lead.high <= -0.04, medium=lead.high <= -0.01),
+                why="Practice on one part does little for the other: counting it apart lowers "
+                f"log loss by {-lead.value:.3f}.",
+            )
+    return None
+
+
+def _by_difficulty(
+    kc: KcRows, expected: Floats, grouping: str, ids: Ints, step: Ints
+) -> Split | None:
+    surprise, variance = kc.correct - expected, expected * (1 - expected)
+    weight = np.bincount(step, variance)
+    ease = np.bincount(step, surprise) / (weight + 1)
+    order = np.argsort(ease, kind="stable")
+    share = np.cumsum(weight[order])[:-1] / weight.sum()
+    excess = np.cumsum((weight * (ease - np.average(ease, weights=weight)))[order])[:-1]
+    balanced = np.minimum(share, 1 - share) >= _LEAST_SIDE
+    cut = np.argmax(balanced * excess**2 / (share * (1 - share))) + 1
+    boundary = ease[order[cut - 1 : cut + 1]].mean()
+    hard = from_other_students(step, kc.student, surprise, variance) < boundary
+    return _measured(kc, expected, grouping, hard, ids[order[:cut]])
+
+
+def _by_kinship(
+    kc: KcRows, expected: Floats, pairs: tuple[Ints, Ints], grouping: str, ids: Ints, step: Ints
+) -> Split | None:
+    """Part the steps so that surprises go together within each part and not across them."""
+    if len(ids) > _MOST_LINKED_STEPS:
+        return None
+    surprise = _centred(kc.correct - expected, step)
+    earlier, later = pairs
+    link, product = step[earlier] * len(ids) + step[later], surprise[earlier] * surprise[later]
+    product -= product.sum() / max(len(product), 1)
+
+    def sides(chosen: Bools) -> Bools:
+        sums, squares = (
+            np.bincount(link, chosen * terms, len(ids) ** 2).reshape(len(ids), -1)
+            for terms in (product, product**2)
+        )
+        links = (sums + sums.T) / np.sqrt(squares + squares.T + 1)
+        return np.linalg.eigh(links)[1][:, -1] > 0
+
+    overall = sides(np.ones(len(link), bool))
+    surprises = np.bincount(step, kc.correct - expected)
+    if surprises[overall].sum() > 0:
+        overall = ~overall
+    hard = np.empty(len(step), bool)
+    for half in (0, 1):
+        found = sides(kc.student[later] % 2 != half)
+        found ^= (found != overall).mean() > 0.5  # An eigenvector's sign is arbitrary.
+        hard[kc.student % 2 == half] = found[step[kc.student % 2 == half]]
+    return _measured(kc, expected, grouping, hard, ids[overall])
+
+
+def _centred(values: Floats, groups: Ints) -> Floats:
+    return values - (np.bincount(groups, values) / np.bincount(groups))[groups]
+
+
+def _kinship(surprise: Floats, hard: Bools, earlier: Ints, later: Ints) -> float:
+    """A z score for surprises being more alike within the two parts than across them."""
+    surprise = _centred(surprise, hard.astype(np.intp))
+    alike = hard[earlier] == hard[later]
+    terms = surprise[earlier] * surprise[later] * (alike - alike.sum() / max(len(alike), 1))
+    return float(terms.sum() / np.sqrt(terms @ terms + 1e-9))
+
+
+def _measured(
+    kc: KcRows, expected: Floats, grouping: str, hard: Bools, hard_steps: Ints
+) -> Split | None:
+    if not _LEAST_SIDE <= hard.mean() <= 1 - _LEAST_SIDE:
+        return None
+    trials, rights, predicted = (np.bincount(hard, terms) for terms in (None, kc.correct, expected))
+    easy_side, hard_side = log_odds(rights, trials) - log_odds(predicted, trials)
+    # Each answer helps to place other students' attempts, which can double the variance.
+    se = np.sqrt(2 * (1 / (rights + 0.5) + 1 / (trials - rights + 0.5)).sum())
+    difference = -np.diff((rights - predicted) / trials)[0]
+    return Split(grouping, hard, hard_steps, Effect(easy_side - hard_side, se), difference)
+
+
+def _candidate(
+    sample: Sample, kc: KcRows, split: Split, *, p_value: float, level: str, why: str
+) -> Candidate:
+    names = listed(sample.names_in(split.grouping, split.hard_steps), most=4)
+    noun = ("problem" if split.grouping == "problem" else "step") + "s" * (
+        len(split.hard_steps) > 1
+    )
+    named = np.isin(sample.groupings[split.grouping].ids[kc.attempts], split.hard_steps)
+    bars: list[Bar] = [
+        share_bar(label, (side & ~kc.correct).sum(), side.sum(), flagged=side is named)
+        for label, side in ((f"The {noun} to split off", named), ("The rest of the KC", ~named))
+    ]
+    return Candidate(
+        kind="merged_kc",
+        kc=kc.name,
+        severity=level,
+        p_value=p_value,
+        evidence=f"The error rate is {bars[0].value:.0%} on {noun} {names} ({named.mean():.0%} of "
+        f"the KC's attempts) and {bars[1].value:.0%} on the rest. {why}",
+        action=f"Give {noun} {names} a separate KC. `beadtrace refine` tests the split and writes "
+        "the mapping.",
+        gain="Success on one part would stop counting as mastery of the other; "
+        f"{sample.time_of(kc.attempts[named])} would be traced on their own.",
+        measure="Error rate",
+        bars=bars,
+    )
