@@ -1,0 +1,149 @@
+"""The DKT estimator: chooses a size and a budget, trains, predicts."""
+
+from dataclasses import asdict, dataclass
+from math import ceil
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+
+from beadtrace.errors import InputError
+from beadtrace.models.base import Model, State, require_positive
+from beadtrace.models.dkt.inputs import Encoder, Vocabulary
+from beadtrace.models.dkt.network import Network, one_fast_thread
+from beadtrace.models.dkt.training import Plan, train
+from beadtrace.models.histories import Bools, Floats, Histories, Ints
+from beadtrace.models.validation import unvalidated, validation_students
+
+MOST_VALIDATION_ATTEMPTS = 25_000
+FEW_SYMBOLS = 24  # A tutor's workspace: the smallest network and budget are enough.
+UNVALIDATED_EPOCHS = 5
+# Falling by this share since about half the training was done is worth about 0.005 of AUC.
+STILL_FALLING = 0.0075
+
+
+@dataclass
+class DKT(Model):
+    """An LSTM over each student's attempts. Options left as None are chosen from the log.
+
+    items: also use the problem and step, where the log has them.
+    summaries: also feed the network the KC asked and fading counts of earlier answers.
+    effort: multiplies the training budget. epochs: replaces it, and turns early stopping off.
+    batch_size: sequences trained side by side. window: attempts that a gradient reaches back.
+    """
+
+    name: ClassVar[str] = "dkt"
+
+    items: bool = True
+    summaries: bool = True
+    effort: float = 1.0
+    hidden: int | None = None
+    batch_size: int | None = None
+    window: int | None = None
+    epochs: int | None = None
+    learning_rate: float = 0.01
+    optimizer: str = "adam"
+    device: str | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        require_positive(self, "effort", "learning_rate")
+        require_positive(self, "hidden", "batch_size", "window", "epochs", whole=True)
+        if self.optimizer not in ("adam", "rmsprop"):
+            raise InputError(f"optimizer must be 'adam' or 'rmsprop', not {self.optimizer!r}.")
+
+    @classmethod
+    def published(cls, **options: Any) -> Self:
+        """The configuration of Fancsali, Li, Sandbothe and Ritter (2021)."""
+        sizes = {"hidden": 200, "batch_size": 5, "window": 100, "epochs": 50}
+        plain = {"items": False, "summaries": False, "optimizer": "rmsprop", "learning_rate": 1e-3}
+        return cls(**{**sizes, **plain, **options})
+
+    @property
+    def undertrained(self) -> bool:
+        """Whether the validation loss was still falling markedly when training ended."""
+        self._require_fitted()
+        losses = self.validation_losses
+        if not losses or losses[-1] > min(losses):
+            return False
+        return len(losses) <= 3 or losses[-1] < (1 - STILL_FALLING) * min(losses[:-3])
+
+    @property
+    def warnings(self) -> list[str]:
+        if self.undertrained:
+            more = "epochs" if self.epochs else "effort"
+            return [
+                "DKT is under-trained: its validation loss was still falling when training ended, "
+                f"so its scores understate it. Raise {more}."
+            ]
+        return [] if self.validation_losses else [unvalidated("DKT")]
+
+    def _fit(self, histories: Histories) -> None:
+        rng = np.random.default_rng(self.seed)
+        self._vocabulary = vocabulary = Vocabulary.of(histories, self.items)
+        encoder = Encoder(histories, vocabulary, self.summaries)
+        held_back = validation_students(histories, MOST_VALIDATION_ATTEMPTS, rng)
+        validating = held_back[histories.students.ids[histories.sequence_starts[:-1]]]
+        hidden = self.hidden or (32 if vocabulary.kcs.height < 100 else 64)
+        embedding = min(2 * len(vocabulary), 18 if hidden <= 32 else hidden // 2)
+        summaries = vocabulary.summaries if self.summaries else 0
+        self._network = Network(len(vocabulary), embedding, hidden, summaries)
+        plan = self._plan(encoder.lengths[~validating], bool(held_back.any()))
+        with one_fast_thread(), torch.enable_grad():
+            trained = train(self._network, encoder, validating, plan, rng, self._device())
+        self._weights = trained.weights.cpu().numpy()
+        self.validation_losses, self.epochs_trained = trained.validation_losses, trained.epochs
+
+    def _plan(self, lengths: Ints, validated: bool) -> Plan:
+        """The budget levels off with size: a few KCs' regularities show in a sample of students."""
+        rows = int(lengths.sum())
+        window = self.window or int(np.clip(lengths.mean() / 3, 12, 32))
+        window = min(window, int(lengths.max()))
+        filled = rows / (np.ceil(lengths / window).sum() * window)
+        breadth = max(len(self._vocabulary) / FEW_SYMBOLS, 1) ** 0.6
+        affordable = min(50_000 * rows**0.25, 1_500_000) * breadth * filled
+        useful = max(30 * rows, 100_000 * filled) if validated else UNVALIDATED_EPOCHS * rows
+        budget = min(affordable, useful)
+        step_size = np.clip(budget / filled / 800, 384, 1024 * breadth**0.25)
+        return Plan(
+            attempts=self.epochs * rows if self.epochs else ceil(self.effort * budget),
+            lanes=self.batch_size or ceil(step_size / window),
+            window=window,
+            learning_rate=self.learning_rate,
+            optimizer=self.optimizer,
+            stops_early=self.epochs is None,
+        )
+
+    def _device(self) -> torch.device:
+        name = self.device or ("cuda" if torch.cuda.is_available() else "cpu")
+        try:
+            return torch.empty(0, device=name).device
+        except (RuntimeError, AssertionError) as error:
+            raise InputError(
+                f"PyTorch cannot use the device {name!r} here. Set the model's device to 'cpu'."
+            ) from error
+
+    def _p_correct(self, histories: Histories) -> Floats:
+        encoder = Encoder(histories, self._vocabulary, self.summaries)
+        with one_fast_thread():
+            return self._network.p_correct(torch.tensor(self._weights).to(self._device()), encoder)
+
+    def _fallback(self, histories: Histories) -> Bools:
+        return Encoder(histories, self._vocabulary, self.summaries).fallback()
+
+    def _state(self) -> State:
+        return {
+            "kcs": self._vocabulary.kcs,
+            "items": self._vocabulary.items,
+            "network": asdict(self._network),
+            "weights": self._weights,
+            "validation_losses": self.validation_losses,
+            "epochs_trained": self.epochs_trained,
+        }
+
+    def _restore(self, state: State) -> None:
+        self._vocabulary = Vocabulary(state["kcs"], state["items"])
+        self._network = Network(**state["network"])
+        self._weights = state["weights"]
+        self.validation_losses = state["validation_losses"]
+        self.epochs_trained = state["epochs_trained"]
