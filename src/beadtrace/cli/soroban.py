@@ -1,3 +1,39 @@
+"""`beadtrace soroban tag`."""
+
+from typing import Annotated
+
 import typer
 
+from beadtrace.cli.output import AsJson, print_json
+
 app = typer.Typer()
+
+
+# Without this setting a negative term would be read as an option.
+@app.command(context_settings={"ignore_unknown_options": True})
+def tag(
+    terms: Annotated[list[int], typer.Argument(help="Whole numbers; a minus sign subtracts.")],
+    as_json: AsJson = False,
+) -> None:
+    """Print the skills that a problem needs and the bead moves that solve it.
+
+    Example: beadtrace soroban tag 7 4 -2
+    """
+    from dataclasses import asdict
+
+    from beadtrace.soroban import SKILLS, check_skills, skills_for, steps_for
+
+    skills, steps = check_skills(skills_for(terms)), steps_for(terms)
+    if as_json:
+        worked = [asdict(step) for step in steps]
+        print_json({"terms": terms, "answer": sum(terms), "skills": skills, "steps": worked})
+        return
+    print("Skills")
+    for skill in skills:
+        print(f"  {skill:<32}{SKILLS[skill].name}")
+    print("\nBead moves")
+    for step in steps:
+        print(f"  {step.formula}  [{', '.join(step.skills)}]")
+        for move in step.moves:
+            print(f"      {move.text}  -> {move.total}")
+    print(f"\nAnswer: {sum(terms)}")

@@ -1,0 +1,181 @@
+"""Simulated children. A tutor sees only the `Result` of each problem, never the state inside."""
+
+import math
+import random
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from beadtrace.errors import InputError, did_you_mean
+from beadtrace.soroban.abacus import check_terms, problem_mask
+from beadtrace.soroban.signatures import slips
+from beadtrace.soroban.skills import SKILL_IDS, SKILLS, check_skills, mask_of, skills_in
+from beadtrace.tutor.history import Result, Time
+
+
+class Profile(NamedTuple):
+    half_way: float  # K: the practice that takes a skill of difficulty 1 to 50%.
+    steepness: float  # n
+    known_practice: float
+    help_chance: float
+    help_bonus: float
+    seconds: float
+    spread: float
+
+
+PROFILES = {
+    "fast": Profile(25, 2.0, 75, 0.30, 0.05, 4.0, 0.25),
+    "average": Profile(40, 2.5, 120, 0.45, 0.06, 5.5, 0.35),
+    "slow": Profile(60, 3.0, 150, 0.60, 0.08, 7.0, 0.40),
+    "benchmark": Profile(10, 2.0, 25, 0.30, 0.25, 5.0, 0.30),
+}
+_TENS = (1.6, 1.7, 1.7, 1.8, 1.8, 1.8, 1.9, 1.9, 2.0)
+_IN_ORDER = [0.8, 0.9, 1.0] * 2 + [1.2] * 4 + [1.3] * 4 + [*_TENS, *(k + 0.1 for k in _TENS), 1, 1]
+DIFFICULTY = dict(zip(SKILLS, _IN_ORDER, strict=True))
+
+
+class Learner:
+    """Each skill follows a Hill curve of its practice, and an answer needs every skill to work."""
+
+    def __init__(
+        self,
+        profile: Profile,
+        known: Iterable[str],
+        weak: Iterable[str],
+        seed: int,
+        difficulty: Mapping[str, float],
+    ) -> None:
+        self.profile, self.weak, self.fatigue = profile, check_skills(weak), 0.0
+        self.practice = dict.fromkeys(SKILLS, 0.0)
+        self.practice.update(dict.fromkeys(set(known) - set(self.weak), profile.known_practice))
+        self.half_way = {
+            skill: profile.half_way * usual * difficulty.get(skill, 1)
+            for skill, usual in DIFFICULTY.items()
+        }
+        self._random = random.Random(seed)
+        # Drawn once, so that the same seed gives the same child under every policy.
+        self._luck = {skill: self._random.random() for skill in SKILLS}
+
+    def p(self, skill: str) -> float:
+        """The true chance that this skill works."""
+        grown: float = (self.practice[skill] / self.half_way[skill]) ** self.profile.steepness
+        return grown / (1 + grown)
+
+    def answer(self, terms: Iterable[int], time: Time | None = None, teach: bool = True) -> Result:
+        """Work one problem. With `teach` false it is an assessment: no help, and no practice."""
+        terms, profile, draw = check_terms(terms), self.profile, self._random.random
+        skills = skills_in(problem_mask(terms))
+        if teach:
+            self.fatigue += sum(_effort(self.p(skill)) for skill in skills)
+            self._practise(skills)
+        helped = draw() < profile.help_chance and teach
+        chance = math.prod(map(self.p, skills)) + helped * profile.help_bonus
+        correct = draw() < (min(max(chance, 0.02), 0.98) if skills else 0.95)
+        practice = sum(self.practice[skill] for skill in skills) / max(len(skills), 1)
+        seconds = profile.seconds * (2 - min(1, practice / (2 * profile.half_way)))
+        seconds *= (1.25 if helped else 1) * (1 if correct else 0.7 if draw() < 0.5 else 1.4)
+        seconds *= 1 + profile.spread * (draw() - 0.5)
+        given = sum(terms) + (0 if correct else self._error(terms, skills))
+        return Result(terms, correct, seconds, int(helped), time, given)
+
+    def _practise(self, skills: tuple[str, ...]) -> None:
+        for skill in skills:
+            self.practice[skill] += 1
+
+    def _error(self, terms: tuple[int, ...], skills: tuple[str, ...]) -> int:
+        """Half the time a typical slip of a skill that failed; otherwise any near miss."""
+        failed = mask_of(skill for skill in skills if self._random.random() > self.p(skill))
+        weights = [1.001 - self.p(skill) for skill in skills]
+        failed = failed or mask_of(self._random.choices(skills, weights) if skills else ())
+        typical = self._slips(terms, failed)
+        if typical and self._random.random() < 0.5:
+            return self._random.choice(typical)
+        return self._random.choice([e for e in range(-20, 21) if e and sum(terms) + e >= 0])
+
+    def _slips(self, terms: tuple[int, ...], failed: int) -> list[int]:
+        return [
+            error
+            for index, term in enumerate(terms)
+            for error, _, mask in slips(sum(terms[:index]), term)
+            if mask & failed and sum(terms) + error >= 0
+        ]
+
+
+class AllOrNone(Learner):
+    """A skill is unlearned (5%) until a moment of insight, and then learned (92%)."""
+
+    def p(self, skill: str) -> float:
+        wait = -math.log(1 - self._luck[skill]) * self.half_way[skill]
+        began_known = skill not in self.weak and self.practice[skill] >= self.profile.known_practice
+        return 0.92 if began_known or self.practice[skill] > wait else 0.05
+
+
+class Forgetting(Learner):
+    """A skill loses 0.2% of its practice with each problem that leaves it out."""
+
+    def _practise(self, skills: tuple[str, ...]) -> None:
+        for skill in SKILLS:
+            self.practice[skill] += 1 if skill in skills else -0.002 * self.practice[skill]
+
+
+class Plateau(Learner):
+    """A weak skill stalls at 30%, for as long again as it would take to reach 50%."""
+
+    def p(self, skill: str) -> float:
+        if skill not in self.weak:
+            return super().p(skill)
+        steepness, practice = self.profile.steepness, self.practice[skill] / self.half_way[skill]
+        stalls_at = (0.3 / 0.7) ** (1 / steepness)
+        grown: float = max(min(practice, stalls_at), practice - 1) ** steepness
+        return grown / (1 + grown)
+
+
+class Misconception(Learner):
+    """A weak skill always goes wrong in the same way, until practice wears the habit down."""
+
+    def p(self, skill: str) -> float:
+        in_habit = skill in self.weak and self.practice[skill] < self.half_way[skill]
+        return 0.0 if in_habit else super().p(skill)
+
+    def _error(self, terms: tuple[int, ...], skills: tuple[str, ...]) -> int:
+        habits = self._slips(terms, mask_of(skill for skill in skills if not self.p(skill)))
+        return habits[0] if habits else super()._error(terms, skills)
+
+
+MODELS = {
+    "hill": Learner,
+    "all-or-none": AllOrNone,
+    "forgetting": Forgetting,
+    "plateau": Plateau,
+    "misconception": Misconception,
+    "several-weak": Learner,
+}
+
+
+def make_learner(
+    skills: Iterable[str] = SKILL_IDS,
+    model: str = "hill",
+    profile: str = "average",
+    weak: Iterable[str] = (),
+    seed: int = 0,
+    difficulty: Mapping[str, float] | None = None,
+) -> Learner:
+    """A child who knows `skills` except for `weak`; "several-weak" adds two more at random.
+
+    difficulty: for some skills, how many times the usual practice they take.
+    """
+    for name, value, choices in (("model", model, MODELS), ("profile", profile, PROFILES)):
+        if value not in choices:
+            raise InputError(
+                f"Unknown learner {name} {value!r}.{did_you_mean(value, choices)} "
+                f"Choose from {', '.join(choices)}."
+            )
+    known, weak = check_skills(skills), check_skills(weak)
+    check_skills(difficulty or ())
+    if model == "several-weak":
+        others = [skill for skill in known if skill not in weak]
+        weak += tuple(random.Random(seed).sample(others, min(2, len(others))))
+    return MODELS[model](PROFILES[profile], known, weak, seed, difficulty or {})
+
+
+def _effort(p: float) -> float:
+    return 1 if p >= 0.9 else 1.5 if p >= 0.7 else 2 if p >= 0.5 else 3 if p >= 0.3 else 4

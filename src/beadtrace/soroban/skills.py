@@ -1,0 +1,131 @@
+"""The 34 skills, in teaching order, and sets of them as bit masks."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+
+from beadtrace.errors import InputError, did_you_mean
+
+CASCADING_CARRY, CASCADING_BORROW = "advanced.cascadingCarry", "advanced.cascadingBorrow"
+
+
+@dataclass(frozen=True)
+class Skill:
+    id: str
+    name: str
+    label: str
+    cost: int
+    phase: str
+    rule: str
+
+    @property
+    def category(self) -> str:
+        return self.id.partition(".")[0]
+
+
+def direct_id(amount: int) -> str:
+    """The skill of moving a signed digit whose beads are free."""
+    names = (
+        ("directAddition", "heavenBead", "simpleCombinations")
+        if amount > 0
+        else ("directSubtraction", "heavenBeadSubtraction", "simpleCombinationsSub")
+    )
+    return f"basic.{names[(abs(amount) >= 5) + (abs(amount) > 5)]}"
+
+
+def five_id(amount: int) -> str:
+    if amount > 0:
+        return f"fiveComplements.{amount}=5-{5 - amount}"
+    return f"fiveComplementsSub.{amount}=-5+{5 + amount}"
+
+
+def ten_id(amount: int) -> str:
+    if amount > 0:
+        return f"tenComplements.{amount}=10-{10 - amount}"
+    return f"tenComplementsSub.{amount}=+{10 + amount}-10"
+
+
+def _direct_skills(sign: int) -> Iterator[Skill]:
+    verb, way, mark = ("Add", "to", "+") if sign > 0 else ("Subtract", "away from", "-")
+    for digit, digits, beads in (
+        (1, "1..4", "that many earth beads"),
+        (5, "5", "the heaven bead"),
+        (6, "6..9", "the heaven bead for 5, and earth beads for the rest,"),
+    ):
+        spoken = digits.replace("..", " to ")
+        yield Skill(
+            direct_id(sign * digit),
+            name=f"{verb} {spoken} directly",
+            label=mark + digits,
+            cost=0,
+            phase=f"L1.{verb[:3].lower()}.{mark}{digits}.direct",
+            rule=f"To {verb.lower()} {spoken}, move {beads} {way} the bar.",
+        )
+
+
+def _complement_skills(sign: int, base: int) -> Iterator[Skill]:
+    verb, undo = ("add", "take away") if sign > 0 else ("subtract", "give back")
+    word, make_id = ("five", five_id) if base == 5 else ("ten", ten_id)
+    level = 1 if base == 5 else 2 if sign > 0 else 3
+    for digit in range(base - 1, 0, -1):
+        skill_id = make_id(sign * digit)
+        yield Skill(
+            skill_id,
+            name=f"{verb.title()} {digit} with the {word} complement",
+            label=("+" if sign > 0 else "") + skill_id.partition(".")[2],
+            cost=base // 5,
+            phase=f"L{level}.{verb[:3]}.{sign * digit:+}.{word}",
+            rule=f"{digit} and {base - digit} make {base}. When the beads for {digit} are not "
+            f"free, {verb} {base} and {undo} {base - digit}.",
+        )
+
+
+SKILLS = {
+    skill.id: skill
+    for skill in (
+        *_direct_skills(+1),
+        *_direct_skills(-1),
+        *(s for base in (5, 10) for sign in (+1, -1) for s in _complement_skills(sign, base)),
+        Skill(
+            CASCADING_CARRY,
+            name="Carry across a 9",
+            label="99+1",
+            cost=3,
+            phase="L3.add.cascade",
+            rule="When a carry meets a rod that shows 9, clear that rod and carry on to the left.",
+        ),
+        Skill(
+            CASCADING_BORROW,
+            name="Borrow across a 0",
+            label="100-1",
+            cost=3,
+            phase="L3.sub.cascade",
+            rule="When a borrow meets an empty rod, borrow further left and set that rod to 9.",
+        ),
+    )
+}
+SKILL_IDS = tuple(SKILLS)
+INDEX = {skill: index for index, skill in enumerate(SKILLS)}
+
+
+def check_skills(skills: Iterable[str]) -> tuple[str, ...]:
+    """The distinct ids in teaching order; an unknown one is refused."""
+    return skills_in(mask_of(skills))
+
+
+def mask_of(skills: Iterable[str]) -> int:
+    """Bit i stands for the i-th skill in teaching order."""
+    if isinstance(skills, str):
+        raise InputError(f"Expected a list of skill ids, not one string. Write [{skills!r}].")
+    mask = 0
+    for skill in skills:
+        if skill not in INDEX:
+            hint = did_you_mean(str(skill), SKILLS) or " Ids look like 'fiveComplements.4=5-1'."
+            raise InputError(f"Unknown skill {skill!r}.{hint}")
+        mask |= 1 << INDEX[skill]
+    return mask
+
+
+@lru_cache(maxsize=2**14)
+def skills_in(mask: int) -> tuple[str, ...]:
+    return tuple(skill for skill, index in INDEX.items() if mask >> index & 1)

@@ -1,0 +1,64 @@
+"""Signs that a child is tired or has stopped trying."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import median
+
+from beadtrace.tutor.history import Result, Results, as_history, timestamp
+
+_SITTING_GAP = 30 * 60
+_RECENT = 6
+
+
+@dataclass(frozen=True)
+class Engagement:
+    slowing: bool = False
+    guessing: bool = False
+    leaning_on_help: bool = False
+
+    @property
+    def ease_off(self) -> bool:
+        return self.slowing or self.guessing or self.leaning_on_help
+
+    @property
+    def offer_break(self) -> bool:
+        return self.slowing or self.guessing
+
+    @property
+    def reasons(self) -> tuple[str, ...]:
+        signs = (
+            (self.slowing, "taking twice as long as earlier"),
+            (self.guessing, "giving wrong answers too fast to have worked them"),
+            (self.leaning_on_help, "asking for worked help on every problem"),
+        )
+        return tuple(reason for present, reason in signs if present)
+
+
+def engagement(history: Results) -> Engagement:
+    """Judge the last six answers of the current sitting, which a 30-minute pause ends."""
+    sitting = as_history(history).recent
+    times = [timestamp(result.time) for result in sitting]
+    starts = [i for i, (a, b) in enumerate(pairwise(times), 1) if b - a > _SITTING_GAP]
+    sitting = sitting[max(starts, default=0) :]
+    earlier, latest = sitting[:-_RECENT], sitting[-_RECENT:]
+    return Engagement(
+        slowing=_is_slower(latest, earlier),
+        guessing=sum(map(_is_guess, latest)) >= 3,
+        leaning_on_help=sum(result.help >= 2 for result in latest) == _RECENT,
+    )
+
+
+def _is_guess(result: Result) -> bool:
+    return not result.correct and result.seconds is not None and result.seconds < 2
+
+
+def _is_slower(latest: list[Result], earlier: list[Result]) -> bool:
+    """Twice as slow both by the problem and by the term, so that length alone cannot cause it."""
+    now, before = (
+        [(r.seconds, r.seconds / len(r.terms)) for r in results if r.seconds and r.terms]
+        for results in (latest, earlier)
+    )
+    return min(len(now), len(before)) >= 4 and all(
+        median(pace[way] for pace in now) > 2 * median(pace[way] for pace in before)
+        for way in (0, 1)
+    )

@@ -1,0 +1,94 @@
+"""Which skills a child practises: placement, unlocking by mastery and the teacher's overrides."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from beadtrace.errors import InputError
+from beadtrace.soroban.abacus import skills_for
+from beadtrace.soroban.problems import Problem
+from beadtrace.soroban.skills import INDEX, SKILL_IDS, SKILLS, check_skills, mask_of
+from beadtrace.tutor.history import Results, as_history
+from beadtrace.tutor.mastery import Mastery
+from beadtrace.tutor.published import aim
+
+PHASE_SKILL = {skill.phase: skill.id for skill in SKILLS.values()}
+PLACEMENT_LENGTH = 12
+_IF_KNOWN, _IF_UNKNOWN = 0.78, 0.08
+
+
+@dataclass(frozen=True)
+class Curriculum:
+    """The first `reached` skills in teaching order, plus and minus the teacher's overrides."""
+
+    reached: int = 1
+    unlocked: tuple[str, ...] = ()
+    locked: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.reached <= len(SKILLS):
+            raise InputError(f"reached counts 1 to {len(SKILLS)} skills, not {self.reached}.")
+        object.__setattr__(self, "unlocked", check_skills(self.unlocked))
+        object.__setattr__(self, "locked", check_skills(self.locked))
+        if not set(self.skills) & set(SKILL_IDS[:3]):
+            raise InputError("Every problem starts with a direct addition, so leave one unlocked.")
+
+    @property
+    def skills(self) -> tuple[str, ...]:
+        return check_skills({*SKILL_IDS[: self.reached], *self.unlocked} - set(self.locked))
+
+    @property
+    def newest(self) -> str:
+        """The skill being taught: the latest one reached that is not locked."""
+        taught = [skill for skill in self.skills if INDEX[skill] < self.reached]
+        return (taught or self.skills)[-1]
+
+    def advanced(self, mastery: Mapping[str, Mastery]) -> "Curriculum":
+        """With one more skill, if the newest is mastered and no other is weak.
+
+        A stuck skill holds nothing back: it is flagged for the teacher, and the child moves on.
+        """
+        newest = mastery[self.newest]
+        held = any(mastery[skill].weak and not mastery[skill].stuck for skill in self.skills)
+        ahead = [skill for skill in SKILL_IDS[self.reached :] if skill not in self.locked]
+        if held or not ahead or not (newest.mastered or newest.stuck):
+            return self
+        return replace(self, reached=INDEX[ahead[0]] + 1)
+
+
+@dataclass(frozen=True)
+class Placement:
+    """The test's next problem (None once it is over), and where the child would start now."""
+
+    problem: Problem | None
+    reached: int
+
+
+def placement(history: Results, seed: int = 0) -> Placement:
+    """Search for the first skill not yet known, by a bisection that allows for slips and luck."""
+    rows = as_history(history).rows
+    known = np.arange(len(SKILLS) + 1)
+    belief = 0.95**known  # Most children who sit the test are near the start.
+    for skills, correct, helped in rows[["skills", "correct", "help"]].tolist():
+        chance = np.where(known >= skills.bit_length(), _IF_KNOWN, _IF_UNKNOWN)
+        belief = belief * (chance if correct and helped < 2 else 1 - chance)
+        belief /= belief.sum()
+    below = np.cumsum(belief) / belief.sum()
+    # Starting too low costs a few easy problems; starting too high skips lessons.
+    reached = min(int(np.searchsorted(below, 0.3)) + 1, len(SKILLS))
+    if len(rows) >= PLACEMENT_LENGTH or belief.max() > 0.85 * belief.sum():
+        return Placement(None, reached)
+    target = int(abs(below[:-1] - 0.45).argmin())
+    allowed, wanted = mask_of(SKILL_IDS[: min(target, 6)]), mask_of([SKILL_IDS[target]])
+    rng = np.random.default_rng([seed % 2**64, len(rows)])
+    problem = aim(allowed | wanted, wanted, (2, 3), rng)
+    if problem.target is None:  # A cascade needs a ten complement too.
+        problem = aim(mask_of(SKILL_IDS[: target + 1]), wanted, (2, 3), rng)
+    return Placement(replace(problem, purpose="placement"), reached)
+
+
+def phase_of(terms: Iterable[int], target: str | None = None) -> str:
+    """The phase that a problem practises: its target's, or else its latest skill's."""
+    skills = check_skills([target] if target else skills_for(terms))
+    return SKILLS[skills[-1] if skills else SKILL_IDS[0]].phase

@@ -1,0 +1,75 @@
+"""The planner's model of a skill: a level (its chance of working) that grows at some pace.
+
+A state is (pace, level). Levels are evenly spaced in arcsin(sqrt(p)), where one answer tells
+about as much everywhere.
+"""
+
+import numpy as np
+
+from beadtrace.tutor.history import Floats
+
+N_LEVELS = 24
+_STEP = np.pi / 2 / N_LEVELS
+LEVELS = np.sin((np.arange(N_LEVELS) + 0.5) * _STEP) ** 2
+EDGES = np.sin(np.arange(N_LEVELS + 1) * _STEP) ** 2
+
+# A skill stands still, grows along an S-curve that is half way after so many problems, or
+# is learned all at once.
+_HALF_WAY = (125, 80, 50, 30, 17, 10)
+PACES = ("still", *(f"half way at {problems}" for problems in _HALF_WAY), "sudden")
+N_PACES = len(PACES)
+N_STATES = N_PACES * N_LEVELS
+_SURPRISE, _INSIGHT = 0.002, 0.04
+
+
+def beta_levels(mean: float, spread: float) -> Floats:
+    """A Beta distribution with about this mean and standard deviation, over the levels."""
+    size = max(mean * (1 - mean) / spread**2 - 1, 0.5)
+    log_density = (mean * size - 0.5) * np.log(LEVELS)
+    log_density += ((1 - mean) * size - 0.5) * np.log(1 - LEVELS)
+    density: Floats = np.exp(log_density - log_density.max())
+    return density / density.sum()
+
+
+UNLEARNED, ANYWHERE = beta_levels(0.04, 0.06), beta_levels(0.5, 0.3)
+_WORKING, _FLUENT = beta_levels(0.8, 0.11), beta_levels(0.94, 0.045)
+
+# Kinds of learner, as the levels at which their skills start. A child's answers on some skills
+# say which kind they are, and so what to expect of the rest.
+KINDS = {
+    "fluent": 0.90 * _FLUENT + 0.04 * ANYWHERE + 0.06 * UNLEARNED,
+    "gap": 0.90 * _WORKING + 0.03 * ANYWHERE + 0.07 * UNLEARNED,
+    "patchy": 0.55 * _WORKING + 0.10 * _FLUENT + 0.10 * ANYWHERE + 0.25 * UNLEARNED,
+    "mixed": 0.95 * ANYWHERE + 0.05 * UNLEARNED,
+    "beginner": 0.05 * _WORKING + 0.25 * ANYWHERE + 0.70 * UNLEARNED,
+}
+
+
+def _pace_families() -> Floats:
+    """Likewise, a child's skills grow at similar paces: (n_paces, n_paces), a row a child."""
+    steady = np.arange(len(_HALF_WAY))
+    families = np.eye(N_PACES)
+    families[1:-1, 1:-1] = np.exp(-0.5 * ((steady[:, None] - steady) / 0.9) ** 2)
+    families /= families.sum(axis=1, keepdims=True)
+    return 0.94 * families + 0.06 / N_PACES
+
+
+def _moves() -> Floats:
+    """For each state, the chance that practice makes it stay, climb one, climb two or leap."""
+    climb = np.zeros((N_PACES, N_LEVELS))
+    for pace, problems in enumerate(_HALF_WAY, 1):
+        power = 3.0 if problems > 60 else 2.5 if problems > 40 else 2.0
+        odds = LEVELS / (1 - LEVELS)  # Along p = x^n / (x^n + K^n), the odds are (x / K)^n.
+        climb[pace] = power / 2 * odds ** (0.5 - 1 / power) * (1 - LEVELS) / problems / _STEP
+    climb[:, -1] = 0
+    two = np.maximum(climb - 0.8, 0) / 1.2
+    one = np.minimum(climb - 2 * two, 1 - two)
+    leap = np.full_like(climb, _SURPRISE)
+    leap[-1, LEVELS < 0.5] = _INSIGHT
+    moves = np.stack([1 - one - two, one, two]) * (1 - leap)
+    return np.concatenate([moves, leap[None]]).reshape(4, N_STATES)
+
+
+PACE_FAMILIES = _pace_families()
+MOVES = _moves()
+LANDING = np.outer([0.4, *[0.4 / 6] * 6, 0.2], 0.5 * _FLUENT + 0.5 * ANYWHERE).ravel()

@@ -1,0 +1,168 @@
+"""Raw results, and the packed form that the estimators replay."""
+
+import math
+import struct
+from bisect import insort
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from numbers import Real
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from beadtrace.errors import InputError
+from beadtrace.soroban.abacus import check_terms, problem_mask
+from beadtrace.soroban.signatures import suspects_for
+from beadtrace.soroban.skills import mask_of
+from beadtrace.soroban.technique import SET_DIRECTLY, Technique
+
+T = TypeVar("T")
+Time = datetime | float
+Rows = NDArray[np.void]
+Floats = NDArray[np.float64]
+
+DAY = 86_400.0
+# `credited` and `blamed` skills were each seen on the beads. The answer speaks for the `judged`
+# ones together: all worked if it is right, and at least one failed if it is wrong.
+ROW = np.dtype(
+    [(name, "<i8") for name in ("skills", "judged", "credited", "blamed")]
+    + [("time", "<f8"), ("seconds", "<f4")]
+    + [(name, "u1") for name in ("correct", "help", "retry", "narrowed")]
+)
+_pack = struct.Struct("<4qdf4B").pack
+_RECENT = 40
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """One answer to one problem.
+
+    help: 0 none, 1 a hint, 2 the decomposition, 3 the full solution; True counts as 2.
+    time: a datetime (UTC if it has no zone) or seconds since the epoch.
+    given: the typed answer. retry: 0 for a first try. technique: from `check_technique`.
+    """
+
+    terms: tuple[int, ...]
+    correct: bool
+    seconds: float | None = None
+    help: int = 0
+    time: Time | None = None
+    given: int | None = None
+    retry: int = 0
+    technique: Technique | None = None
+    row: bytes = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        terms = check_terms(self.terms)
+        object.__setattr__(self, "terms", terms)
+        if self.help is True or self.help is np.True_:
+            object.__setattr__(self, "help", 2)
+        self._check(sum(terms))
+        judged = skills = problem_mask(terms)
+        credited = blamed = suspects = 0
+        if self.technique:
+            credited = mask_of(self.technique.credited) & skills
+            blamed = mask_of(self.technique.blamed) & skills
+            settled = self.technique.bypass == SET_DIRECTLY or (blamed and not self.correct)
+            judged = 0 if settled else skills & ~credited & ~blamed
+        if self.given is not None and not self.correct:
+            suspects = suspects_for(terms, self.given - sum(terms))[1] & judged
+        row = _pack(
+            *(skills, suspects or judged, credited, blamed),
+            timestamp(self.time),
+            math.nan if self.seconds is None else min(self.seconds, DAY),
+            *(int(self.correct), int(self.help), min(int(self.retry), 9), bool(suspects)),
+        )
+        object.__setattr__(self, "row", row)
+
+    def _check(self, answer: int) -> None:
+        if self.correct not in (True, False):
+            raise InputError(f"correct must be True or False, not {self.correct!r}.")
+        if self.help not in (0, 1, 2, 3):
+            raise InputError(f"help must be 0 (none), 1, 2 or 3 (solution), not {self.help!r}.")
+        if self.seconds is not None and not _is_amount(self.seconds):
+            raise InputError(f"seconds must be 0 or more, or None, not {self.seconds!r}.")
+        if not _is_amount(self.retry):
+            raise InputError(f"retry must be 0 or more, not {self.retry!r}.")
+        if self.given is not None and not isinstance(self.given, int | np.integer):
+            raise InputError(f"given must be a whole number or None, not {self.given!r}.")
+        if self.given is not None and (self.given == answer) != self.correct:
+            raise InputError(
+                f"correct is {self.correct}, but {self.given} was given and the answer is {answer}."
+            )
+
+
+def _is_amount(value: Any) -> bool:
+    return isinstance(value, int | float | Real) and 0 <= value < math.inf
+
+
+def timestamp(time: Time | None) -> float:
+    """Seconds since the epoch; NaN for None."""
+    if time is None:
+        return math.nan
+    if isinstance(time, datetime):
+        return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
+    if not _is_amount(time):
+        raise InputError(f"A time must be a datetime or seconds since the epoch, not {time!r}.")
+    return float(time)
+
+
+class History:
+    """A child's results, packed, in time order. One with no time follows the one before it.
+
+    Keep one and `append` to it to avoid repacking; a replay is remembered until the next append.
+    """
+
+    def __init__(self, results: Iterable[Result] = ()) -> None:
+        self.rows: Rows = np.empty(0, ROW)
+        self._recent: list[tuple[float, Result]] = []
+        self._last_time = -math.inf
+        self._remembered: dict[Hashable, Any] = {}
+        self.extend(results)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def append(self, result: Result) -> None:
+        self.extend([result])
+
+    def extend(self, results: Iterable[Result]) -> None:
+        results = list(results)
+        try:
+            added = np.frombuffer(bytearray().join([result.row for result in results]), ROW)
+        except AttributeError:
+            raise InputError("A history must be a list of beadtrace.tutor.Result.") from None
+        if not results:
+            return
+        times = np.concatenate([[self._last_time], added["time"]])
+        stamped = np.where(np.isnan(times), 0, np.arange(len(times)))
+        added["time"] = times = times[np.maximum.accumulate(stamped)][1:]
+        self._last_time = times[-1]
+        for index in np.argsort(times, kind="stable")[-_RECENT:].tolist():
+            insort(self._recent, (times.item(index), results[index]), key=lambda pair: pair[0])
+        del self._recent[:-_RECENT]
+        rows = np.frombuffer(bytearray().join([self.rows.data, added.data]), ROW)
+        if (rows["time"][1:] < rows["time"][:-1]).any():
+            rows = rows[np.argsort(rows["time"], kind="stable")]
+        self.rows, self._remembered = rows, {}
+
+    @property
+    def recent(self) -> list[Result]:
+        """The last few results, oldest first."""
+        return [result for _, result in self._recent]
+
+    def remember(self, key: Hashable, replay: Callable[[Rows], T]) -> T:
+        remembered = self._remembered
+        if key not in remembered:
+            remembered[key] = replay(self.rows)
+        value: T = remembered[key]
+        return value
+
+
+Results = History | Iterable[Result]
+
+
+def as_history(results: Results) -> History:
+    return results if isinstance(results, History) else History(results)

@@ -1,0 +1,123 @@
+"""Forward and backward passes over each skill's chain of states.
+
+An answer ties several chains together. Given the other skills' mean levels it is linear in each
+one's level, `offset + slope * level`; that pair is its message to the skill. Repeating the two
+passes is expectation propagation, and a first forward pass alone is a filter.
+
+Beliefs carry two zeros in front and hindsight two behind, so that a climb is a plain shift.
+"""
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from beadtrace.tutor.history import Rows
+
+Singles = NDArray[np.float32]
+PAD = 2
+_VECTORISE = {"reassoc", "contract"}  # Not all of fastmath: seconds may be NaN.
+
+# The chance of a right answer when the skills fail, by level of help, and when they all work.
+FLOORS = (0.02, 0.08, 0.2, 0.5)
+CEILING = 0.985
+_RETRY_FLOOR, _SOLVED = 0.3, 3
+_NARROWED_CEILING = 0.92  # A typed answer can match a slip by chance.
+_RUSHED_SECONDS, _RUSHED_CEILING = 1.5, 0.6
+
+
+@njit(cache=True, nogil=True, fastmath=_VECTORISE)  # type: ignore[untyped-decorator]
+def forward(
+    rows: Rows, beliefs: Singles, hindsight: Singles, model: Singles, messages: Singles
+) -> None:
+    """Carry `beliefs` (n_skills, PAD + n_states) through `rows`, and write the `messages`.
+
+    model: rows stay, climb one, climb two, leap, landing and level, padded like `beliefs`.
+    hindsight: for each (row, skill) entry, the likelihood of later answers; empty to filter.
+    messages: (n_entries, 2); empty to keep none.
+    """
+    n_skills, n_states = len(beliefs), beliefs.shape[1] - PAD
+    stay, one, two = model[0], model[1], model[2]
+    leap, landing, level = model[3], model[4], model[5]
+    ahead = np.empty((n_skills, n_states), np.float32)
+    used, means = np.empty(n_skills, np.int64), np.empty(n_skills)
+    own, totals, entry = np.empty(n_skills), np.empty(n_skills), 0
+    for row in rows:
+        count, all_work = 0, 1.0
+        for skill in range(n_skills):
+            used[count] = skill
+            count += row["skills"] >> skill & 1
+        for k in range(count):
+            skill = used[k]
+            leapt = mass = moment = np.float32(0)
+            for i in range(n_states):
+                leapt += beliefs[skill, i + 2] * leap[i + 2]
+            for i in range(n_states):
+                ahead[k, i] = value = (
+                    beliefs[skill, i + 2] * stay[i + 2]
+                    + beliefs[skill, i + 1] * one[i + 1]
+                    + beliefs[skill, i] * two[i]
+                    + leapt * landing[i + 2]
+                )
+                mass += value
+                moment += value * level[i + 2]
+            means[k] = own[k] = moment / mass
+            totals[k] = mass
+            if len(hindsight):
+                mass = moment = np.float32(0)
+                for i in range(n_states):
+                    value = ahead[k, i] * hindsight[entry + k, i]
+                    mass += value
+                    moment += value * level[i + 2]
+                means[k] = moment / mass
+            if row["judged"] >> skill & 1:
+                all_work *= means[k]
+
+        floor = max(FLOORS[row["help"]], _RETRY_FLOOR * (row["retry"] > 0))
+        ceiling = _NARROWED_CEILING if row["narrowed"] else CEILING
+        if not row["correct"] and row["seconds"] < _RUSHED_SECONDS:
+            ceiling = _RUSHED_CEILING
+        for k in range(count):
+            skill = used[k]
+            if row["judged"] >> skill & 1:
+                worked, slope = row["correct"] > 0, (ceiling - floor) * all_work / means[k]
+            else:
+                seen = (row["credited"] | row["blamed"]) >> skill & 1
+                worked, slope = row["credited"] >> skill & 1 > 0, (ceiling - floor) * seen
+            if worked and row["help"] == _SOLVED:
+                slope = 0.0  # Copying the solution shows nothing.
+            offset, slope = (floor, slope) if worked else (1 - floor, -slope)
+            scale = 1 / (totals[k] * (offset + slope * own[k]))
+            base, rise = np.float32(offset * scale), np.float32(slope * scale)
+            if len(messages):
+                messages[entry + k, 0], messages[entry + k, 1] = base, rise
+            for i in range(n_states):
+                beliefs[skill, i + 2] = ahead[k, i] * (base + rise * level[i + 2])
+        entry += count
+
+
+@njit(cache=True, nogil=True, fastmath=_VECTORISE)  # type: ignore[untyped-decorator]
+def backward(
+    rows: Rows, n_skills: int, hindsight: Singles, model: Singles, messages: Singles
+) -> Singles:
+    """Fill `hindsight` from the `messages`; return the likelihood of each skill's first state."""
+    n_states = hindsight.shape[1]
+    stay, one, two = model[0], model[1], model[2]
+    leap, landing, level = model[3], model[4], model[5]
+    later = np.ones((n_skills, n_states), np.float32)
+    weighed, entry = np.zeros(n_states + PAD, np.float32), len(messages)
+    for index in range(len(rows) - 1, -1, -1):
+        for skill in range(n_skills - 1, -1, -1):
+            if not rows[index]["skills"] >> skill & 1:
+                continue
+            entry -= 1
+            offset, slope, landed = messages[entry, 0], messages[entry, 1], np.float32(0)
+            for i in range(n_states):
+                hindsight[entry, i] = later[skill, i]
+            for i in range(n_states):
+                weighed[i] = value = later[skill, i] * (offset + slope * level[i + 2])
+                landed += value * landing[i + 2]
+            scale = np.float32(1) / landed
+            for i in range(n_states):
+                moved = stay[i + 2] * weighed[i] + one[i + 2] * weighed[i + 1]
+                later[skill, i] = (moved + two[i + 2] * weighed[i + 2]) * scale + leap[i + 2]
+    return later

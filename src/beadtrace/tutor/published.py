@@ -1,0 +1,87 @@
+"""abaci.one's three policies: fixed shares of slots, some aimed at the weak skills."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from beadtrace.errors import InputError
+from beadtrace.soroban.abacus import problem_mask
+from beadtrace.soroban.generator import Budget, build, explain_failure
+from beadtrace.soroban.problems import Problem
+from beadtrace.soroban.skills import SKILLS, mask_of, skills_in
+from beadtrace.tutor.history import Result
+from beadtrace.tutor.mastery import WEAK_BELOW, WEAK_CONFIDENCE, Mastery
+from beadtrace.tutor.sessions import PART_RULES
+
+_MOST_RETRIES = 2
+
+
+@dataclass(frozen=True)
+class Targeting:
+    """Which skills count as weak, and the share of focus and reinforce slots aimed at them."""
+
+    weak_below: float = WEAK_BELOW
+    confidence: float = WEAK_CONFIDENCE
+    strength: float = 1.0
+
+
+def fill_slots(
+    slots: Sequence[tuple[str, str]],
+    mastery: Mapping[str, Mastery],
+    targeting: Targeting,
+    assigned: Sequence[str],
+    rng: np.random.Generator,
+) -> list[Problem]:
+    weak = mask_of(
+        skill
+        for skill, known in mastery.items()
+        if known.confidence >= targeting.confidence and known.p_known < targeting.weak_below
+    )
+    stale = [skill for skill, known in mastery.items() if (known.days_since or 0) > 7]
+    multipliers = {skill: known.multiplier for skill, known in mastery.items()}
+    dearest = max(SKILLS[skill].cost * multiplier for skill, multiplier in multipliers.items())
+    problems = []
+    for part, purpose in slots:
+        most = PART_RULES[part].budget
+        budget = Budget(multipliers, max(most, dearest) if part == "visualization" else most)
+        if purpose == "challenge":
+            wanted, budget = 0, Budget(multipliers, least=1)
+        elif purpose == "review":
+            wanted = mask_of([stale[rng.integers(len(stale))]]) if stale else 0
+        else:
+            wanted = mask_of(assigned) | (weak if rng.random() < targeting.strength else 0)
+        problem = aim(mask_of(mastery), wanted, PART_RULES[part].terms, rng, budget)
+        problems.append(replace(problem, purpose=purpose, part=part))
+    return problems
+
+
+def aim(
+    allowed: int,
+    wanted: int,
+    lengths: tuple[int, int],
+    rng: np.random.Generator,
+    budget: Budget | None = None,
+    digits: int = 2,
+) -> Problem:
+    """A problem with any of the `wanted` skills, or, with a note, one without if there is none."""
+    if wanted and (terms := build(allowed, [wanted], lengths, digits, rng, budget)):
+        return Problem(terms, target=skills_in(problem_mask(terms) & wanted)[-1])
+    for shape in (lengths, (min(2, lengths[0]), lengths[0]), (1, 1)):
+        if terms := build(allowed, [], shape, digits, rng, budget):
+            unreachable = " or ".join(skills_in(wanted))
+            note = f"The unlocked skills cannot reach {unreachable}." if wanted else ""
+            return Problem(terms, note=note)
+    raise InputError(explain_failure(allowed, [], lengths, digits))
+
+
+def next_with_retries(planned: Sequence[Problem], answered: Sequence[Result]) -> Problem | None:
+    """What follows `answered`, when a missed problem returns at the end of its part."""
+    queue = list(planned)
+    for position, result in enumerate(answered):
+        if position < len(queue) and not result.correct and queue[position].retry < _MOST_RETRIES:
+            missed = queue[position]
+            end = max(i for i, problem in enumerate(queue) if problem.part == missed.part)
+            again = replace(missed, terms=result.terms, purpose="retry", retry=missed.retry + 1)
+            queue.insert(end + 1, again)
+    return queue[len(answered)] if len(answered) < len(queue) else None
