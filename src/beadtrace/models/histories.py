@@ -5,115 +5,290 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from numba import njit
 from numpy.typing import NDArray
 
-Ints = NDArray[np.integer[Any]]
+from beadtrace.logs.schema import KC_SEPARATOR
+from beadtrace.models.coding import Coded as Coded
+from beadtrace.models.coding import Ints as Ints
+from beadtrace.models.coding import compact, pair
+from beadtrace.models.coding import encode as encode
+
 Floats = NDArray[np.floating[Any]]
 Bools = NDArray[np.bool_]
 
 
-class Coded(NamedTuple):
-    ids: Ints  # Row numbers into `names`.
-    names: pl.DataFrame  # Distinct values, sorted, so that ids do not depend on the file's order.
-
-
 class Tags(NamedTuple):
-    """Attempt t has the KCs ids[starts[t]:starts[t + 1]]."""
+    """Attempt t has the KCs ids[starts[t]:starts[t + 1]], each once."""
 
     starts: Ints
     ids: Ints
     names: pl.DataFrame  # workspace, kc; sorted.
 
 
-def encode(columns: pl.DataFrame) -> Coded:
-    """Number the distinct rows of a table."""
-    names = columns.unique().sort(columns.columns)
-    numbered = columns.join(
-        names.with_row_index("_id"), on=columns.columns, nulls_equal=True, maintain_order="left"
-    )
-    return Coded(numbered["_id"].cast(pl.Int32).to_numpy(writable=True), names)
-
-
 def offsets(lengths: Ints) -> Ints:
     """Where each group starts in a flat array, and where the last one ends."""
-    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+    starts = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=starts[1:])
+    return starts
 
 
 class Histories:
     """Every array here lists attempts student by student, each student's in the order made.
 
     Arrays are built on first use and kept, so models that share one `Histories` share the work.
+    None of them may be changed in place.
     """
 
     def __init__(self, attempts: pl.DataFrame) -> None:
-        self.attempts = attempts  # In the caller's order.
+        self._table = attempts
 
     def __len__(self) -> int:
-        return self.attempts.height
+        return self._table.height
 
-    @cached_property
-    def _students(self) -> Coded:
-        return encode(self.attempts.select("student"))
+    @property
+    def attempts(self) -> pl.DataFrame:
+        """The table, in the caller's order."""
+        return self._table
+
+    @property
+    def columns(self) -> list[str]:
+        return self._table.columns
 
     @cached_property
     def ordered_by_kc(self) -> bool:
         """Whether the log lacks an order across KCs."""
-        return "ordered_by_kc" in self.attempts and self.attempts["ordered_by_kc"].any()
+        return "ordered_by_kc" in self._table and self._table["ordered_by_kc"].any()
 
     @cached_property
     def rows(self) -> Ints:
         """Each attempt's row in the caller's table."""
-        keys = self.attempts.select(
-            pl.Series("student", self._students.ids),
-            *(["workspace", pl.col("kcs").list.first()] if self.ordered_by_kc else []),
-            "order",
-        )
-        ranked = keys.select(pl.arg_sort_by(keys.columns, maintain_order=True))
-        return ranked.to_series().to_numpy(writable=True)
+        return np.arange(len(self)) if self._moves is None else self._moves
 
     def column(self, name: str) -> pl.Series:
-        return self.attempts[name].gather(self.rows)
+        column = self._table[name]
+        return column if self._moves is None else column.gather(self._moves)
 
     def in_caller_order(self, values: NDArray[Any]) -> NDArray[Any]:
+        if self._moves is None:
+            return values
         restored = np.empty_like(values)
-        restored[self.rows] = values
+        restored[self._moves] = values
         return restored
 
     def of_students(self, chosen: Bools) -> "Histories":
         """The histories of the students marked in `chosen`, which follows `students.names`."""
-        return Histories(self.attempts[self.rows[chosen[self.students.ids]]])
+        return _Subset(self, chosen)
 
     @cached_property
     def correct(self) -> Bools:
-        return self.column("correct").to_numpy(writable=True)
+        return self._arranged(self._table["correct"].to_numpy(writable=True))
 
     @cached_property
     def students(self) -> Coded:
-        return Coded(self._students.ids[self.rows], self._students.names)
+        return Coded(self._arranged(self._students.ids), self._students.names)
 
     @cached_property
     def student_starts(self) -> Ints:
-        return offsets(np.bincount(self.students.ids))
+        ids, names = self.students
+        return np.searchsorted(ids, np.arange(names.height + 1, dtype=np.int32))
 
     @cached_property
     def sequence_starts(self) -> Ints:
         """Bounds of the runs whose order is known: students, or else each student's KCs."""
         if not self.ordered_by_kc:
             return self.student_starts
-        kc = np.append(self.kcs.ids, -1)[self.kcs.starts[:-1]]
-        kc[np.diff(self.kcs.starts) == 0] = -1
-        return np.union1d(self.student_starts, np.flatnonzero(np.diff(kc)) + 1)
+        kc = _first_kcs(self.kcs)
+        return np.union1d(self.student_starts, np.flatnonzero(kc[1:] != kc[:-1]) + 1)
+
+    @cached_property
+    def workspaces(self) -> Coded:
+        return Coded(self._arranged(self._workspaces.ids), self._workspaces.names)
 
     @cached_property
     def kcs(self) -> Tags:
-        tagged = pl.DataFrame({"workspace": self.column("workspace"), "kc": self.column("kcs")})
-        lengths = tagged["kc"].list.len().to_numpy()
-        return Tags(offsets(lengths), *encode(tagged.explode("kc").drop_nulls("kc")))
+        return self._kcs if self._moves is None else _take_tags(self._kcs, self._moves)
+
+    @cached_property
+    def one_kc_each(self) -> bool:
+        """Whether tag t is simply attempt t."""
+        starts = self.kcs.starts
+        return bool(starts[-1] == len(self) and (starts[1:] != starts[:-1]).all())
+
+    @cached_property
+    def tag_rows(self) -> Ints:
+        """The attempt that each of `kcs.ids` belongs to."""
+        attempts = np.arange(len(self))
+        return attempts if self.one_kc_each else np.repeat(attempts, np.diff(self.kcs.starts))
+
+    def per_tag(self, values: NDArray[Any]) -> NDArray[Any]:
+        """A value per attempt, repeated for each of its KCs."""
+        return values if self.one_kc_each else values.take(self.tag_rows)
 
     @cached_property
     def items(self) -> Coded:
         """Items are named by workspace, problem and step, or by KCs where a log has neither."""
-        named_by = [name for name in ("problem", "step") if name in self.attempts]
-        fallback = [] if named_by else [pl.col("kcs").list.join("~~").alias("step")]
-        ids, names = encode(self.attempts.select("workspace", *named_by, *fallback))
-        return Coded(ids[self.rows], names)
+        named_by = [pl.col(name) for name in ("problem", "step") if name in self._table]
+        names = self._table.select(named_by or pl.col("kcs").list.join(KC_SEPARATOR).alias("step"))
+        ids, names = pair(self._workspaces, encode(names))
+        return Coded(self._arranged(ids), names)
+
+    def _arranged(self, values: NDArray[Any]) -> NDArray[Any]:
+        return values if self._moves is None else values.take(self._moves)
+
+    # The rest are in the caller's order.
+
+    @cached_property
+    def _students(self) -> Coded:
+        return encode(self._table.select("student"))
+
+    @cached_property
+    def _workspaces(self) -> Coded:
+        return encode(self._table.select("workspace"))
+
+    @cached_property
+    def _kcs(self) -> Tags:
+        lists = self._table["kcs"]
+        flat = lists.explode(empty_as_null=False, keep_nulls=False)
+        if flat.has_nulls():
+            lists, flat = lists.list.drop_nulls(), flat.drop_nulls()
+        lengths = lists.list.len().fill_null(0)
+        kcs = encode(flat.alias("kc").to_frame())
+        if lengths.min() == 1 == lengths.max():
+            return Tags(np.arange(len(self) + 1), *pair(self._workspaces, kcs))
+        counts = lengths.to_numpy()
+        workspaces = compact(np.repeat(self._workspaces.ids, counts), self._workspaces.names)
+        tags = Tags(offsets(counts), *pair(workspaces, kcs))
+        return _take_tags(tags, np.arange(len(self)))
+
+    @cached_property
+    def _moves(self) -> Ints | None:
+        """Each attempt's row in the caller's table; None where the table is in order already."""
+        groups, count = self._students.ids, self._students.names.height
+        if self.ordered_by_kc:
+            kc_names = pl.DataFrame({"kc": np.arange(self._kcs.names.height + 1)})
+            groups, names = pair(self._students, compact(_first_kcs(self._kcs) + 1, kc_names))
+            count = names.height
+        order = self._table["order"].to_numpy()
+        order = order.view()
+        order.flags.writeable = False  # One compiled signature, whether or not Polars copied.
+        sizes, grouped, ordered = _survey(groups, order, count)
+        if ordered:
+            return None if grouped else _group_rows(groups, offsets(sizes))
+        keys = pl.DataFrame({"group": groups, "order": order})
+        ranked = keys.select(pl.arg_sort_by(keys.columns, maintain_order=True).cast(pl.Int64))
+        return ranked.to_series().to_numpy(writable=True)
+
+
+class _Subset(Histories):
+    """Some students of another `Histories`. It takes that one's codes and encodes no text."""
+
+    _moves = None
+
+    def __init__(self, whole: Histories, chosen: Bools) -> None:
+        super().__init__(whole._table)
+        self._whole, self._chosen = whole, chosen.copy()
+        self._kept = np.flatnonzero(np.repeat(chosen, np.diff(whole.student_starts)))
+
+    def __len__(self) -> int:
+        return len(self._kept)
+
+    @cached_property
+    def attempts(self) -> pl.DataFrame:
+        return self._whole.attempts[self._whole.rows[self._kept]]
+
+    def column(self, name: str) -> pl.Series:
+        return self._whole.column(name).gather(self._kept)
+
+    @cached_property
+    def correct(self) -> Bools:
+        return self._whole.correct.take(self._kept)
+
+    @cached_property
+    def students(self) -> Coded:
+        lengths = np.diff(self._whole.student_starts)[self._chosen]
+        ids = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
+        return Coded(ids, self._whole.students.names.filter(self._chosen))
+
+    @cached_property
+    def workspaces(self) -> Coded:
+        return self._part_of(self._whole.workspaces)
+
+    @cached_property
+    def kcs(self) -> Tags:
+        starts, ids, names = _take_tags(self._whole.kcs, self._kept)
+        return Tags(starts, *compact(ids, names))
+
+    @cached_property
+    def items(self) -> Coded:
+        return self._part_of(self._whole.items)
+
+    def _part_of(self, coded: Coded) -> Coded:
+        return compact(coded.ids.take(self._kept), coded.names)
+
+
+def _first_kcs(tags: Tags) -> Ints:
+    """Each attempt's first KC, or -1."""
+    first = np.append(tags.ids, np.int32(-1)).take(tags.starts[:-1])
+    first[tags.starts[1:] == tags.starts[:-1]] = -1
+    return first
+
+
+def _take_tags(tags: Tags, rows: Ints) -> Tags:
+    starts, ids = np.empty(len(rows) + 1, np.int64), np.empty_like(tags.ids)
+    _copy_tags(tags.starts, tags.ids, rows, np.full(tags.names.height, -1), starts, ids)
+    return Tags(starts, ids[: starts[-1]], tags.names)
+
+
+@njit(cache=True, nogil=True)
+def _copy_tags(
+    starts: Ints, ids: Ints, rows: Ints, last_row: Ints, new_starts: Ints, new_ids: Ints
+) -> None:
+    """A KC repeated within a row is kept once, or the row's answer would leak into itself."""
+    new_starts[0] = kept = 0
+    for position, row in enumerate(rows):
+        for tag in range(starts[row], starts[row + 1]):
+            kc = ids[tag]
+            if last_row[kc] != row:
+                last_row[kc] = row
+                new_ids[kept] = kc
+                kept += 1
+        new_starts[position + 1] = kept
+
+
+def _survey(groups: Ints, order: Ints, count: int) -> tuple[Ints, bool, bool]:
+    """Each group's size, whether the groups ascend, and whether `order` does within each."""
+    sizes = np.zeros(count, np.int64)
+    return sizes, *_survey_runs(groups, order, sizes, np.full(count, np.iinfo(np.int64).min))
+
+
+@njit(cache=True, nogil=True)
+def _survey_runs(groups: Ints, order: Ints, sizes: Ints, latest: Ints) -> tuple[bool, bool]:
+    grouped = True
+    row = 0
+    while row < len(groups):
+        first, group = row, groups[row]
+        previous = latest[group]
+        while row < len(groups) and groups[row] == group:
+            if order[row] < previous:
+                return False, False
+            previous = order[row]
+            row += 1
+        latest[group] = previous
+        sizes[group] += row - first
+        if first and groups[first - 1] > group:
+            grouped = False
+    return grouped, True
+
+
+def _group_rows(groups: Ints, starts: Ints) -> Ints:
+    rows = np.empty(len(groups), np.int64)
+    _counting_sort(groups, starts, rows)
+    return rows
+
+
+@njit(cache=True, nogil=True)
+def _counting_sort(groups: Ints, cursors: Ints, rows: Ints) -> None:
+    for row, group in enumerate(groups):
+        rows[cursors[group]] = row
+        cursors[group] += 1
