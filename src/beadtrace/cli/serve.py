@@ -1,3 +1,223 @@
+"""`serve` runs the practice app; `school` looks after its data."""
+
+import signal
+import sys
+from contextlib import ExitStack
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from beadtrace.cli.output import AsJson, Seed, print_json, print_note, progress_bars
+from beadtrace.errors import InputError
+
 app = typer.Typer()
+school = typer.Typer(
+    no_args_is_help=True,
+    help="Look after the practice app's data.\n\nExample: beadtrace school backup school.backup",
+)
+app.add_typer(school, name="school")
+
+DEFAULT_FOLDER = Path("beadtrace-data")
+Data = Annotated[
+    Path, typer.Option(envvar="BEADTRACE_DATA", help="Folder of the secret key and the database.")
+]
+Database = Annotated[
+    str | None,
+    typer.Option(
+        envvar="BEADTRACE_DATABASE", metavar="URL", help="Use PostgreSQL instead of SQLite."
+    ),
+]
+ClassCode = Annotated[
+    str | None, typer.Option("--class", metavar="CODE", help="One class, not the whole school.")
+]
+
+
+class ExportFormat(StrEnum):
+    NATIVE = "native"
+    DATASHOP = "datashop"
+    XAPI = "xapi"
+
+
+@app.command()
+def serve(
+    data: Data = DEFAULT_FOLDER,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
+    host: Annotated[str, typer.Option(help="Address to listen on.")] = "127.0.0.1",
+    url: Annotated[
+        str | None,
+        typer.Option(envvar="BEADTRACE_URL", help="Public address of an HTTPS proxy in front."),
+    ] = None,
+    database: Database = None,
+    demo: Annotated[
+        bool, typer.Option("--demo", help="Show a simulated class, in a temporary folder.")
+    ] = False,
+) -> None:
+    """Run the soroban practice app for a class or a school.
+
+    Example: beadtrace serve --demo
+    """
+    from tempfile import TemporaryDirectory
+
+    from beadtrace.web import server
+    from beadtrace.web.site import Site
+
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    on_network = host not in ("127.0.0.1", "localhost", "::1")
+    with ExitStack() as cleanup:
+        if demo:
+            scratch = TemporaryDirectory(prefix="beadtrace-demo-", ignore_cleanup_errors=True)
+            data, database = Path(cleanup.enter_context(scratch)), None
+        site = Site(data, database, url, on_network, demo)
+        site.create()
+        cleanup.enter_context(site.exclusively())
+        site.open()
+        listening = server.listen(host, port)
+
+        from beadtrace.web.credentials import setup_path
+
+        if demo:
+            from beadtrace.simulate.learners import make_learner
+            from beadtrace.web.demo import populate
+
+            print_note("Simulating a class. Nothing that you do in the demo is kept.")
+            populate(make_learner)
+        server.prepare()
+        address = server.address(listening, host)
+        if on_network and not url:
+            print_note("This is plain HTTP, which others on the network can read: see --url.")
+        if path := setup_path():
+            print(f"Create the first teacher's account at {address}{path}")
+        print(f"The practice app is at {address}/ (Ctrl+C stops it)", flush=True)
+        listening.run()
+
+
+@school.command()
+def teacher(username: str, data: Data = DEFAULT_FOLDER, database: Database = None) -> None:
+    """Add a teacher, or reset their password: prints a one-time link to give them.
+
+    Example: beadtrace school teacher room4
+    """
+    _open(data, database)
+    from beadtrace.web.credentials import password_path
+
+    path = password_path(username)
+    print_note("Put the app's address before this path. It works once, within three days.")
+    print(path)
+
+
+@school.command()
+def backup(file: Path, data: Data = DEFAULT_FOLDER, database: Database = None) -> None:
+    """Write all of the school's data to one file, even while the app runs.
+
+    Example: beadtrace school backup school.backup
+    """
+    _open(data, database)
+    from beadtrace.web.backup import write
+
+    print(f"Backed up {_contents(write(file))} to {file}")
+
+
+@school.command()
+def restore(file: Path, data: Data = DEFAULT_FOLDER, database: Database = None) -> None:
+    """Restore a backup into a new folder or an empty database.
+
+    Example: beadtrace school restore school.backup --data restored
+    """
+    from beadtrace.web.site import Site
+
+    if not file.is_file():
+        raise InputError(f"{file}: no such file.")
+    site = Site(data, database)
+    site.create()
+    with site.exclusively():
+        site.open()
+        from beadtrace.web.backup import restore
+
+        print(f"Restored {_contents(restore(file, site))} into {data}")
+
+
+@school.command()
+def export(
+    out: Annotated[Path, typer.Option(help="File to write; native is .parquet or .csv.")],
+    format: Annotated[ExportFormat, typer.Option(help="What to write.")] = ExportFormat.NATIVE,
+    class_code: ClassCode = None,
+    data: Data = DEFAULT_FOLDER,
+    database: Database = None,
+) -> None:
+    """Export the children's practice as a log, under pseudonyms.
+
+    Example: beadtrace school export --out school.parquet
+    """
+    _open(data, database)
+    from beadtrace import logs
+    from beadtrace.web import exports
+
+    students = exports.students_in(class_code)
+    attempts = exports.attempts(students)
+    writers = {"native": logs.write_native, "datashop": logs.write_student_step}
+    writers.get(format, logs.write_xapi)(attempts, out)
+    exports.write_ratings(students, out)
+    print(f"Wrote {len(attempts):,} attempts to {out}")
+
+
+@school.command()
+def audit(
+    out: Annotated[Path, typer.Option(help="Folder to write.")],
+    class_code: ClassCode = None,
+    seed: Seed = 0,
+    data: Data = DEFAULT_FOLDER,
+    database: Database = None,
+) -> None:
+    """Audit the tutor's own curriculum on the children's practice.
+
+    Example: beadtrace school audit --out school-audit
+    """
+    _open(data, database)
+    import beadtrace
+    from beadtrace.web import exports
+
+    attempts = exports.attempts(exports.students_in(class_code))
+    with progress_bars() as progress:
+        beadtrace.audit(attempts, seed=seed, progress=progress).write(out)
+    print(f"The report is at {out / 'report.html'}")
+
+
+@school.command()
+def priors(
+    undo: Annotated[bool, typer.Option("--undo", help="Go back to the priors before.")] = False,
+    seed: Seed = 0,
+    as_json: AsJson = False,
+    data: Data = DEFAULT_FOLDER,
+    database: Database = None,
+) -> None:
+    """Fit the tutor's priors to this school, and adopt them if they predict better.
+
+    Example: beadtrace school priors
+    """
+    _open(data, database)
+    from beadtrace.web import priors
+
+    if undo:
+        priors.undo()
+        figures, verdict = {"undone": True}, "The earlier priors are in force again."
+    else:
+        fit = priors.fit_and_adopt(seed)
+        names = ("adopt", "students", "loss_before", "loss_after", "gain_low", "gain_high")
+        figures = {name: getattr(fit, name) for name in (*names, "reason")}
+        verdict = f"{'Adopted' if fit.adopt else 'Not adopted'}. {fit.reason}"
+    if as_json:
+        print_json(figures)
+    else:
+        print(verdict)
+
+
+def _open(data: Path, database: str | None) -> None:
+    from beadtrace.web.site import Site
+
+    Site(data, database).open()
+
+
+def _contents(rows: dict[str, int]) -> str:
+    return f"{rows['web.Student']:,} children and {rows['web.Answer']:,} answers"

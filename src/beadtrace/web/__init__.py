@@ -1,1 +1,1 @@
-"""The practice app. It stores raw results and calls the tutor."""
+"""The practice app. It stores raw events and leaves every judgement to `beadtrace.tutor`."""

@@ -1,0 +1,72 @@
+"""Secrets and one-time codes, all derived from the site's key so that none is in the database."""
+
+from django.contrib.auth.models import User
+from django.contrib.auth.tokens import default_token_generator
+from django.core import signing
+from django.core.exceptions import ValidationError
+from django.urls import reverse
+from django.utils.crypto import constant_time_compare, salted_hmac
+
+from beadtrace.errors import InputError
+from beadtrace.web.models import Student, name_key
+
+# Printed cards depend on this list and its order.
+_WORDS = (
+    "ant bat bear bee bell bird boat book bus cake cat cod corn crab cub cup "
+    "deer dog drum duck egg elk fern fig fish flag fox frog gem goat hat hen "
+    "hill jam kite lamp leaf lion map milk moon moth nest owl panda pen plum pond "
+    "rain ring rock sand seal ship snow sock star sun swan tent tiger tree wolf yak"
+)
+TRANSFER_DAYS = 7
+
+
+def digest(purpose: str, value: object) -> str:
+    return salted_hmac(f"beadtrace.{purpose}", str(value), algorithm="sha256").hexdigest()
+
+
+def secret_of(student: Student) -> str:
+    words = _WORDS.split()
+    number, word = divmod(int(digest("secret", student.secret_salt.hex), 16), len(words))
+    return f"{words[word]} {100 + number % 900}"
+
+
+def is_secret_of(student: Student, typed: str) -> bool:
+    return constant_time_compare(name_key(typed), name_key(secret_of(student)))
+
+
+def setup_token() -> str:
+    return digest("setup", "first teacher")[:32]
+
+
+def setup_path() -> str | None:
+    """Where the first teacher signs up. Only the server's console shows it."""
+    return None if User.objects.exists() else reverse("setup", args=[setup_token()])
+
+
+def password_path(username: str) -> str:
+    """A one-time link at which a teacher, added if new, chooses a password."""
+    teacher = User.objects.filter(username__iexact=username).first()
+    if teacher is None:
+        teacher = User(username=username)
+        teacher.set_unusable_password()
+        try:
+            teacher.full_clean()
+        except ValidationError as error:
+            raise InputError(f"{username!r}: {' '.join(error.messages)}") from None
+        teacher.save()
+    return reverse("password", args=[teacher.pk, default_token_generator.make_token(teacher)])
+
+
+def transfer_code(student: Student) -> str:
+    """Lets another teacher take this child over. It lapses once the child has moved."""
+    return signing.dumps([student.pk, student.classroom_id], salt="transfer")
+
+
+def student_to_transfer(code: str) -> Student:
+    try:
+        number, classroom = signing.loads(code, salt="transfer", max_age=TRANSFER_DAYS * 86400)
+        return Student.objects.get(pk=number, classroom=classroom)
+    except (signing.BadSignature, Student.DoesNotExist):
+        raise InputError(
+            "That transfer code is mistyped, used or too old. Ask the child's teacher for another."
+        ) from None

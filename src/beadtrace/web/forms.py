@@ -1,0 +1,142 @@
+"""Everything that a browser may send, with its limits."""
+
+from typing import Any, ClassVar, TypeVar
+
+from django import forms
+from django.http import HttpRequest
+
+from beadtrace.errors import InputError
+from beadtrace.soroban import SKILLS, Drill, dictation, flash_anzan, kyu_test
+from beadtrace.web.models import NAME_LENGTH, Classroom, Kind, Rating, Way, policy_choices
+
+MOST_MOVES = 1000
+_SKILLS = [(skill.id, skill.name) for skill in SKILLS.values()]
+
+Form = TypeVar("Form", bound=forms.BaseForm)
+
+
+def checked(kind: type[Form], request: HttpRequest, **options: Any) -> Form:
+    """The posted form, or an `InputError` that says what is wrong with it."""
+    form = kind(request.POST, request.FILES, **options)
+    if not form.is_valid():
+        raise InputError(
+            " ".join(
+                f"{form[name].label}: {errors[0]}" if name in form.fields else str(errors[0])
+                for name, errors in form.errors.items()
+            )
+        )
+    return form
+
+
+class ChildSignIn(forms.Form):
+    code = forms.CharField(label="Class code", max_length=20)
+    name = forms.CharField(label="Your name", max_length=2 * NAME_LENGTH)
+    secret = forms.CharField(label="Your secret", max_length=40)
+
+
+class TeacherSignIn(forms.Form):
+    username = forms.CharField(max_length=150)
+    password = forms.CharField(max_length=1000, strip=False)
+
+
+class Start(forms.Form):
+    way = forms.ChoiceField(choices=Way)
+    drill = forms.ChoiceField(
+        choices=[(kind, kind) for kind in (Kind.FLASH, Kind.DICTATION, Kind.KYU)], required=False
+    )
+    terms = forms.IntegerField(min_value=2, max_value=15, required=False)
+    digits = forms.IntegerField(min_value=1, max_value=3, required=False)
+    interval = forms.FloatField(min_value=0.2, max_value=6, required=False)
+    grade = forms.IntegerField(required=False)
+
+    def chosen_drill(self) -> Drill | None:
+        chosen = self.cleaned_data
+        if chosen["drill"] == Kind.KYU:
+            return kyu_test(chosen["grade"])
+        shape = {name: chosen[name] for name in ("terms", "digits", "interval") if chosen[name]}
+        make = {Kind.FLASH: flash_anzan, Kind.DICTATION: dictation}.get(chosen["drill"])
+        return make(**shape) if make else None
+
+
+class Attempt(forms.Form):
+    number = forms.IntegerField(min_value=0, max_value=1000)
+    given = forms.IntegerField(min_value=0, max_value=10**12 - 1, required=False)
+    seconds = forms.FloatField(min_value=0)
+    moves = forms.RegexField(
+        rf"\A[0-9]{{1,12}}( [0-9]{{1,12}}){{0,{MOST_MOVES}}}\Z", required=False
+    )
+
+
+class HelpRequest(forms.Form):
+    number = forms.IntegerField(min_value=0, max_value=1000)
+    level = forms.IntegerField(min_value=1, max_value=3)
+
+
+class NewClass(forms.ModelForm):  # type: ignore[type-arg]
+    class Meta:
+        model = Classroom
+        fields: ClassVar = ["name"]
+
+
+class ClassSettings(forms.ModelForm):  # type: ignore[type-arg]
+    class Meta:
+        model = Classroom
+        fields: ClassVar = ["name", "session_length", "policy"]
+
+
+class Confidence(forms.Form):
+    confidence = forms.IntegerField(min_value=0, max_value=100)
+
+
+class Roster(forms.Form):
+    names = forms.CharField(required=False, max_length=50_000)
+    file = forms.FileField(required=False)
+
+
+class Transfer(forms.Form):
+    code = forms.CharField(label="Transfer code", max_length=200)
+
+
+class ClassSkill(forms.Form):
+    skill = forms.ChoiceField(choices=_SKILLS)
+    action = forms.ChoiceField(choices=[(a, a) for a in ("unlock", "assign", "unassign")])
+
+
+class StudentSkills(forms.Form):
+    # What the page showed as open: a skill earned since then must not be locked by a save.
+    was_open = forms.MultipleChoiceField(choices=_SKILLS, required=False)
+    open = forms.MultipleChoiceField(
+        choices=_SKILLS, error_messages={"required": "Leave at least one skill open."}
+    )
+    assigned = forms.MultipleChoiceField(choices=_SKILLS, required=False)
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        for skill in SKILLS:
+            self.fields[skill] = forms.TypedChoiceField(
+                choices=Rating.Level, coerce=int, required=False
+            )
+
+
+class StudentDetails(forms.Form):
+    name = forms.CharField(max_length=NAME_LENGTH)
+    classroom = forms.IntegerField(min_value=1, max_value=2**62)
+
+
+class Confirmation(forms.Form):
+    name = forms.CharField(max_length=2 * NAME_LENGTH)
+
+
+class NewWorksheet(forms.Form):
+    problems = forms.IntegerField(min_value=5, max_value=30)
+
+
+class NewTrial(forms.Form):
+    arms = forms.MultipleChoiceField(label="Policies", choices=policy_choices)
+    probe_every = forms.IntegerField(label="Sessions between check-ins", min_value=1, max_value=20)
+
+    def clean_arms(self) -> list[str]:
+        arms = sorted(set(self.cleaned_data["arms"]))
+        if len(arms) < 2:
+            raise forms.ValidationError("Choose two or more to compare.")
+        return arms

@@ -1,0 +1,229 @@
+"""What is stored: people, decisions and raw events. Mastery is replayed, never stored."""
+
+from __future__ import annotations
+
+import secrets
+import unicodedata
+from datetime import datetime, timedelta
+from uuid import uuid4
+
+from django.conf import settings
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.db import models
+from django.utils import timezone
+
+from beadtrace.tutor import POLICIES, Curriculum
+
+NAME_LENGTH = 60
+
+
+def new_class_code() -> str:
+    # No vowels, so it spells nothing, and no characters that look alike.
+    return "".join(secrets.choice("BCDFGHJKMNPQRTVWXY34679") for _ in range(6))
+
+
+def new_seed() -> int:
+    return secrets.randbelow(2**31)
+
+
+def policy_choices() -> list[tuple[str, str]]:
+    return [(policy, policy) for policy in POLICIES]
+
+
+def name_key(name: str) -> str:
+    """A name as it is matched at sign-in: case, spacing and Latin accents do not count."""
+    letters = unicodedata.normalize("NFKD", name.casefold())
+    return "".join(
+        letter
+        for letter in letters
+        if unicodedata.category(letter)[0] not in "CPZ" and not "\u0300" <= letter <= "\u036f"
+    )
+
+
+class Classroom(models.Model):
+    teacher = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT)
+    name = models.CharField("class name", max_length=NAME_LENGTH)
+    code = models.CharField(max_length=6, unique=True, default=new_class_code)
+    pseudonym = models.UUIDField(default=uuid4)
+    confidence = models.PositiveSmallIntegerField(default=50, validators=[MaxValueValidator(100)])
+    policy = models.CharField(max_length=30, choices=policy_choices, default="planner")
+    session_length = models.PositiveSmallIntegerField(
+        "problems in a session",
+        default=15,
+        validators=[MinValueValidator(6), MaxValueValidator(60)],
+    )
+
+    class Meta:
+        ordering = ("name", "id")
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Student(models.Model):
+    classroom = models.ForeignKey(Classroom, models.CASCADE, related_name="students")
+    name = models.CharField(max_length=NAME_LENGTH)
+    key = models.TextField()
+    pseudonym = models.UUIDField(default=uuid4, unique=True)
+    secret_salt = models.UUIDField(default=uuid4)
+    placed = models.BooleanField(default=False)
+    reached = models.PositiveSmallIntegerField(default=1)
+    unlocked = models.JSONField(default=list)
+    locked = models.JSONField(default=list)
+    assigned = models.JSONField(default=list)
+    introduced = models.JSONField(default=list)
+
+    class Meta:
+        ordering = ("key", "id")
+        constraints = (models.UniqueConstraint("classroom", "key", name="one_name_per_class"),)
+
+    @property
+    def curriculum(self) -> Curriculum:
+        return Curriculum(self.reached, tuple(self.unlocked), tuple(self.locked))
+
+    @property
+    def assigned_skills(self) -> list[str]:
+        return [skill for skill in self.curriculum.skills if skill in self.assigned]
+
+    @property
+    def next_lesson(self) -> str | None:
+        return next((s for s in self.curriculum.skills if s not in self.introduced), None)
+
+
+class Trial(models.Model):
+    # A child who has moved on keeps their arm even if the class is deleted.
+    classroom = models.ForeignKey(Classroom, models.SET_NULL, null=True, related_name="trials")
+    class_pseudonym = models.UUIDField()
+    arms = models.JSONField()
+    seed = models.IntegerField(default=new_seed)
+    probe_every = models.PositiveSmallIntegerField()
+    started = models.DateTimeField(default=timezone.now)
+    ended = models.DateTimeField(null=True)
+
+
+class Assignment(models.Model):
+    trial = models.ForeignKey(Trial, models.CASCADE, related_name="assignments")
+    student = models.ForeignKey(Student, models.CASCADE, related_name="assignments")
+    arm = models.CharField(max_length=30)
+    # Fixed before the draw, so neither the block nor the probes can depend on the arm.
+    skills = models.JSONField()
+    started = models.DateTimeField(default=timezone.now)
+    ended = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = (
+            models.UniqueConstraint("student", condition=models.Q(ended=None), name="one_arm"),
+        )
+
+
+class Kind(models.TextChoices):
+    PLACEMENT = "placement", "Warm-up"
+    PRACTICE = "practice", "Practice"
+    PROBE = "probe", "Check-in"
+    FLASH = "flash", "Flash anzan"
+    DICTATION = "dictation", "Dictation"
+    KYU = "kyu", "Timed test"
+    PAPER = "paper", "Worksheet"
+
+
+class Way(models.TextChoices):
+    SCREEN = "screen", "Beads on screen"
+    OWN = "own", "My own abacus"
+    MENTAL = "mental", "In my head"
+    MIXED = "mixed", "A bit of each"
+
+
+class Sitting(models.Model):
+    """One run of problems: a practice session, a test, a drill or a worksheet."""
+
+    student = models.ForeignKey(Student, models.CASCADE, related_name="sittings")
+    kind = models.CharField(max_length=12, choices=Kind)
+    way = models.CharField(max_length=12, choices=Way)
+    policy = models.CharField(max_length=30, blank=True)
+    seed = models.IntegerField(default=new_seed)
+    length = models.PositiveSmallIntegerField()
+    # What shapes its problems: the child's skills as it began, a drill's settings, or fixed terms.
+    plan = models.JSONField(default=dict)
+    started = models.DateTimeField(default=timezone.now)
+    finished = models.DateTimeField(null=True)
+    answered = models.PositiveSmallIntegerField(default=0)
+    # The problem now on the child's screen, so that any device resumes with it.
+    problem = models.JSONField(null=True)
+    posed = models.DateTimeField(default=timezone.now)
+    help = models.PositiveSmallIntegerField(default=0)
+
+    @property
+    def deadline(self) -> datetime | None:
+        limit = self.plan.get("drill", {}).get("time_limit")
+        return self.started + timedelta(seconds=limit) if limit else None
+
+
+class Answer(models.Model):
+    student = models.ForeignKey(Student, models.CASCADE, related_name="answers", db_index=False)
+    sitting = models.ForeignKey(Sitting, models.CASCADE, related_name="answers", db_index=False)
+    number = models.PositiveSmallIntegerField()
+    time = models.DateTimeField()
+    terms = models.TextField()
+    target = models.CharField(max_length=40, blank=True)
+    purpose = models.CharField(max_length=12, blank=True)
+    part = models.CharField(max_length=16, blank=True)
+    retry = models.PositiveSmallIntegerField(default=0)
+    probe = models.BooleanField(default=False)
+    given = models.BigIntegerField(null=True)
+    correct = models.BooleanField()
+    seconds = models.FloatField(null=True)
+    help = models.PositiveSmallIntegerField(default=0)
+    # The abacus's value after each gesture, and the technique check's marking of them as JSON.
+    moves = models.TextField(blank=True)
+    technique = models.TextField(blank=True)
+
+    class Meta:
+        constraints = (models.UniqueConstraint("sitting", "number", name="answered_once"),)
+        indexes = (
+            models.Index(fields=["student", "id"], name="answers_in_order"),
+            models.Index(fields=["student", "time"], name="answers_by_time"),
+        )
+
+
+class Rating(models.Model):
+    """A teacher's own judgement of a skill, beside the tutor's at that moment."""
+
+    class Level(models.IntegerChoices):
+        NOT_YET = 1, "Not yet"
+        SHAKY = 2, "Shaky"
+        MOSTLY = 3, "Mostly"
+        SECURE = 4, "Secure"
+
+    student = models.ForeignKey(Student, models.CASCADE, related_name="ratings")
+    skill = models.CharField(max_length=40)
+    rating = models.PositiveSmallIntegerField(choices=Level)
+    estimate = models.FloatField()
+    time = models.DateTimeField(default=timezone.now)
+
+
+class AdoptedPriors(models.Model):
+    """The newest one that is not undone applies to the whole school."""
+
+    priors = models.TextField()
+    reason = models.TextField()
+    adopted = models.DateTimeField(default=timezone.now)
+    undone = models.DateTimeField(null=True)
+
+
+class Report(models.Model):
+    """A class's latest audit or study. It is being made while both texts are empty."""
+
+    classroom = models.ForeignKey(Classroom, models.CASCADE, related_name="reports")
+    kind = models.CharField(max_length=12)
+    asked = models.DateTimeField(default=timezone.now)
+    page = models.TextField(blank=True)
+    failure = models.TextField(blank=True)
+
+    class Meta:
+        constraints = (models.UniqueConstraint("classroom", "kind", name="latest_report_only"),)
+
+
+class FailedSignIn(models.Model):
+    # A keyed hash: what was typed in place of a name is often a password.
+    counter = models.CharField(max_length=64, db_index=True)
+    time = models.DateTimeField(default=timezone.now, db_index=True)

@@ -1,0 +1,134 @@
+"""What a teacher is shown of a class and of one child."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.db.models import Count, Max, Q, Sum
+
+from beadtrace.soroban import SKILLS, Skill
+from beadtrace.tutor import Mastery, engagement
+from beadtrace.web import priors
+from beadtrace.web.histories import evidence, held, history_of, technique_from
+from beadtrace.web.models import Answer, Classroom, Kind, Sitting, Student
+
+WORKING_WITHIN = timedelta(minutes=5)
+BYPASSES = {"set_directly": "set the answer directly", "counted_by_ones": "counted by ones"}
+GROUPS = {
+    "basic": "Direct moves",
+    "fiveComplements": "Adding with five",
+    "fiveComplementsSub": "Subtracting with five",
+    "tenComplements": "Adding with ten",
+    "tenComplementsSub": "Subtracting with ten",
+    "advanced": "Cascades",
+}
+_CHART_POINTS = 60
+
+
+@dataclass(frozen=True)
+class ChildStatus:
+    student: Student
+    mastery: dict[str, Mastery]
+    reasons: tuple[str, ...]
+    working_on: Sitting | None
+    last_seen: datetime | None
+    week: dict[str, Any]
+
+    @property
+    def stuck(self) -> list[Skill]:
+        return [SKILLS[skill] for skill, known in self.mastery.items() if known.stuck]
+
+    @property
+    def weak(self) -> list[Skill]:
+        return [SKILLS[s] for s, known in self.mastery.items() if known.weak and not known.stuck]
+
+
+def class_status(classroom: Classroom, now: datetime) -> list[ChildStatus]:
+    students = list(classroom.students.all())
+    sittings = Sitting.objects.filter(student__classroom=classroom).exclude(kind=Kind.PAPER)
+    active = sittings.filter(finished=None, posed__gt=now - WORKING_WITHIN)
+    working = {sitting.student_id: sitting for sitting in active}
+    last_seen = dict(sittings.values_list("student").annotate(Max("posed")))
+    weeks = _last_week(students, now)
+    school_priors = priors.current()
+    statuses = []
+    for student in students:
+        tutor = priors.tutor_for(student, school_priors)
+        with held(student):
+            history = history_of(student)
+            mastery = tutor.mastery(history, now, classroom.confidence / 100)
+            reasons = engagement(history).reasons
+        key = student.pk
+        statuses.append(
+            ChildStatus(
+                student, mastery, reasons, working.get(key), last_seen.get(key), weeks.get(key, {})
+            )
+        )
+    return statuses
+
+
+def skill_rows(student: Student, now: datetime) -> list[dict[str, Any]]:
+    """Every skill, with the child's estimate and trajectory where the skill is open."""
+    tutor = priors.tutor_for(student, priors.current())
+    with held(student):
+        history = history_of(student)
+        mastery = tutor.mastery(history, now, student.classroom.confidence / 100)
+        trajectories = tutor.trajectories(history)
+    ratings = dict(student.ratings.order_by("id").values_list("skill", "rating"))
+    return [
+        {
+            "skill": skill,
+            "group": GROUPS[skill.category],
+            "mastery": mastery.get(skill.id),
+            "line": _polyline([chance for _, chance in trajectories.get(skill.id, [])]),
+            "assigned": skill.id in student.assigned,
+            "rating": ratings.get(skill.id),
+        }
+        for skill in SKILLS.values()
+    ]
+
+
+def problems_behind(student: Student, skill: str) -> list[dict[str, Any]]:
+    """The answers that moved this skill's estimate, newest first, with where the blame went."""
+    with held(student):
+        explanations = priors.tutor_for(student, priors.current()).explain(history_of(student))
+        answers = list(evidence(student).select_related("sitting").defer("sitting__plan"))
+    rows = []
+    for answer, explanation in zip(answers, explanations, strict=True):
+        if skill in explanation.after:
+            technique = technique_from(answer.technique)
+            blame = sorted(explanation.blame.items(), key=lambda share: -share[1])
+            rows.append(
+                {
+                    "answer": answer,
+                    "before": explanation.before[skill],
+                    "after": explanation.after[skill],
+                    "blame": [(SKILLS[name], share) for name, share in blame if share >= 0.05],
+                    "bypass": BYPASSES.get(technique.bypass or "") if technique else None,
+                }
+            )
+    return rows[::-1]
+
+
+def _last_week(students: list[Student], now: datetime) -> dict[int, dict[str, Any]]:
+    answers = Answer.objects.filter(student__in=students, time__gt=now - timedelta(days=7))
+    bypassed = Q(technique__contains="set_directly") | Q(technique__contains="counted_by_ones")
+    totals = answers.values("student").annotate(
+        answers=Count("id"),
+        right=Count("id", filter=Q(correct=True)),
+        minutes=Sum("seconds") / 60,
+        bypassed=Count("id", filter=bypassed),
+    )
+    return {total["student"]: dict(total) for total in totals}
+
+
+def _polyline(chances: list[float]) -> str:
+    """SVG points in a 100 by 100 box, thinned evenly."""
+    count = min(len(chances), _CHART_POINTS)
+    if count < 2:
+        return ""
+    shares = (point / (count - 1) for point in range(count))
+    return " ".join(
+        f"{100 * share:.1f},{100 * (1 - chances[round(share * (len(chances) - 1))]):.0f}"
+        for share in shares
+    )

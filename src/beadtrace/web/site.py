@@ -1,0 +1,157 @@
+"""One school's installation: its data folder, secret key and database."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import dj_database_url
+import django
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from django.core.management import call_command
+from django.db import DatabaseError, connection
+from django.db.migrations.loader import MigrationLoader
+from filelock import FileLock, Timeout
+
+from beadtrace.errors import InputError
+from beadtrace.files import replacing
+from beadtrace.web import settings as shared
+
+LOOPBACK = ["127.0.0.1", "localhost", "[::1]"]
+
+
+@dataclass(frozen=True)
+class Site:
+    folder: Path
+    database_url: str | None = None
+    public_url: str | None = None
+    on_network: bool = False
+    demo: bool = False
+
+    @property
+    def key_file(self) -> Path:
+        return self.folder / "secret_key"
+
+    def create(self) -> None:
+        """Make the folder and its key, readable by this user alone, unless they exist."""
+        if not self.key_file.exists():
+            self.store_key(secrets.token_urlsafe(48))
+
+    def store_key(self, key: str) -> None:
+        with replacing(self.key_file) as scratch:
+            if not any(self.folder.iterdir()):
+                self.folder.chmod(0o700)
+            scratch.touch(0o600)
+            scratch.write_text(key, encoding="utf-8")
+
+    def open(self) -> None:
+        """Start Django on this site, with its database up to date. Once per process."""
+        self.configure()
+        self.migrate()
+
+    def configure(self) -> None:
+        try:
+            key = self.key_file.read_text(encoding="utf-8").strip()
+        except OSError as error:
+            raise InputError(
+                f"{self.folder}: no data of the practice app can be read here ({error.strerror}). "
+                "Give --data the folder that `beadtrace serve` uses."
+            ) from error
+        # Browsers share cookies between ports, so the demo must not use the real app's names.
+        prefix = "beadtrace_demo" if self.demo else "beadtrace"
+        chosen = {name: value for name, value in vars(shared).items() if name.isupper()}
+        chosen |= {
+            "SECRET_KEY": key,
+            "DEMO": self.demo,
+            "DATABASES": {"default": self._database()},
+            "SESSION_COOKIE_NAME": f"{prefix}_session",
+            "CSRF_COOKIE_NAME": f"{prefix}_csrf",
+            **self._address(),
+        }
+        settings.configure(**chosen)
+        try:
+            django.setup()
+        except ImproperlyConfigured as error:
+            raise InputError(
+                "PostgreSQL needs its driver: pip install 'beadtrace[postgres]'"
+            ) from error
+
+    def migrate(self) -> None:
+        try:
+            if not self.database_url:
+                (self.folder / "tutor.sqlite3").touch(0o600)
+            history = MigrationLoader(connection)
+            applied = {step for step in history.applied_migrations if step[0] == "web"}
+            if not applied <= set(history.disk_migrations):
+                raise InputError(
+                    f"{self.folder}: a newer beadtrace made this database. Upgrade beadtrace."
+                )
+            if not set(history.disk_migrations) <= set(history.applied_migrations):
+                call_command("migrate", verbosity=0)
+        except (DatabaseError, OSError) as error:
+            place = "--database" if self.database_url else self.folder
+            raise InputError(f"{place}: cannot open the database ({error}).") from error
+
+    @contextmanager
+    def exclusively(self) -> Iterator[None]:
+        """Keep a second server, or a restore, off this folder."""
+        try:
+            held = FileLock(self.folder / "server.lock").acquire(blocking=False)
+        except Timeout:
+            raise InputError(
+                f"{self.folder}: a server is running on this folder. Stop it first."
+            ) from None
+        except OSError as error:
+            raise InputError(f"{self.folder}: cannot write here ({error.strerror}).") from error
+        with held:
+            yield
+
+    def _database(self) -> dict[str, Any]:
+        if not self.database_url:
+            return {
+                "ENGINE": "django.db.backends.sqlite3",
+                "NAME": self.folder.resolve() / "tutor.sqlite3",
+                "CONN_MAX_AGE": None,
+                "OPTIONS": {
+                    "timeout": 30,
+                    "transaction_mode": "IMMEDIATE",
+                    # FULL: an acknowledged answer also survives a power cut.
+                    "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; "
+                    "PRAGMA secure_delete=ON",
+                },
+            }
+        # The message leaves the URL out, since it may hold a password.
+        refusal = InputError("--database must look like postgresql://USER:PASSWORD@HOST/NAME.")
+        try:
+            parsed = dj_database_url.parse(self.database_url, conn_max_age=None)
+        except ValueError:
+            raise refusal from None
+        if parsed["ENGINE"] != "django.db.backends.postgresql" or not parsed["NAME"]:
+            raise refusal
+        return {**parsed, "CONN_HEALTH_CHECKS": True}
+
+    def _address(self) -> dict[str, Any]:
+        if not self.public_url:
+            return {"ALLOWED_HOSTS": ["*"] if self.on_network else LOOPBACK}
+        try:
+            url = urlsplit(self.public_url)
+        except ValueError:
+            url = urlsplit("")
+        if url.scheme != "https" or not url.hostname or url.path.strip("/"):
+            raise InputError(
+                f"--url: found {self.public_url!r}. Give the HTTPS address of your proxy, "
+                "with no path, such as https://beads.school.example."
+            )
+        origin = f"https://{url.netloc}"
+        return {
+            "PUBLIC_URL": origin,
+            "ALLOWED_HOSTS": [url.hostname, *LOOPBACK],
+            "CSRF_TRUSTED_ORIGINS": [origin],
+            "SESSION_COOKIE_SECURE": True,
+            "CSRF_COOKIE_SECURE": True,
+            "SECURE_HSTS_SECONDS": 365 * 24 * 60 * 60,
+        }

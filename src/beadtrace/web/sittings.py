@@ -1,0 +1,222 @@
+"""A sitting from start to finish: pose a problem, record help, mark the answer, pose the next."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from datetime import datetime
+from typing import Any
+
+from django.db import transaction
+from django.db.models.functions import Greatest
+
+from beadtrace.errors import InputError
+from beadtrace.soroban import Drill, Help, Problem, check_technique, help_for
+from beadtrace.tutor import PLACEMENT_LENGTH, Tutor, placement, probes
+from beadtrace.web import priors, trials
+from beadtrace.web.histories import as_text, held, history_of, results_of, technique_text
+from beadtrace.web.models import Answer, Kind, Sitting, Student, Way, new_seed
+
+_PARTS = {
+    Way.SCREEN: ("abacus",),
+    Way.OWN: ("abacus",),
+    Way.MENTAL: ("visualization", "linear"),
+    Way.MIXED: ("abacus", "visualization", "linear"),
+}
+
+
+def open_sitting(student: Student) -> Sitting | None:
+    return student.sittings.filter(finished=None).exclude(kind=Kind.PAPER).first()
+
+
+def start(student: Student, way: str, now: datetime, drill: Drill | None = None) -> Sitting:
+    """The child's open sitting, or else whichever comes first: placement, probes, their choice."""
+    with _changing(student):
+        if unfinished := open_sitting(student):
+            return unfinished
+        student.refresh_from_db()
+        sitting = Sitting(student=student, way=way, started=now, **_design(student, drill, now))
+        sitting.save()
+        _pose(sitting, now)
+        return sitting
+
+
+def answer(
+    sitting: Sitting,
+    number: int,
+    given: int | None,
+    seconds: float,
+    moves: Sequence[int],
+    now: datetime,
+) -> Answer | None:
+    """Mark and store the answer to problem `number`, once however often it is sent."""
+    with _changing(sitting.student):
+        sitting.refresh_from_db(fields=["answered", "problem", "help", "posed", "finished"])
+        problem = posed_problem(sitting)
+        if problem is None or number != sitting.answered:
+            return sitting.answers.filter(number=number).first()
+        watched = list(moves) if uses_screen_beads(sitting, problem) else []
+        stored = _store(
+            sitting,
+            problem,
+            now,
+            given=given,
+            correct=given == problem.answer,
+            seconds=min(seconds, max(0.0, (now - sitting.posed).total_seconds())),
+            help=sitting.help,
+            moves=as_text(watched),
+            technique=technique_text(check_technique(problem.terms, watched)) if watched else "",
+        )
+        _pose(sitting, now)
+        return stored
+
+
+def give_help(sitting: Sitting, number: int, level: int) -> Help | None:
+    """Help with problem `number`, recorded before it is handed over."""
+    problem = posed_problem(sitting)
+    if problem is None or number != sitting.answered or sitting.kind != Kind.PRACTICE:
+        return None
+    with _changing(sitting.student):
+        still_posed = Sitting.objects.filter(pk=sitting.pk, answered=number)
+        recorded = still_posed.update(help=Greatest("help", level))
+    return help_for(problem.terms, level, problem.target) if recorded else None
+
+
+def stop(sitting: Sitting, now: datetime) -> None:
+    """End a sitting early. Its problem stays, since an answer may still be on its way."""
+    with _changing(sitting.student):
+        sitting.refresh_from_db(fields=["finished"])
+        if sitting.finished is None and sitting.kind not in (Kind.PLACEMENT, Kind.PROBE):
+            _finish(sitting, now)
+            sitting.save(update_fields=["finished"])
+
+
+def set_worksheet(student: Student, length: int, now: datetime) -> Sitting:
+    tutor = priors.tutor_for(student, priors.current(), seed=new_seed())
+    with held(student):
+        problems = tutor.worksheet(history_of(student), length)
+    return student.sittings.create(kind=Kind.PAPER, way=Way.OWN, started=now, **_fixed(problems))
+
+
+def mark_worksheet(worksheet: Sitting, marks: Sequence[bool | None], now: datetime) -> None:
+    """Store a teacher's marks, one for each problem; None is a problem that was not done."""
+    with _changing(worksheet.student):
+        worksheet.refresh_from_db(fields=["finished"])
+        if worksheet.finished:
+            raise InputError("This worksheet's marks are already in.")
+        for problem, correct in zip(planned_problems(worksheet), marks, strict=True):
+            if correct is None:
+                worksheet.answered += 1
+            else:
+                _store(worksheet, problem, now, correct=correct)
+        _finish(worksheet, now)
+        worksheet.save()
+
+
+def posed_problem(sitting: Sitting) -> Problem | None:
+    return Problem(**sitting.problem) if sitting.problem else None
+
+
+def planned_problems(sitting: Sitting) -> list[Problem]:
+    return [Problem(**problem) for problem in sitting.plan["problems"]]
+
+
+def drill_of(sitting: Sitting) -> Drill | None:
+    return Drill(**sitting.plan["drill"]) if "drill" in sitting.plan else None
+
+
+def uses_screen_beads(sitting: Sitting, problem: Problem) -> bool:
+    return sitting.way == Way.SCREEN or (sitting.way == Way.MIXED and problem.part == "abacus")
+
+
+@contextmanager
+def _changing(student: Student) -> Iterator[None]:
+    """One change to a child's record at a time, on disk before the block ends."""
+    with held(student), transaction.atomic():
+        yield
+
+
+def _design(student: Student, drill: Drill | None, now: datetime) -> dict[str, Any]:
+    if not student.placed:
+        return {"kind": Kind.PLACEMENT, "length": PLACEMENT_LENGTH}
+    skills = student.curriculum.skills
+    assignment = trials.assignment_of(student, now)
+    if assignment and (due := trials.probe_due(assignment)) is not None:
+        return {"kind": Kind.PROBE, **_fixed(probes(assignment.skills, due), round=due)}
+    if drill:
+        return {
+            "kind": drill.mode,
+            **_fixed(drill.generate(skills, new_seed()), drill=asdict(drill)),
+        }
+    return {
+        "kind": Kind.PRACTICE,
+        "length": student.classroom.session_length,
+        "policy": assignment.arm if assignment else student.classroom.policy,
+        "plan": {"skills": skills, "assigned": student.assigned_skills},
+    }
+
+
+def _fixed(problems: Sequence[Problem], **plan: object) -> dict[str, Any]:
+    return {"length": len(problems), "plan": {"problems": [asdict(p) for p in problems], **plan}}
+
+
+def _store(sitting: Sitting, problem: Problem, now: datetime, **outcome: object) -> Answer:
+    sitting.answered += 1
+    return Answer.objects.create(
+        student_id=sitting.student_id,
+        sitting=sitting,
+        number=sitting.answered - 1,
+        time=now,
+        terms=as_text(problem.terms),
+        target=problem.target or "",
+        purpose=problem.purpose,
+        part=problem.part,
+        retry=problem.retry,
+        probe=sitting.kind == Kind.PROBE,
+        **outcome,
+    )
+
+
+def _pose(sitting: Sitting, now: datetime) -> None:
+    over = sitting.finished or (sitting.deadline and now > sitting.deadline)
+    problem = None if over else _next_problem(sitting, now)
+    sitting.problem, sitting.posed, sitting.help = problem and asdict(problem), now, 0
+    changed = ["answered", "problem", "posed", "help"]
+    if problem is None and sitting.finished is None:
+        _finish(sitting, now)
+        changed.append("finished")
+    sitting.save(update_fields=changed)
+
+
+def _next_problem(sitting: Sitting, now: datetime) -> Problem | None:
+    if "problems" in sitting.plan:
+        remaining = sitting.plan["problems"][sitting.answered :]
+        return Problem(**remaining[0]) if remaining else None
+    answered = results_of(sitting.answers.all())
+    if sitting.kind == Kind.PLACEMENT:
+        return placement(answered, sitting.seed).problem
+    tutor = Tutor(
+        sitting.plan["skills"],
+        policy=sitting.policy,
+        seed=sitting.seed,
+        assigned=sitting.plan["assigned"],
+        priors=priors.current(),
+    )
+    history, parts = history_of(sitting.student), _PARTS[Way(sitting.way)]
+    return tutor.next_in_session(history, answered, sitting.length, parts, now)
+
+
+def _finish(sitting: Sitting, now: datetime) -> None:
+    sitting.finished = now
+    student = sitting.student
+    student.refresh_from_db()
+    if sitting.kind == Kind.PLACEMENT:
+        found = placement(results_of(sitting.answers.all()), sitting.seed).reached
+        student.placed, student.reached = True, max(student.reached, found)
+        # The child has shown the earlier skills, so only the newest needs its lesson.
+        shown = student.curriculum.skills[: found - 1]
+        student.introduced = sorted({*student.introduced, *shown})
+        student.save(update_fields=["placed", "reached", "introduced"])
+    elif sitting.kind != Kind.PROBE and sitting.answered:
+        mastery = priors.tutor_for(student, priors.current()).mastery(history_of(student), now)
+        student.reached = student.curriculum.advanced(mastery).reached
+        student.save(update_fields=["reached"])

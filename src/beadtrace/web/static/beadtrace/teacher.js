@@ -1,0 +1,43 @@
+// Keeps a teacher's page current. The server draws everything; this swaps in the [data-live] parts.
+
+const POLL_MS = 5000;
+let latest = 0;
+
+async function refresh() {
+  const mine = ++latest;
+  const response = await fetch(location.href, { redirect: "manual" }).catch(() => null);
+  const fresh = response?.ok && new DOMParser().parseFromString(await response.text(), "text/html");
+  if (mine !== latest) return;
+  document.getElementById("offline").hidden = Boolean(fresh);
+  if (!fresh) return;
+  for (const part of document.querySelectorAll("[data-live]")) {
+    const newer = fresh.getElementById(part.id);
+    if (!newer || newer.innerHTML === part.innerHTML) continue;
+    const focused = part.contains(document.activeElement) && document.activeElement.getAttribute("href");
+    part.replaceChildren(...newer.childNodes);
+    if (focused) part.querySelector(`[href="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
+  }
+}
+
+if (document.querySelector("[data-poll]")) setInterval(() => document.hidden || refresh(), POLL_MS);
+
+const slider = document.querySelector(".slider");
+let saving = false;
+slider?.addEventListener("input", async () => {
+  const chosen = () => slider.elements.confidence.value;
+  slider.querySelector("output").textContent = `${chosen()}%`;
+  if (saving) return;
+  saving = true;
+  // One request at a time, so the last position is the one that stays.
+  for (let saved; saved !== chosen(); ) {
+    saved = chosen();
+    await fetch(slider.action, { method: "POST", body: new URLSearchParams(new FormData(slider)) }).catch(() => null);
+    await refresh();
+  }
+  saving = false;
+});
+
+document.getElementById("print")?.addEventListener("click", () => print());
+document.getElementById("all-right")?.addEventListener("click", () => {
+  for (const mark of document.querySelectorAll("[value=right]")) mark.checked = true;
+});

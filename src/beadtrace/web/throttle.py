@@ -1,0 +1,73 @@
+"""Slowing down guesses at a secret without letting one child lock out the others.
+
+A school shares one network address, so failures count against the browser and the account. One
+browser is stopped long before it can fill an account's count. Even a full count stops only
+browsers that have never signed in to that account.
+"""
+
+from collections.abc import Callable
+from datetime import timedelta
+from threading import Lock
+from typing import TypeVar
+
+from django.conf import settings
+from django.http import HttpRequest, HttpResponse
+from django.utils import timezone
+
+from beadtrace.errors import InputError
+from beadtrace.web.credentials import digest
+from beadtrace.web.models import FailedSignIn
+
+BROWSER_TRIES, BROWSER_WINDOW = 8, timedelta(minutes=5)
+ACCOUNT_TRIES, ACCOUNT_WINDOW = 40, timedelta(minutes=15)
+_COOKIE = "beadtrace_known"
+_REMEMBERED = 60
+
+Person = TypeVar("Person")
+_counting = Lock()
+
+
+def attempt(
+    request: HttpRequest, account: str, check: Callable[[], Person | None]
+) -> Person | None:
+    """The outcome of `check`, unless there have been too many wrong tries."""
+    now = timezone.now()
+    # Known browsers share a count of their own, which strangers cannot fill.
+    known = _mark(account) in _marks(request)
+    limits = {
+        digest("browser", request.META["CSRF_COOKIE"]): (BROWSER_TRIES, BROWSER_WINDOW),
+        digest("known" if known else "unknown", account): (ACCOUNT_TRIES, ACCOUNT_WINDOW),
+    }
+    # A try counts as failed until it succeeds, so that parallel guesses cannot slip past.
+    with _counting:
+        for counter, (tries, window) in limits.items():
+            if FailedSignIn.objects.filter(counter=counter, time__gt=now - window).count() >= tries:
+                raise InputError("Too many tries. Wait a few minutes, then try again.")
+        FailedSignIn.objects.filter(time__lt=now - ACCOUNT_WINDOW).delete()
+        counted = [FailedSignIn.objects.create(counter=counter).pk for counter in limits]
+    person = check()
+    if person is not None:
+        FailedSignIn.objects.filter(pk__in=counted).delete()
+    return person
+
+
+def remember(request: HttpRequest, response: HttpResponse, account: str) -> HttpResponse:
+    """Note in this browser that it has signed in to `account`."""
+    marks = dict.fromkeys([_mark(account), *_marks(request)])
+    response.set_cookie(
+        _COOKIE,
+        ".".join(list(marks)[:_REMEMBERED]),
+        max_age=timedelta(days=365),
+        secure=settings.SESSION_COOKIE_SECURE,
+        httponly=True,
+        samesite="Lax",
+    )
+    return response
+
+
+def _mark(account: str) -> str:
+    return digest("mark", account)[:16]
+
+
+def _marks(request: HttpRequest) -> list[str]:
+    return [mark for mark in request.COOKIES.get(_COOKIE, "").split(".") if mark.isalnum()]

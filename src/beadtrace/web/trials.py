@@ -1,0 +1,74 @@
+"""Recording a class's trial: who is in which arm, and when a probe is due."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from beadtrace.errors import InputError
+from beadtrace.tutor import assign_arms
+from beadtrace.web.models import Assignment, Classroom, Kind, Student, Trial
+
+
+@transaction.atomic
+def start(classroom: Classroom, arms: Sequence[str], probe_every: int) -> Trial:
+    Classroom.objects.select_for_update().get(pk=classroom.pk)
+    if classroom.trials.filter(ended=None).exists():
+        raise InputError("This class is already in a trial. End it before you start another.")
+    trial = classroom.trials.create(
+        class_pseudonym=classroom.pseudonym, arms=list(arms), probe_every=probe_every
+    )
+    _assign_newcomers(trial, trial.started)
+    return trial
+
+
+@transaction.atomic
+def end(classroom: Classroom) -> None:
+    """End the class's trial, and release children who brought an arm from another class."""
+    now = timezone.now()
+    classroom.trials.filter(ended=None).update(ended=now)
+    concerned = Q(trial__classroom=classroom) | Q(student__classroom=classroom)
+    _running().filter(concerned).update(ended=now)
+
+
+def assignment_of(student: Student, now: datetime) -> Assignment | None:
+    """The child's arm, drawn now if their class's trial began before they were placed."""
+    own = _running().filter(student=student).select_related("trial")
+    if not own.exists():
+        open_trials = Trial.objects.filter(classroom=student.classroom_id, ended=None)
+        if trial := open_trials.select_for_update().first():
+            _assign_newcomers(trial, now)
+    return own.first()
+
+
+def probe_due(assignment: Assignment) -> int | None:
+    """The round of probes to take before any more practice. Round 0 is the baseline."""
+    sittings = assignment.student.sittings.filter(started__gte=assignment.started)
+    taken = sittings.filter(kind=Kind.PROBE, problem__isnull=True).count()
+    practised = sittings.filter(kind=Kind.PRACTICE, answered__gt=0).count()
+    return taken if practised >= taken * assignment.trial.probe_every else None
+
+
+def _running() -> QuerySet[Assignment]:
+    return Assignment.objects.filter(ended=None)
+
+
+def _assign_newcomers(trial: Trial, now: datetime) -> None:
+    # Blocking needs a level, so a child joins once the placement test is done.
+    placed = Student.objects.filter(classroom=trial.classroom_id, placed=True)
+    free = placed.exclude(pk__in=_running().values("student"))
+    newcomers = {child.pk: list(child.curriculum.skills) for child in free.order_by("id")}
+    members = list(trial.assignments.order_by("id"))
+    skills = {member.student_id: member.skills for member in members} | newcomers
+    arms = assign_arms(
+        {child: len(known) for child, known in skills.items()},
+        trial.arms,
+        trial.seed,
+        {member.student_id: member.arm for member in members},
+    )
+    Assignment.objects.bulk_create(
+        Assignment(trial=trial, student_id=child, arm=arms[child], skills=known, started=now)
+        for child, known in newcomers.items()
+    )

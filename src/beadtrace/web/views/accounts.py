@@ -1,0 +1,116 @@
+"""Signing in and out, and teachers' passwords."""
+
+from threading import Lock
+
+from django.conf import settings
+from django.contrib import messages
+from django.contrib.auth import authenticate, login, logout, update_session_auth_hash
+from django.contrib.auth.forms import PasswordChangeForm, SetPasswordForm, UserCreationForm
+from django.contrib.auth.models import User
+from django.contrib.auth.tokens import default_token_generator
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.utils.crypto import constant_time_compare
+from django.views.decorators.http import require_POST
+
+from beadtrace.errors import InputError
+from beadtrace.web import credentials, forms, throttle
+from beadtrace.web.access import for_teacher, public, sign_in_child, signed_in_child, teacher_of
+from beadtrace.web.models import Classroom, Student, name_key
+from beadtrace.web.views.pages import showing_errors
+
+_first_teacher = Lock()
+
+
+@public
+def home(request: HttpRequest) -> HttpResponse:
+    if request.method == "POST":
+        with showing_errors(request):
+            return _admit_child(request)
+    elif signed_in_child(request):
+        return redirect("menu")
+    elif settings.DEMO and "code" not in request.GET and (shown := Classroom.objects.first()):
+        _sign_in_teacher(request, shown.teacher)
+        return redirect("class", shown.pk)
+    return render(request, "child/sign_in.html", {"typed": request.POST or request.GET})
+
+
+@public
+def teacher_sign_in(request: HttpRequest) -> HttpResponse:
+    if request.method == "POST":
+        with showing_errors(request):
+            return _admit_teacher(request)
+    context = {"typed": request.POST, "unclaimed": not User.objects.exists()}
+    return render(request, "teacher/sign_in.html", context)
+
+
+@public
+@require_POST
+def sign_out(request: HttpRequest) -> HttpResponse:
+    logout(request)
+    return redirect("home")
+
+
+@public
+def setup(request: HttpRequest, token: str) -> HttpResponse:
+    with _first_teacher:
+        if User.objects.exists() or not constant_time_compare(token, credentials.setup_token()):
+            raise Http404
+        form: UserCreationForm[User] = UserCreationForm(request.POST or None)
+        if form.is_valid():
+            return _sign_in_teacher(request, form.save())
+    return _password_page(request, "Create the first teacher's account", form)
+
+
+@public
+def choose_password(request: HttpRequest, teacher: int, token: str) -> HttpResponse:
+    invited = get_object_or_404(User, pk=teacher)
+    if not default_token_generator.check_token(invited, token):
+        raise Http404
+    form = SetPasswordForm(invited, request.POST or None)
+    if form.is_valid():
+        return _sign_in_teacher(request, form.save())
+    return _password_page(request, f"Choose a password for {invited.username}", form)
+
+
+@for_teacher
+def change_password(request: HttpRequest) -> HttpResponse:
+    form = PasswordChangeForm(teacher_of(request), request.POST or None)
+    if form.is_valid():
+        update_session_auth_hash(request, form.save())
+        messages.success(request, "Your password is changed.")
+        return redirect("classes")
+    return _password_page(request, "Change your password", form)
+
+
+def _admit_child(request: HttpRequest) -> HttpResponse:
+    typed = forms.checked(forms.ChildSignIn, request).cleaned_data
+    code, key = name_key(typed["code"]).upper(), name_key(typed["name"])
+    student = Student.objects.filter(classroom__code=code, key=key).first()
+    # A new secret is a new account here, so a reset also lifts a lock.
+    account = student.secret_salt.hex if student else f"{code}/{key}"
+    right = student and credentials.is_secret_of(student, typed["secret"])
+    admitted = throttle.attempt(request, account, lambda: student if right else None)
+    if admitted is None:
+        raise InputError("That does not match. Check all three against your card.")
+    sign_in_child(request, admitted)
+    return throttle.remember(request, redirect("menu"), account)
+
+
+def _admit_teacher(request: HttpRequest) -> HttpResponse:
+    typed = forms.checked(forms.TeacherSignIn, request).cleaned_data
+    account = f"teacher:{typed['username']}"
+    teacher = throttle.attempt(request, account, lambda: authenticate(request, **typed))
+    if not isinstance(teacher, User):
+        raise InputError("That username and password do not match.")
+    return _sign_in_teacher(request, teacher)
+
+
+def _sign_in_teacher(request: HttpRequest, teacher: User) -> HttpResponse:
+    request.session.pop("child", None)
+    login(request, teacher)
+    return throttle.remember(request, redirect("classes"), f"teacher:{teacher.username}")
+
+
+def _password_page(request: HttpRequest, title: str, form: object) -> HttpResponse:
+    return render(request, "teacher/password.html", {"title": title, "form": form})

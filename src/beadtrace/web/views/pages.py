@@ -1,0 +1,52 @@
+"""What every part of the app shares: refusals, downloads and the health check."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django.conf import settings
+from django.contrib import messages
+from django.db import connection
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+
+from beadtrace.errors import InputError
+from beadtrace.web.access import public
+
+_CLASS_TABS = (
+    ("class", "Overview"),
+    ("roster", "Roster"),
+    ("cards", "Sign-in cards"),
+    ("research", "Research"),
+    ("settings", "Settings"),
+)
+
+
+@public
+def health(request: HttpRequest) -> HttpResponse:
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT 1")
+    return HttpResponse("ok", content_type="text/plain")
+
+
+def stale_form(request: HttpRequest, reason: str = "") -> HttpResponse:
+    return render(request, "403.html", status=403)
+
+
+def site_context(request: HttpRequest) -> dict[str, Any]:
+    page = getattr(request.resolver_match, "url_name", None)
+    return {"demo": settings.DEMO, "page": page, "class_tabs": _CLASS_TABS}
+
+
+@contextmanager
+def showing_errors(request: HttpRequest) -> Iterator[None]:
+    """Bad input leaves the block and becomes a message on the next page."""
+    try:
+        yield
+    except InputError as error:
+        messages.error(request, str(error)[:1000])
+
+
+def download(text: str, name: str) -> HttpResponse:
+    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+    return HttpResponse(text, content_type="text/plain; charset=utf-8", headers=headers)

@@ -1,0 +1,87 @@
+"""A class's trial, exports, audit and study."""
+
+import json
+
+from django.contrib import messages
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST
+
+from beadtrace import logs
+from beadtrace.files import quote_formulas
+from beadtrace.tutor import POLICIES
+from beadtrace.web import exports, forms, priors, reports, trials
+from beadtrace.web.access import for_teacher
+from beadtrace.web.models import Assignment, Classroom
+from beadtrace.web.views.pages import download, showing_errors
+
+_FILES = {
+    "attempts": "attempts.csv",
+    "ratings": "attempts-ratings.csv",
+    "datashop": "student-step.txt",
+    "xapi": "statements.json",
+    "answers": "answers.csv",
+}
+
+
+@for_teacher
+def index(request: HttpRequest, classroom: Classroom) -> HttpResponse:
+    made = {report.kind: report for report in classroom.reports.all()}
+    assignments = Assignment.objects.filter(student__classroom=classroom, ended=None)
+    context = {
+        "classroom": classroom,
+        "trial": classroom.trials.filter(ended=None).first(),
+        "assignments": assignments.select_related("student").order_by("arm", "student__key"),
+        "policies": POLICIES,
+        "reports": [(kind, made.get(kind)) for kind in reports.KINDS],
+        "priors": priors.in_force().first(),
+    }
+    return render(request, "teacher/research.html", context)
+
+
+@for_teacher
+@require_POST
+def start_trial(request: HttpRequest, classroom: Classroom) -> HttpResponse:
+    with showing_errors(request):
+        trials.start(classroom, **forms.checked(forms.NewTrial, request).cleaned_data)
+        messages.success(request, "The trial has begun.")
+    return redirect("research", classroom.pk)
+
+
+@for_teacher
+@require_POST
+def end_trial(request: HttpRequest, classroom: Classroom) -> HttpResponse:
+    trials.end(classroom)
+    messages.success(request, "The trial is over. Its data stays for the study.")
+    return redirect("research", classroom.pk)
+
+
+@for_teacher
+def export(request: HttpRequest, classroom: Classroom, format: str) -> HttpResponse:
+    if format not in _FILES:
+        raise Http404
+    students = classroom.students.all()
+    with showing_errors(request):
+        if format in ("answers", "ratings"):
+            table = exports.ratings if format == "ratings" else exports.every_answer
+            text = quote_formulas(table(students)).write_csv()
+        elif format == "xapi":
+            text = json.dumps(logs.xapi_statements(exports.attempts(students)))
+        else:
+            write = logs.student_step_text if format == "datashop" else logs.native_csv
+            text = write(exports.attempts(students))
+        return download(text, _FILES[format])
+    return redirect("research", classroom.pk)
+
+
+@for_teacher
+def report(request: HttpRequest, classroom: Classroom, kind: str) -> HttpResponse:
+    from beadtrace.report.page import SANDBOX_POLICY
+
+    if kind not in reports.KINDS:
+        raise Http404
+    if request.method == "POST":
+        reports.request(classroom, kind)
+        return redirect("research", classroom.pk)
+    made = get_object_or_404(classroom.reports.exclude(page=""), kind=kind)
+    return HttpResponse(made.page, headers={"Content-Security-Policy": SANDBOX_POLICY})

@@ -1,0 +1,153 @@
+"""A teacher's pages for one child."""
+
+from uuid import uuid4
+
+from django.conf import settings
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.utils import timezone
+from django.views.decorators.http import require_POST
+
+from beadtrace.errors import InputError
+from beadtrace.files import quote_formulas
+from beadtrace.soroban import SKILLS, check_skills
+from beadtrace.web import credentials, exports, forms, overview, roster, screens, sittings, teaching
+from beadtrace.web.access import for_teacher, sign_in_child, teacher_of
+from beadtrace.web.models import Kind, Rating, Sitting, Student
+from beadtrace.web.views.classes import confirm_name
+from beadtrace.web.views.pages import download, showing_errors
+
+
+@for_teacher
+def profile(request: HttpRequest, student: Student) -> HttpResponse:
+    if request.method == "POST":
+        with showing_errors(request):
+            chosen = forms.checked(forms.StudentSkills, request).cleaned_data
+            before, after = set(chosen["was_open"]), set(chosen["open"])
+            teaching.set_skills(student, set(chosen["assigned"]), after - before, before - after)
+            teaching.rate(student, {skill: chosen[skill] for skill in SKILLS if chosen[skill]})
+            messages.success(request, "Saved. Changes to skills apply from the next session.")
+        return redirect("student", student.pk)
+    latest = student.sittings.order_by("-id")
+    context = {
+        "student": student,
+        "classroom": student.classroom,
+        "rows": overview.skill_rows(student, timezone.now()),
+        "levels": Rating.Level,
+        "recent": [(s, screens.summary(s)) for s in latest.exclude(kind=Kind.PAPER)[:8]],
+        "worksheets": latest.filter(kind=Kind.PAPER)[:8],
+        "secret": credentials.secret_of(student),
+        "transfer_code": credentials.transfer_code(student),
+        "transfer_days": credentials.TRANSFER_DAYS,
+        "classes": teacher_of(request).classroom_set.all(),
+    }
+    return render(request, "teacher/student.html", context)
+
+
+@for_teacher
+def skill_detail(request: HttpRequest, student: Student, skill: str) -> HttpResponse:
+    if skill not in student.curriculum.skills:
+        raise Http404
+    rows = overview.skill_rows(student, timezone.now())
+    problems = Paginator(overview.problems_behind(student, skill), 40)
+    context = {
+        "student": student,
+        "classroom": student.classroom,
+        "row": next(row for row in rows if row["skill"].id == skill),
+        "problems": problems.get_page(request.GET.get("page")),
+    }
+    return render(request, "teacher/skill.html", context)
+
+
+@for_teacher
+@require_POST
+def edit_details(request: HttpRequest, student: Student) -> HttpResponse:
+    with showing_errors(request):
+        chosen = forms.checked(forms.StudentDetails, request).cleaned_data
+        classroom = get_object_or_404(teacher_of(request).classroom_set, pk=chosen["classroom"])
+        roster.place(student, classroom, chosen["name"])
+        messages.success(request, "Saved. Print a new sign-in card.")
+    return redirect("student", student.pk)
+
+
+@for_teacher
+@require_POST
+def reset_secret(request: HttpRequest, student: Student) -> HttpResponse:
+    student.secret_salt = uuid4()
+    student.save(update_fields=["secret_salt"])
+    messages.success(request, f"The new secret is {credentials.secret_of(student)}.")
+    return redirect("student", student.pk)
+
+
+@for_teacher
+def export(request: HttpRequest, student: Student) -> HttpResponse:
+    answers = exports.every_answer(Student.objects.filter(pk=student.pk))
+    return download(quote_formulas(answers).write_csv(), "answers.csv")
+
+
+@for_teacher
+@require_POST
+def delete(request: HttpRequest, student: Student) -> HttpResponse:
+    with showing_errors(request):
+        confirm_name(request, student.name)
+        roster.erase(student)
+        messages.success(request, "The child and all their data are deleted.")
+        return redirect("class", student.classroom_id)
+    return redirect("student", student.pk)
+
+
+@for_teacher
+@require_POST
+def try_as_child(request: HttpRequest, student: Student) -> HttpResponse:
+    if not settings.DEMO:
+        raise Http404
+    sign_in_child(request, student)
+    return redirect("menu")
+
+
+@for_teacher
+@require_POST
+def new_worksheet(request: HttpRequest, student: Student) -> HttpResponse:
+    with showing_errors(request):
+        length = forms.checked(forms.NewWorksheet, request).cleaned_data["problems"]
+        return redirect("worksheet", sittings.set_worksheet(student, length, timezone.now()).pk)
+    return redirect("student", student.pk)
+
+
+@for_teacher
+def mark_worksheet(request: HttpRequest, worksheet: Sitting) -> HttpResponse:
+    student, problems = worksheet.student, sittings.planned_problems(worksheet)
+    if request.method == "POST":
+        with showing_errors(request):
+            sent = (request.POST.get(str(number), "") for number in range(len(problems)))
+            marks = [{"right": True, "wrong": False}.get(mark) for mark in sent]
+            if marks.count(None) == len(marks):
+                raise InputError("Mark at least one problem right or wrong.")
+            sittings.mark_worksheet(worksheet, marks, timezone.now())
+            messages.success(request, "The marks are in, and count towards mastery.")
+            return redirect("student", student.pk)
+    marked = dict(worksheet.answers.values_list("number", "correct"))
+    context = {
+        "student": student,
+        "classroom": student.classroom,
+        "worksheet": worksheet,
+        "problems": [(problem, marked.get(number)) for number, problem in enumerate(problems)],
+    }
+    return render(request, "teacher/worksheet.html", context)
+
+
+@for_teacher
+def print_worksheet(request: HttpRequest, worksheet: Sitting) -> HttpResponse:
+    from beadtrace.report.page import SCRIPTLESS_POLICY
+    from beadtrace.report.worksheet import render_worksheet
+
+    problems = sittings.planned_problems(worksheet)
+    page = render_worksheet(
+        problems,
+        title=f"Worksheet {worksheet.pk}",
+        name=worksheet.student.name,
+        focus=check_skills(problem.target for problem in problems if problem.target),
+    )
+    return HttpResponse(page, headers={"Content-Security-Policy": SCRIPTLESS_POLICY})
