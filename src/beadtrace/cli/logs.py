@@ -1,3 +1,92 @@
+"""`beadtrace inspect` and `beadtrace convert`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from beadtrace.cli.output import AsJson, print_json, print_note, print_table, progress_bars
+from beadtrace.cli.reading import Columns, Format, KcModel, Logs, read_options
+
+if TYPE_CHECKING:
+    from beadtrace.logs import Summary
+
 app = typer.Typer()
+
+
+@app.command()
+def inspect(
+    logs: Logs,
+    format: Format = None,
+    kc_model: KcModel = None,
+    column: Columns = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say what a log holds, what was dropped and why.
+
+    Example: beadtrace inspect export.txt
+    """
+    import beadtrace.logs
+
+    with progress_bars() as progress:
+        options = read_options(format, kc_model, column)
+        summary = beadtrace.logs.inspect(logs, progress=progress, **options)
+    if as_json:
+        print_json(summary.as_json())
+    else:
+        _print_summary(summary)
+
+
+@app.command()
+def convert(
+    logs: Logs,
+    out: Annotated[Path, typer.Option(help="The file to write: .parquet, .csv or .csv.gz.")],
+    factor: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Another column or KC model to keep. Repeatable."),
+    ] = None,
+    format: Format = None,
+    kc_model: KcModel = None,
+    column: Columns = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write logs as one native file, with a row per first attempt.
+
+    Example: beadtrace convert export.txt --out log.parquet
+    """
+    import beadtrace.logs
+
+    with progress_bars() as progress:
+        options = read_options(format, kc_model, column) | {"factors": factor or ()}
+        summary = beadtrace.logs.convert(logs, out, progress=progress, **options)
+    for remark in summary.remarks():
+        print_note(remark)
+    if as_json:
+        print_json(summary.as_json())
+    else:
+        print(f"Wrote {summary.attempts:,} attempts by {summary.students:,} students to {out}")
+
+
+def _print_summary(summary: Summary) -> None:
+    import polars as pl
+
+    others = [model for model in summary.kc_models if model != summary.kc_model]
+    facts = {
+        "Format": summary.format,
+        "Students": f"{summary.students:,}",
+        "First attempts": f"{summary.attempts:,}",
+        "Correct": None if summary.correct_rate is None else f"{summary.correct_rate:.2%}",
+        "Workspaces": f"{summary.workspaces:,}",
+        "KC names": f"{summary.kcs:,}",
+        "Workspace-KC pairs": f"{summary.workspace_kcs:,}",
+        "Attempts with no KC": f"{summary.untagged:,}",
+        "KC model": summary.kc_model,
+        "Other KC models": ", ".join(others),
+        "Columns": ", ".join(summary.columns),
+        "Levels": ", ".join(summary.workspace_info.columns[1:]),
+    }
+    rows = [(name, value) for name, value in facts.items() if value]
+    rows += [("Note", remark) for remark in summary.remarks()]
+    print_table(pl.DataFrame(rows, ["What", "Found"], orient="row"))

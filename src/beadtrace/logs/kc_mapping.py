@@ -1,0 +1,197 @@
+"""KC models apart from any log: read one, apply it, write one for DataShop.
+
+A mapping has `kcs` and its keys: some of `workspace`, `problem`, `step` and `kc`, the old name.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import polars as pl
+
+from beadtrace.errors import InputError, did_you_mean
+from beadtrace.files import StrPath, quote_formulas, replacing
+from beadtrace.logs.formats.catalog import datashop_kc_models
+from beadtrace.logs.hierarchy import as_in_kc_models, spellings
+from beadtrace.logs.kc_names import kc_lists
+from beadtrace.logs.schema import KC_SEPARATOR
+from beadtrace.logs.tabular.cells import listed, tidy
+from beadtrace.logs.tabular.opening import as_frame
+from beadtrace.logs.tabular.sheet import Sheet, header_key
+from beadtrace.logs.tabular.table import open_table, text_cells
+
+_STEP_KEYS = {"workspace": "Problem Hierarchy", "problem": "Problem Name", "step": "Step Name"}
+_OLD = ("old_kc", "old", "from")
+_NEW = ("new_kc", "new_kcs", "new", "to")
+_PLAIN = ("kcs", "kc")
+
+
+def is_kc_model(header: Sequence[str]) -> bool:
+    """Whether this is the header of DataShop's KC model file."""
+    keys = set(map(header_key, header))
+    return (
+        "step_name" in keys and "anon_student_id" not in keys and bool(datashop_kc_models(header))
+    )
+
+
+def choose_kc_model(models: Mapping[str, object], asked: str | None, file: str) -> str:
+    """The model of that name, which may be written as its column is; by default the first."""
+    if asked is None or asked in models:
+        return asked or next(iter(models))
+    bare = next(iter(datashop_kc_models([asked])), asked)
+    for matches in (bare.__eq__, lambda name: header_key(name) == header_key(bare)):
+        if found := next(filter(matches, models), None):
+            return found
+    choices = f"Choose one of {listed(models, 80)}" if models else "It has no named KC models"
+    raise InputError(
+        f"{file}: no KC model {asked!r}.{did_you_mean(asked, models)} {choices}; "
+        "or give the path of a KC model file."
+    )
+
+
+def read_kc_mapping(source: Any, kc_model: str | None = None) -> pl.DataFrame:
+    """Read a DataShop KC model, a table of steps and their KCs, or one of old and new KCs."""
+    frame = as_frame(source)
+    if frame is not None and frame.schema.get("kcs") == pl.List(pl.String):
+        keys = [name for name in (*_STEP_KEYS, "kc") if name in frame]
+        if set(keys) - {"workspace"}:
+            return frame.select(*keys, "kcs")
+
+    def is_header(row: Sequence[str]) -> bool:
+        return is_kc_model(row) or bool({*_NEW, *_PLAIN} & set(map(header_key, row)))
+
+    return mapping_in(open_table(source, is_header), kc_model)
+
+
+def mapping_in(sheet: Sheet, kc_model: str | None) -> pl.DataFrame:
+    found = {key: sheet.find(key, column) for key, column in _STEP_KEYS.items()}
+    targets: Sequence[int | None]
+    if models := datashop_kc_models(sheet.header):
+        targets = models[choose_kc_model(models, kc_model, sheet.name)]
+    else:
+        targets = [sheet.find(*_NEW, *_PLAIN)]
+        found["kc"] = sheet.find(*_OLD, "kc")
+    keys = {key: at for key, at in found.items() if at is not None and at not in targets}
+    if None in targets or not set(keys) - {"workspace"}:
+        raise InputError(
+            f"{sheet.name}: not a KC model. Found the columns {listed(sheet.header)}. Give "
+            "problem, step and kc; or old_kc and new_kc; each with a workspace if you like."
+        )
+    cells = text_cells(sheet)
+    if cells.is_empty():
+        raise InputError(f"{sheet.name}: a header and no rows. Add a row for each step or KC.")
+    table = pl.DataFrame({key: cells[str(at)] for key, at in keys.items()})
+    table = table.with_columns(kc_lists([cells[str(at)] for at in targets]))
+    # A key on several rows has all their KCs.
+    every = pl.col("kcs").explode(empty_as_null=False).unique(maintain_order=True)
+    return table.group_by(list(keys), maintain_order=True).agg(every)
+
+
+def apply_kc_mapping(
+    attempts: pl.DataFrame, mapping: pl.DataFrame, strict: bool = True
+) -> pl.DataFrame:
+    """Give rows their new KCs. Rows that the mapping leaves out keep theirs.
+
+    A blank key matches anything, and the row with the most keys wins. If `strict`, a row of the
+    mapping that matches nothing is an error, since it is most likely misspelled.
+    """
+    keys = [name for name in mapping.columns if name != "kcs"]
+    rules = mapping.with_row_index("_rule").rename({"kcs": "_new"})
+    rows = _comparable(attempts, mapping).with_row_index("_at")
+    if "kc" in keys:
+        rows = rows.with_columns(kc=attempts["kcs"]).explode("kc", empty_as_null=True)
+    rows = rows.with_columns(_rule=_matching_rules(rows, rules, keys))
+    if strict:
+        _refuse_unmatched(rules.join(rows, on="_rule", how="anti").select(keys))
+    new = rules["_new"].gather(rows["_rule"])
+    if "kc" not in keys:
+        return attempts.with_columns(kcs=new.fill_null(attempts["kcs"]))
+    names = rows.select("_at", kcs=pl.lit(new).fill_null(pl.concat_list("kc")))
+    every = pl.col("kcs").explode(empty_as_null=False).drop_nulls().unique(maintain_order=True)
+    return attempts.with_columns(names.group_by("_at", maintain_order=True).agg(every)["kcs"])
+
+
+def _comparable(attempts: pl.DataFrame, mapping: pl.DataFrame) -> pl.DataFrame:
+    """The log's steps, with workspaces spelled as in the mapping."""
+    keys = [key for key in _STEP_KEYS if key in mapping and not mapping[key].is_null().all()]
+    if missing := [key for key in keys if key not in attempts]:
+        raise InputError(
+            f"The KC model names each {missing[0]}, but the log has no such column. "
+            f"Name it with --column {missing[0]}=NAME."
+        )
+    steps = attempts.select(*keys, *({"workspace"} - set(keys)))
+    if "workspace" not in keys:
+        return steps
+    known = spellings(mapping["workspace"].drop_nulls().unique(maintain_order=True))
+    return steps.with_columns(pl.col("workspace").replace(known))
+
+
+def _matching_rules(rows: pl.DataFrame, rules: pl.DataFrame, keys: list[str]) -> pl.Series:
+    matched = pl.repeat(None, rows.height, dtype=pl.UInt32, eager=True)
+    patterns = rules.select(pl.col(keys).is_not_null()).unique().rows()
+    for pattern in sorted(patterns, key=lambda given: (sum(given), given[::-1]), reverse=True):
+        on = [key for key, given in zip(keys, pattern, strict=True) if given]
+        alike = rules.filter(pl.col(key).is_not_null() == (key in on) for key in keys)
+        if on:
+            alike = alike.select("_rule", *on).unique(on, keep="last")
+            joined = rows.select(on).join(alike, on=on, how="left", maintain_order="left")
+            matched = matched.fill_null(joined["_rule"])
+    return matched
+
+
+def _refuse_unmatched(unmatched: pl.DataFrame) -> None:
+    if unmatched.height:
+        names = [" / ".join(filter(None, row)) for row in unmatched.head(5).rows()]
+        more = f" and {unmatched.height - 5:,} more" if unmatched.height > 5 else ""
+        raise InputError(
+            f"The KC model names {'KCs' if 'kc' in unmatched else 'steps'} that are not in the "
+            f"log: {', '.join(map(repr, names))}{more}. Correct or remove those rows."
+        )
+
+
+def write_kc_model(
+    mapping: pl.DataFrame, path: StrPath, name: str, template: Any | None = None
+) -> None:
+    """Write a mapping of steps in the layout of DataShop's KC model export.
+
+    DataShop finds steps by `Step ID`, which no log holds. `template`, any KC model exported from
+    the same data set, supplies them; without one that column is left empty.
+    """
+    if template is None:
+        keys = {key: mapping.get_column(key, default=None) for key in _STEP_KEYS}
+        steps = mapping.select(
+            pl.lit(None, pl.String).alias("Step ID"),
+            *(pl.lit(keys[key], pl.String).alias(column) for key, column in _STEP_KEYS.items()),
+            "kcs",
+        )
+        paths = {w: as_in_kc_models(w) for w in steps["Problem Hierarchy"].drop_nulls().unique()}
+        steps = steps.with_columns(pl.col("Problem Hierarchy").replace(paths))
+    else:
+        steps = _filled_template(mapping, open_table(template, is_kc_model))
+    width = max(1, steps["kcs"].list.len().to_numpy().max(initial=0))
+    header = [*steps.columns[:-1], *[f"KC ({' '.join(name.split())})"] * width]
+    kcs = (pl.col("kcs").list.get(i, null_on_oob=True).alias(str(i)) for i in range(width))
+    body = quote_formulas(steps.select(pl.exclude("kcs"), *kcs))
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        file.write("\t".join(header).encode() + b"\n")
+        body.write_csv(file, include_header=False, separator="\t")
+
+
+def _filled_template(mapping: pl.DataFrame, template: Sheet) -> pl.DataFrame:
+    positions = {column: template.find(column) for column in ("Step ID", *_STEP_KEYS.values())}
+    if None in positions.values():
+        raise InputError(
+            f"{template.name}: not a KC model exported from DataShop, which has the columns "
+            f"{listed(positions)}. Export one from the data set's KC Models page."
+        )
+    cells = text_cells(template)
+    steps = pl.DataFrame({column: cells[str(at)] for column, at in positions.items()})
+    if "workspace" in mapping:
+        known = spellings(steps["Problem Hierarchy"].drop_nulls().unique(maintain_order=True))
+        mapping = mapping.with_columns(pl.col("workspace").replace(known))
+    untagged = steps.select(**_STEP_KEYS, kcs=pl.lit([], pl.List(pl.String)))
+    return steps.with_columns(apply_kc_mapping(untagged, mapping)["kcs"])
+
+
+def joined_kcs(kcs: pl.Series) -> pl.Series:
+    """Each row's KCs as one cell, null where there are none."""
+    return tidy(kcs.list.join(KC_SEPARATOR))

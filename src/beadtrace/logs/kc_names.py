@@ -1,0 +1,59 @@
+"""Cells that name KCs, as the list of each row's KCs."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from beadtrace.logs.schema import KC_SEPARATOR
+from beadtrace.logs.tabular.cells import as_text, tidy
+
+_NO_KCS = pl.lit([], pl.List(pl.String))
+_PYTHON_LIST = r"""^\[(\s*('[^']*'|"[^"]*"),?)*\]$"""
+
+
+def kc_lists(
+    columns: Sequence[pl.Series], separator: str = KC_SEPARATOR, unquote: bool = False
+) -> pl.Series:
+    """Several KCs come as a list, as names joined by the separator, or as several columns."""
+    if len(columns) == 1 and _is_tidy_list(columns[0]):
+        return columns[0].alias("kcs")
+    cells = [_joined(column, separator) for column in columns]
+    if len(cells) > 1:
+        cells = [tidy(column, unquote) for column in cells]
+        text, unquote = (
+            pl.select(pl.concat_str(cells, separator=separator, ignore_nulls=True)),
+            False,
+        )
+        cells = [text.to_series()]
+    # Each distinct cell is split once.
+    distinct = cells[0].unique()
+    lists = _split(tidy(distinct, unquote), separator)
+    codes = cells[0].cast(pl.Enum(distinct.drop_nulls())).to_physical()
+    known = lists.filter(distinct.is_not_null()).append(pl.Series([[]], dtype=lists.dtype))
+    return known.rechunk().gather(codes.cast(pl.UInt32).fill_null(len(known) - 1)).alias("kcs")
+
+
+def _is_tidy_list(column: pl.Series) -> bool:
+    if column.dtype != pl.List(pl.String) or column.has_nulls():
+        return False
+    names = column.explode(empty_as_null=False).unique()
+    if names.has_nulls() or not tidy(names).equals(names):
+        return False
+    several = column.filter(column.list.len() > 1)
+    return several.is_empty() or (several.list.n_unique() == several.list.len()).all()
+
+
+def _joined(column: pl.Series, separator: str) -> pl.Series:
+    if isinstance(column.dtype, pl.List | pl.Array) and not column.dtype.inner.is_nested():
+        return column.cast(pl.List(pl.String)).list.join(separator)
+    return as_text(column)
+
+
+def _split(cells: pl.Series, separator: str) -> pl.Series:
+    names = pl.col("cell").str.split(separator)
+    if cells.str.contains(_PYTHON_LIST).all():  # As pandas writes a column of lists.
+        quoted = pl.col("cell").str.extract_all(r"""'[^']*'|"[^"]*\"""")
+        names = quoted.list.eval(pl.element().str.slice(1).str.head(-1))
+    name = pl.element().str.strip_chars()
+    names = names.list.eval(name.filter(name != "")).list.unique(maintain_order=True)
+    return cells.to_frame("cell").select(names.fill_null(_NO_KCS)).to_series()

@@ -1,0 +1,180 @@
+"""Reading a log into memory, and the stream of typed rows that every way of reading shares."""
+
+import os
+from collections import Counter, deque
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import polars as pl
+
+from beadtrace.errors import InputError
+from beadtrace.files import StrPath
+from beadtrace.logs.detection import Log, detect
+from beadtrace.logs.events import POSITION, Converter, Events
+from beadtrace.logs.layout import Options
+from beadtrace.logs.schema import ALWAYS, OPTIONAL
+from beadtrace.logs.settling import Rule, Settled, may_hold_copies, settle
+from beadtrace.logs.summary import Summary, Tally, refuse_empty, summarise
+from beadtrace.progress import Progress, silent
+
+_MOST_THREADS = 4
+
+
+def read(
+    source: Any,
+    *,
+    format: str | None = None,
+    kc_model: StrPath | None = None,
+    columns: Mapping[str, str] | None = None,
+    factors: Sequence[str] = (),
+    extras: Sequence[str] = (),
+) -> pl.DataFrame:
+    """Read a log as the attempts table: one row per first attempt, in the order of the input.
+
+    source: a path, folder or URL, several of them, or a Polars or pandas frame.
+    format: by default, recognised from the header.
+    kc_model: one of the log's KC models, or the path of a KC model file.
+    columns: the column that plays each role, such as {"student": "user_id"}.
+    factors: other columns or KC models to keep, as text. A frame keeps its other columns anyway.
+    extras: like `factors`, but kept only where the log has them.
+    """
+    options = read_options(format, kc_model, columns, factors, extras)
+    if _is_attempts_table(source, options):
+        return source  # type: ignore[no-any-return]
+    return without_positions(_read_whole(Reading(source, options)).attempts)
+
+
+def read_with_summary(source: Any, **options: Any) -> tuple[pl.DataFrame, Summary]:
+    """`read`, and what it found, dropped and assumed."""
+    reading = Reading(source, read_options(**options))
+    settled = _read_whole(reading)
+    return without_positions(settled.attempts), reading.summary([Tally.of(settled)])
+
+
+def read_options(
+    format: str | None = None,
+    kc_model: StrPath | None = None,
+    columns: Mapping[str, str] | None = None,
+    factors: Sequence[str] = (),
+    extras: Sequence[str] = (),
+) -> Options:
+    named = {"kc" if role == "kcs" else role: name for role, name in (columns or {}).items()}
+    model = None if kc_model is None else os.fspath(kc_model)
+    kept = [factors] if isinstance(factors, str) else list(factors)
+    return Options(format, model, named, kept, extras)
+
+
+def with_positions(events: pl.DataFrame, first: int) -> pl.DataFrame:
+    positions = pl.int_range(first, first + events.height, eager=True)
+    order = [] if "order" in events else [positions.alias("order")]
+    return events.with_columns(*order, positions.alias(POSITION))
+
+
+def without_positions(attempts: pl.DataFrame) -> pl.DataFrame:
+    """Settled rows as the attempts table, its own columns first."""
+    own = [name for name in (*ALWAYS, *OPTIONAL) if name in attempts]
+    rest = [name for name in attempts.columns if name not in (*own, POSITION)]
+    return pl.DataFrame([attempts[name] for name in (*own, *rest)])
+
+
+def _is_attempts_table(source: Any, options: Options) -> bool:
+    if (
+        not isinstance(source, pl.DataFrame)
+        or options.format
+        or options.kc_model
+        or options.columns
+    ):
+        return False
+    schema = source.schema
+    return (
+        all(
+            schema.get(name) == kind and not source[name].has_nulls()
+            for name, kind in ALWAYS.items()
+        )
+        and all(schema.get(name, kind) == kind for name, kind in OPTIONAL.items())
+        and all(schema.get(name) == pl.String or name in OPTIONAL for name in options.factors)
+        and all(schema.get(name, pl.String) == pl.String for name in options.extras)
+        and not may_hold_copies(source)
+    )
+
+
+def _read_whole(reading: "Reading") -> Settled:
+    settled = settle(reading.joined(list(reading.events())), reading.rule)
+    if settled.attempts.is_empty():
+        raise refuse_empty(reading.log, reading.dropped + settled.dropped)
+    return settled
+
+
+class Reading:
+    """One pass over a log, which keeps count of what it drops."""
+
+    def __init__(self, source: Any, options: Options, progress: Progress = silent) -> None:
+        self.log: Log = detect(source, options)
+        self.progress = progress
+        self.is_finished = False
+        self.dropped: Counter[str] = Counter()
+        self.levels: list[pl.DataFrame] = []
+        self.empty = pl.DataFrame()  # No rows, and every column that any file has.
+        layouts = self.log.layouts
+        self.rule = Rule(
+            actions=layouts[0].actions,
+            order_is_id=layouts[0].format.order_is_id,
+            counted=any(layout.order_source == "order" for layout in layouts),
+            can_tie=any(layout.order_source != "file" for layout in layouts),
+        )
+
+    def events(self) -> Iterator[pl.DataFrame]:
+        """Blocks of typed rows, in the order of the input."""
+        position, tagged = 0, False
+        total = sum(file.size for file in self.log.files)
+        sizes = {file.name: file for file in self.log.files}
+        done = 0.0
+        for events, name in self._converted():
+            self.count(events)
+            table = with_positions(events.table, position)
+            if table.schema != self.empty.schema:
+                self.empty = self.joined([table.clear()])
+            position += table.height
+            tagged = tagged or (table["kcs"].list.len() > 0).any()
+            if file := sizes.get(name):
+                self.progress("Reading", done + file.size * file.share_read, total)
+                done += file.size if file.share_read >= 1 else 0
+            yield table
+        self.progress("Reading", total, total)
+        self.is_finished = True
+        if not position:
+            raise refuse_empty(self.log, self.dropped)
+        if not tagged and self.log.layouts[0].mapping is not None:
+            raise InputError(
+                f"{self.log.layouts[0].sheet.name}: none of its steps is in the KC model "
+                f"{self.log.layouts[0].kc_model!r}. Use a KC model of the same data set."
+            )
+
+    def count(self, events: Events) -> None:
+        self.dropped += events.dropped
+        self.levels += [] if events.levels is None else [events.levels]
+
+    def joined(self, tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
+        if all(table.schema == self.empty.schema for table in tables):
+            return pl.concat(tables)
+        table = pl.concat([self.empty, *tables], how="diagonal_relaxed")
+        flags = [pl.col("ordered_by_kc").fill_null(False)] if "ordered_by_kc" in table else []
+        return table.with_columns(flags)
+
+    def summary(self, tallies: Sequence[Tally]) -> Summary:
+        return summarise(self.log, tallies, self.dropped, self.levels)
+
+    def _converted(self) -> Iterator[tuple[Events, str]]:
+        """Blocks are converted on other threads while the next is read."""
+        threads = min(pl.thread_pool_size(), _MOST_THREADS)
+        waiting: deque[tuple[Future[Events], str]] = deque()
+        with ThreadPoolExecutor(threads) as pool:
+            for layout in self.log.layouts:
+                convert = Converter(layout)
+                for block in layout.sheet.blocks(layout.wanted):
+                    waiting.append((pool.submit(convert, block), layout.sheet.name))
+                    if len(waiting) > threads:
+                        future, name = waiting.popleft()
+                        yield future.result(), name
+            yield from ((future.result(), name) for future, name in waiting)

@@ -1,0 +1,84 @@
+"""Describing and converting a log without holding it in memory."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import polars as pl
+
+from beadtrace.errors import InputError
+from beadtrace.files import StrPath, replacing
+from beadtrace.logs.batches import BATCH_ROWS, Batch, split, survey
+from beadtrace.logs.detection import OnlyKcModelError
+from beadtrace.logs.events import POSITION
+from beadtrace.logs.formats.catalog import datashop_kc_models
+from beadtrace.logs.kc_mapping import choose_kc_model, mapping_in
+from beadtrace.logs.pipeline import Reading, read_options, without_positions
+from beadtrace.logs.shelf import Shelved, shelve
+from beadtrace.logs.summary import Summary
+from beadtrace.logs.tabular.sheet import Sheet
+from beadtrace.logs.writers import check_native_name, write_native
+from beadtrace.progress import Progress, silent
+
+
+def inspect(sources: Any, *, progress: Progress = silent, **options: Any) -> Summary:
+    """What `read` would find, with the same options. Also describes a KC model file."""
+    try:
+        reading = Reading(sources, read_options(**options), progress)
+    except OnlyKcModelError as only:
+        return _kc_model_summary(only.sheet, options.get("kc_model"))
+    with TemporaryDirectory(prefix="beadtrace-") as scratch:
+        return survey(reading, scratch, lambda attempts, batch: None)[0]
+
+
+def convert(sources: Any, out: StrPath, *, progress: Progress = silent, **options: Any) -> Summary:
+    """Write what `read` would give, with the same options, as a native file."""
+    check_native_name(out)
+    reading = Reading(sources, read_options(**options), progress)
+    if Path(out).exists() and any(f.path and f.path.samefile(out) for f in reading.log.files):
+        raise InputError(f"{out}: this is one of the logs being read. Write to another file.")
+    with TemporaryDirectory(prefix="beadtrace-") as scratch:
+        # Batches hold whole workspaces. Dealing their rows by position restores the input's order.
+        def deal(attempts: pl.DataFrame, batch: Batch) -> dict[int, Shelved]:
+            hands: Iterator[tuple[int, pl.DataFrame]]
+            hands = split(attempts, attempts[POSITION] // BATCH_ROWS)
+            return shelve(hands, scratch)
+
+        summary, dealt = survey(reading, scratch, deal, in_place=False)
+        numbers = sorted({number for hands in dealt for number in hands})
+        parts = [Path(scratch, f"{number}.parquet") for number in numbers]
+        for done, (number, part) in enumerate(zip(numbers, parts, strict=True), 1):
+            rows = pl.concat(hands[number].load() for hands in dealt if number in hands)
+            with replacing(part) as file:
+                without_positions(rows.sort(POSITION)).write_parquet(file, compression="lz4")
+            progress("Writing", done, len(parts))
+        write_native(pl.scan_parquet(parts, glob=False), out)
+    return summary
+
+
+def _kc_model_summary(sheet: Sheet, asked: str | None) -> Summary:
+    models = datashop_kc_models(sheet.header)
+    model = choose_kc_model(models, asked, sheet.name)
+    steps = mapping_in(sheet, model)
+    if "workspace" not in steps:
+        steps = steps.with_columns(workspace=pl.lit(""))
+    tags = steps.select("workspace", "kcs").explode("kcs", empty_as_null=False).unique()
+    workspaces = steps.select(pl.col("workspace").unique().sort())
+    return Summary(
+        format="datashop-kc-model",
+        rows=steps.height,
+        attempts=0,
+        students=0,
+        correct_rate=None,
+        workspaces=workspaces.height,
+        kcs=tags["kcs"].n_unique(),
+        workspace_kcs=tags.height,
+        untagged=0,
+        columns=steps.columns,
+        dropped={},
+        notes=[f"This is a KC model of {steps.height:,} steps. Give it beside a log to use it."],
+        kc_model=model,
+        kc_models=list(models),
+        workspace_info=workspaces,
+    )

@@ -1,0 +1,151 @@
+"""What was read, what was dropped and what was assumed."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+import polars as pl
+
+from beadtrace.errors import InputError
+from beadtrace.logs.detection import Log
+from beadtrace.logs.hierarchy import levels_of
+from beadtrace.logs.settling import Settled, Ties
+from beadtrace.logs.tabular.cells import listed
+from beadtrace.logs.tabular.sheet import header_key
+
+
+@dataclass(frozen=True)
+class Summary:
+    format: str
+    rows: int  # Attempts and dropped rows together.
+    attempts: int
+    students: int
+    correct_rate: float | None
+    workspaces: int
+    kcs: int  # Distinct names.
+    workspace_kcs: int  # Distinct pairs of workspace and KC, which is what models fit.
+    untagged: int  # Attempts with no KC.
+    columns: list[str]
+    dropped: dict[str, int]
+    notes: list[str]
+    kc_model: str | None
+    kc_models: list[str]
+    workspace_info: pl.DataFrame  # `workspace`, and a column for each level above it.
+
+    def as_json(self) -> dict[str, Any]:
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "workspace_info"}
+
+    def remarks(self) -> list[str]:
+        """What a user should know before trusting a result, as sentences."""
+        drops = [
+            f"Dropped {count:,} of {self.rows:,} rows: {reason}."
+            for reason, count in self.dropped.items()
+        ]
+        return drops + self.notes
+
+
+@dataclass(frozen=True)
+class Tally:
+    """The little that a summary needs of some settled workspaces."""
+
+    attempts: int
+    correct: int
+    untagged: int
+    students: pl.Series
+    tags: pl.DataFrame  # Distinct workspace and kc; kc is null for an untagged attempt.
+    columns: list[str]
+    dropped: Counter[str]
+    unordered: int
+    ties: Ties
+
+    @classmethod
+    def of(cls, settled: Settled) -> "Tally":
+        attempts = settled.attempts
+        workspaces = attempts["workspace"].unique()
+        if len(workspaces) == 1:
+            names = attempts["kcs"].explode(empty_as_null=True).unique()
+            tags = pl.DataFrame({"workspace": workspaces[0], "kc": names})
+        else:
+            pairs = attempts.lazy().select("workspace", kc="kcs")
+            tags = pairs.explode("kc", empty_as_null=True).unique().collect()
+        return cls(
+            attempts=attempts.height,
+            correct=int(attempts["correct"].sum()),
+            untagged=int((attempts["kcs"].list.len() == 0).sum()),
+            students=attempts["student"].unique(),
+            tags=tags,
+            columns=[name for name in attempts.columns if not name.startswith("__")],
+            dropped=settled.dropped,
+            unordered=settled.unordered,
+            ties=settled.ties,
+        )
+
+
+def refuse_empty(log: Log, dropped: Counter[str]) -> InputError:
+    names = log.layouts[0].sheet.name + (" and the rest" if len(log.layouts) > 1 else "")
+    if not dropped:
+        header = listed(log.layouts[0].sheet.header, 40)
+        return InputError(f"{names}: a header ({header}) and no rows. Export the log again.")
+    reasons = "; ".join(f"{reason}: {count:,}" for reason, count in dropped.items())
+    return InputError(
+        f"{names}: every row was dropped ({reasons}). Check which columns were taken for the "
+        "student and the outcome, and name others with --column ROLE=NAME."
+    )
+
+
+def summarise(
+    log: Log, tallies: Sequence[Tally], dropped: Counter[str], levels: Sequence[pl.DataFrame]
+) -> Summary:
+    dropped = sum((tally.dropped for tally in tallies), dropped)
+    attempts = sum(tally.attempts for tally in tallies)
+    if not attempts:
+        raise refuse_empty(log, dropped)
+    tags = pl.concat(tally.tags for tally in tallies)
+    workspaces, tags = tags["workspace"].unique().sort(), tags.drop_nulls("kc")
+    chosen = _distinct(layout.kc_model for layout in log.layouts)
+    models = _distinct(model for layout in log.layouts for model in layout.kc_models)
+    columns = _distinct(column for tally in tallies for column in tally.columns)
+    untagged = sum(tally.untagged for tally in tallies)
+
+    notes = [*log.notes]
+    for layout in log.layouts:
+        notes += [*layout.notes, *sorted(layout.sheet.notes)]
+    if len(chosen) > 1:
+        notes.append(f"The files use different KC models: {listed(chosen)}. See --kc-model.")
+    if unordered := sum(tally.unordered for tally in tallies):
+        notes.append(f"{unordered:,} rows have no order or time; each keeps its place in the file.")
+    if "ordered_by_kc" in columns:
+        notes.append("The order counts within each KC, so the log has no order across KCs.")
+    return Summary(
+        format=", ".join(_distinct(layout.format.name for layout in log.layouts)),
+        rows=attempts + dropped.total(),
+        attempts=attempts,
+        students=pl.concat(tally.students for tally in tallies).n_unique(),
+        correct_rate=sum(tally.correct for tally in tallies) / attempts,
+        workspaces=len(workspaces),
+        kcs=tags["kc"].n_unique(),
+        workspace_kcs=tags.height,
+        untagged=untagged,
+        columns=columns,
+        dropped=dict(sorted(dropped.items())),
+        notes=_distinct(notes),
+        kc_model=chosen[0] if chosen else None,
+        kc_models=models,
+        workspace_info=_workspace_info(workspaces, levels),
+    )
+
+
+def _distinct(names: Iterable[str | None]) -> list[str]:
+    return list(dict.fromkeys(filter(None, names)))
+
+
+def _workspace_info(workspaces: pl.Series, levels: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    if levels:  # A workspace met under two parents is listed under the first.
+        known = pl.concat(levels, how="diagonal").unique("workspace", keep="first")
+        return workspaces.to_frame().join(known, on="workspace", how="left", maintain_order="left")
+    rows = [
+        {header_key(level): value for level, value in levels_of(name).items()} | {"workspace": name}
+        for name in workspaces
+    ]
+    return pl.DataFrame(rows, infer_schema_length=None).select("workspace", pl.exclude("workspace"))

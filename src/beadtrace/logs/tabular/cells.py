@@ -1,0 +1,148 @@
+"""One column's cells as names, numbers or codes, with errors that say where."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import polars as pl
+
+from beadtrace.errors import InputError
+from beadtrace.files import unquote_formulas
+
+# How statistics packages, databases and DataShop write a missing value. Never applied to names.
+MISSING = (".", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n")
+
+_UNTIDY = r"^$|^[\s']|\s$|[^\x00-\x7f]"
+_THOUSANDS_COMMAS = r"^[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$"
+_DECIMAL_COMMA = r"^[+-]?(\d+|[1-9]\d{0,2}(\.\d{3})+),\d+([eE][+-]?\d+)?$"
+
+
+def as_text(values: pl.Series) -> pl.Series:
+    if values.dtype.is_float():  # pandas stores whole numbers so when some are missing.
+        return values.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    if values.dtype.is_nested() or values.dtype in (pl.Object, pl.Duration):
+        return pl.Series([None if v is None else str(v) for v in values.to_list()], dtype=pl.String)
+    return values.cast(pl.String)
+
+
+def tidy(values: pl.Series, unquote: bool = False) -> pl.Series:
+    """Text without outer spaces, with accents composed, and null where blank."""
+    text = as_text(values)
+    distinct = text.unique()
+    untidy = distinct.filter(distinct.str.contains(_UNTIDY))
+    if untidy.is_empty():
+        return text
+    clean = untidy.str.strip_chars().str.normalize("NFC").replace("", None)
+    if unquote:
+        clean = unquote_formulas(clean.to_frame()).to_series()
+    return text if clean.equals(untidy) else text.replace(untidy, clean)
+
+
+def excerpt(value: object, length: int = 60) -> str:
+    text = "" if value is None else str(value)
+    return repr(text if len(text) <= length else text[:length] + "...")
+
+
+def listed(names: Any, most: int = 12) -> str:
+    names = list(names)
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(excerpt, names[:most])) + more
+
+
+@dataclass(frozen=True)
+class Cells:
+    values: pl.Series
+    rows: pl.Series  # Numbered as in a spreadsheet.
+    file: str
+    column: str
+    unit: str = "row"
+
+    def holding(self, values: pl.Series) -> "Cells":
+        return replace(self, values=values)
+
+    def refuse(self, bad: pl.Series, advice: str) -> None:
+        """Raise for the first cell marked bad, if there is one."""
+        if not bad.any():
+            return
+        first = bad.arg_true()[0]
+        raise InputError(
+            f"{self.file}, {self.unit} {self.rows[first]}, column {excerpt(self.column)}: "
+            f"found {excerpt(as_text(self.values.slice(first, 1))[0])}. {advice}"
+        )
+
+    def filled(self) -> pl.Series:
+        """The cells as text, null where a number or a date is marked as missing."""
+        text = tidy(self.values)
+        return text.set(text.str.to_lowercase().is_in(MISSING).fill_null(False), None)
+
+    def numbers(self) -> pl.Series:
+        """Finite floats, null where missing."""
+        plain = self.values if self.values.dtype.is_numeric() else as_text(self.values)
+        numbers = plain.cast(pl.Float64, strict=False)
+        if numbers.null_count() > plain.null_count():
+            # DataShop's dots are too many to take the slow way.
+            odd = numbers.is_null() & (plain != ".").fill_null(False)
+            if odd.any():
+                spelled = replace(self, values=plain.filter(odd), rows=self.rows.filter(odd))
+                numbers = numbers.scatter(odd.arg_true(), spelled._spelled_numbers())
+        if numbers.is_finite().all():
+            return numbers
+        self.refuse(numbers.is_infinite(), "Write a finite number, or leave the cell empty.")
+        return numbers.fill_nan(None)
+
+    def _spelled_numbers(self) -> pl.Series:
+        text = self.filled().str.normalize("NFKC").str.replace("\N{MINUS SIGN}", "-")
+        text = text.str.replace_all(r"(\d)[ '](\d{3})", "$1$2")
+        percent = text.str.ends_with("%")
+        text = text.str.strip_suffix("%").str.strip_chars()
+        thousands, decimal = text.str.contains(_THOUSANDS_COMMAS), text.str.contains(_DECIMAL_COMMA)
+        if (decimal & ~thousands).any():
+            text = text.str.replace_all(".", "", literal=True).zip_with(decimal, text)
+            text = text.str.replace(",", ".", literal=True)
+        elif (thousands & ~decimal).any():
+            text = text.str.replace_all(",", "", literal=True).zip_with(thousands, text)
+        else:
+            self.refuse(
+                decimal, "The comma could mark decimals or thousands. Write it as 1.234 or 1234."
+            )
+        numbers = text.cast(pl.Float64, strict=False)
+        self.refuse(
+            numbers.is_null() & text.is_not_null(), "Write a number, or leave the cell empty."
+        )
+        return (numbers / 100).zip_with(percent.fill_null(False), numbers)
+
+    def whole_numbers(self, dtype: type[pl.DataType] = pl.Int64) -> pl.Series:
+        if self.values.dtype.is_integer() or self.values.dtype == pl.String:
+            exact = self.values.cast(dtype, strict=False)
+            if exact.null_count() == self.values.null_count():
+                return exact
+        else:
+            exact = pl.repeat(None, len(self.values), dtype=dtype, eager=True)
+        numbers = self.numbers()
+        whole = exact.fill_null(numbers.cast(dtype, strict=False))
+        self.refuse(numbers != numbers.round(), "Write a whole number.")
+        self.refuse(whole.is_null() & numbers.is_not_null(), "This number is too large.")
+        return whole
+
+    def coded(self, coding: Mapping[str, Any], dtype: type[pl.DataType], advice: str) -> pl.Series:
+        """Each cell's meaning under a coding, whose keys are in lower case."""
+        values = self.values if self.values.dtype == pl.Boolean else as_text(self.values)
+        distinct = values.unique().drop_nulls()
+        keys = [_code(text) for text in as_text(distinct)]
+        unknown = [key not in coding and key not in ("", *MISSING) for key in keys]
+        if any(unknown):
+            self.refuse(values.is_in(distinct.filter(unknown).implode()), advice)
+        meanings = pl.Series([coding.get(key) for key in keys], dtype=dtype)
+        if distinct.is_empty():
+            return pl.repeat(None, len(values), dtype=dtype, eager=True)
+        if meanings.equals(distinct, check_dtypes=True):
+            return values
+        return values.replace_strict(distinct, meanings, default=None, return_dtype=dtype)
+
+
+def _code(text: str) -> str:
+    """One spelling for 1, 1.0 and 1,00, and for any letter case."""
+    try:
+        return repr(float(text.replace(",", "."))).removesuffix(".0")
+    except ValueError:
+        return text.strip().lower()

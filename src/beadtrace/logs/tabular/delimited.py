@@ -1,0 +1,245 @@
+"""Text tables: any separator, any line end, quoted or not."""
+
+import codecs
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from statistics import median_high
+
+import numpy as np
+import polars as pl
+
+from beadtrace.errors import InputError
+from beadtrace.logs.tabular.cells import excerpt
+from beadtrace.logs.tabular.sheet import (
+    HEADER_SEARCH_ROWS,
+    MAX_COLUMNS,
+    IsHeader,
+    NotATableError,
+    Sheet,
+    header_row,
+    numbered,
+)
+from beadtrace.logs.tabular.sources import MIB, File
+
+MAX_LINE = 16 * MIB
+SEPARATORS = "\t,;|"
+
+_MAX_LINES_IN_A_CELL = 1000
+
+
+def first_lines(head: bytes) -> list[str]:
+    text = head.decode("utf-8-sig", "backslashreplace")
+    return re.split(r"\r\n|\r|\n", text, maxsplit=HEADER_SEARCH_ROWS)[:HEADER_SEARCH_ROWS]
+
+
+def whole_lines(file: File) -> Iterator[bytes]:
+    """The file in blocks that end where a line does, and not inside quotes."""
+    carried, old_mac = b"", None
+    for chunk in file.chunks():
+        if old_mac is None:
+            chunk = chunk.removeprefix(codecs.BOM_UTF8)
+            old_mac = re.match(rb"[^\r\n]*\r(?![\r\n])", chunk) is not None
+        if old_mac:
+            chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        end = chunk.rfind(b"\n") + 1
+        if len(carried) + (chunk.find(b"\n") if end else len(chunk)) > MAX_LINE:
+            raise InputError(
+                f"{file.name}: a line is longer than the limit of {MAX_LINE // MIB} MiB. "
+                "Check that this is a text table with one row a line."
+            )
+        if not end:
+            carried += chunk
+            continue
+        block = b"".join((carried, memoryview(chunk)[:end]))
+        closed = _end_of_closed_quotes(block)
+        carried = block[closed:] + chunk[end:]
+        yield block[:closed]
+    if carried:
+        yield carried
+
+
+def _end_of_closed_quotes(block: bytes) -> int:
+    if b'"' not in block:
+        return len(block)
+    end, quotes = len(block), _count(block, '"')
+    for _ in range(_MAX_LINES_IN_A_CELL):
+        if quotes % 2 == 0:
+            return end or len(block)
+        start = block.rfind(b"\n", 0, end - 1) + 1
+        end, quotes = start, quotes - block.count(b'"', start, end)
+    return len(block)  # A lone quote in some name, not an open cell.
+
+
+def _count(block: bytes, character: str) -> int:
+    """Several times faster than `bytes.count`, in steps that stay in the processor's cache."""
+    codes, step = np.frombuffer(block, np.uint8), MIB // 4
+    steps = (codes[start : start + step] for start in range(0, len(codes), step))
+    return sum(int(np.count_nonzero(part == ord(character))) for part in steps)
+
+
+def delimited_sheet(file: File, head: bytes, is_header: IsHeader, strict_text: bool) -> Sheet:
+    lines = first_lines(head)
+    if "\0" in lines[0] or head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise NotATableError(
+            f"{file.name}: not UTF-8 text, Parquet or a spreadsheet. "
+            "Save the table as CSV UTF-8 or as .xlsx."
+        )
+    split = {mark: [_split(line, mark) for line in lines] for mark in SEPARATORS}
+
+    def fitness(mark: str) -> tuple[int, int, int]:
+        known = next((len(row) for row in split[mark] if is_header(row)), 0)
+        widths = [len(row) for row in split[mark] if any(row)] or [0]
+        return known, min(median_high(widths), 2), widths.count(median_high(widths))
+
+    separator = max(SEPARATORS, key=fitness)
+    above = header_row(split[separator], is_header)
+    header = [name.strip() for name in split[separator][above]]
+    if len(header) > MAX_COLUMNS:
+        raise InputError(f"{file.name}: more columns than the limit of {MAX_COLUMNS:,}.")
+    return text_sheet(file, header, separator, above + 1, strict_text)
+
+
+def _split(line: str, separator: str) -> list[str]:
+    if '"' not in line:
+        return line.split(separator)
+    try:
+        return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    except csv.Error:
+        return []
+
+
+def text_sheet(
+    file: File, header: list[str], separator: str, skip: int, strict_text: bool = False
+) -> Sheet:
+    """The rows below the first `skip` lines."""
+
+    def blocks(wanted: Sequence[int]) -> Iterator[pl.DataFrame]:
+        parser = _Parser(file.name, separator, len(header), sorted(set(wanted)))
+        first_row, to_skip = skip + 1, skip
+        for block in whole_lines(file):
+            while to_skip and block:
+                block, to_skip = block.partition(b"\n")[2], to_skip - 1
+            if block:
+                table = parser.parse(as_utf8(block, first_row), first_row)
+                yield numbered(table, first_row)
+                first_row += table.height
+
+    def as_utf8(block: bytes, first_row: int) -> bytes:
+        if block.isascii():
+            return block
+        try:
+            text = block.decode("utf-8", "strict" if strict_text else "backslashreplace").encode()
+        except UnicodeDecodeError as error:
+            row = first_row + block.count(b"\n", 0, error.start)
+            raise InputError(
+                f"{file.name}, row {row}: not UTF-8 text. Save the table as CSV UTF-8 or as .xlsx."
+            ) from error
+        if len(text) != len(block):
+            sheet.notes.add(r"Bytes that are not UTF-8 were kept as escapes, such as \xe9.")
+        return text
+
+    sheet = Sheet(file.name, header, blocks)
+    return sheet
+
+
+@dataclass(frozen=True)
+class _Parser:
+    file: str
+    separator: str
+    width: int
+    wanted: list[int]
+
+    def parse(self, block: bytes, first_row: int) -> pl.DataFrame:
+        quoted, tabs = b'"' in block, self.separator == "\t"
+        table = None
+        if tabs or not quoted:
+            table = self._regular(block, quoted)
+        if table is None and not (tabs and quoted):
+            table = self._irregular(block)
+        if table is None:
+            table = self._line_by_line(block, first_row)
+        self._check_ending(block, first_row + table.height - 1)
+        return table
+
+    def _read(self, block: bytes, wanted: list[int], quote: str | None) -> pl.DataFrame:
+        return pl.read_csv(
+            block,
+            has_header=False,
+            separator=self.separator,
+            quote_char=quote,
+            schema={str(position): pl.String for position in range(self.width + 1)},
+            columns=wanted,
+            truncate_ragged_lines=True,
+            extra_columns="ignore",
+            missing_columns="insert",
+            raise_if_empty=False,
+        )
+
+    def _regular(self, block: bytes, quoted: bool) -> pl.DataFrame | None:
+        """Every line has the header's width, so no separator or line end is inside quotes."""
+        table = self._read(block, self.wanted, quote=None)
+        if _count(block, self.separator) != table.height * (self.width - 1):
+            return None
+        if not quoted:
+            return table
+        return table.with_columns(_unquoted(c) for c in table if c.str.starts_with('"').any())
+
+    def _irregular(self, block: bytes) -> pl.DataFrame | None:
+        if re.search(b'%s +"' % re.escape(self.separator.encode()), block[:MIB]):
+            return None  # Polars sees no quoting after a space.
+        try:
+            table = self._read(block, [*self.wanted, self.width], quote='"')
+        except pl.exceptions.ComputeError:
+            return None
+        overflow = table.drop_in_place(str(self.width))
+        return None if (overflow.str.strip_chars() != "").any() else table
+
+    def _line_by_line(self, block: bytes, first_row: int) -> pl.DataFrame:
+        text, rows = block.decode(), []
+        lines = io.StringIO(text, newline="")
+        try:
+            for row in csv.reader(
+                lines, delimiter=self.separator, skipinitialspace=True, strict=True
+            ):
+                if any("\n" in cell and cell.count("\t") >= self.width - 1 > 0 for cell in row):
+                    raise csv.Error("a quote swallows whole rows")
+                rows.append(row)
+        except csv.Error as error:
+            if self.separator != "\t":
+                raise InputError(
+                    f"{self.file}, row {first_row + len(rows)}: a quote is not closed where its "
+                    f"cell ends ({error}). Close it, and double any quote inside the cell."
+                ) from error
+            # DataShop quotes nothing, so a quote there is part of the text.
+            rows = [line.split("\t") for line in text.removesuffix("\n").split("\n")]
+        for number, row in enumerate(rows, first_row):
+            if extra := [cell for cell in row[self.width :] if cell.strip()]:
+                raise InputError(
+                    f"{self.file}, row {number}: {len(row)} cells under a header of {self.width}, "
+                    f"ending in {excerpt(extra[-1])}. Put quotes around any cell that holds "
+                    f"{self.separator!r}."
+                )
+        columns = {
+            str(p): [r[p] or None if p < len(r) else None for r in rows] for p in self.wanted
+        }
+        return pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String))
+
+    def _check_ending(self, block: bytes, row: int) -> None:
+        """A last line that is short and has no line end was cut off."""
+        last = block[block.rfind(b"\n") + 1 :].decode()
+        cells = max(len(_split(last, self.separator)), last.count(self.separator) + 1)
+        if last.strip(" `\r\x1a") and cells < self.width and last.count('"') % 2 == 0:
+            raise InputError(
+                f"{self.file}, row {row}: the file ends in the middle of this row, after {cells} "
+                f"of {self.width} cells, so it looks truncated. Export it again, or delete the row."
+            )
+
+
+def _unquoted(column: pl.Series) -> pl.Series:
+    distinct = column.unique()
+    quoted = distinct.filter(distinct.str.contains(r'^"([^"]|"")*"$'))
+    inner = quoted.str.slice(1).str.strip_suffix('"').str.replace_all('""', '"', literal=True)
+    return column.replace(quoted, inner)

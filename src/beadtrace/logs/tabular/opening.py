@@ -1,0 +1,176 @@
+"""Files and frames as sheets. A file's kind is told by its first bytes, never by its name."""
+
+import io
+import os
+import re
+import tempfile
+import weakref
+import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import polars as pl
+
+from beadtrace.errors import InputError
+from beadtrace.logs.tabular.delimited import delimited_sheet
+from beadtrace.logs.tabular.sheet import (
+    HEADER_SEARCH_ROWS,
+    IsHeader,
+    NotATableError,
+    Sheet,
+    header_row,
+    numbered,
+)
+from beadtrace.logs.tabular.sources import MIB, ZIP_MAGIC, File, check_expansion
+
+BLOCK_ROWS = 2**19
+MAX_SPREADSHEET = 256 * MIB
+MAX_SPREADSHEET_CELLS = 100_000_000
+
+_PARQUET_MAGIC = b"PAR1"
+_OLD_EXCEL_MAGIC = b"\xd0\xcf\x11\xe0"
+
+
+def open_sheets(
+    file: File, head: bytes, is_header: IsHeader, strict_text: bool = False
+) -> list[Sheet]:
+    """The file's one table, or each tab of a spreadsheet."""
+    if not head.strip(b" \t\r\n\xef\xbb\xbf"):
+        raise NotATableError(f"{file.name}: the file is empty. Export it again.")
+    if head.startswith(_PARQUET_MAGIC):
+        return [_parquet_sheet(file)]
+    if head.startswith((ZIP_MAGIC, _OLD_EXCEL_MAGIC)):
+        return _spreadsheet_tabs(file, is_header)
+    return [delimited_sheet(file, head, is_header, strict_text)]
+
+
+def as_frame(source: Any) -> pl.DataFrame | None:
+    """A Polars or pandas frame as a Polars one; None for anything else."""
+    if isinstance(source, pl.DataFrame | pl.LazyFrame):
+        return source if isinstance(source, pl.DataFrame) else source.collect()
+    if not (hasattr(source, "iloc") and hasattr(source, "columns")):
+        return None
+    columns = {}
+    if any(name is not None and name not in source.columns for name in source.index.names):
+        source = source.reset_index()
+    for name, column in source.items():
+        if str(name) in columns:
+            raise InputError(f"The frame has two columns named {name!r}. Rename or drop one.")
+        try:
+            columns[str(name)] = pl.from_pandas(column)
+        except (TypeError, ValueError, OverflowError):  # Mixed types.
+            columns[str(name)] = pl.from_pandas(column.astype("string"))
+    return pl.DataFrame(columns)
+
+
+def frame_sheet(frame: pl.DataFrame, name: str = "the frame") -> Sheet:
+    def blocks(wanted: Sequence[int]) -> Iterator[pl.DataFrame]:
+        chosen = pl.DataFrame({str(position): frame.to_series(position) for position in wanted})
+        for start in range(0, frame.height, BLOCK_ROWS):
+            yield numbered(chosen.slice(start, BLOCK_ROWS), start)
+
+    return Sheet(name, frame.columns, blocks, typed=True)
+
+
+@contextmanager
+def parsing(name: str, kind: str) -> Iterator[None]:
+    """Binary readers fail in many ways on a damaged file, panics among them."""
+    try:
+        yield
+    except (InputError, KeyboardInterrupt, SystemExit, GeneratorExit):
+        raise
+    except BaseException as error:
+        cause = (str(error).splitlines() or [type(error).__name__])[0][:200]
+        raise InputError(
+            f"{name}: a truncated or damaged {kind} ({cause}). Export or download it again."
+        ) from error
+
+
+def parquet_block(
+    scan: pl.LazyFrame, name: str, wanted: Sequence[int], start: int, length: int
+) -> pl.DataFrame:
+    with parsing(name, "Parquet file"):
+        columns = (pl.nth(position).alias(str(position)) for position in sorted(set(wanted)))
+        return numbered(scan.slice(start, length).select(columns).collect(), start + 1)
+
+
+def _parquet_sheet(file: File) -> Sheet:
+    with file.open() as raw:
+        in_place = file.path if raw.read(4) == _PARQUET_MAGIC else None
+    path = in_place or _local_copy(file)
+    with parsing(file.name, "Parquet file"):
+        scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+        header, height = scan.collect_schema().names(), scan.select(pl.len()).collect().item()
+    check_expansion(file.name, file.size, height)
+    # Spark and Arrow keep a column's value in the folder's name: workspace=a/part-0.parquet.
+    folders = re.findall(r"([^/\\=]+)=([^/\\]*)(?=[/\\])", file.name) if file.in_folder else []
+    constants = {key: pl.lit(unquote(value)) for key, value in folders if key not in header}
+    scan = scan.with_columns(**constants)
+
+    def blocks(wanted: Sequence[int]) -> Iterator[pl.DataFrame]:
+        for start in range(0, height, BLOCK_ROWS):
+            file.share_read = start / height
+            yield parquet_block(scan, file.name, wanted, start, BLOCK_ROWS)
+
+    seekable = scan if in_place and not constants else None
+    return Sheet(file.name, [*header, *constants], blocks, typed=True, scan=seekable)
+
+
+def _local_copy(file: File) -> Path:
+    """Parquet is read from its end, which a stream does not allow. The copy goes with `file`."""
+    handle, name = tempfile.mkstemp(suffix=".parquet")
+    weakref.finalize(file, Path(name).unlink, missing_ok=True)
+    with os.fdopen(handle, "wb") as copy:
+        copy.writelines(file.chunks())
+    return Path(name)
+
+
+def _spreadsheet_tabs(file: File, is_header: IsHeader) -> list[Sheet]:
+    import fastexcel
+
+    content = file.content(MAX_SPREADSHEET, "Save the sheet as CSV.")
+    with parsing(file.name, "spreadsheet"):
+        if content.startswith(ZIP_MAGIC):
+            _check_extent(file.name, content)
+        book = fastexcel.read_excel(content)
+        tabs = [
+            book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
+            for name in book.sheet_names
+        ]
+        grids = {t.name: pl.DataFrame(t) for t in tabs if t.visible == "visible" and t.height}
+    if not grids:
+        raise NotATableError(f"{file.name}: the spreadsheet is empty. Export it again.")
+    return [
+        _grid_sheet(grid, file.name + (f", sheet {tab!r}" if len(grids) > 1 else ""), is_header)
+        for tab, grid in grids.items()
+    ]
+
+
+def _check_extent(name: str, content: bytes) -> None:
+    """The reader holds every cell up to the farthest, so one stray cell can ask for gigabytes."""
+    with zipfile.ZipFile(io.BytesIO(content)) as book:
+        check_expansion(name, len(content), sum(part.file_size for part in book.infolist()))
+        for part in (part for part in book.namelist() if part.startswith("xl/worksheets/")):
+            xml = book.read(part)
+            columns = set(re.findall(rb'<c r="([A-Z]{2,3})\d+"[^>/]*>', xml)) or {b"Z"}
+            width = max(sum((c - 64) * 26**i for i, c in enumerate(n[::-1])) for n in columns)
+            height = max(map(int, re.findall(rb'<row r="(\d+)"[^>/]*>', xml)), default=0)
+            if width * height > MAX_SPREADSHEET_CELLS:
+                raise InputError(
+                    f"{name}: a sheet spans more than the limit of {MAX_SPREADSHEET_CELLS:,} "
+                    "cells. Clear any cells far from the table, or save it as CSV."
+                )
+
+
+def _grid_sheet(grid: pl.DataFrame, name: str, is_header: IsHeader) -> Sheet:
+    top = [[cell or "" for cell in row] for row in grid.head(HEADER_SEARCH_ROWS).rows()]
+    above = header_row(top, is_header)
+
+    def blocks(wanted: Sequence[int]) -> Iterator[pl.DataFrame]:
+        body = grid.slice(above + 1)
+        yield numbered(pl.DataFrame({str(p): body.to_series(p) for p in wanted}), above + 2)
+
+    return Sheet(name, [cell.strip() for cell in top[above]], blocks)

@@ -1,0 +1,74 @@
+"""A table of any origin, read a block of rows at a time."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from beadtrace.errors import InputError
+from beadtrace.logs.tabular.cells import Cells
+
+ROW = "row"
+HEADER_SEARCH_ROWS = 30
+MAX_COLUMNS = 20_000
+
+IsHeader = Callable[[Sequence[str]], bool]
+
+
+class NotATableError(InputError):
+    """The file is something else. In a folder, that is no fault."""
+
+
+@dataclass
+class Sheet:
+    """Names in a header may repeat, so a block names its columns by position, beside `ROW`."""
+
+    name: str
+    header: list[str]
+    blocks: Callable[[Sequence[int]], Iterator[pl.DataFrame]]
+    typed: bool = False  # From Parquet or a frame, where no spreadsheet can have had a hand.
+    unit: str = "row"
+    scan: pl.LazyFrame | None = None  # Set where any rows can be read from the file itself.
+    notes: set[str] = field(default_factory=set)
+
+    def find(self, *names: str) -> int | None:
+        """The position of the first of these names in the header, spelled exactly or loosely."""
+        keys = [header_key(name) for name in self.header]
+        for name in names:
+            if name in self.header:
+                return self.header.index(name)
+            if header_key(name) and header_key(name) in keys:
+                return keys.index(header_key(name))
+        return None
+
+    def cells(self, block: pl.DataFrame, position: int) -> Cells:
+        return Cells(block[str(position)], block[ROW], self.name, self.header[position], self.unit)
+
+    def column(self, position: int) -> Iterator[Cells]:
+        return (self.cells(block, position) for block in self.blocks([position]))
+
+
+def header_key(name: str) -> str:
+    """One spelling for `Design Pattern`, `design_pattern` and `DESIGN-PATTERN `."""
+    return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", name).lower()).strip("_")
+
+
+def numbered(block: pl.DataFrame, first_row: int) -> pl.DataFrame:
+    rows = pl.int_range(first_row, first_row + block.height, eager=True)
+    return block.with_columns(rows.alias(ROW))
+
+
+def by_position(table: pl.DataFrame, header: Sequence[str], wanted: Sequence[int]) -> pl.DataFrame:
+    """A block from a table that has `ROW` and the header's names."""
+    return pl.DataFrame({ROW: table[ROW], **{str(p): table[header[p]] for p in wanted}})
+
+
+def header_row(rows: Sequence[Sequence[str]], is_header: IsHeader) -> int:
+    """The first row that is a known header, or else the first too full to be a title."""
+    for index, row in enumerate(rows):
+        if is_header(row):
+            return index
+    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    return next((i for i, count in enumerate(filled) if 2 * count > max(filled)), 0)

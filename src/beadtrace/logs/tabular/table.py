@@ -1,0 +1,119 @@
+"""Small tables that people write by hand: parameters, rosters, ratings, workspace attributes."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from beadtrace.errors import InputError
+from beadtrace.logs.tabular.cells import Cells, listed, tidy
+from beadtrace.logs.tabular.opening import as_frame, frame_sheet, open_sheets
+from beadtrace.logs.tabular.sheet import ROW, IsHeader, Sheet, header_key
+from beadtrace.logs.tabular.sources import File, stored_files, unzipped
+
+MAX_TABLE_CELLS = 20_000_000
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    rows: pl.DataFrame  # All text; null where blank.
+    row_numbers: pl.Series
+
+    def refuse(self, bad: pl.Series | pl.Expr, column: str, advice: str) -> None:
+        """Raise an `InputError` with the row and value of the first bad row, if there is one."""
+        self._cells(column).refuse(self.rows.select(bad).to_series(), advice)
+
+    def numbers(
+        self, column: str, low: float | None = None, high: float | None = None
+    ) -> pl.Series:
+        """A column as floats within the bounds, null where blank."""
+        numbers = self._cells(column).numbers()
+        if low is not None:
+            self.refuse(numbers < low, column, f"Write a number of at least {low:g}.")
+        if high is not None:
+            self.refuse(numbers > high, column, f"Write a number of at most {high:g}.")
+        return numbers
+
+    def _cells(self, column: str) -> Cells:
+        return Cells(self.rows[column], self.row_numbers, self.name, column)
+
+
+def read_table(
+    source: Any,
+    *,
+    required: Iterable[str] = (),
+    aliases: Mapping[str, Iterable[str]] | None = None,
+    name: str | None = None,
+) -> Table:
+    """Read a path, bytes or a frame as text, with the header in snake case.
+
+    `aliases` gives other names that a column may have. `name` stands for bytes in messages.
+    """
+    required = list(required)
+    others = {key: [header_key(alias) for alias in names] for key, names in (aliases or {}).items()}
+
+    def renamed(header: Sequence[str]) -> list[str]:
+        keys = [header_key(cell) for cell in header]
+        for key, names in others.items():
+            found = next((alias for alias in (key, *names) if alias in keys), None)
+            if found is not None:
+                keys[keys.index(found)] = key
+        return keys
+
+    def is_header(row: Sequence[str]) -> bool:
+        keys = set(renamed(row))
+        return keys >= set(required) if required else bool(keys & set(others))
+
+    sheet = open_table(source, is_header, name)
+    keys = renamed(sheet.header)
+    if missing := [column for column in required if column not in keys]:
+        raise InputError(
+            f"{sheet.name}: no column named {listed(missing)}. Found {listed(sheet.header)}. "
+            f"The header row needs: {', '.join(required)}."
+        )
+    cells = text_cells(sheet)
+    columns: dict[str, pl.Series] = {}
+    for position, key in enumerate(keys):
+        column = cells[str(position)]
+        if key in columns and column.null_count() < len(column):
+            raise InputError(f"{sheet.name}: two columns are named {key!r}. Rename or remove one.")
+        if key:
+            columns.setdefault(key, column)
+    return Table(sheet.name, pl.DataFrame(columns), cells[ROW])
+
+
+def open_table(source: Any, is_header: IsHeader, name: str | None = None) -> Sheet:
+    if (frame := as_frame(source)) is not None:
+        return frame_sheet(frame, name or "the frame")
+    if isinstance(source, bytes):
+        stored = [File.of_bytes(source, name or "the file")]
+    else:
+        stored = stored_files(source)
+    files = [member for file in stored for member in unzipped(file)]
+    if len(files) != 1:
+        raise InputError(f"{name or source}: holds {len(files)} files. Give one table.")
+    sheets = open_sheets(files[0], files[0].head(), is_header, strict_text=True)
+    return next((sheet for sheet in sheets if is_header(sheet.header)), sheets[0])
+
+
+def text_cells(sheet: Sheet) -> pl.DataFrame:
+    """The whole sheet as one block of tidy text, without empty rows or a closing line."""
+    positions = range(len(sheet.header))
+    names = [str(position) for position in positions]
+    blocks = [pl.DataFrame(schema={ROW: pl.Int64, **dict.fromkeys(names, pl.String)})]
+    for block in sheet.blocks(positions) if names else ():
+        if block[ROW][-1:].sum() * len(names) > MAX_TABLE_CELLS:
+            raise InputError(
+                f"{sheet.name}: more than the limit of {MAX_TABLE_CELLS:,} cells for a table of "
+                "this kind. Check that it is the right file."
+            )
+        block = block.select(ROW, *(tidy(block[name], not sheet.typed) for name in names))
+        blocks.append(block.filter(pl.any_horizontal(pl.col(names).is_not_null())))
+    table = pl.concat(blocks)
+    if table.height and not sheet.typed:
+        first, *rest = table.row(-1)[1:]
+        if first == "```" or (header_key(first or "") in ("total", "totals") and None in rest):
+            return table.head(-1)
+    return table

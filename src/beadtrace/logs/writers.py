@@ -1,0 +1,116 @@
+"""The attempts table as files, each of which `read` takes back with no options."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from beadtrace.errors import InputError
+from beadtrace.files import StrPath, quote_formulas, replacing
+from beadtrace.logs.formats.catalog import STUDENT_STEP
+from beadtrace.logs.formats.xapi import statement_for
+from beadtrace.logs.schema import ALWAYS, INCOMPLETE, KC_SEPARATOR, MASTERED, OPTIONAL, PROMOTED
+
+_TIME_LAYOUT = "%Y-%m-%d %H:%M:%S%.f"
+_MATHIA_STATUSES = {MASTERED: "GRADUATED", PROMOTED: "PROMOTED", INCOMPLETE: "NOT_COMPLETED"}
+_JOINED_KCS = pl.col("kcs").list.join(KC_SEPARATOR).replace("", None)
+
+
+def check_native_name(path: StrPath) -> None:
+    if Path(path).suffix.lower() not in (".parquet", ".csv", ".tsv", ".txt", ".gz", ""):
+        raise InputError(f"{path}: cannot write this kind of file. End it in .parquet or .csv.")
+
+
+def write_native(attempts: pl.DataFrame | pl.LazyFrame, path: StrPath) -> None:
+    """Parquet if the name ends in .parquet, and otherwise CSV, compressed if it ends in .gz."""
+    check_native_name(path)
+    suffixes = [suffix.lower() for suffix in Path(path).suffixes[-2:]]
+    with replacing(path) as scratch:
+        if suffixes[-1:] == [".parquet"]:
+            attempts.lazy().sink_parquet(scratch)
+            return
+        _as_csv(attempts.lazy()).sink_csv(
+            scratch,
+            separator="\t" if ".tsv" in suffixes else ",",
+            datetime_format=_TIME_LAYOUT,
+            compression="gzip" if suffixes[-1:] == [".gz"] else "uncompressed",
+            check_extension=False,
+        )
+
+
+def native_csv(attempts: pl.DataFrame) -> str:
+    return _as_csv(attempts.lazy()).collect().write_csv(datetime_format=_TIME_LAYOUT)
+
+
+def _as_csv(attempts: pl.LazyFrame) -> pl.LazyFrame:
+    flat = attempts.drop("kc", strict=False).with_columns(
+        _JOINED_KCS, pl.col("correct").cast(pl.Int8)
+    )
+    return quote_formulas(flat.rename({"kcs": "kc"}))
+
+
+def student_step_text(attempts: pl.DataFrame) -> str:
+    """DataShop's student-step layout. Columns that it lacks become custom fields."""
+    rows = attempts.with_row_index("Row", 1).sort("order", maintain_order=True)
+    tags = rows.select("Row", "student", "kcs").explode("kcs", empty_as_null=False)
+    opportunities = (
+        tags.with_columns(_count_within("student", "kcs").cast(pl.String).alias("n"))
+        .group_by("Row")
+        .agg(pl.col("n").str.join(KC_SEPARATOR).alias("Opportunity (Default)"))
+    )
+    step = [name for name in ("workspace", "problem", "step") if name in attempts]
+    cells = {
+        "correct": pl.when("correct").then(pl.lit("correct")).otherwise(pl.lit("incorrect")),
+        "status": pl.col("status").replace(_MATHIA_STATUSES),
+    }
+
+    def columns(*roles: str) -> list[pl.Expr]:
+        return [
+            cells.get(role, pl.col(role)).alias(STUDENT_STEP.columns_for(role)[0])
+            for role in roles
+            if role in attempts
+        ]
+
+    others = [name for name in attempts.columns if name not in ALWAYS and name not in OPTIONAL]
+    table = rows.join(opportunities, on="Row", how="left", maintain_order="left").select(
+        "Row",
+        *columns("student", "workspace", "problem"),
+        _count_within("student", *step).alias("Problem View"),
+        *columns("step", "time", "seconds", "correct", "errors", "hints"),
+        _JOINED_KCS.alias("KC (Default)"),
+        "Opportunity (Default)",
+        *columns("status", "order", "ordered_by_kc"),
+        *(pl.col(name).alias(f"CF ({name})") for name in others),
+    )
+    return quote_formulas(table.sort("Row")).write_csv(separator="\t", datetime_format=_TIME_LAYOUT)
+
+
+def _count_within(*keys: str) -> pl.Expr:
+    return pl.int_range(1, pl.len() + 1).over(keys)
+
+
+def write_student_step(attempts: pl.DataFrame, path: StrPath) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(student_step_text(attempts).encode())
+
+
+def xapi_statements(attempts: pl.DataFrame) -> list[dict[str, Any]]:
+    return list(_statements(attempts))
+
+
+def write_xapi(attempts: pl.DataFrame, path: StrPath) -> None:
+    """One statement a line if the name ends in .jsonl or .ndjson, and otherwise a JSON array."""
+    array = Path(path).suffix.lower() not in (".jsonl", ".ndjson")
+    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="\n") as file:
+        file.write("[\n" if array else "")
+        for index, statement in enumerate(_statements(attempts), 1):
+            file.write(json.dumps(statement, ensure_ascii=False))
+            file.write(",\n" if array and index < attempts.height else "\n")
+        file.write("]\n" if array else "")
+
+
+def _statements(attempts: pl.DataFrame) -> Iterator[dict[str, Any]]:
+    numbers = attempts.select(pl.col("order").rank("ordinal").over("student")).to_series()
+    return map(statement_for, attempts.iter_rows(named=True), numbers)
