@@ -1,6 +1,7 @@
 """One look for every chart, in colours that stay apart under colour blindness (Okabe and Ito)."""
 
 from base64 import b64encode
+from functools import cache
 from typing import Any
 
 import altair as alt
@@ -48,3 +49,14 @@ def picture(chart: alt.TopLevelMixin, description: str) -> Markup:
     return Markup('<img class="picture" alt="{}" src="data:image/svg+xml;base64,{}">').format(
         description, b64encode(svg.encode()).decode()
     )
+
+
+def compiled(chart: alt.TopLevelMixin) -> dict[str, Any]:
+    """A chart compiled once here, so that the browser need not do so for each copy it draws."""
+    return vl_convert.vegalite_to_vega(_themed(chart))
+
+
+@cache
+def vega_runtime() -> Markup:
+    """Script text that defines `vegaEmbed`."""
+    return Markup(vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;"))

@@ -2,6 +2,7 @@
 
 from functools import cache
 from importlib.resources import files
+from inspect import getmembers, isfunction
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -13,7 +14,7 @@ _OFFLINE = (
     "default-src 'none'; style-src 'unsafe-inline'; img-src data:; "
     "base-uri 'none'; form-action 'none'"
 )
-_SCRIPTED = f"{_OFFLINE}; script-src 'unsafe-inline' 'unsafe-eval'"  # Vega compiles expressions.
+_SCRIPTED = f"{_OFFLINE}; script-src 'unsafe-inline'"
 
 SCRIPTLESS_POLICY = f"{_OFFLINE}; frame-ancestors 'none'"
 """The Content-Security-Policy header under which to serve any page but the audit's."""
@@ -40,8 +41,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    for name in ("count", "percent", "fixed", "signed", "points", "plural", "listed"):
-        environment.filters[name] = getattr(words, name)
+    environment.filters.update(getmembers(words, isfunction))
     environment.globals.update(asset=_asset, version=beadtrace.__version__)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment

@@ -40,3 +40,7 @@ def plural(number: float, noun: str) -> str:
 def listed(phrases: Sequence[str]) -> str:
     """Join phrases as "a, b and c"."""
     return " and ".join(filter(None, [", ".join(phrases[:-1]), *phrases[-1:]]))
+
+
+def upper_first(phrase: str) -> str:
+    return phrase[:1].upper() + phrase[1:]

@@ -1,0 +1,140 @@
+"""Everything that the audit knows about one workspace, gathered for its brief."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from beadtrace.auditing.tables import AuditTables
+
+Row = dict[str, Any]
+
+FAULTS = {
+    "merged_kc": "One KC hides different skills",
+    "duplicate_kc": "Two KCs are one skill",
+    "double_credit": "Two KCs take credit for the same steps",
+    "unmapped_steps": "Steps count toward no KC",
+    "predictable_step": "An earlier step gives the answer away",
+    "gaming": "Students game the system",
+    "too_easy": "Too easy",
+    "too_hard": "Too hard",
+    "no_learning": "Practice does not help",
+    "wheel_spinning": "Students get stuck",
+    "over_practice": "Practice goes on after mastery",
+    "degenerate_fit": "The fitted parameters are not credible",
+}
+_CHECKS = {"gap": "sources of the gap", "blockers": "blocking KCs", "what_if": "other settings"}
+_DRAWN = ("opportunity", "students", "error", "low", "high", "fitted", "adjusted")
+
+
+@dataclass(frozen=True)
+class Curve:
+    kc: str
+    columns: dict[str, list[float]]
+    first_error_of_last: float  # How the students at the last point did at the first.
+
+
+@dataclass(frozen=True)
+class Brief:
+    anchor: str
+    row: Row  # Of the workspaces table.
+    attributes: dict[str, str]
+    findings: list[Row]  # Gravest first, each with the `bars` of its evidence.
+    kcs: list[Row]
+    curves: list[Curve]
+    gap_sources: list[Row]
+    gap_places: list[Row]
+    blockers: list[Row]
+    what_if: list[Row]
+    not_assessed: dict[str, list[str]]  # The checks that each reason ruled out.
+
+    @property
+    def name(self) -> str:
+        return str(self.row["workspace"])
+
+    @property
+    def faults(self) -> list[Row]:
+        """The gravest finding of each kind."""
+        gravest: dict[str, Row] = {}
+        for finding in self.findings:
+            gravest.setdefault(finding["kind"], finding)
+        return list(gravest.values())
+
+    @property
+    def error_ceiling(self) -> float:
+        """One top for all the curves' axes, so that they can be compared by eye."""
+        highest = max(
+            value
+            for curve in self.curves
+            for name in ("high", "fitted", "adjusted")
+            for value in curve.columns[name]
+            if value is not None
+        )
+        return max(1, math.ceil(5 * highest)) / 5
+
+
+def write_briefs(tables: AuditTables) -> list[Brief]:
+    """One brief for each row of the workspaces table, in its order."""
+    details = tables.details
+    findings = _by_workspace(_with_bars(tables.findings, details["evidence"]))
+    kcs, curves = _by_workspace(tables.kcs), _by_workspace(_one_row_a_kc(details["curves"]))
+    info, skipped = _by_workspace(tables.workspace_info), _by_workspace(details["not_assessed"])
+    as_they_are = {
+        name: _by_workspace(details[name])
+        for name in ("gap_sources", "gap_places", "blockers", "what_if")
+    }
+    briefs = []
+    for number, row in enumerate(_plain(tables.workspaces), start=1):
+        name = row["workspace"]
+        briefs.append(
+            Brief(
+                anchor=f"workspace-{number}",
+                row=row,
+                attributes={
+                    attribute.replace("_", " "): value
+                    for known in info[name]
+                    for attribute, value in known.items()
+                    if attribute != "workspace" and value is not None
+                },
+                findings=findings[name],
+                kcs=kcs[name],
+                curves=[
+                    Curve(kc["kc"], {drawn: kc[drawn] for drawn in _DRAWN}, kc["first_error"][-1])
+                    for kc in curves[name]
+                ],
+                not_assessed=_by_reason(skipped[name]),
+                **{table: rows[name] for table, rows in as_they_are.items()},
+            )
+        )
+    return briefs
+
+
+def _plain(table: pl.DataFrame) -> list[Row]:
+    return table.fill_nan(None).to_dicts()
+
+
+def _by_workspace(table: pl.DataFrame) -> defaultdict[str, list[Row]]:
+    grouped = defaultdict(list)
+    for row in _plain(table):
+        grouped[row["workspace"]].append(row)
+    return grouped
+
+
+def _with_bars(findings: pl.DataFrame, evidence: pl.DataFrame) -> pl.DataFrame:
+    key = ["workspace", "finding"]
+    bars = evidence.fill_nan(None).group_by(key).agg(bars=pl.struct(pl.exclude(key)))
+    return findings.join(bars, on=key, how="left", maintain_order="left")
+
+
+def _one_row_a_kc(curves: pl.DataFrame) -> pl.DataFrame:
+    rounded = curves.fill_nan(None).with_columns(pl.col(pl.Float64).round(3))
+    return rounded.group_by("workspace", "kc", maintain_order=True).all()
+
+
+def _by_reason(skipped: list[Row]) -> dict[str, list[str]]:
+    checks = defaultdict(list)
+    for row in skipped:
+        checks[row["reason"]].append(_CHECKS.get(row["check"], row["check"].replace("_", " ")))
+    return checks
