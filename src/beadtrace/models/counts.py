@@ -40,9 +40,9 @@ def running_counts(ids: Ints, correct: Bools, starts: Ints) -> Counts:
     """
     counts = np.empty((2, len(ids)), np.int32)
     _count(
-        np.require(ids, np.int32, "CW"),
-        np.require(correct, np.bool_, "CW"),
-        np.require(starts, np.int64, "CW"),
+        np.require(ids, np.int32, ["C", "W"]),
+        np.require(correct, np.bool_, ["C", "W"]),
+        np.require(starts, np.int64, ["C", "W"]),
         np.zeros((2, int(ids.max(initial=0)) + 1), np.int32),
         counts,
     )

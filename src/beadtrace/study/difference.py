@@ -36,7 +36,7 @@ def difference(values: Any, treated: Any, classes: Any = None, level: float = 0.
     known = ~np.isnan(values)
     labels = np.arange(len(values)) if classes is None else np.asarray(classes)
     values, arm = values[known], treated[known].astype(np.intp)
-    sizes = np.bincount(arm, minlength=2)
+    sizes = np.bincount(arm, minlength=2).astype(float)
     control, treatment = (float(values[arm == a].mean()) if sizes[a] else math.nan for a in (0, 1))
     change = treatment - control
     error, degrees, units = _spread(values, arm, np.unique(labels[known], return_inverse=True)[1])

@@ -54,7 +54,7 @@ class AFM(Logistic):
             Term("kc", "slope", kc_counts(histories).attempts, self.penalty, nonnegative=True),
         ]
 
-    def _scored_logits(self, histories: Histories) -> Floats:
+    def fitted_logits(self, histories: Histories) -> Floats:
         logits = self.logits(histories)
         ability = self._aligned(histories, "student")["ability"]
         fitted: Floats = logits + ability.to_numpy()[histories.students.ids]

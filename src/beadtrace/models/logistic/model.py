@@ -58,7 +58,7 @@ class Logistic(Model):
 
     def fitted_log_likelihood(self, histories: Histories) -> tuple[float, int]:
         rows = self._fitted_rows(histories)
-        logits = self._scored_logits(histories)[rows]
+        logits = self.fitted_logits(histories)[rows]
         return log_likelihood(logits, histories.correct[rows]), len(logits)
 
     def logits(self, histories: Histories) -> Floats:
@@ -122,8 +122,8 @@ class Logistic(Model):
             logits = with_running_ability(logits, histories)
         return np.clip(logits, -MAX_LOGIT, MAX_LOGIT)
 
-    def _scored_logits(self, histories: Histories) -> Floats:
-        """What AIC and BIC score."""
+    def fitted_logits(self, histories: Histories) -> Floats:
+        """The log-odds that AIC and BIC score."""
         return self._predicted_logits(histories)
 
     def _fitted_rows(self, histories: Histories) -> Bools:

@@ -29,7 +29,7 @@ def log_likelihood(logits: Floats, correct: Bools) -> float:
 
 
 def probability(logits: Floats) -> Floats:
-    return 1 / (1 + np.exp(-np.maximum(logits, -700)))
+    return np.asarray(1 / (1 + np.exp(-np.maximum(logits, -700))))
 
 
 def solve(
@@ -98,7 +98,7 @@ def _bounded_step(hessian: Matrix, gradient: Floats, weights: Floats, bounded: B
 
 def _solve_linear(matrix: Matrix, target: Floats) -> Floats:
     if not sparse.issparse(matrix):
-        return np.linalg.solve(matrix, target)
+        return np.asarray(np.linalg.solve(matrix, target))
     scaling = sparse.diags_array(1 / matrix.diagonal())
     solution: Floats = cg(matrix, target, rtol=1e-4, maxiter=1000, M=scaling)[0]
     return solution
