@@ -11,6 +11,7 @@ from scipy.special import logit
 
 from beadtrace.auditing.diagnosis.runs import sum_before
 from beadtrace.auditing.diagnosis.sample import Sample
+from beadtrace.auditing.diagnosis.statistics import from_other_students
 from beadtrace.models.bkt import BKT
 from beadtrace.models.bkt.step import p_correct
 from beadtrace.models.histories import Bools, Floats
@@ -51,6 +52,14 @@ class Baseline:
     @cached_property
     def ability(self) -> Floats:
         return running_ability(self.sample, self.typical)
+
+    @cached_property
+    def ease(self) -> Floats:
+        """How much easier than `typical` other students found the item, in logits."""
+        sample, typical = self.sample, self.typical
+        items = sample.histories.items.ids.astype(np.intp)
+        variance = typical * (1 - typical)
+        return from_other_students(items, sample.student, sample.correct - typical, variance)
 
     @cached_property
     def expected(self) -> Floats:

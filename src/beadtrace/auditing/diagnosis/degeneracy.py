@@ -6,17 +6,19 @@ import polars as pl
 from scipy.special import chdtrc
 
 from beadtrace.auditing.diagnosis.baseline import Baseline
-from beadtrace.auditing.diagnosis.casebook import Bar, Candidate, Casebook, severity
+from beadtrace.auditing.diagnosis.casebook import Bar, Candidate, Casebook, listed, severity
 from beadtrace.auditing.diagnosis.tables import HIGH
 from beadtrace.auditing.fitted import FittedWorkspace
 from beadtrace.models.base import log_probabilities
 from beadtrace.models.bkt import BKT
 from beadtrace.models.bkt.step import update
+from beadtrace.models.histories import Floats
 
 _RATES = ("prior", "learn", "guess", "slip")
 _FREE_GUESS, _FREE_SLIP = 0.9, 0.6
 _HIGH_GUESS, _HIGH_SLIP = 0.5, 0.4
-_LEAST_LEAD = 0.001  # Of the free fit over the bounded one, in log-likelihood an attempt.
+# Of the free fit over the bounded one, in log-likelihood: an attempt, and in all.
+_LEAST_LEAD, _LEAST_TOTAL_LEAD = 0.001, 5
 
 
 def check_degenerate_fits(
@@ -41,16 +43,21 @@ def check_degenerate_fits(
     free = BKT(max_guess=_FREE_GUESS, max_slip=_FREE_SLIP, jobs=1, seed=workspace.settings.seed)
     freely = free.fit(sample.histories).trace(sample.histories).p_correct
     free_rates = free.params_for(sample.histories)
+    extreme = []
     for kc in kcs:
-        casebook.tests["degenerate_fit"] += 1
         rates = free_rates.row(kc.id, named=True)
         lead = log_probabilities(kc.correct, freely[kc.tags]) - log_probabilities(
             kc.correct, baseline.trace.p_correct[kc.tags]
         )
-        extreme = rates["guess"] > _HIGH_GUESS or rates["slip"] > _HIGH_SLIP
-        if extreme and lead.mean() >= _LEAST_LEAD:
-            bounded = baseline.rates.row(kc.id, named=True)
-            casebook.add(_wanted_by_data(rates, bounded, float(lead.sum()), len(lead)))
+        if max(rates["guess"] - _HIGH_GUESS, rates["slip"] - _HIGH_SLIP) > 0 and (
+            lead.mean() >= _LEAST_LEAD and lead.sum() >= _LEAST_TOTAL_LEAD
+        ):
+            extreme.append((lead, rates, baseline.rates.row(kc.id, named=True)))
+    casebook.tests["degenerate_fit"] += len(kcs)
+    # Where students improve gradually most KCs rest on a bound, which is one finding, not many.
+    extreme.sort(key=lambda found: -found[0].sum())
+    if extreme:
+        casebook.add(_wanted_by_data(*extreme[0], [rates["kc"] for _, rates, _ in extreme[1:]]))
 
 
 def _flaw(rates: dict[str, Any], threshold: float) -> str | None:
@@ -85,23 +92,20 @@ def _tutors_own(rates: dict[str, Any], flaw: str) -> Candidate:
 
 
 def _wanted_by_data(
-    free: dict[str, Any], bounded: dict[str, Any], lead: float, attempts: int
+    lead: Floats, free: dict[str, Any], bounded: dict[str, Any], others: list[str]
 ) -> Candidate:
     guessable = free["guess"] > _HIGH_GUESS
     rate = "guess" if guessable else "slip"
-    meaning = (
-        "Students are right more often than not before they have learned anything"
-        if guessable
-        else "Even students who have learned it err often"
-    )
+    meaning = _flaw(free, threshold=0) or "a student who has the skill is taken to err often"
     return Candidate(
         kind="degenerate_fit",
         kc=free["kc"],
-        severity=severity(high=False, medium=lead / attempts >= 0.01),
-        p_value=float(chdtrc(2, 2 * lead)),
+        severity=severity(high=False, medium=lead.mean() >= 0.01),
+        p_value=float(chdtrc(2, 2 * lead.sum())),
         evidence=f"The fit rests on its bound for {rate}, {bounded[rate]:.2f}. Set free, it moves "
         f"to guess {free['guess']:.2f} and slip {free['slip']:.2f} (log-likelihood up by "
-        f"{lead:,.0f} on {attempts:,} attempts). {meaning}, so one answer says little.",
+        f"{lead.sum():,.0f} on {len(lead):,} attempts), so {meaning}."
+        + (f" The fit also presses on a bound for {listed(others)}." if others else ""),
         action="Make these steps harder to guess, with more choices or a typed answer; until "
         "then, ask for more right answers before mastery."
         if guessable

@@ -13,7 +13,7 @@ from beadtrace.auditing.diagnosis.statistics import student_mean
 from beadtrace.models.histories import Bools, Floats
 
 _PACES = (1.5, 3.0)  # Seconds an action.
-_LEAST_EXCESS = 0.02  # Of attempts in the workspace; twice and a half as much on one KC.
+_LEAST_EXCESS, _LEAST_EXCESS_ON_ONE_KC = 0.015, 0.04  # Shares of attempts.
 
 
 def check_gaming(sample: Sample, casebook: Casebook) -> None:
@@ -30,11 +30,11 @@ def check_gaming(sample: Sample, casebook: Casebook) -> None:
 
     casebook.tests["gaming"] += len(_PACES) * (1 + len(sample.testable_kcs))
     rows, kc, least = np.arange(len(sample)), None, _LEAST_EXCESS
-    worst = max(sample.testable_kcs, key=lambda kc: excess[kc.attempts].mean(), default=None)
-    if worst and excess[worst.attempts].mean() > 3 * np.delete(excess, worst.attempts).sum() / max(
-        len(sample) - len(worst.attempts), 1
-    ):
-        rows, kc, least = worst.attempts, worst.name, 2.5 * _LEAST_EXCESS
+    worst = max(sample.testable_kcs, key=lambda kc: excess[kc.attempts].mean())
+    here = excess[worst.attempts]
+    elsewhere = (excess.sum() - here.sum()) / max(len(sample) - len(here), 1)
+    if here.mean() >= max(3 * elsewhere, _LEAST_EXCESS_ON_ONE_KC):
+        rows, kc, least = worst.attempts, worst.name, _LEAST_EXCESS_ON_ONE_KC
     student, rushed_rows = sample.student[rows], rows[rushed[rows]]
     effect = student_mean(excess[rows], student)
     if effect.value < least:
@@ -46,7 +46,7 @@ def check_gaming(sample: Sample, casebook: Casebook) -> None:
         Candidate(
             kind="gaming",
             kc=kc,
-            severity=severity(high=surely.low >= 4 * least, medium=effect.value >= 2 * least),
+            severity=severity(high=surely.low >= 5 * least, medium=effect.value >= 2.5 * least),
             p_value=effect.p_above(least / 2),
             evidence=f"{rushed[rows].mean():.0%} of attempts are hints or wrong answers rushed at "
             f"a median {np.median((sample.seconds / actions.clip(2))[rushed_rows]):.1f} s an "
@@ -71,8 +71,8 @@ def _rushed(
     """Which attempts are wrong and rushed, with a fair and a generous allowance for chance.
 
     Honest struggle takes no less time than a right answer, so the share of right answers that are
-    as quick is the generous allowance. The fair one is the number of failures that take up to
-    twice as long, where that is less: honest times thin out towards zero, gamed ones pile up.
+    as quick is the generous allowance. Honest times also spread evenly about their median, on
+    a log scale, so the fair one is the number of failures that are as unusually slow, if fewer.
     """
     rushed = np.zeros(len(sample), bool)
     fair, generous = np.zeros((2, len(sample)))
@@ -80,11 +80,11 @@ def _rushed(
     for kc in sample.testable_kcs:
         right = np.sort(seconds[kc.attempts[kc.correct & timed[kc.attempts]]])
         wrong = kc.attempts[~kc.correct & timed[kc.attempts]]
-        if len(right) < 10:
+        if min(len(right), len(wrong)) < 10:
             continue
         limit = actions[wrong] * min(pace, right[len(right) // 2] / 3)
         rushed[wrong] = seconds[wrong] <= limit
         generous[wrong] = right.searchsorted(limit, "right") / len(right)
-        next_band = ~rushed[wrong] & (seconds[wrong] <= 2 * limit)
-        fair[wrong] = min(generous[wrong], next_band, key=np.sum)
+        slowness = seconds[wrong] / limit
+        fair[wrong] = min(generous[wrong], slowness >= np.median(slowness) ** 2, key=np.sum)
     return rushed, fair, generous

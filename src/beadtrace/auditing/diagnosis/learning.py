@@ -1,6 +1,7 @@
 """What a KC's learning curve says: too easy, too hard, or no learning."""
 
 import numpy as np
+from scipy.special import logit
 
 from beadtrace.auditing.diagnosis.casebook import (
     Bar,
@@ -11,8 +12,9 @@ from beadtrace.auditing.diagnosis.casebook import (
     share_bar,
 )
 from beadtrace.auditing.diagnosis.curves import Curve
+from beadtrace.auditing.diagnosis.growth import measure_growth
 from beadtrace.auditing.diagnosis.sample import MIN_STUDENTS, KcRows, Sample
-from beadtrace.auditing.diagnosis.statistics import Effect, log_odds, proportion
+from beadtrace.auditing.diagnosis.statistics import proportion
 
 _LOW_ERROR = 0.2  # DataShop's "low and flat".
 _HIGH_ERROR = 0.4  # DataShop's "still high".
@@ -104,33 +106,37 @@ def _too_hard(sample: Sample, kc: KcRows, curve: Curve, length: int) -> Candidat
 
 def _no_learning(sample: Sample, kc: KcRows, curve: Curve, length: int) -> Candidate | None:
     error, students = curve.adjusted[:length], curve.students[:length]
-    if error.mean() < _LOW_ERROR * 0.75:
+    plainly_falls = logit(error[0]) - logit(error[length // 2 :].mean()) > 1
+    if plainly_falls or error.mean() < 0.9 * _LOW_ERROR:
         return None
-    weight = students * error.mean() * (1 - error.mean()) + 1e-9
-    practice = np.log1p(np.arange(length))
-    centred = practice - np.average(practice, weights=weight)
-    information = weight @ centred**2
-    slope = (weight * centred) @ log_odds(error * students, students) / information
-    fall = Effect(-slope * practice[-1], practice[-1] / np.sqrt(information))
+    first, last, fall = measure_growth(kc, length)
     flat = min(_FLAT_RATE * (length - 1), _FLAT_FALL)
     if fall.value > flat:
         return None
-    late = max(1, length // 3)
     return Candidate(
         kind="no_learning",
         kc=kc.name,
         severity=severity(
-            high=fall.high <= flat / 2 and error.mean() >= 0.3 and length >= 8,
-            medium=fall.high <= flat and error.mean() >= _LOW_ERROR,
+            high=fall.high <= flat / 2 and last >= 0.3 and length >= 8,
+            medium=fall.high <= flat and last >= _LOW_ERROR,
         ),
         p_value=fall.p_below(min(_SOUND_RATE * (length - 1), _SOUND_FALL)),
-        evidence=f"The error rate is {error[0]:.0%} at the first opportunity and "
-        f"{error[-late:].mean():.0%} by opportunity {length}, counting students who had left by "
-        f"then ({students[-1]:,} of {students[0]:,} remain).",
+        evidence=f"The error rate's trend runs from {first:.0%} at the first opportunity to "
+        f"{last:.0%} at opportunity {length}, allowing for ability and for students who had left "
+        f"by then ({students[-1]:,} of {students[0]:,} remain).",
         action="Rework the hints and feedback on these steps, and check that they share a skill "
         "and do not get harder as they go: more of the same practice will not help.",
         gain=f"Students now spend {sample.time_of(kc.attempts[kc.opportunity > 0])} after their "
         "first try, with little to show for it.",
-        measure="Error rate, had nobody left",
-        bars=_bars(curve, length),
+        measure="Error rate",
+        bars=[
+            share_bar("Opportunity 1", curve.error[0] * students[0], students[0]),
+            Bar("Trend at opportunity 1", first, flagged=True),
+            Bar(f"Trend at opportunity {length}, had nobody left", last, flagged=True),
+            share_bar(
+                f"Opportunity {length}, those still there",
+                curve.error[length - 1] * students[-1],
+                students[-1],
+            ),
+        ],
     )

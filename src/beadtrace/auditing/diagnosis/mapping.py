@@ -1,11 +1,13 @@
 """Faults that the mapping of steps to KCs shows by itself: no KC on a step, or two for one."""
 
 import numpy as np
+import polars as pl
 from scipy import sparse
 
 from beadtrace.auditing.diagnosis.casebook import Candidate, Casebook, listed, severity, share_bar
 from beadtrace.auditing.diagnosis.sample import Sample
 from beadtrace.auditing.diagnosis.statistics import proportion
+from beadtrace.models.histories import Ints
 
 _LEAST_UNMAPPED = 0.03
 _LEAST_OVERLAP = 0.6  # Of the attempts at either KC, those that credit both.
@@ -44,10 +46,13 @@ def check_unmapped_steps(sample: Sample, casebook: Casebook) -> None:
 
 
 def check_double_credit(sample: Sample, casebook: Casebook) -> None:
-    tags = sample.histories.kcs
-    if sample.tags_per_attempt.max() < 2:
+    tags, inferred = sample.histories.kcs, sample.histories.ordered_by_kc
+    if not len(tags.ids) or (sample.tags_per_attempt.max() < 2 and not inferred):
         return
-    credits = sparse.csr_array((np.ones(len(tags.ids), np.int64), tags.ids, tags.starts))
+    events, kcs = _answer_patterns(sample) if inferred else (sample.histories.tag_rows, tags.ids)
+    credits = sparse.csr_array(
+        (np.ones(len(kcs), np.int64), (events, kcs)), (len(sample), len(sample.kc_names))
+    )
     together = credits.T @ credits
     totals, pairs = together.diagonal(), sparse.triu(together, 1).tocoo()
     casebook.tests["double_credit"] += pairs.nnz
@@ -57,27 +62,49 @@ def check_double_credit(sample: Sample, casebook: Casebook) -> None:
         if overlaps[pair] < _LEAST_OVERLAP:
             break
         wider, narrower = sorted((pairs.row[pair], pairs.col[pair]), key=lambda kc: -totals[kc])
-        if narrower in reported:  # Three KCs that go together make two findings, not three.
-            continue
-        reported.add(narrower)
-        both, name, twin = pairs.data[pair], sample.kc_names[wider], sample.kc_names[narrower]
-        overlap = proportion(both, totals[wider] + totals[narrower] - both)
-        casebook.add(
-            Candidate(
-                kind="double_credit",
-                kc=name,
-                related_kc=twin,
-                severity=severity(high=overlap.low >= 0.97, medium=overlap.value >= 0.85),
-                p_value=overlap.p_above(0.5),
-                evidence=f"{both / totals[narrower]:.0%} of the attempts at “{twin}” also credit "
-                f"“{name}”, and {both / totals[wider]:.0%} the other way round. An answer moves "
-                "both, so the tutor cannot tell which one a student lacks.",
-                action="Keep one of the two KCs, or add steps that need each without the other.",
-                gain="One mastery decision for one body of evidence, where now there are two.",
-                measure="Share of attempts that credit both KCs",
-                bars=[
-                    share_bar(sample.kc_names[kc], both, totals[kc], flagged=True)
-                    for kc in (wider, narrower)
-                ],
-            )
-        )
+        if narrower not in reported:  # Three KCs that go together make two findings, not three.
+            reported.add(narrower)
+            counts = {sample.kc_names[kc]: totals[kc] for kc in (wider, narrower)}
+            casebook.add(_twins(counts, pairs.data[pair], inferred))
+
+
+def _answer_patterns(sample: Sample) -> tuple[Ints, Ints]:
+    """Number each student's run of answers to each KC, giving equal runs the same number.
+
+    This shows shared steps in a log that lists each KC's answers apart. Runs that are short, or
+    have one outcome only, are left out: they would match by chance.
+    """
+    correct, starts = sample.correct, sample.histories.sequence_starts[:-1]
+    lengths, rights = np.diff(starts, append=len(sample)), np.add.reduceat(correct * 1, starts)
+    digest = np.add.reduceat(correct << sample.place % 50, starts)
+    kcs = sample.first_kc[starts]
+    telling = (lengths >= 4) & (rights > 0) & (rights < lengths) & (kcs < len(sample.kc_names))
+    runs = pl.DataFrame({"student": sample.student[starts], "length": lengths, "digest": digest})
+    numbers = runs.filter(telling).select(pl.struct(pl.all()).rank("dense") - 1)
+    return numbers.to_series().to_numpy(), kcs[telling]
+
+
+def _twins(totals: dict[str, int], both: int, inferred: bool) -> Candidate:
+    name, twin = totals
+    overlap = proportion(both, sum(totals.values()) - both)
+    seen = (
+        f"{both / totals[twin]:.0%} of {totals[twin]:,} students with mixed results on “{twin}” "
+        f"have exactly the same run of answers on “{name}”, so the two share their steps."
+        if inferred
+        else f"{both / totals[twin]:.0%} of the attempts at “{twin}” also credit “{name}”, and "
+        f"{both / totals[name]:.0%} the other way round."
+    )
+    return Candidate(
+        kind="double_credit",
+        kc=name,
+        related_kc=twin,
+        severity=severity(high=overlap.low >= 0.97, medium=overlap.value >= 0.85),
+        p_value=overlap.p_above(0.5),
+        evidence=f"{seen} An answer moves both, so the tutor cannot tell which a student lacks.",
+        action="Keep one of the two KCs, or add steps that need each without the other.",
+        gain="One mastery decision for one body of evidence, where now there are two.",
+        measure="Share of students with the same answers on both"
+        if inferred
+        else "Share of attempts that credit both KCs",
+        bars=[share_bar(kc, both, total, flagged=True) for kc, total in totals.items()],
+    )

@@ -6,6 +6,7 @@ from beadtrace.auditing.diagnosis.baseline import Baseline
 from beadtrace.auditing.diagnosis.casebook import Candidate, Casebook, listed, severity, share_bar
 from beadtrace.auditing.diagnosis.statistics import student_mean
 
+_MOST_ERROR = 0.18  # Where "mastered" students err more often, the practice is not wasted.
 _LEAST_SHARE = 0.25  # Of attempts, in problems that could have been skipped whole.
 _LEAST_STEP_SHARE = 0.5  # Where the log does not show which steps come together.
 _LEAST_RIDING_SHARE = 0.75  # For a KC that comes along in problems served for others.
@@ -14,7 +15,12 @@ _LEAST_RIDING_SHARE = 0.75  # For a KC that comes along in problems served for o
 def check_over_practice(baseline: Baseline, threshold: float, casebook: Casebook) -> None:
     sample = baseline.sample
     mapped = sample.tags_per_attempt > 0
-    unmastered = sample.histories.tag_rows[baseline.trace.before < threshold]
+    mastered = baseline.trace.before >= threshold
+    for kc in sample.kcs:
+        after = mastered[kc.tags]
+        if (after & ~kc.correct).sum() > _MOST_ERROR * after.sum():
+            mastered[kc.tags] = False
+    unmastered = sample.histories.tag_rows[~mastered]
     known = mapped & (np.bincount(unmastered, minlength=len(sample)) == 0)
     needed = np.bincount(sample.visit[unmastered], minlength=sample.visit[-1] + 1) > 0
     skippable = known & ~needed[sample.visit]
@@ -35,7 +41,6 @@ def check_over_practice(baseline: Baseline, threshold: float, casebook: Casebook
     if not worst:
         return
     overall = student_mean(skippable[mapped], sample.student[mapped])
-    shares = [known[kc.attempts].mean() for kc in worst]
     whole = (
         f", and {overall.value:.0%} in problems that needed nothing else"
         if sample.has_problems
@@ -48,12 +53,13 @@ def check_over_practice(baseline: Baseline, threshold: float, casebook: Casebook
             kc=worst[0].name if len(worst) == 1 else None,
             severity=severity(
                 high=overall.low >= 0.75 and sample.has("problem"),
-                medium=overall.value >= least + 0.1,
+                medium=overall.value >= (0.35 if sample.has("problem") else 0.75),
             ),
             p_value=min(p_values),
             evidence=f"{known[mapped].mean():.0%} of the workspace's attempts come after the "
-            f"fitted model puts their KCs above {threshold:g}{whole}. Most are on {names}; on the "
-            f"first it is {shares[0]:.0%} of the practice.",
+            f"fitted model puts their KCs above {threshold:g}{whole}; "
+            f"{sample.correct[known].mean():.0%} of them are right. That is "
+            f"{known[worst[0].attempts].mean():.0%} of the practice on “{worst[0].name}”.",
             action=f"Load the fitted parameters into the tutor, and once {names} "
             f"{'is' if len(worst) == 1 else 'are'} mastered, skip those problems or fill in "
             "those steps.",

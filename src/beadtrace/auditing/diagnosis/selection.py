@@ -78,6 +78,8 @@ def _settle_causes(findings: list[dict[str, Any]]) -> list[dict[str, Any]]:
         if cause_of(finding, _ILLUSIONS) or (twin and (finding["kind"], twin) in reported):
             continue
         if cause := cause_of(finding, _CONSEQUENCES):
+            if cause == "gaming" and finding["severity"] == LOW:
+                continue  # Gaming drags every KC down a little.
             action = f"Fix the {cause} finding first: this may follow from it. {finding['action']}"
             finding = finding | {"severity": LOW, "action": action}
         settled.append(finding)

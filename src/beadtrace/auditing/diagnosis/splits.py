@@ -203,8 +203,8 @@ def _candidate(
         p_value=p_value,
         evidence=f"The error rate is {bars[0].value:.0%} on {noun} {names} ({named.mean():.0%} of "
         f"the KC's attempts) and {bars[1].value:.0%} on the rest. {why}",
-        action=f"Give {noun} {names} a separate KC. `beadtrace refine` tests the split and writes "
-        "the mapping.",
+        action=f"Give {noun} {names} a separate KC, unless a flaw in the wording explains the "
+        "errors. `beadtrace refine` tests splits and writes the mapping.",
         gain="Success on one part would stop counting as mastery of the other; "
         f"{sample.time_of(kc.attempts[named])} would be traced on their own.",
         measure="Error rate",

@@ -25,8 +25,8 @@ class Transfer(NamedTuple):
 def compare_readings(baseline: Baseline, attempts: Ints, in_second: Bools) -> Transfer:
     """Predict each attempt from the history of both sets of steps, and from its own set's alone.
 
-    The two models have the same weights to fit and the same controls: ability, and the amount and
-    recent success of all other practice. So only transfer between these steps can tell them apart.
+    The two models have the same weights to fit and the same controls: ability, item difficulty, and
+    the amount and recent success of all other practice. So only transfer can tell them apart.
     """
     sample = baseline.sample
     correct, student = sample.correct[attempts], sample.student[attempts]
@@ -36,6 +36,7 @@ def compare_readings(baseline: Baseline, attempts: Ints, in_second: Bools) -> Tr
     start = sample.visit_start[attempts]
     controls = [
         baseline.ability[attempts],
+        baseline.ease[attempts],
         recent_sum(surprise, sample.place, decay=0.9)[start],
         np.log1p(sample.place[start] - np.expm1(pooled[0])),
     ]

@@ -36,21 +36,22 @@ def _examine(sample: Sample, kc: KcRows) -> Candidate | None:
     further = (np.minimum(needed, practised) - _PATIENCE)[spinning].sum()
     escapes = np.isfinite(needed[spinning]).sum()
     escape = proportion(escapes, further)
-    stuck = escape.value <= _STUCK and escape.high <= 1.5 * _STUCK
+    followed = further >= 2 * spinning.sum()
+    stuck = followed and escape.value <= _STUCK and escape.high <= 1.5 * _STUCK
     least = _LEAST_SHARE_IF_STUCK if stuck else _LEAST_SHARE
     if share.value < least:
         return None
     afterwards = (
         f" They go on for {further / spinning.sum():.0f} more on average, and "
         f"{escapes / spinning.sum():.0%} of them get there."
-        if further >= spinning.sum()
+        if followed
         else ""
     )
     return Candidate(
         kind="wheel_spinning",
         kc=kc.name,
         severity=severity(
-            high=share.low >= 0.3 and escape.high <= _STUCK / 2,
+            high=share.low >= 0.3 and stuck and escape.high <= _STUCK / 2,
             medium=share.value >= (0.2 if stuck else 0.5),
         ),
         p_value=share.p_above(least * 0.8),
