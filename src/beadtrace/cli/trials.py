@@ -1,3 +1,110 @@
+"""`beadtrace compare` and `beadtrace power`."""
+
+from typing import Annotated
+
 import typer
 
+from beadtrace.cli.output import AsJson, Seed, print_json, print_note, print_table, progress_bars
+from beadtrace.cli.reading import Columns, Format, KcModel, read_logs
+
 app = typer.Typer()
+
+
+@app.command()
+def compare(
+    before: Annotated[str, typer.Argument(help="The log before the change, or of both arms.")],
+    after: Annotated[str | None, typer.Argument(help="The log after the change.")] = None,
+    arm: Annotated[
+        str | None, typer.Option(metavar="NAME", help="With one log: the column of arms.")
+    ] = None,
+    control: Annotated[
+        str | None, typer.Option(metavar="ARM", help="The arm that counts as before.")
+    ] = None,
+    classes: Annotated[
+        str | None,
+        typer.Option("--class", metavar="NAME", help="The column of classes. [default: class]"),
+    ] = None,
+    threshold: Annotated[
+        float, typer.Option(help="P(known) for mastery, where the log has no status.")
+    ] = 0.95,
+    max_problems: Annotated[int | None, typer.Option(min=1, help="The problem cap.")] = None,
+    gap: Annotated[bool, typer.Option(help="Train DKT and BKT to compare their gap.")] = True,
+    format: Format = None,
+    kc_model: KcModel = None,
+    column: Columns = None,
+    seed: Seed = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Say whether a redesign changed failure rate, attempts to mastery or the DKT-BKT gap.
+
+    Example: beadtrace compare autumn.csv spring.csv --class classroom
+    """
+    from beadtrace.study import arms, comparison
+
+    wanted = arms.columns_wanted(after is not None, arm, classes)
+    logs = [read_logs([log], format, kc_model, column, **wanted) for log in (before, after) if log]
+    with progress_bars() as progress:
+        table = comparison.compare(
+            *logs,
+            arm=arm,
+            control=control,
+            classes=classes,
+            threshold=threshold,
+            max_problems=max_problems,
+            gap=gap,
+            seed=seed,
+            progress=progress,
+        )
+    if as_json:
+        print_json({"comparisons": table.to_dicts()})
+        return
+    title = f"Before: {table['before_arm'][0]}. After: {table['after_arm'][0]}. 95% intervals."
+    print_table(table.drop_nulls("measure").drop("^.*_(arm|students)$", "note"), title)
+    for name, note in (
+        table.drop_nulls("note")["workspace", "note"].unique(maintain_order=True).rows()
+    ):
+        print_note(f"{name}: {note}")
+
+
+@app.command()
+def power(
+    baseline: Annotated[float, typer.Option(help="The present rate, such as 0.2, or mean.")],
+    target: Annotated[float, typer.Option(help="The rate or mean that the redesign should reach.")],
+    sd: Annotated[
+        float | None, typer.Option(help="For means: the standard deviation among students.")
+    ] = None,
+    alpha: Annotated[float, typer.Option(help="The two-sided level of the test.")] = 0.05,
+    power: Annotated[float, typer.Option(help="The chance of detecting the change.")] = 0.8,
+    class_size: Annotated[
+        int, typer.Option(help="Students a class, where whole classes are assigned.")
+    ] = 1,
+    icc: Annotated[float | None, typer.Option(help="The correlation between classmates.")] = None,
+    completion: Annotated[
+        float, typer.Option(help="The share of students who will give a result.")
+    ] = 1.0,
+    as_json: AsJson = False,
+) -> None:
+    """Give the number of students that a two-arm trial needs.
+
+    Example: beadtrace power --baseline 0.2 --target 0.1
+    """
+    from beadtrace.study import sample_size
+
+    size = sample_size.power(
+        baseline,
+        target,
+        sd=sd,
+        alpha=alpha,
+        power=power,
+        class_size=class_size,
+        icc=icc,
+        completion=completion,
+    )
+    if as_json:
+        print_json(size._asdict())
+        return
+    classes = f" ({size.classes_per_arm:,} classes)" if size.classes_per_arm else ""
+    print(
+        f"{size.per_arm:,} students an arm{classes}, {size.total:,} in all, give {power:.0%} power "
+        f"to tell {target:g} from {baseline:g} at the {100 * alpha:g}% level."
+    )

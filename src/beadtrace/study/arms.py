@@ -1,0 +1,77 @@
+"""The two sides of a comparison, from two logs or from one."""
+
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from beadtrace.errors import InputError
+from beadtrace.logs import read
+from beadtrace.logs.tabular.cells import listed
+
+UNIT = "_unit"  # What varies independently: the class where there is one, else the student.
+
+_CONTROL_NAMES = ("control", "before", "old", "original", "baseline", "classic")
+
+
+class Arm(NamedTuple):
+    name: str
+    workspaces: dict[str, pl.DataFrame]
+
+
+def columns_wanted(two_logs: bool, arm: str | None, classes: str | None) -> dict[str, list[str]]:
+    """Options for `read`: columns that the user names must be there, and the usual ones may be."""
+    named = {"class": classes} if two_logs else {"class": classes, "arm": arm}
+    return {
+        "factors": [name for name in named.values() if name],
+        "extras": [usual for usual, name in named.items() if not name],
+    }
+
+
+def read_arms(
+    before: Any,
+    after: Any,
+    arm: str | None,
+    control: str | None,
+    classes: str | None,
+    reading: dict[str, Any],
+) -> list[Arm]:
+    """The before arm, then the after arm."""
+    options = {**columns_wanted(after is not None, arm, classes), **reading}
+    if after is None:
+        logs = _split(read(before, **options), arm or "arm", control)
+    elif arm or control:
+        raise InputError("--arm and --control divide one log. Give one log, or leave them out.")
+    else:
+        logs = {"before": read(before, **options), "after": read(after, **options)}
+
+    labels = [log.get_column(classes or "class", default=None) for log in logs.values()]
+    several = len({name for each in labels if each is not None for name in each.unique()}) > 1
+    arms = []
+    for (name, log), label in zip(logs.items(), labels, strict=True):
+        in_class = "class " + pl.lit(label if several else None, pl.String)
+        unit = pl.coalesce(in_class, "student " + pl.col("student")).alias(UNIT)
+        parts = log.with_columns(unit).partition_by("workspace", as_dict=True)
+        arms.append(Arm(name, {key[0]: part for key, part in parts.items()}))
+    if not arms[0].workspaces.keys() & arms[1].workspaces.keys():
+        held = [f"{each.name!r} has {listed(sorted(each.workspaces))}" for each in arms]
+        raise InputError(
+            f"The arms have no workspace in common: {'; '.join(held)}. "
+            "Give a redesigned workspace the same name in both."
+        )
+    return arms
+
+
+def _split(log: pl.DataFrame, column: str, control: str | None) -> dict[str, pl.DataFrame]:
+    """Attempts in no arm are left out."""
+    if column not in log:
+        raise InputError("Give two logs, or name the column that holds one log's arms with --arm.")
+    names = log[column].drop_nulls().unique().sort().to_list()
+    if len(names) != 2:
+        raise InputError(
+            f"The column {column!r} holds {listed(names) or 'nothing'}, and a comparison needs "
+            "exactly two arms. Keep two, or use `beadtrace study` for more."
+        )
+    if control is not None and control not in names:
+        raise InputError(f"The column {column!r} has no arm {control!r}. It has {listed(names)}.")
+    names.sort(key=lambda name: (name != control, name.lower() not in _CONTROL_NAMES))
+    return {name: log.filter(log[column] == name) for name in names}
