@@ -93,7 +93,8 @@ def _bounded_step(hessian: Matrix, gradient: Floats, weights: Floats, bounded: B
         return step
     # Pinning several weights at once can point uphill; the scaled gradient never does.
     step = -gradient / hessian.diagonal()
-    return np.where(bounded, np.maximum(step, -weights), step)
+    step[bounded] = np.maximum(step, -weights)[bounded]
+    return step
 
 
 def _solve_linear(matrix: Matrix, target: Floats) -> Floats:

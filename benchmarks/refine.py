@@ -1,0 +1,120 @@
+"""`refine` on DataShop's dataset 76, and on simulated workspaces with known faults.
+
+python -m benchmarks.refine [geometry] [nested] [planted] [scale]
+"""
+
+import json
+import os
+import sys
+import tempfile
+from collections import Counter
+
+import numpy as np
+import polars as pl
+
+import beadtrace as bt
+from beadtrace.evaluation.intervals import mean_interval
+from beadtrace.evaluation.metrics import auc, rmse
+from beadtrace.evaluation.splits import fold_numbers
+from beadtrace.logs import apply_kc_mapping
+from beadtrace.models.base import log_probabilities
+from beadtrace.simulate.portfolio import Design, simulate_workspace
+from benchmarks.measure import REAL_LOGS, best_of, run_command
+
+GEOMETRY = REAL_LOGS / "ds76_step.txt.gz"
+FACTORS = ["Textbook", "Decompose", "DecompArithDiam"]
+BEST_IN_FILE = "hLFASearchModel1-renamed"
+
+
+def geometry():
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["NUMBA_CACHE_DIR"] = folder
+        command = [sys.executable, "-m", "beadtrace", "refine", GEOMETRY, "--kc-model", "Original"]
+        command += [f"--factor={name}" for name in FACTORS]
+        for state in ("cold", "warm"):
+            seconds, memory, output = run_command(*command, "--out", folder, "--json")
+            print(f"{state}: {seconds:.1f} s, {memory:.2f} GiB")
+        del os.environ["NUMBA_CACHE_DIR"]
+    figures = json.loads(output)
+    print("before", figures["before"], "\nafter ", figures["after"])
+    for change in figures["changes"]:
+        print(f"  {change['bic_change']:6.1f}  {change['change']} ({change['basis']})")
+
+
+def nested(folds=10):
+    """The whole search is repeated without each fold of students, then scored on that fold."""
+    log = bt.read(GEOMETRY, kc_model="Original", factors=FACTORS)
+    print("BIC with no factors:", round(bt.refine(log, validate=False).after["bic"], 1))
+    student = log["student"].rank("dense").to_numpy() - 1
+    fold = fold_numbers(student.max() + 1, folds)[student]
+    models = {
+        "Original": lambda train: log,
+        BEST_IN_FILE: lambda train: bt.read(GEOMETRY, kc_model=BEST_IN_FILE),
+        "refine": lambda train: remapped(log, train, FACTORS),
+        "refine, no factors": lambda train: remapped(log, train, []),
+    }
+    correct, losses = log["correct"].to_numpy(), {}
+    for name, labelled in models.items():
+        p_correct = np.empty(log.height)
+        for test in (fold == number for number in range(folds)):
+            attempts = labelled(log.filter(~test))
+            afm = bt.AFM().fit(attempts.filter(~test))
+            p_correct[test] = afm.predict(attempts.filter(test))["p_correct"]
+        losses[name] = -log_probabilities(correct, p_correct)
+        print(
+            f"{name:26} log loss {losses[name].mean():.4f}  RMSE {rmse(correct, p_correct):.4f}  "
+            f"AUC {auc(correct, p_correct):.4f}"
+        )
+    for name in ("Original", BEST_IN_FILE):
+        lead = mean_interval(losses[name] - losses["refine"], student)
+        print(f"log loss saved over {name}: {lead.value:.4f} ({lead.low:.4f} to {lead.high:.4f})")
+
+
+def remapped(log, train, factors):
+    return apply_kc_mapping(log, bt.refine(train, factors, validate=False).mapping)
+
+
+def planted(repeats=20):
+    """Simulated: is the fault repaired, and is everything else left alone?"""
+    for fault, spread in ("merged_kc", 0.1), ("duplicate_kc", 0.1), (None, 0.1), (None, 0.4):
+        tally = Counter()
+        for seed, strength in enumerate(np.linspace(0, 1, repeats)):
+            students, named = (300, 1500)[seed % 2], seed % 4 < 2
+            design = Design(
+                students=students,
+                fault=fault,
+                strength=strength,
+                step_spread=spread,
+                shared_step_names=named,
+                seed=seed,
+            )
+            simulated = simulate_workspace(design)
+            truth = simulated.truth.row(0, named=True)
+            changes = bt.refine(simulated.log, validate=False).changes
+            wanted = {truth["kc"], truth["other_kc"]} - {None, ""}
+            right = [set(old.split("~~")) == wanted for old in changes["old_kcs"]]
+            tally["repaired"] += any(right)
+            tally["with another change"] += not all(right)
+        print(f"{fault or 'healthy'}, step spread {spread}: of {repeats}, {dict(tally)}")
+
+
+def scale():
+    """Simulated: ten times the workspaces, and ten times the students."""
+    for workspaces, students in (3, 2000), (30, 2000), (3, 20_000):
+        designs = [
+            Design(f"w{n}", students, fault="merged_kc" if n % 3 == 0 else None, seed=n)
+            for n in range(workspaces)
+        ]
+        log = pl.concat(simulate_workspace(design).log for design in designs)
+        bt.refine(log.head(5000), validate=False)
+        seconds, found = best_of(1, lambda log=log: bt.refine(log, validate=False))
+        print(
+            f"{workspaces} workspaces, {log.height:,} attempts: {seconds:.1f} s, "
+            f"{found.changes.height} changes"
+        )
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (geometry, nested, planted, scale)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

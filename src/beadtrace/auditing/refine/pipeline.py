@@ -1,0 +1,101 @@
+"""Refining a whole log, workspace by workspace."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import polars as pl
+from threadpoolctl import threadpool_limits
+
+from beadtrace.auditing.refine.result import CHANGES, FACTORS, WORKSPACES, Refinement, step_mapping
+from beadtrace.auditing.refine.steps import step_keys
+from beadtrace.auditing.refine.workspace import Refined, Row, refine_workspace
+from beadtrace.errors import InputError, did_you_mean
+from beadtrace.logs import read
+from beadtrace.logs.schema import ALWAYS, OPTIONAL
+from beadtrace.models.histories import Histories
+from beadtrace.models.logistic import AFM
+from beadtrace.progress import Progress, silent
+
+
+def refine(
+    log: Any,
+    factors: str | Sequence[str] = (),
+    *,
+    validate: bool = True,
+    seed: int = 0,
+    progress: Progress = silent,
+    **reading: Any,
+) -> Refinement:
+    """Search for a KC model that fits better and predicts held-out students better.
+
+    factors: columns or other KC models that describe steps. Step names and the answers themselves
+    are always used. validate: score each changed workspace on students whom a repeat of the search
+    never saw, beside BKT and DKT. Further options are those of `beadtrace.read`.
+    """
+    factors = [factors] if isinstance(factors, str) else list(dict.fromkeys(factors))
+    attempts = read(log, factors=factors, **reading)
+    _check_factors(attempts, factors)
+    kept = {*ALWAYS, *step_keys(attempts.columns), "ordered_by_kc", *factors}
+    needed = attempts.select(column for column in attempts.columns if column in kept)
+
+    with threadpool_limits(1):  # The matrices are too small for threads to pay.
+        before, observations = _afm_figures(needed)
+        groups = needed.select("workspace").with_row_index().group_by("workspace").all()
+        names, rows = groups.sort("workspace")
+        results: dict[str, Refined] = {}
+        for name, own_rows in zip(names, rows, strict=True):
+            progress("Refining workspaces", len(results), len(names))
+            kc_price = 2 * math.log(observations)
+            results[name] = refine_workspace(needed[own_rows], factors, kc_price, seed, validate)
+        kcs = pl.concat(each.kcs for each in results.values()).gather(rows.explode().arg_sort())
+        changed = any(each.changes for each in results.values())
+        after = _afm_figures(needed.with_columns(kcs))[0] if changed else before
+
+    def table(schema: pl.Schema, rows_of: Callable[[Refined], list[Row]]) -> pl.DataFrame:
+        listed = [{"workspace": name, **row} for name in results for row in rows_of(results[name])]
+        return pl.DataFrame(listed, schema)
+
+    return Refinement(
+        before,
+        after,
+        table(CHANGES, lambda refined: refined.changes),
+        table(FACTORS, lambda refined: refined.factors),
+        table(WORKSPACES, lambda refined: [refined.summary]),
+        attempts.with_columns(kcs),
+        *step_mapping(needed, kcs),
+        settings={"factors": factors, "seed": seed},
+    )
+
+
+def _check_factors(attempts: pl.DataFrame, factors: list[str]) -> None:
+    for name in factors:
+        if name in {*ALWAYS, *OPTIONAL} - {"problem", "step"}:
+            raise InputError(
+                f"{name!r} cannot be a factor. Name a column that describes the step, "
+                "not the student or the answer."
+            )
+        if name not in attempts:
+            raise InputError(
+                f"The log has no column {name!r} to use as a factor."
+                f"{did_you_mean(name, attempts.columns)}"
+            )
+        if attempts[name].n_unique() < 2:
+            level = attempts[name][0]
+            raise InputError(
+                f"The factor {name!r} has one level ({'blank' if level is None else repr(level)}), "
+                "so it cannot tell steps apart. Leave it out, or name another."
+            )
+
+
+def _afm_figures(attempts: pl.DataFrame) -> tuple[dict[str, float], int]:
+    histories = Histories(attempts)
+    afm = AFM().fit(histories)
+    log_likelihood, observations = afm.fitted_log_likelihood(histories)
+    return {
+        "log_likelihood": log_likelihood,
+        "aic": 2 * afm.parameter_count - 2 * log_likelihood,
+        "bic": math.log(observations) * afm.parameter_count - 2 * log_likelihood,
+        "kcs": afm.params.height,
+        "parameters": afm.parameter_count,
+    }, observations
