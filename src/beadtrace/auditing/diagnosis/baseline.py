@@ -33,6 +33,12 @@ def running_ability(sample: Sample, expected: Floats) -> Floats:
     return (surprise / (information + _ABILITY_PRECISION))[sample.visit_start]
 
 
+def item_ease(sample: Sample, expected: Floats) -> Floats:
+    """How much easier than `expected` other students found the item, in logits."""
+    items, variance = sample.histories.items.ids.astype(np.intp), expected * (1 - expected)
+    return from_other_students(items, sample.student, sample.correct - expected, variance)
+
+
 class Baseline:
     def __init__(self, sample: Sample, bkt: BKT) -> None:
         self.sample = sample
@@ -55,11 +61,7 @@ class Baseline:
 
     @cached_property
     def ease(self) -> Floats:
-        """How much easier than `typical` other students found the item, in logits."""
-        sample, typical = self.sample, self.typical
-        items = sample.histories.items.ids.astype(np.intp)
-        variance = typical * (1 - typical)
-        return from_other_students(items, sample.student, sample.correct - typical, variance)
+        return item_ease(self.sample, self.typical)
 
     @cached_property
     def expected(self) -> Floats:

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import polars as pl
 from scipy.special import chdtrc
 
 from beadtrace.auditing.diagnosis.baseline import Baseline
@@ -15,9 +14,9 @@ from beadtrace.models.bkt.step import update
 from beadtrace.models.histories import Floats
 
 _RATES = ("prior", "learn", "guess", "slip")
-_FREE_GUESS, _FREE_SLIP = 0.9, 0.6
+_USUAL = 0.3  # The most that tutors commonly allow for guess and slip.
 _HIGH_GUESS, _HIGH_SLIP = 0.5, 0.4
-# Of the free fit over the bounded one, in log-likelihood: an attempt, and in all.
+# Of the best fit over a usual one, in log-likelihood: an attempt, and in all.
 _LEAST_LEAD, _LEAST_TOTAL_LEAD = 0.001, 5
 
 
@@ -33,31 +32,29 @@ def check_degenerate_fits(
                 casebook.tests["degenerate_fit"] += 1
                 casebook.add(_tutors_own(rates, flaw))
 
-    resting = workspace.bkt.params.filter(
-        pl.col("on_bound").str.contains("guess|slip"), pl.max_horizontal("guess", "slip") > 0.2
-    )
-    suspects = set(resting["kc"]) - broken
-    kcs = [kc for kc in sample.testable_kcs if kc.name in suspects]
-    if not kcs:
+    casebook.tests["degenerate_fit"] += len(sample.testable_kcs)
+    fitted = baseline.rates.to_dicts()
+    suspects = [
+        kc
+        for kc in sample.testable_kcs
+        if kc.name not in broken
+        and (fitted[kc.id]["guess"] > _HIGH_GUESS or fitted[kc.id]["slip"] > _HIGH_SLIP)
+    ]
+    if not suspects:
         return
-    free = BKT(max_guess=_FREE_GUESS, max_slip=_FREE_SLIP, jobs=1, seed=workspace.settings.seed)
-    freely = free.fit(sample.histories).trace(sample.histories).p_correct
-    free_rates = free.params_for(sample.histories)
+    # Many parameter sets fit about equally well, so extreme ones count only if usual ones do not.
+    usual = BKT(max_guess=_USUAL, max_slip=_USUAL, jobs=1, seed=workspace.settings.seed)
+    capped = usual.fit(sample.histories).trace(sample.histories).p_correct
     extreme = []
-    for kc in kcs:
-        rates = free_rates.row(kc.id, named=True)
-        lead = log_probabilities(kc.correct, freely[kc.tags]) - log_probabilities(
-            kc.correct, baseline.trace.p_correct[kc.tags]
-        )
-        if max(rates["guess"] - _HIGH_GUESS, rates["slip"] - _HIGH_SLIP) > 0 and (
-            lead.mean() >= _LEAST_LEAD and lead.sum() >= _LEAST_TOTAL_LEAD
-        ):
-            extreme.append((lead, rates, baseline.rates.row(kc.id, named=True)))
-    casebook.tests["degenerate_fit"] += len(kcs)
-    # Where students improve gradually most KCs rest on a bound, which is one finding, not many.
+    for kc in suspects:
+        lead = log_probabilities(kc.correct, baseline.trace.p_correct[kc.tags])
+        lead -= log_probabilities(kc.correct, capped[kc.tags])
+        if lead.mean() >= _LEAST_LEAD and lead.sum() >= _LEAST_TOTAL_LEAD:
+            extreme.append((lead, fitted[kc.id]))
+    # Where students improve gradually most KCs fit like this, which is one finding, not many.
     extreme.sort(key=lambda found: -found[0].sum())
     if extreme:
-        casebook.add(_wanted_by_data(*extreme[0], [rates["kc"] for _, rates, _ in extreme[1:]]))
+        casebook.add(_wanted_by_data(*extreme[0], [rates["kc"] for _, rates in extreme[1:]]))
 
 
 def _flaw(rates: dict[str, Any], threshold: float) -> str | None:
@@ -84,38 +81,35 @@ def _tutors_own(rates: dict[str, Any], flaw: str) -> Candidate:
         p_value=0.0,  # Nothing here is estimated.
         evidence=f"The tutor uses guess {rates['guess']:.2f} and slip {rates['slip']:.2f}, so "
         f"{flaw}.",
-        action="Replace these parameters with the fitted ones in kcs.csv.",
+        action="Refit these parameters; kcs.csv has the values that fit this log.",
         gain="Mastery decisions on this KC would follow what students show.",
         measure="Chance",
         bars=[Bar(f"The tutor's {name}", rates[name], flagged=True) for name in ("guess", "slip")],
     )
 
 
-def _wanted_by_data(
-    lead: Floats, free: dict[str, Any], bounded: dict[str, Any], others: list[str]
-) -> Candidate:
-    guessable = free["guess"] > _HIGH_GUESS
-    rate = "guess" if guessable else "slip"
-    meaning = _flaw(free, threshold=0) or "a student who has the skill is taken to err often"
+def _wanted_by_data(lead: Floats, rates: dict[str, Any], others: list[str]) -> Candidate:
+    guessable = rates["guess"] > _HIGH_GUESS
+    meaning = _flaw(rates, threshold=0) or "a student who has the skill is taken to err often"
     return Candidate(
         kind="degenerate_fit",
-        kc=free["kc"],
+        kc=rates["kc"],
         severity=severity(high=False, medium=lead.mean() >= 0.01),
         p_value=float(chdtrc(2, 2 * lead.sum())),
-        evidence=f"The fit rests on its bound for {rate}, {bounded[rate]:.2f}. Set free, it moves "
-        f"to guess {free['guess']:.2f} and slip {free['slip']:.2f} (log-likelihood up by "
-        f"{lead.sum():,.0f} on {len(lead):,} attempts), so {meaning}."
-        + (f" The fit also presses on a bound for {listed(others)}." if others else ""),
-        action="Make these steps harder to guess, with more choices or a typed answer; until "
-        "then, ask for more right answers before mastery."
+        evidence=f"The best fit has guess {rates['guess']:.2f} and slip {rates['slip']:.2f}, so "
+        f"{meaning}. Holding both to {_USUAL} costs {lead.sum():,.0f} in log-likelihood on "
+        f"{len(lead):,} attempts."
+        + (f" The fit is also extreme for {listed(others)}." if others else ""),
+        action="Check whether these steps can be guessed or copied; if so, give more choices or "
+        "ask for a typed answer. Do not load this fit into the tutor unexamined."
         if guessable
-        else "Look for a second skill or an unclear input behind the errors, and do not trust "
-        "this KC's P(known) until then.",
+        else "Look for a second skill or an unclear input behind the errors. Do not load this fit "
+        "into the tutor unexamined.",
         gain="The tutor's mastery decisions on this KC would mean what they say.",
         measure="Chance",
         bars=[
-            Bar(f"{name.capitalize()}, {how}", rates[name], flagged=rates is free and name == rate)
-            for name in ("guess", "slip")
-            for how, rates in (("set free", free), ("within bounds", bounded))
+            Bar("Fitted guess", rates["guess"], flagged=guessable),
+            Bar("Fitted slip", rates["slip"], flagged=not guessable),
+            Bar("Usual limit", _USUAL),
         ],
     )

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from scipy.special import expit, logit
 
-from beadtrace.auditing.diagnosis.baseline import Baseline
+from beadtrace.auditing.diagnosis.baseline import Baseline, item_ease
 from beadtrace.auditing.diagnosis.casebook import Bar, Candidate, Casebook, severity, share_bar
 from beadtrace.auditing.diagnosis.runs import pairs_within
 from beadtrace.auditing.diagnosis.sample import MIN_STUDENTS, Sample
@@ -14,7 +15,7 @@ from beadtrace.models.histories import Floats, Ints
 
 _MOST_PAIRS = 150_000
 _LEAST_CORRELATION = 0.55
-_LEAST_EXCESS = 1.5  # Log odds ratio beyond what knowledge and ability give.
+_LEAST_EXCESS = 1.5  # Log odds ratio beyond what knowledge, ability and difficulty give.
 
 
 def check_predictable_steps(baseline: Baseline, casebook: Casebook) -> None:
@@ -29,7 +30,8 @@ def check_predictable_steps(baseline: Baseline, casebook: Casebook) -> None:
     kept = later <= len(sample) * _MOST_PAIRS / max(len(later), 1)
     earlier, later = earlier[kept], later[kept]
     cell = 2 * sample.correct[earlier] + sample.correct[later]
-    expected = baseline.expected[later]
+    # A hard problem makes all its steps go wrong together, with no step depending on another.
+    expected = expit(logit(baseline.expected) + item_ease(sample, baseline.expected))[later]
 
     strongest: dict[int, tuple[dict[str, Any], Ints, Ints]] = {}
     flagged = np.zeros(len(sample), bool)
@@ -134,9 +136,9 @@ def _candidate(
         p_value=excess.p_above(_LEAST_EXCESS * 2 / 3),
         evidence=f"Students are right on {step} {seen[1]:.0%} of the time after a right answer "
         f"on {_describe(sample, earlier, before)} and {seen[0]:.0%} after a wrong one "
-        f"({trials.sum():,} pairs). Knowledge and ability would give {modelled[1]:.0%} and "
-        f"{modelled[0]:.0%}. Such steps make up {share:.0%} of the attempts "
-        f"{'at this KC' if mapped else 'without a KC'}.",
+        f"({trials.sum():,} pairs). Knowledge, ability and difficulty would give "
+        f"{modelled[1]:.0%} and {modelled[0]:.0%}. Such steps make up {share:.0%} of the "
+        f"attempts {'at this KC' if mapped else 'without a KC'}.",
         action="Stop crediting this step, or change it so that it needs a decision of its own.",
         gain=f"Mastery would no longer rest on {sample.time_of(flagged)} that repeat an earlier "
         "outcome.",

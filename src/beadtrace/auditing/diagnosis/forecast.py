@@ -9,7 +9,7 @@ from beadtrace.auditing.diagnosis.runs import opens_run
 from beadtrace.auditing.diagnosis.sample import Sample
 from beadtrace.models.bkt import BKT
 from beadtrace.models.bkt.step import update
-from beadtrace.models.histories import Bools, Floats
+from beadtrace.models.histories import Bools, Floats, Ints
 
 _SEQUENCES = 8_000  # Simulated students times KCs.
 _HORIZON = 100  # Opportunities. Whoever needs more is taken never to finish.
@@ -80,7 +80,7 @@ class Forecast:
 
     def _rates(self, bkt: BKT) -> Floats:
         rates = bkt.params_for(self._sample.histories)
-        return rates.select("prior", "learn", "guess", "slip", "forget").to_numpy().T
+        return np.transpose(rates.select("prior", "learn", "guess", "slip", "forget").to_numpy())
 
     def _opportunities(self, rule: Rule) -> Floats:
         """How many each student needs at each KC before the tutor first calls it mastered."""
@@ -95,13 +95,13 @@ class Forecast:
         short = self._best_beliefs[id(rule.bkt)] < rule.threshold
         return np.asarray(short.sum(axis=0, dtype=np.uint8).T * self._meets, float)
 
-    def _read_problems(self) -> Floats:
+    def _read_problems(self) -> Ints:
         """Note what one problem holds, and return the number that each student did."""
         sample, cap = self._sample, self._present.max_problems
         self._yields = np.array([len(kc.attempts) for kc in sample.kcs]) / [
             opens_run(sample.visit[kc.attempts]).sum() for kc in sample.kcs
         ]
-        done = np.bincount(sample.student, opens_run(sample.visit))
+        done = np.bincount(sample.student[opens_run(sample.visit)])
         named = sample.has("problem") and not sample.histories.ordered_by_kc
         if named or (cap and done.max() <= cap and not sample.histories.ordered_by_kc):
             self._attempts_a_problem = len(sample) / done.sum()
@@ -109,9 +109,9 @@ class Forecast:
             return done
         # As in the failure rate, a cap then limits the opportunities at one KC.
         self._attempts_a_problem, self._tags_a_problem = 0.0, np.inf
-        done = np.zeros(sample.students)
+        done = np.zeros_like(done)
         for kc in sample.kcs:
-            np.maximum.at(done, kc.student, kc.opportunity + 1.0)
+            np.maximum.at(done, kc.student, kc.opportunity + 1)
         return done
 
     def _ideal_problems(self, opportunities: Floats) -> Floats:
@@ -119,21 +119,19 @@ class Forecast:
         whole = np.ceil(np.maximum(slowest, opportunities.sum(axis=1) / self._tags_a_problem))
         return np.asarray(whole.clip(1) - self._jitter)
 
-    def _calibrate(self, done: Floats, failure_rate: float) -> None:
-        ideal, cap = (
-            self._ideal_problems(self._opportunities(self._present)),
-            self._present.max_problems,
-        )
-        failure_rate = failure_rate if cap else 0.0
-        level = (1 - failure_rate) / 2
-        simulated, logged = np.quantile(ideal, level), np.quantile(done, level) - 0.5
-        alike = np.mean(done == np.median(done)) >= 0.5 + failure_rate / 2
+    def _calibrate(self, done: Ints, failure_rate: float) -> None:
+        """Match the median student among those who pass, and the share who reach the cap."""
+        cap = self._present.max_problems
+        ideal = self._ideal_problems(self._opportunities(self._present))
+        passing = 1 - failure_rate if cap else 1.0
+        simulated, at_cap = np.quantile(ideal, [passing / 2, passing]).tolist()
+        logged = float(np.quantile(done, passing / 2)) - 0.5
+        alike = np.mean(done == np.median(done)) >= 1 - passing / 2
         self.stops_at_mastery = bool(logged <= 2.5 * simulated and not alike)
-        knots = [(0.0, 0.0), (simulated, logged if self.stops_at_mastery else simulated)]
-        if cap:
-            at_cap = np.quantile(ideal, 1 - failure_rate), cap
-            # With no failures the log says only that nobody needed more than the cap.
-            if failure_rate or at_cap[0] * knots[1][1] / simulated > cap:
-                knots = [knots[0], knots[1], at_cap] if knots[1][1] < cap else [knots[0], at_cap]
+        middle = logged if self.stops_at_mastery else simulated
+        knots = [(0.0, 0.0), (simulated, middle)]
+        # With no failures the log says only that nobody needed more than the cap.
+        if cap and (passing < 1 or at_cap * middle / simulated > cap):
+            knots = [*knots[: 1 + (middle < cap and simulated < at_cap)], (at_cap, cap)]
         knots.append((1e4 * knots[-1][0], 1e4 * knots[-1][1]))
         self._stretch = np.array(knots).T

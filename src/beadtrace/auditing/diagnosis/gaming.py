@@ -10,7 +10,7 @@ import polars as pl
 from beadtrace.auditing.diagnosis.casebook import Bar, Candidate, Casebook, severity, share_bar
 from beadtrace.auditing.diagnosis.sample import Sample
 from beadtrace.auditing.diagnosis.statistics import student_mean
-from beadtrace.models.histories import Bools, Floats
+from beadtrace.models.histories import Bools, Floats, Ints
 
 _PACES = (1.5, 3.0)  # Seconds an action.
 _LEAST_EXCESS, _LEAST_EXCESS_ON_ONE_KC = 0.015, 0.04  # Shares of attempts.
@@ -29,6 +29,7 @@ def check_gaming(sample: Sample, casebook: Casebook) -> None:
     excess = rushed - by_chance
 
     casebook.tests["gaming"] += len(_PACES) * (1 + len(sample.testable_kcs))
+    rows: Ints
     rows, kc, least = np.arange(len(sample)), None, _LEAST_EXCESS
     worst = max(sample.testable_kcs, key=lambda kc: excess[kc.attempts].mean())
     here = excess[worst.attempts]

@@ -67,7 +67,7 @@ def _features(sample: Sample, bkt: Floats, departure: Floats) -> dict[str, list[
         """The signal, weighted for each group as DKT weights it for other students."""
         return signal * from_other_students(groups, sample.student, signal * departure, signal**2)
 
-    features = {}
+    features: dict[str, list[Floats]] = {}
     if sample.groupings:
         # A KC's own level is BKT's business; only differences within it are the items'.
         level = by_group(kc, ones)

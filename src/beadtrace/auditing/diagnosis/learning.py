@@ -27,7 +27,7 @@ def check_curves(sample: Sample, curves: dict[str, Curve], casebook: Casebook) -
     for kc in sample.testable_kcs:
         curve = curves[kc.name]
         # Past this point the adjusted curve would be mostly the model's word.
-        length = np.count_nonzero(curve.students >= max(MIN_STUDENTS, curve.students[0] / 5))
+        length = int(np.sum(curve.students >= max(MIN_STUDENTS, curve.students[0] / 5)))
         found = [_too_easy(sample, kc, curve, length)]
         casebook.tests["too_easy"] += 1
         if length >= 4:
@@ -44,7 +44,7 @@ def check_curves(sample: Sample, curves: dict[str, Curve], casebook: Casebook) -
 
 def _bars(curve: Curve, length: int) -> list[Bar]:
     bars = []
-    for n in np.unique(np.linspace(0, length - 1, 5).round().astype(int)):
+    for n in np.unique(np.linspace(0, length - 1, 5).round().astype(int)).tolist():
         students = curve.students[n]
         bars.append(share_bar(f"Opportunity {n + 1}", curve.adjusted[n] * students, students, True))
     return bars

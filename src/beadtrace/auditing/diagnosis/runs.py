@@ -22,8 +22,8 @@ def place_in_run(keys: Ints) -> Ints:
 
 def sum_before(values: Floats, place: Ints) -> Floats:
     """The sum of the earlier values in each row's run."""
-    before = np.cumsum(values) - values
-    return before - before[np.arange(len(place)) - place]
+    before: Floats = np.cumsum(values) - values
+    return before - before.take(np.arange(len(place)) - place)
 
 
 def recent_sum(values: Floats | Bools, place: Ints, decay: float) -> Floats:

@@ -116,7 +116,7 @@ class Sample:
         if self.has("problem") and not self.histories.ordered_by_kc:
             opens = opens_run(problem_numbers(self.histories)) | (self.place == 0)
             if opens.sum() >= 2 * self.students:  # Else the column names something larger.
-                return np.cumsum(opens) - 1
+                return np.cumsum(opens, dtype=np.intp) - 1
         return np.arange(len(self))
 
     @cached_property

@@ -8,6 +8,8 @@ from beadtrace.auditing.diagnosis.tables import FINDINGS, KINDS, LOW, SEVERITIES
 
 FALSE_DISCOVERY_RATE = 0.05
 
+Finding = dict[str, Any]
+
 _ON_CURVES = ("no_learning", "too_hard", "wheel_spinning")
 
 # What each fault makes a sound KC look like. Such a reading is false, so it is dropped.
@@ -21,6 +23,7 @@ _CONSEQUENCES = {
     "gaming": ("degenerate_fit", *_ON_CURVES),
     "no_learning": ("too_hard", "wheel_spinning", "degenerate_fit"),
     "too_hard": ("wheel_spinning", "degenerate_fit"),
+    "wheel_spinning": ("too_hard",),
     "too_easy": ("degenerate_fit",),
 }
 
@@ -54,33 +57,35 @@ def _with_q_values(candidates: pl.DataFrame, tests: pl.DataFrame) -> pl.DataFram
     )
 
 
-def _settle_causes(findings: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def _settle_causes(findings: list[Finding]) -> list[Finding]:
     findings.sort(key=lambda finding: KINDS.index(finding["kind"]))
-
-    def cause_of(effect: dict[str, Any], table: dict[str, tuple[str, ...]]) -> str | None:
-        for cause in findings:
-            everywhere = cause["kind"] == "gaming" and cause["kc"] is None
-            same_kc = cause["kc"] and cause["kc"] in (effect["kc"], effect["related_kc"])
-            strong = cause["severity"] != LOW or effect["severity"] == LOW
-            if (
-                (everywhere or same_kc)
-                and strong
-                and effect["kind"] in table.get(cause["kind"], ())
-            ):
-                return str(cause["kind"])
-        return None
-
     twins = {f["related_kc"]: f["kc"] for f in findings if f["kind"] == "double_credit"}
     reported = {(finding["kind"], finding["kc"]) for finding in findings}
     settled = []
     for finding in findings:
-        twin = twins.get(finding["kc"])
-        if cause_of(finding, _ILLUSIONS) or (twin and (finding["kind"], twin) in reported):
+        kind, twin = finding["kind"], twins.get(finding["kc"])
+        rivals = [other["kind"] for other in findings if _bears_on(other, finding)]
+        causes = [rival for rival in rivals if kind in _CONSEQUENCES.get(rival, ())]
+        illusory = any(kind in _ILLUSIONS.get(rival, ()) for rival in rivals)
+        slight = "gaming" in causes and finding["severity"] == LOW  # Gaming drags on every KC.
+        if illusory or slight or (twin and (kind, twin) in reported):
             continue
-        if cause := cause_of(finding, _CONSEQUENCES):
-            if cause == "gaming" and finding["severity"] == LOW:
-                continue  # Gaming drags every KC down a little.
-            action = f"Fix the {cause} finding first: this may follow from it. {finding['action']}"
-            finding = finding | {"severity": LOW, "action": action}
+        if causes:
+            first = f"Fix the {causes[0]} finding first: this may follow from it."
+            finding = finding | {"severity": LOW, "action": f"{first} {finding['action']}"}
         settled.append(finding)
     return settled
+
+
+def _bears_on(cause: Finding, effect: Finding) -> bool:
+    """Whether it is on the same KC, and strong enough to be the reason."""
+    everywhere = cause["kind"] == "gaming" and cause["kc"] is None
+    if not (everywhere or (cause["kc"] and cause["kc"] in (effect["kc"], effect["related_kc"]))):
+        return False
+    weaker_by = SEVERITIES.index(cause["severity"]) - SEVERITIES.index(effect["severity"])
+    # These two can each cause the other, so the more severe is taken as the cause.
+    if (cause["kind"], effect["kind"]) == ("too_hard", "wheel_spinning"):
+        return weaker_by <= 0
+    if cause["kind"] == "wheel_spinning":
+        return weaker_by < 0
+    return bool(cause["severity"] != LOW or weaker_by <= 0)

@@ -57,7 +57,7 @@ def check_merged_kcs(baseline: Baseline, casebook: Casebook) -> None:
 
 def _repeated_steps(sample: Sample, kc: KcRows) -> dict[str, tuple[Ints, Ints]]:
     """For each useful grouping: its ids in this KC, and each attempt's index into them."""
-    found = {}
+    found: dict[str, tuple[Ints, Ints]] = {}
     for grouping, coded in sample.groupings.items():
         ids = coded.ids[kc.attempts]
         present = np.bincount(ids) > 0

@@ -58,4 +58,4 @@ def from_other_students(groups: Ints, students: Ints, values: Floats, weights: F
         sums = np.bincount(cell, terms, (groups.max() + 1) * FOLDS).reshape(-1, FOLDS)
         return np.ravel(sums.sum(axis=1, keepdims=True) - sums)
 
-    return (elsewhere(values) / (elsewhere(weights) + 1))[cell]
+    return (elsewhere(values) / (elsewhere(weights) + 1)).take(cell)
