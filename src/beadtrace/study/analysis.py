@@ -1,0 +1,108 @@
+"""A study: every question that a classroom's log can answer about the tutor."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from beadtrace.auditing.tables import SIMULATED_PREFIX
+from beadtrace.errors import InputError
+from beadtrace.files import StrPath
+from beadtrace.logs import read
+from beadtrace.progress import Progress, silent
+from beadtrace.study import misfit
+from beadtrace.study.cascades import Cascades, find_cascades
+from beadtrace.study.curves.contest import Contest, compare_families
+from beadtrace.study.evidence import practice_histories
+from beadtrace.study.ratings import Agreement, measure_agreement, read_ratings
+from beadtrace.study.trial import Trial, analyse_trial
+
+FORMAT_VERSION = 1
+
+EXTRA_COLUMNS = pl.Schema(
+    {
+        "arm": pl.String(),
+        "class": pl.String(),
+        "probe": pl.Boolean(),
+        "probe_round": pl.Float64(),
+        "predicted": pl.Float64(),
+        "signature": pl.String(),
+        "bypassed": pl.Boolean(),
+    }
+)
+_FLAGS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
+
+
+@dataclass(frozen=True)
+class Study:
+    students: int
+    attempts: int
+    simulated: bool
+    curves: Contest
+    trial: Trial
+    agreement: Agreement
+    calibration: misfit.Calibration
+    error_patterns: misfit.Habit
+    cascades: Cascades
+    bypasses: misfit.Habit
+
+    def figures(self) -> dict[str, Any]:
+        return {"format_version": FORMAT_VERSION, **asdict(self)}
+
+
+def study(
+    log: Any,
+    ratings: StrPath | pl.DataFrame | list[Path] | None = None,
+    *,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> Study:
+    """Answer what the log can. Of `EXTRA_COLUMNS`, each that it has opens a further question."""
+    attempts = _with_extras(read(log, extras=EXTRA_COLUMNS.names()))
+    sources = ratings if isinstance(ratings, list) else [] if ratings is None else [ratings]
+    agreement = measure_agreement(read_ratings(sources), seed)
+    practice = practice_histories(attempts)
+    answers = misfit.answers_of(practice, seed)
+    source = "tutor" if attempts["predicted"].is_not_null().any() else "bkt"
+    return Study(
+        students=attempts["student"].n_unique(),
+        attempts=attempts.height,
+        simulated=attempts["student"].str.starts_with(SIMULATED_PREFIX).any(),
+        curves=compare_families(practice, seed, progress),
+        trial=analyse_trial(attempts),
+        agreement=agreement,
+        calibration=misfit.calibrate(answers, source, seed),
+        error_patterns=misfit.error_patterns(answers, seed),
+        cascades=Cascades() if practice.ordered_by_kc else find_cascades(answers),
+        bypasses=misfit.bypasses(answers, seed),
+    )
+
+
+def _with_extras(attempts: pl.DataFrame) -> pl.DataFrame:
+    """Every column that the questions read, in its type, and null where the log lacks it."""
+    for name, dtype in {**EXTRA_COLUMNS, "hints": pl.Int32(), "status": pl.String()}.items():
+        if name not in attempts:
+            attempts = attempts.with_columns(pl.lit(None, dtype).alias(name))
+        elif name in EXTRA_COLUMNS:
+            attempts = attempts.with_columns(_typed(attempts[name], dtype))
+    return attempts.with_columns(pl.col("probe").fill_null(False))
+
+
+def _typed(column: pl.Series, dtype: pl.DataType) -> pl.Series:
+    text = column.cast(pl.String).replace("", None)
+    if dtype == pl.String:
+        return text
+    if dtype == pl.Boolean:
+        wanted = "true or false"
+        typed = text.str.to_lowercase().replace_strict(_FLAGS, default=None, return_dtype=dtype)
+    else:
+        most = 1 if column.name == "predicted" else 10_000
+        wanted, typed = f"a number from 0 to {most:,}", text.cast(dtype, strict=False)
+        typed = typed.set(~typed.is_between(0, most).fill_null(True), None)
+    if (bad := text.filter(typed.is_null()).drop_nulls()).len():
+        raise InputError(
+            f"The log's column {column.name!r} holds {bad[0]!r}. Write {wanted} or leave the cell "
+            f"empty; rename the column if it means something else. Cells to fix: {bad.len():,}."
+        )
+    return typed

@@ -1,0 +1,104 @@
+"""The families compared on held-out students."""
+
+import os
+from concurrent.futures import Executor, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from beadtrace.evaluation.intervals import Estimate, mean_interval
+from beadtrace.evaluation.splits import fold_numbers
+from beadtrace.models.histories import Floats, Histories
+from beadtrace.progress import Progress, silent
+from beadtrace.study.curves.families import (
+    FAMILIES,
+    FLAT,
+    Family,
+    fit,
+    log_likelihoods,
+    typical_curve,
+)
+from beadtrace.study.curves.sequences import Sequences, sequences_of
+from beadtrace.study.evidence import FEWEST_STUDENTS, students_needed
+
+FOLDS = 4
+FEWEST_ANSWERS = 300
+_Z_ONE_SIDED = 1.645
+
+
+@dataclass(frozen=True)
+class Standing:
+    family: str
+    log_loss: float  # Per held-out answer.
+    behind: float  # Its log loss minus the best family's.
+    low: float
+    high: float
+    typical: list[float]  # A typical student's accuracy at each opportunity.
+
+
+@dataclass(frozen=True)
+class Contest:
+    students: int
+    answers: int
+    kcs: int
+    standings: list[Standing] = field(default_factory=list)  # Best first; "flat" is among them.
+    best: str | None = None  # None where the data are too few or show no learning.
+    rivals: list[str] = field(default_factory=list)  # Those that `best` does not clearly beat.
+    students_needed: int | None = None  # To settle it, if the present differences are real.
+
+
+def compare_families(histories: Histories, seed: int = 0, progress: Progress = silent) -> Contest:
+    sequences = sequences_of(histories, seed)
+    size = sequences.students, len(sequences.correct), sequences.kcs
+    if sequences.students < FEWEST_STUDENTS or len(sequences.correct) < FEWEST_ANSWERS:
+        return Contest(*size)
+
+    entrants = {**FAMILIES, "flat": FLAT}
+    losses: dict[str, Floats] = {}
+    typical = {}
+    with threadpool_limits(1), ThreadPoolExecutor(min(FOLDS, os.cpu_count() or 1)) as pool:
+        for name, family in entrants.items():
+            progress("Fitting learning curves", len(losses), len(entrants))
+            losses[name], typical[name] = _cross_validate(family, sequences, seed, pool)
+    lengths = np.diff(sequences.starts)
+    students = np.repeat(sequences.student, lengths)
+
+    def per_answer(loss: Floats) -> Estimate:
+        return mean_interval(np.repeat(loss / lengths, lengths), students, seed)
+
+    ranked = sorted(entrants, key=lambda name: losses[name].sum())
+    if ranked[0] == "hill":
+        # With its extra parameter it imitates an exponential, and would win that tie by luck.
+        lead = per_answer(losses["exponential"] - losses["hill"])
+        if lead.value < _Z_ONE_SIDED * lead.se:
+            ranked.sort(key=lambda name: name != "exponential")
+    behind = {name: per_answer(losses[name] - losses[ranked[0]]) for name in ranked}
+    standings = [
+        Standing(name, float(losses[name].sum() / lengths.sum()), *behind[name][:3], typical[name])
+        for name in ranked
+    ]
+    if behind["flat"].low <= 0:
+        return Contest(*size, standings)
+    rivals = [name for name in ranked[1:] if behind[name].low <= 0]
+    needed = [
+        students_needed(sequences.students, behind[name].se, behind[name].value) for name in rivals
+    ]
+    return Contest(*size, standings, ranked[0], rivals, max(needed, default=None))
+
+
+def _cross_validate(
+    family: Family, sequences: Sequences, seed: int, pool: Executor
+) -> tuple[Floats, list[float]]:
+    """Each sequence's loss under a fit that left its student out, and the fits' typical curve."""
+    folds = fold_numbers(sequences.students, FOLDS, seed)[sequences.student]
+    trained = [np.flatnonzero(folds != fold) for fold in range(FOLDS)]
+    losses = np.empty(len(folds))
+    fits = list(pool.map(partial(fit, family, sequences), trained))
+    for fold, parameters in enumerate(fits):
+        tested = np.flatnonzero(folds == fold)
+        losses[tested] = -log_likelihoods(family, parameters, sequences, tested)[0]
+    opportunities = 1 + int(np.quantile(sequences.cell_practice[sequences.cell], 0.9))
+    curves = [typical_curve(family, parameters, opportunities) for parameters in fits]
+    return losses, np.median(curves, axis=0).round(4).tolist()

@@ -1,0 +1,175 @@
+"""The families of learning curves, and their maximum-likelihood fit.
+
+In every family a student starts a KC at some accuracy and ends at a ceiling, unless they knew it
+all along. Only the path between the two differs. Students differ in ability and in speed, and
+the likelihood sums over both, so a family gains nothing by imitating those differences. It is
+the likelihood of each answer given the earlier ones, so stopping at mastery does not bias it.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from beadtrace.models.histories import Floats, Ints
+from beadtrace.study.curves.likelihood import sequence_likelihoods
+from beadtrace.study.curves.sequences import Sequences
+
+
+class Path(NamedTuple):
+    """The share of the way still to go, and its derivatives."""
+
+    remaining: Floats
+    by_log_rate: Floats
+    by_steepness: Floats | float = 0.0
+
+
+def _hill(practice: Floats, rate: Floats, steepness: float) -> Path:
+    exposure = np.log(rate * (practice + 1))
+    remaining = 1 / (1 + np.exp(steepness * exposure))
+    slope = remaining * (remaining - 1)
+    return Path(remaining, slope * steepness, slope * exposure)
+
+
+def _power(practice: Floats, rate: Floats, steepness: float) -> Path:
+    return _exponential(np.log1p(practice), rate, steepness)
+
+
+def _exponential(practice: Floats, rate: Floats, steepness: float) -> Path:
+    decay = -rate * practice
+    remaining = np.exp(decay)
+    return Path(remaining, remaining * decay)
+
+
+def _flat(practice: Floats, rate: Floats, steepness: float) -> Path:
+    return Path(np.ones_like(rate), np.zeros_like(rate))
+
+
+class Family(NamedTuple):
+    path: Callable[[Floats, Floats, float], Path]
+    first_rate: float  # Where the search starts.
+    sudden: bool = False  # Whether the path is the chance of one jump, not a gradual climb.
+
+
+FLAT = Family(_flat, 1.0)
+FAMILIES = {
+    "hill": Family(_hill, 0.12),
+    "power": Family(_power, 0.4),
+    "exponential": Family(_exponential, 0.12),
+    "all-or-none": Family(_exponential, 0.12, sudden=True),
+}
+
+# Sixteen kinds of student: four Gauss-Hermite nodes of ability by four of speed.
+_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(4)
+_ABILITY, _SPEED = np.repeat(_NODES, 4), np.tile(_NODES, 4)
+_SHARES = np.outer(_WEIGHTS, _WEIGHTS).ravel() / _WEIGHTS.sum() ** 2
+
+_RAREST = 0.002  # The least chance of either outcome.
+_KC_SPREAD = np.array([[1.5], [1.0], [2.0]])  # How far KCs may stray in start, rate and prior.
+# Name: starting value and bounds. A Hill curve under 1.5 is hardly S-shaped, and is a power law.
+_SHARED = {
+    "start_by_ability": (0.4, -3, 3),
+    "rate_by_ability": (0.2, -2, 2),
+    "prior_by_ability": (0.4, -4, 4),
+    "rate_by_speed": (0.3, -2, 2),
+    "ceiling": (2.5, -2, 8),
+    "ceiling_by_ability": (0.3, -3, 3),
+    "steepness": (2.0, 1.5, 5),
+}
+
+
+def log_likelihoods(
+    family: Family, parameters: Floats, sequences: Sequences, chosen: Ints
+) -> tuple[Floats, Floats]:
+    """Each chosen sequence's log-likelihood, and the gradient of their sum.
+
+    parameters: `_SHARED`, then each KC's start (logit), rate (log) and prior knowledge (logit).
+    """
+    shared, own = np.split(parameters, [len(_SHARED)])
+    rate_by_speed, ceiling_level, ceiling_by_ability, steepness = shared[3:]
+    levels = own.reshape(3, -1, 1) + shared[:3, None, None] * _ABILITY  # (3, kcs, kinds)
+    start, rate, prior = (
+        table[sequences.cell_kc]
+        for table in (
+            expit(levels[0]),
+            np.exp(levels[1] + rate_by_speed * _SPEED),
+            expit(levels[2]),
+        )
+    )
+    ceiling = expit(ceiling_level + ceiling_by_ability * _ABILITY)
+    path = family.path(sequences.cell_practice[:, None].astype(float), rate, steepness)
+    waiting, climbing = (path.remaining, 1.0) if family.sudden else (1.0, path.remaining)
+
+    tables = np.empty((3, *start.shape))
+    tables[0] = (1 - prior) * waiting
+    tables[1] = ceiling + (start - ceiling) * climbing
+    tables[2] = ceiling
+    tables[1:] = _RAREST + (1 - 2 * _RAREST) * tables[1:]
+    by_table = np.zeros_like(tables)
+    values = sequence_likelihoods(
+        sequences.correct, sequences.cell, sequences.starts, chosen, tables, _SHARES, by_table
+    )
+
+    by_table[1:] *= 1 - 2 * _RAREST
+    by_learner, by_learner_right, by_finished_right = by_table
+    by_path = by_learner * (1 - prior) if family.sudden else by_learner_right * (start - ceiling)
+    by_cell = (
+        by_learner_right * climbing * start * (1 - start),
+        by_path * path.by_log_rate,
+        by_learner * waiting * prior * (prior - 1),
+    )
+    first_cells = np.searchsorted(sequences.cell_kc, np.arange(sequences.kcs))
+    by_level = np.stack([np.add.reduceat(table, first_cells) for table in by_cell])
+    by_ceiling = (by_finished_right + by_learner_right * (1 - climbing)).sum(axis=0)
+    by_ceiling *= ceiling * (1 - ceiling)
+    by_kind = by_level.sum(axis=1)
+    by_shared = [
+        *(by_kind @ _ABILITY),
+        by_kind[1] @ _SPEED,
+        by_ceiling.sum(),
+        by_ceiling @ _ABILITY,
+        (by_path * path.by_steepness).sum(),
+    ]
+    return values, np.concatenate([by_shared, by_level.sum(axis=2).ravel()])
+
+
+def typical_curve(family: Family, parameters: Floats, opportunities: int) -> Floats:
+    """The accuracy of a student of middling ability and speed, new to a middling KC."""
+    shared, own = np.split(parameters, [len(_SHARED)])
+    start, rate, _ = np.median(own.reshape(3, -1), axis=1)
+    ceiling, _, steepness = shared[4:]
+    practice = np.arange(opportunities, dtype=float)
+    remaining = family.path(practice, np.full(opportunities, np.exp(rate)), steepness).remaining
+    climbing = remaining > 0.5 if family.sudden else remaining
+    return np.asarray(expit(ceiling) + (expit(start) - expit(ceiling)) * climbing)
+
+
+def fit(family: Family, sequences: Sequences, chosen: Ints) -> Floats:
+    """The parameters that best explain the chosen sequences, with KCs drawn toward their mean."""
+    kcs = sequences.kcs
+    own = [(-0.5, -7, 7), (np.log(family.first_rate), -8, 2), (-2.0, -9, 5)]
+    first, least, most = np.vstack([list(_SHARED.values()), np.repeat(own, kcs, axis=0)]).T
+    # Measured in rough standard errors, all parameters suit one step size.
+    seen = np.bincount(sequences.kc[chosen], minlength=kcs)
+    information = np.concatenate([np.full(len(_SHARED), len(chosen)), seen, seen, seen / 5])
+    unit = 1 / np.sqrt(1 + information / 2)
+
+    def cost(scaled: Floats) -> tuple[float, Floats]:
+        parameters = scaled * unit
+        values, gradient = log_likelihoods(family, parameters, sequences, chosen)
+        levels = parameters[len(_SHARED) :].reshape(3, kcs)
+        strays = (levels - levels.mean(axis=1, keepdims=True)) / _KC_SPREAD
+        gradient[len(_SHARED) :] -= (strays / _KC_SPREAD).ravel()
+        return (strays**2).sum() / 2 - values.sum(), -gradient * unit
+
+    found = minimize(
+        cost,
+        first / unit,
+        jac=True,
+        method="L-BFGS-B",
+        bounds=np.column_stack([least / unit, most / unit]),
+        options={"ftol": 1e-6, "gtol": 0.03, "maxiter": 150, "maxcor": 20},
+    )
+    return np.asarray(found.x * unit)

@@ -1,0 +1,73 @@
+"""The probability of each sequence of answers, summed over the kinds of student."""
+
+import numpy as np
+from numba import njit
+
+from beadtrace.models.histories import Bools, Floats, Ints
+
+
+@njit(cache=True, nogil=True, fastmath={"contract", "reassoc"})  # type: ignore[untyped-decorator]
+def sequence_likelihoods(
+    correct: Bools,
+    cell: Ints,
+    starts: Ints,
+    chosen: Ints,
+    tables: Floats,
+    shares: Floats,
+    gradient: Floats,
+) -> Floats:
+    """Log-likelihoods of the chosen sequences; adds the derivative of their sum to `gradient`.
+
+    A student is a learner or else has finished learning for good. tables: (3, cells, kinds) holds
+    the chance of still being a learner, a learner's chance of a right answer, and the others'.
+    shares: (kinds,) of the population. gradient: like `tables`.
+    """
+    kinds = len(shares)
+    learner, learner_right, finished_right = tables[0], tables[1], tables[2]
+    longest = 0
+    for s in chosen:
+        longest = max(longest, starts[s + 1] - starts[s])
+    # Row i: the chance of the answers before answer i for a learner; and jointly with having
+    # finished by the previous answer.
+    if_learner, and_finished = np.ones((longest + 1, kinds)), np.zeros((longest + 1, kinds))
+    back_learner, back_finished = np.empty(kinds), np.empty(kinds)
+    results = np.empty(len(chosen))
+
+    for number, s in enumerate(chosen):
+        first, length = starts[s], starts[s + 1] - starts[s]
+        for i in range(length):
+            here, before = cell[first + i], cell[first + max(i - 1, 0)]
+            base, sign = (0.0, 1.0) if correct[first + i] else (1.0, -1.0)
+            for k in range(kinds):
+                finishing = (learner[before, k] if i else 1.0) - learner[here, k]
+                finished = and_finished[i, k] + finishing * if_learner[i, k]
+                and_finished[i + 1, k] = finished * (base + sign * finished_right[here, k])
+                if_learner[i + 1, k] = if_learner[i, k] * (base + sign * learner_right[here, k])
+
+        last, total = cell[first + length - 1], 0.0
+        for k in range(kinds):
+            total += shares[k] * (
+                and_finished[length, k] + learner[last, k] * if_learner[length, k]
+            )
+        results[number] = np.log(total)
+
+        for k in range(kinds):
+            back_finished[k] = shares[k] / total
+            back_learner[k] = back_finished[k] * learner[last, k]
+            gradient[0, last, k] += back_finished[k] * if_learner[length, k]
+        for i in range(length - 1, -1, -1):
+            here, before = cell[first + i], cell[first + max(i - 1, 0)]
+            base, sign = (0.0, 1.0) if correct[first + i] else (1.0, -1.0)
+            for k in range(kinds):
+                finishing = (learner[before, k] if i else 1.0) - learner[here, k]
+                finished = and_finished[i, k] + finishing * if_learner[i, k]
+                gradient[2, here, k] += sign * back_finished[k] * finished
+                gradient[1, here, k] += sign * back_learner[k] * if_learner[i, k]
+                back_finished[k] *= base + sign * finished_right[here, k]
+                back_learner[k] *= base + sign * learner_right[here, k]
+                back_learner[k] += back_finished[k] * finishing
+                gradient[0, here, k] -= back_finished[k] * if_learner[i, k]
+            if i:
+                for k in range(kinds):
+                    gradient[0, before, k] += back_finished[k] * if_learner[i, k]
+    return results

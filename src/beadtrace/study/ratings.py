@@ -1,0 +1,90 @@
+"""Do the tutor's estimates agree with the teacher's ratings?"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from beadtrace.evaluation.intervals import RESAMPLES
+from beadtrace.files import StrPath
+from beadtrace.logs import read_table
+from beadtrace.study.evidence import FEWEST_STUDENTS
+
+FEWEST_RATINGS = 20
+WIDEST_INTERVAL = 0.3  # Of a correlation that counts as known.
+_RATINGS = pl.Schema({"student": str, "kc": str, "rating": float, "estimate": float})
+
+
+@dataclass(frozen=True)
+class Agreement:
+    ratings: int = 0
+    students: int = 0
+    correlation: float | None = None  # Spearman's; None where the ratings cannot support one.
+    low: float | None = None
+    high: float | None = None
+    students_needed: int | None = None  # To narrow the interval to `WIDEST_INTERVAL`.
+    by_rating: list[dict[str, Any]] = field(default_factory=list)  # Quartiles of the estimates.
+
+
+def ratings_path(log: StrPath) -> Path:
+    """Where the ratings that go with a log are kept: class.parquet has class-ratings.csv."""
+    path = Path(str(log).removesuffix(".gz"))
+    return path.parent / f"{path.stem}-ratings.csv"
+
+
+def read_ratings(sources: Sequence[StrPath | pl.DataFrame]) -> pl.DataFrame:
+    """The last rating of each student's skill, where the tutor had an estimate too."""
+    parts = [_RATINGS.to_frame()]
+    for source in sources:
+        table = read_table(source, required=_RATINGS.names(), aliases={"kc": ["skill"]})
+        for column in ("student", "kc"):
+            table.refuse(pl.col(column).is_null(), column, "Name the student and the KC rated.")
+        rating, estimate = table.numbers("rating"), table.numbers("estimate", 0, 1)
+        parts.append(table.rows.select("student", "kc", rating=rating, estimate=estimate))
+    key = ["student", "kc"]
+    return pl.concat(parts).drop_nulls().unique(key, keep="last").sort(key)
+
+
+def measure_agreement(ratings: pl.DataFrame, seed: int) -> Agreement:
+    students = ratings["student"].n_unique()
+    varied = min(ratings["rating"].n_unique(), ratings["estimate"].n_unique()) > 1
+    if students < FEWEST_STUDENTS or ratings.height < FEWEST_RATINGS or not varied:
+        return Agreement(ratings.height, students)
+
+    x, y = pl.col("x"), pl.col("y")
+    sums = (
+        ratings.with_columns(x=pl.col("rating").rank(), y=pl.col("estimate").rank())
+        .group_by("student", maintain_order=True)
+        .agg(pl.len(), x.sum(), y.sum(), xx=(x * x).sum(), yy=(y * y).sum(), xy=(x * y).sum())
+        .drop("student")
+        .to_numpy()
+    )
+    rng = np.random.default_rng(seed)
+    drawn = [sums[rng.integers(students, size=students)].sum(axis=0) for _ in range(RESAMPLES)]
+    low, high = map(float, np.nanquantile(_correlation(*np.transpose(drawn)), [0.025, 0.975]))
+    excess = (high - low) / WIDEST_INTERVAL
+    estimate = pl.col("estimate")
+    by_rating = ratings.group_by("rating").agg(
+        ratings=pl.len(),
+        q1=estimate.quantile(0.25, "linear"),
+        median=estimate.median(),
+        q3=estimate.quantile(0.75, "linear"),
+    )
+    return Agreement(
+        ratings.height,
+        students,
+        float(_correlation(*sums.sum(axis=0))),
+        low,
+        high,
+        int(np.ceil(students * excess**2)) if excess > 1 else None,
+        by_rating.sort("rating").to_dicts(),
+    )
+
+
+def _correlation(n: Any, x: Any, y: Any, xx: Any, yy: Any, xy: Any) -> Any:
+    """Pearson's r from sums; NaN where a resample holds one rating only."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return np.clip((n * xy - x * y) / np.sqrt((n * xx - x * x) * (n * yy - y * y)), -1, 1)

@@ -1,0 +1,141 @@
+"""Did an arm of a trial speed up mastery?"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from beadtrace.evaluation.intervals import Z
+from beadtrace.logs.schema import MASTERED
+from beadtrace.models.histories import Bools, Floats
+from beadtrace.study.difference import difference
+from beadtrace.study.evidence import students_needed
+
+USUAL_CONTROL = "classic"
+FEWEST_IN_AN_ARM = 5
+MOST_ARMS = 12
+# The smallest effects worth a trial: points of accuracy, and a share of the control's attempts.
+ACCURACY_THAT_MATTERS, SAVING_THAT_MATTERS = 0.05, 0.15
+
+
+@dataclass(frozen=True)
+class Comparison:
+    arm: str
+    control: str
+    measure: str  # "probe_accuracy" or "attempts_to_mastery"
+    students: int
+    verdict: str  # "better", "worse", "alike", "unclear" or "too little data"
+    control_value: float | None = None
+    arm_value: float | None = None
+    difference: float | None = None  # The arm's value minus the control's.
+    low: float | None = None
+    high: float | None = None
+    effect_that_matters: float | None = None
+    students_needed: int | None = None  # To detect that effect; given where the verdict is unclear.
+
+
+@dataclass(frozen=True)
+class Trial:
+    arms: dict[str, int] = field(default_factory=dict)  # Students in each, the control first.
+    level: float = 0.95  # Of each interval; higher where several arms share one control.
+    whole_classes: bool = False  # Whether classes, not students, were assigned to arms.
+    comparisons: list[Comparison] = field(default_factory=list)
+
+
+def analyse_trial(attempts: pl.DataFrame) -> Trial:
+    """A student counts in the arm that they were first assigned to."""
+    if attempts["arm"].is_null().all():
+        return Trial()
+    students = _outcomes(attempts)
+    names = sorted(students["arm"].unique(), key=lambda arm: (arm != USUAL_CONTROL, arm))
+    arms = {name: int((students["arm"] == name).sum()) for name in names}
+    if not 2 <= len(names) <= MOST_ARMS:
+        return Trial(arms)
+    level = 1 - 0.05 / (len(names) - 1)
+    mixed = students.select(pl.col("arm").n_unique().over("class") > 1).to_series()
+    whole_classes = 2 * mixed.sum() < students.height
+    measures = {"probe_accuracy": "probe", "attempts_to_mastery": "status"}
+    comparisons = [
+        _compare(students, arm, names[0], measure, whole_classes, level)
+        for measure, column in measures.items()
+        if attempts[column].drop_nulls().cast(pl.String).ne("false").any()
+        for arm in names[1:]
+    ]
+    return Trial(arms, level, whole_classes, comparisons)
+
+
+def _outcomes(attempts: pl.DataFrame) -> pl.DataFrame:
+    """One row for each student in the trial."""
+    enrolled, correct = pl.col("arm").is_not_null(), pl.col("correct")
+    at_baseline = pl.col("probe") & pl.col("probe_round").eq_missing(0)
+    probed, practised = enrolled & pl.col("probe") & ~at_baseline, enrolled & ~pl.col("probe")
+    # Later rounds are easier, and not every student reaches them.
+    round_effect = correct.filter(probed).mean().over("probe_round") - correct.filter(probed).mean()
+    return (
+        attempts.with_columns(score=correct - round_effect)
+        .group_by("student")
+        .agg(
+            pl.col("arm", "class")
+            .filter(enrolled)
+            .sort_by(pl.col("order").filter(enrolled))
+            .first(),
+            baseline=correct.filter(at_baseline).mean(),
+            probe=pl.col("score").filter(probed).mean(),
+            attempts=practised.sum(),
+            mastered=pl.col("workspace").filter(practised, status=MASTERED).n_unique(),
+        )
+        .drop_nulls("arm")
+        .with_columns(pl.col("class").fill_null(""))
+        .sort("student")
+    )
+
+
+def _compare(
+    students: pl.DataFrame, arm: str, control: str, measure: str, whole_classes: bool, level: float
+) -> Comparison:
+    on_probes = measure == "probe_accuracy"
+    counted = pl.col("probe").is_not_null() if on_probes else pl.col("attempts") > 0
+    students = students.filter(counted, pl.col("arm").is_in([control, arm]))
+    treated = (students["arm"] == arm).to_numpy()
+    too_little = Comparison(arm, control, measure, students.height, "too little data")
+    informative = np.ones_like(treated) if on_probes else (students["mastered"] > 0).to_numpy()
+    if np.bincount(treated[informative], minlength=2).min() < FEWEST_IN_AN_ARM:
+        return too_little
+
+    values = _adjusted_accuracy(students, treated) if on_probes else _cost(students, treated)
+    found = difference(values, treated, students["class"] if whole_classes else None, level)
+    if not found.high > found.low:
+        return too_little
+    matters = ACCURACY_THAT_MATTERS if on_probes else SAVING_THAT_MATTERS * found.control
+    needed = None
+    if found.low > 0 or found.high < 0:
+        verdict = "better" if (found.difference > 0) == on_probes else "worse"
+    elif max(found.high, -found.low) < matters:
+        verdict = "alike"
+    else:
+        verdict = "unclear"
+        needed = students_needed(students.height, (found.high - found.low) / (2 * Z), matters)
+        needed = max(needed, students.height + 1)
+    return Comparison(arm, control, measure, students.height, verdict, *found[:5], matters, needed)
+
+
+def _adjusted_accuracy(students: pl.DataFrame, treated: Bools) -> Floats:
+    """Accuracy on probes, less what the baseline probe foretold (analysis of covariance)."""
+    accuracy, baseline = students["probe"].to_numpy(), students["baseline"]
+    head_start = (baseline - baseline.mean()).fill_null(0).cast(pl.Float64).to_numpy()
+    design = np.column_stack([head_start, treated, ~treated])
+    return np.asarray(accuracy - np.linalg.lstsq(design, accuracy)[0][0] * head_start)
+
+
+def _cost(students: pl.DataFrame, treated: Bools) -> Floats:
+    """Values whose mean in an arm is its attempts over its workspaces mastered.
+
+    Counting only those who reached mastery would flatter an arm whose slow students never do.
+    The values spread as the ratio does, to first order.
+    """
+    attempts, mastered = students.select("attempts", "mastered").to_numpy().T.astype(float)
+    values = np.empty(len(treated))
+    for arm in (treated, ~treated):
+        ratio = attempts[arm].sum() / mastered[arm].sum()
+        values[arm] = ratio + (attempts[arm] - ratio * mastered[arm]) / mastered[arm].mean()
+    return values
