@@ -77,6 +77,10 @@ class Learner:
         given = sum(terms) + (0 if correct else self._error(terms, skills))
         return Result(terms, correct, seconds, int(helped), time, given)
 
+    def assess(self, skill: str, trials: int = 20) -> float:
+        """The share of trials of one skill that succeed. They teach nothing."""
+        return sum(self._random.random() < self.p(skill) for _ in range(trials)) / trials
+
     def _practise(self, skills: tuple[str, ...]) -> None:
         for skill in skills:
             self.practice[skill] += 1
@@ -141,6 +145,13 @@ class Misconception(Learner):
         return habits[0] if habits else super()._error(terms, skills)
 
 
+class Unchanging(Learner):
+    """Each skill stays at its own level, anywhere from 5% to 97%."""
+
+    def p(self, skill: str) -> float:
+        return 0.05 + 0.92 * self._luck[skill]
+
+
 MODELS = {
     "hill": Learner,
     "all-or-none": AllOrNone,
@@ -149,6 +160,7 @@ MODELS = {
     "misconception": Misconception,
     "several-weak": Learner,
 }
+POPULATIONS = ("part-practised", "patchy", "unchanging")
 
 
 def make_learner(
@@ -175,6 +187,17 @@ def make_learner(
         others = [skill for skill in known if skill not in weak]
         weak += tuple(random.Random(seed).sample(others, min(2, len(others))))
     return MODELS[model](PROFILES[profile], known, weak, seed, difficulty or {})
+
+
+def make_uneven_learner(skills: Iterable[str], population: str, profile: str, seed: int) -> Learner:
+    """A child of one of the `POPULATIONS`, whose skills are all at different levels."""
+    rates, draw = PROFILES[profile], random.Random(-1 - seed)
+    learner = (Unchanging if population == "unchanging" else Learner)(rates, (), (), seed, {})
+    for skill in skills:
+        patchy = draw.choice([0, 1 / 3, 1, 1, 5 / 3])
+        share = patchy if population == "patchy" else draw.random()
+        learner.practice[skill] = share * rates.known_practice
+    return learner
 
 
 def _effort(p: float) -> float:

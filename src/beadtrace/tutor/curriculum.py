@@ -7,11 +7,11 @@ import numpy as np
 
 from beadtrace.errors import InputError
 from beadtrace.soroban.abacus import skills_for
+from beadtrace.soroban.aiming import isolate
 from beadtrace.soroban.problems import Problem
-from beadtrace.soroban.skills import INDEX, SKILL_IDS, SKILLS, check_skills, mask_of
+from beadtrace.soroban.skills import INDEX, SKILL_IDS, SKILLS, check_skills
 from beadtrace.tutor.history import Results, as_history
 from beadtrace.tutor.mastery import Mastery
-from beadtrace.tutor.published import aim
 
 PHASE_SKILL = {skill.phase: skill.id for skill in SKILLS.values()}
 PLACEMENT_LENGTH = 12
@@ -79,12 +79,8 @@ def placement(history: Results, seed: int = 0) -> Placement:
     reached = min(int(np.searchsorted(below, 0.3)) + 1, len(SKILLS))
     if len(rows) >= PLACEMENT_LENGTH or belief.max() > 0.85 * belief.sum():
         return Placement(None, reached)
-    target = int(abs(below[:-1] - 0.45).argmin())
-    allowed, wanted = mask_of(SKILL_IDS[: min(target, 6)]), mask_of([SKILL_IDS[target]])
-    rng = np.random.default_rng([seed % 2**64, len(rows)])
-    problem = aim(allowed | wanted, wanted, (2, 3), rng)
-    if problem.target is None:  # A cascade needs a ten complement too.
-        problem = aim(mask_of(SKILL_IDS[: target + 1]), wanted, (2, 3), rng)
+    target = SKILL_IDS[abs(below[:-1] - 0.45).argmin()]
+    problem = isolate(target, (2, 3), np.random.default_rng([seed % 2**64, len(rows)]))
     return Placement(replace(problem, purpose="placement"), reached)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from beadtrace.errors import InputError, did_you_mean
 from beadtrace.soroban.abacus import skills_for
+from beadtrace.soroban.aiming import aim
 from beadtrace.soroban.generator import check_shape
 from beadtrace.soroban.problems import Problem
 from beadtrace.soroban.skills import INDEX, SKILLS, check_skills, mask_of, skills_in
@@ -43,6 +44,7 @@ class Tutor:
     """Estimates mastery and sets problems from the unlocked `skills`. It keeps no state.
 
     assigned: skills that the teacher wants practised. priors: the planner's, from `fit_priors`.
+    min_success: the planner sets easy problems while fewer of the last four answers are right.
     blame ("heuristic" or "exact") and targeting: settings of the three published policies.
     """
 
@@ -53,6 +55,7 @@ class Tutor:
         seed: int = 0,
         assigned: Iterable[str] = (),
         priors: Priors | None = None,
+        min_success: float = 0.0,
         blame: str = "heuristic",
         targeting: Targeting | None = None,
     ) -> None:
@@ -70,6 +73,9 @@ class Tutor:
             raise InputError("A tutor needs at least one skill. Start with basic.directAddition.")
         if not isinstance(seed, int | np.integer):
             raise InputError(f"The seed must be a whole number, not {seed!r}.")
+        if not 0 <= min_success <= 0.75:
+            raise InputError(f"min_success is a share from 0 to 0.75, not {min_success}.")
+        self.min_success = min_success
         self.policy, self.seed, self.blame = policy, int(seed), blame
         self.assigned = skills_in(mask_of(assigned) & mask_of(self.skills))
         self.priors = priors or Priors()
@@ -140,7 +146,7 @@ class Tutor:
         targets, rng = self.assigned or weak[:3], self._rng(history.rows)
         allowed = mask_of(self.skills)
         return [
-            published.aim(allowed, mask_of([targets[i % len(targets)]]), terms, rng, None, digits)
+            aim(allowed, mask_of([targets[i % len(targets)]]), terms, rng, None, digits)
             for i in range(len(part_of_each(problems)))
         ]
 
@@ -191,8 +197,9 @@ class Tutor:
             return self._fill(history.rows, self._slots(length, parts)[which], now)
         where = part_of_each(length, parts)[which]
         belief, counts = self._belief(history), tally(history.rows, now)
+        rng = self._rng(history.rows)
         run = planner.plan_problems(
-            self.skills, history, belief, counts, self.assigned, self._rng(history.rows)
+            self.skills, history, belief, counts, self.assigned, self.min_success, rng
         )
         return [
             replace(p, part=part) for part, p in zip(where, islice(run, len(where)), strict=True)

@@ -38,8 +38,9 @@ _WORKING, _FLUENT = beta_levels(0.8, 0.11), beta_levels(0.94, 0.045)
 # say which kind they are, and so what to expect of the rest.
 KINDS = {
     "fluent": 0.90 * _FLUENT + 0.04 * ANYWHERE + 0.06 * UNLEARNED,
-    "gap": 0.90 * _WORKING + 0.03 * ANYWHERE + 0.07 * UNLEARNED,
-    "patchy": 0.55 * _WORKING + 0.10 * _FLUENT + 0.10 * ANYWHERE + 0.25 * UNLEARNED,
+    "gap": 0.84 * _WORKING + 0.10 * ANYWHERE + 0.06 * UNLEARNED,
+    "patchy": 0.35 * _WORKING + 0.15 * _FLUENT + 0.30 * ANYWHERE + 0.20 * UNLEARNED,
+    "uneven": 0.97 * beta_levels(0.63, 0.2) + 0.03 * UNLEARNED,
     "mixed": 0.95 * ANYWHERE + 0.05 * UNLEARNED,
     "beginner": 0.05 * _WORKING + 0.25 * ANYWHERE + 0.70 * UNLEARNED,
 }

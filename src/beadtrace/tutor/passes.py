@@ -18,8 +18,8 @@ PAD = 2
 _VECTORISE = {"reassoc", "contract"}  # Not all of fastmath: seconds may be NaN.
 
 # The chance of a right answer when the skills fail, by level of help, and when they all work.
-FLOORS = (0.02, 0.08, 0.2, 0.5)
-CEILING = 0.985
+FLOORS = (0.02, 0.13, 0.22, 0.5)
+CEILING = 0.99
 _RETRY_FLOOR, _SOLVED = 0.3, 3
 _NARROWED_CEILING = 0.92  # A typed answer can match a slip by chance.
 _RUSHED_SECONDS, _RUSHED_CEILING = 1.5, 0.6

@@ -1,5 +1,6 @@
 """Choose each problem's skills for what they will teach and what they will reveal."""
 
+from collections import deque
 from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
 
@@ -8,41 +9,36 @@ from numba import njit
 from numpy.typing import NDArray
 
 from beadtrace.soroban.abacus import problem_mask
+from beadtrace.soroban.aiming import aim
 from beadtrace.soroban.combinations import skill_sets
 from beadtrace.soroban.generator import build
 from beadtrace.soroban.problems import Problem
 from beadtrace.soroban.skills import INDEX, SKILL_IDS, mask_of, skills_in
 from beadtrace.tutor.attention import engagement
-from beadtrace.tutor.growth import LEVELS
+from beadtrace.tutor.growth import KINDS, LEVELS
 from beadtrace.tutor.history import Floats, History
 from beadtrace.tutor.joint import Belief
-from beadtrace.tutor.mastery import PRACTICE_CAP
-from beadtrace.tutor.published import aim
+from beadtrace.tutor.mastery import AUTOMATED, PRACTICE_CAP
 from beadtrace.tutor.tally import Tally
 
-T = dict(  # noqa: C408
-    gap=0.3,
-    goal=0.86,
-    deficit=0.15,
-    info=30.0,
-    info2=60.0,
-    effort=0.02,
-    second=0.4,
-    misses=6,
-    grace=80,
-    still=0.8,
-    rest=4,
-    plan=1.0,
-    ease=3.0,
-    power=1.0,
-)
+# A gap is a skill that began under about 28%. It stays the goal until it passes about 90%.
+_BEGAN_WEAK = 1 / (1 + np.exp((LEVELS - 0.28) / 0.056))
+_UNFINISHED = 1 / (1 + np.exp((LEVELS - 0.9) / 0.03))
+_SHORTFALL = 0.3 * np.maximum(0.9 - LEVELS, 0)
+_SEVERAL_WEAK = [list(KINDS).index(kind) for kind in ("patchy", "mixed", "beginner")]
+_FAIR_RUN, _LONGER_REST_EVERY = 80, 40
+_MISSES_BEFORE_EASING, _SURE_MISS, _RECENT = 6, 0.07, 4
+_EASY_CURIOSITY, _EASY_COMFORT = 400.0, 3.0
+_STALE_DAYS = 7
+_NOISE = 0.02  # Guesses and slips of the pen add this much variance to any answer.
 
 
 def stalled(belief: Belief, counts: Tally) -> Floats:
     """1 for a skill that has had a fair run of practice and is not improving."""
-    still = belief.now[:, 0].sum(axis=1) > T["still"]
-    spent = ((counts.attempts >= T["grace"]) & still) | (counts.attempts >= PRACTICE_CAP)
-    return (spent & (belief.mean < 0.7)).astype(float)
+    flat = belief.now[:, [0, -1]].sum(axis=(1, 2)) > 0.7
+    levelled_off = (counts.attempts >= _FAIR_RUN) & flat & (belief.mean < 0.7)
+    capped = (counts.attempts >= PRACTICE_CAP) & (belief.mean < AUTOMATED)
+    return (levelled_off | capped).astype(float)
 
 
 def plan_problems(
@@ -51,56 +47,75 @@ def plan_problems(
     belief: Belief,
     counts: Tally,
     assigned: Sequence[str],
+    min_success: float,
     rng: np.random.Generator,
 ) -> Iterator[Problem]:
     """An endless run of problems, each allowing for what those before it should achieve."""
-    allowed = mask_of(skills)
+    allowed, position = mask_of(skills), len(history)
     masks, members = _candidates(allowed)
-    mean, variance = belief.mean, belief.variance
-    began_weak = belief.first.sum(axis=1) @ _soft(T["gap"], 0.06)
-    gap = began_weak ** T["power"] * (belief.levels @ _soft(T["goal"], 0.03))
-    need = gap + T["deficit"] * (belief.levels @ np.maximum(0.9 - LEVELS, 0))
-    need[[INDEX[skill] for skill in assigned]] += 1
-    review = np.nan_to_num(counts.days_since / 7).clip(0, 3) * (counts.days_since >= 7) * 0.3
-    resting, since = stalled(belief, counts) > 0, counts.problems_since.copy()
-    curiosity = T["info"] + T["info2"] * belief.learner[:, 2:].sum()
-    effort = T["effort"] * (1 + 3 * (1 - mean))
+    while not len(masks):  # Only single numbers can be set, or nothing, which `aim` explains.
+        yield aim(allowed, 0, (2, 4), rng)
+
+    mean, variance, curiosity = belief.mean, belief.variance, _curiosity(belief, position)
+    need = _need(belief)
+    is_assigned = np.isin(np.arange(len(need)), [INDEX[skill] for skill in assigned])
+    stale = np.where(counts.days_since >= _STALE_DAYS, counts.days_since, 0)
+    review = np.minimum(0.3 * stale / _STALE_DAYS, 0.9)
+    rest = stalled(belief, counts) * (1 + (counts.attempts - _FAIR_RUN) // _LONGER_REST_EVERY)
+    since, alone = counts.problems_since.copy(), counts.alone.copy()
+    # A skill that opens many problems is confounded with them all until it is tried alone.
+    anchoring = 3 * counts.attempts / max(position, 1)
+    effort = (0.004 + 6e-5 * curiosity) * (1 + 3 * (1 - mean))
     seen = {result.terms for result in history.recent}
-    misses = next((i for i, r in enumerate(reversed(history.recent)) if r.correct), len(history))
-    tired, position = engagement(history).ease_off, len(history)
+    successes = np.flatnonzero(history.rows["correct"])
+    misses = position - 1 - successes[-1] if len(successes) else position
+    outcomes = deque(history.rows["correct"][-_RECENT:].tolist(), _RECENT)
+    tired = engagement(history).ease_off
+
     while True:
-        if not len(masks):
-            yield aim(allowed, 0, (2, 4), rng)
-            continue
-        easing = (misses > 0 and misses % T["misses"] == 0) or (tired and position % 3 == 0)
-        gain = np.where(resting & (since < T["rest"]), -1.0, need) + review
-        gain = gain * rng.uniform(0.95, 1.05, len(gain))
-        weights = (0.0, T["info"], T["ease"]) if easing else (1.0, curiosity, 0.0)
-        best = _best_set(
-            members, mean, variance, weights[0] * gain, effort, weights[1], weights[2], T["second"]
-        )
+        easing = (misses and misses % _MISSES_BEFORE_EASING == 0) or (tired and position % 3 == 0)
+        easing = easing or sum(outcomes) < min_success * len(outcomes)
+        gain = np.minimum(need + review, 1) * rng.uniform(0.97, 1, len(need))
+        # An assigned or overdue skill outranks any wish to know more; a resting one is left out.
+        pull = (1 + curiosity / 100) * (review + is_assigned * (since >= 1) - 9 * (since < rest))
+        solo = anchoring * mean * (1 - mean) / (5 + alone) ** 2
+        weights = (0.0, _EASY_CURIOSITY, _EASY_COMFORT) if easing else (1.0, curiosity, 0.0)
+        best = _best_set(members, mean, variance, solo, gain, pull - effort, *weights)
         terms = _realise(int(masks[best]), seen, rng)
         used = [INDEX[skill] for skill in skills_in(problem_mask(terms))]
+        target = max(used, key=lambda skill: gain[skill] + pull[skill] + variance[skill])
+        purpose = "focus" if need[target] > 0.4 or is_assigned[target] else "diagnose"
+        purpose = "ease" if easing else "review" if review[target] else purpose
+        yield Problem(terms, SKILL_IDS[target], purpose)
+
         success = mean[used].prod()
-        target = max(used, key=lambda skill: gain[skill] + curiosity * variance[skill] / 10)
-        purpose = "review" if review[target] else "focus" if need[target] > 0.4 else "diagnose"
-        yield Problem(terms, SKILL_IDS[target], "ease" if easing else purpose)
-
-        variance = variance.copy()
-        learned = (variance[used] * success / mean[used]) ** 2 / (success * (1 - success) + 0.02)
-        variance[used] -= np.minimum(T["plan"] * learned, 0.7 * variance[used])
-        need[used] *= 0.99
-        review[used] = 0
+        revealed = (variance[used] * success / mean[used]) ** 2 / (success * (1 - success) + _NOISE)
+        variance[used] -= np.minimum(revealed, 0.7 * variance[used])
+        need[used] *= 0.98
+        alone[used] += len(used) == 1
         since += 1
-        since[used] = 0
+        since[used] = review[used] = 0
         seen.add(terms)
-        misses, position = misses + 1 if success < 0.2 and not easing else 0, position + 1
+        outcomes.append(success)
+        misses, position = misses + 1 if success < _SURE_MISS and not easing else 0, position + 1
 
 
-def _soft(threshold: float, width: float) -> Floats:
-    """For each level, 1 well below the threshold and 0 well above it."""
-    below: Floats = 1 / (1 + np.exp((LEVELS - threshold) / width))
-    return below
+def _need(belief: Belief) -> Floats:
+    """How much each skill stands to gain from one more problem, from 0 to about 1."""
+    gap = (belief.first.sum(axis=1) @ _BEGAN_WEAK) * (belief.levels @ _UNFINISHED)
+    standing_still = belief.now[:, 0].sum(axis=1)
+    need: Floats = (gap + belief.levels @ _SHORTFALL) * (1 - standing_still**2)
+    return need
+
+
+def _curiosity(belief: Belief, answers: int) -> float:
+    """The worth of information against practice.
+
+    With one gap, closing it matters most. With several, the order of work depends on knowing them
+    all. Either way, the longer a child has practised, the less a few test problems set them back.
+    """
+    several = belief.learner[:, _SEVERAL_WEAK].sum()
+    return float(15 + (50 + 6000 * several**3) * min(0.1 + answers / 100, 1.8) ** 2)
 
 
 @lru_cache(maxsize=128)
@@ -108,7 +123,7 @@ def _candidates(allowed: int) -> tuple[NDArray[np.int64], NDArray[np.int8]]:
     """Each set of skills that can make a problem: its mask, and its skills followed by -1."""
     masks = skill_sets(allowed)
     has = masks[:, None] >> np.arange(len(SKILL_IDS)) & 1
-    width = int(has.sum(axis=1).max(initial=0))
+    width = int(has.sum(axis=1).max(initial=2))
     members = np.sort(np.where(has, np.arange(len(SKILL_IDS)), -1), axis=1)[:, ::-1][:, :width]
     return masks, members.astype(np.int8, order="C")
 
@@ -131,27 +146,33 @@ def _best_set(
     members: NDArray[np.int8],
     mean: Floats,
     variance: Floats,
+    solo: Floats,
     gain: Floats,
-    effort: Floats,
+    extra: Floats,
+    drive: float,
     curiosity: float,
     comfort: float,
-    second: float,
 ) -> int:
-    """The row of `members` with the best mix of practice, information, success and effort."""
+    """The row of `members` with the best mix of practice, information and success.
+
+    Gains combine like chances: several suspects add up, but a second known gap adds nothing.
+    """
     doubt = (variance / mean) ** 2
     best, best_score = 0, -np.inf
     for row in range(len(members)):
-        success, top, score, doubts = 1.0, 0.0, 0.0, 0.0
+        success, idle, extras, doubts = 1.0, 1.0, 0.0, 0.0
         for column in range(members.shape[1]):
             skill = members[row, column]
             if skill >= 0:
                 success *= mean[skill]
-                top = max(top, gain[skill])
-                score += second * gain[skill] - effort[skill]
+                idle *= 1 - gain[skill]
+                extras += extra[skill]
                 doubts += doubt[skill]
-        # The variance that one right-or-wrong answer is expected to remove, over these skills.
-        information = doubts * success**2 / (success * (1 - success) + 0.02)
-        score += (1 - second) * top + curiosity * information + comfort * success
+        # The variance that one right-or-wrong answer is expected to remove from these skills.
+        information = doubts * success**2 / (success * (1 - success) + _NOISE)
+        if members[row, 1] < 0:
+            information = max(information, solo[members[row, 0]])
+        score = drive * (1 - idle + extras) + curiosity * information + comfort * success
         if score > best_score:
             best, best_score = row, score
     return best

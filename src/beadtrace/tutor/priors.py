@@ -12,9 +12,9 @@ from beadtrace.tutor import growth
 from beadtrace.tutor.history import Floats
 
 FORMAT = 1
-_NEWEST_UNLEARNED = 0.25
+_NEWEST_UNLEARNED, _OPENERS_KNOWN = 0.25, 0.3
 _START_BY_COST = (0.7, 0.55, 0.45, 0.4)
-_PACES = (0.16, 0.12, 0.14, 0.14, 0.14, 0.12, 0.1, 0.08)
+_PACES = (0.22, 0.12, 0.13, 0.13, 0.13, 0.12, 0.09, 0.06)
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Priors:
     `starts`, the (mean, spread) of the starting level, and `skill_paces`, weights on the paces.
     """
 
-    kinds: tuple[float, ...] = (0.15, 0.45, 0.12, 0.2, 0.06, 0.02)
+    kinds: tuple[float, ...] = (0.1, 0.5, 0.1, 0.1, 0.14, 0.04, 0.02)
     paces: tuple[float, ...] = (*(0.95 * weight for weight in _PACES), 0.05)
     starts: tuple[tuple[float, ...], ...] = tuple(
         (_START_BY_COST[skill.cost], 0.3) for skill in SKILLS.values()
@@ -78,6 +78,8 @@ def prior_tables(priors: Priors, newest: int | None) -> PriorTables:
             for own in priors.starts
         ]
     )
+    # Every problem starts with a direct addition, so those get more practice than any other skill.
+    starts[:3, :-1] += _OPENERS_KNOWN * (growth.KINDS["fluent"] - starts[:3, :-1])
     if newest is not None:
         starts[newest] += _NEWEST_UNLEARNED * (growth.UNLEARNED - starts[newest])
     weights = np.outer(priors.paces, priors.kinds)

@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from beadtrace.errors import InputError
-from beadtrace.soroban.abacus import problem_mask
-from beadtrace.soroban.generator import Budget, build, explain_failure
+from beadtrace.soroban.aiming import aim
+from beadtrace.soroban.generator import Budget
 from beadtrace.soroban.problems import Problem
-from beadtrace.soroban.skills import SKILLS, mask_of, skills_in
+from beadtrace.soroban.skills import SKILLS, mask_of
 from beadtrace.tutor.history import Result
 from beadtrace.tutor.mastery import WEAK_BELOW, WEAK_CONFIDENCE, Mastery
 from beadtrace.tutor.sessions import PART_RULES
@@ -54,25 +53,6 @@ def fill_slots(
         problem = aim(mask_of(mastery), wanted, PART_RULES[part].terms, rng, budget)
         problems.append(replace(problem, purpose=purpose, part=part))
     return problems
-
-
-def aim(
-    allowed: int,
-    wanted: int,
-    lengths: tuple[int, int],
-    rng: np.random.Generator,
-    budget: Budget | None = None,
-    digits: int = 2,
-) -> Problem:
-    """A problem with any of the `wanted` skills, or, with a note, one without if there is none."""
-    if wanted and (terms := build(allowed, [wanted], lengths, digits, rng, budget)):
-        return Problem(terms, target=skills_in(problem_mask(terms) & wanted)[-1])
-    for shape in (lengths, (min(2, lengths[0]), lengths[0]), (1, 1)):
-        if terms := build(allowed, [], shape, digits, rng, budget):
-            unreachable = " or ".join(skills_in(wanted))
-            note = f"The unlocked skills cannot reach {unreachable}." if wanted else ""
-            return Problem(terms, note=note)
-    raise InputError(explain_failure(allowed, [], lengths, digits))
 
 
 def next_with_retries(planned: Sequence[Problem], answered: Sequence[Result]) -> Problem | None:

@@ -15,6 +15,7 @@ class Tally(NamedTuple):
     attempts: Floats
     right: Floats
     unaided: Floats  # Right with no more than a hint.
+    alone: Floats  # Problems with no other skill.
     streak: Floats
     problems_since: Floats
     days_since: Floats  # NaN where the skill has no timed attempt.
@@ -30,25 +31,26 @@ class Tally(NamedTuple):
 
 
 def tally(rows: Rows, now: Time | None = None) -> Tally:
-    attempts, right, unaided, streak, since = _count(rows, len(SKILLS))
+    attempts, right, unaided, alone, streak, since = _count(rows, len(SKILLS))
     times = np.append(rows["time"], np.nan)
     times[np.isinf(times)] = np.nan
     last = np.where(attempts > 0, len(rows) - 1 - since, -1).astype(int)
     present = times[len(rows) - 1] if now is None else timestamp(now)
     days = np.maximum(present - times[last], 0) / DAY
-    return Tally(attempts, right, unaided, streak, since, days)
+    return Tally(attempts, right, unaided, alone, streak, since, days)
 
 
 @njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
 def _count(rows: Rows, n_skills: int) -> Floats:
-    counts = np.zeros((5, n_skills))
+    counts = np.zeros((6, n_skills))
     for row in rows:
         for skill in range(n_skills):
-            counts[4, skill] += 1
+            counts[5, skill] += 1
             if row["skills"] >> skill & 1:
                 counts[0, skill] += 1
                 counts[1, skill] += row["correct"]
                 counts[2, skill] += row["correct"] * (row["help"] < 2)
-                counts[3, skill] = (counts[3, skill] + 1) * row["correct"]
-                counts[4, skill] = 0
+                counts[3, skill] += row["skills"] == 1 << skill
+                counts[4, skill] = (counts[4, skill] + 1) * row["correct"]
+                counts[5, skill] = 0
     return counts

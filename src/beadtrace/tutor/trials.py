@@ -8,9 +8,9 @@ from typing import TypeVar
 import numpy as np
 
 from beadtrace.errors import InputError
+from beadtrace.soroban.aiming import isolate
 from beadtrace.soroban.problems import Problem
-from beadtrace.soroban.skills import SKILL_IDS, check_skills, mask_of
-from beadtrace.tutor.published import aim
+from beadtrace.soroban.skills import INDEX, SKILL_IDS, check_skills
 
 Child = TypeVar("Child", bound=Hashable)
 
@@ -38,18 +38,16 @@ def assign_arms(
 
 
 def probes(skills: Iterable[str], number: int = 0, problems: int = 8) -> list[Problem]:
-    """Assessment `number`: short problems spread evenly over `skills`, the same for everybody."""
+    """Assessment `number` for children who began a trial with `skills`; the same for all of them.
+
+    It takes turns among the six newest skills and the next two, where there is room to improve.
+    """
     skills = check_skills(skills)
     if not skills or not 1 <= problems <= 100 or number < 0:
         raise InputError("A probe needs at least one skill, 1 to 100 problems and a number from 0.")
-    rng = np.random.default_rng(number)
-    every, basic = mask_of(skills), mask_of(SKILL_IDS[:6])
-    chosen = []
-    for position in range(problems):
-        step = position * max(len(skills), problems) // problems + number
-        wanted = mask_of([skills[-1 - step % len(skills)]])
-        problem = aim(every & basic | wanted, wanted, (3, 3), rng)
-        if problem.target is None:
-            problem = aim(every, wanted, (3, 3), rng)
-        chosen.append(replace(problem, purpose="probe"))
-    return chosen
+    ahead = SKILL_IDS[INDEX[skills[-1]] + 1 :][:2]
+    targets, rng = (*skills[-6:], *ahead)[::-1], np.random.default_rng(number)
+    return [
+        replace(isolate(targets[turn % len(targets)], (3, 3), rng), purpose="probe")
+        for turn in range(problems)
+    ]
