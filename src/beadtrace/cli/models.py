@@ -1,3 +1,244 @@
+"""`beadtrace fit`, `beadtrace predict` and `beadtrace evaluate`."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
 import typer
 
+from beadtrace.cli.output import AsJson, Seed, print_json, print_note, print_table, progress_bars
+from beadtrace.cli.reading import Columns, Format, KcModel, Logs, read_logs
+from beadtrace.errors import InputError
+from beadtrace.models.catalog import MODELS, create_each
+
+if TYPE_CHECKING:
+    import polars as pl
+
 app = typer.Typer()
+
+MOST_ROWS_SHOWN = 30
+NAMES = ", ".join(MODELS)
+
+Options = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME=VALUE", help="A model option, such as max_guess=0.3 or hidden=64. Repeatable."
+    ),
+]
+Factors = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME", help="Another column to read, for an option that names it."),
+]
+
+
+@app.command()
+def fit(
+    logs: Logs,
+    out: Annotated[Path, typer.Option(help="The model file to write.")],
+    model: Annotated[str, typer.Option(metavar="NAME", help=f"One of {NAMES}.")] = "bkt",
+    option: Options = None,
+    params_out: Annotated[
+        Path | None, typer.Option(help="Also write the fitted parameters to this CSV file.")
+    ] = None,
+    factor: Factors = None,
+    format: Format = None,
+    kc_model: KcModel = None,
+    column: Columns = None,
+    seed: Seed = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Fit a model to logs and save it.
+
+    Example: beadtrace fit export.txt --model bkt --out model.bt
+    """
+    import polars as pl
+
+    from beadtrace.files import write_csv
+    from beadtrace.models.histories import Histories
+
+    _keep_inputs(logs, out, params_out)
+    (fitted,) = create_each([model], {"seed": seed} | _parsed(option)).values()
+    if params_out and not hasattr(type(fitted), "params"):
+        raise InputError(f"{model} has no table of parameters. Leave out --params-out.")
+    reading = {"format": format, "kc_model": kc_model, "column": column, "factors": factor or ()}
+    fitted.reading = {name: value for name, value in reading.items() if value}
+    histories = Histories(read_logs(logs, format, kc_model, column, factor or ()))
+    with progress_bars() as progress:
+        progress("Fitting", 0, 1)
+        fitted.fit(histories).save(out)
+        figures = {"model": model} | fitted.fit_statistics(histories)
+    params = getattr(fitted, "params", None)
+    if params_out and params is not None:
+        write_csv(params, params_out)
+    for warning in fitted.warnings:
+        print_note(warning)
+    if as_json:
+        print_json(figures | {"warnings": fitted.warnings})
+        return
+    if params is not None:
+        _print_params(params)
+    print_table(pl.DataFrame({name: [v] for name, v in figures.items() if v is not None}))
+    print(f"Saved the model to {out}")
+
+
+@app.command()
+def predict(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A file that `fit` wrote.")],
+    logs: Logs,
+    out: Annotated[Path, typer.Option(help="The file to write: .parquet, .csv or .csv.gz.")],
+    format: Format = None,
+    kc_model: KcModel = None,
+    column: Columns = None,
+    as_json: AsJson = False,
+) -> None:
+    """Predict each attempt from the same student's earlier ones.
+
+    The logs are read with the options given to `fit`, unless you give any here.
+
+    Example: beadtrace predict model.bt export.txt --out predictions.csv
+    """
+    from beadtrace.logs.writers import check_native_name, write_native
+    from beadtrace.models.storage import load
+
+    check_native_name(out)
+    _keep_inputs([*logs, str(model)], out)
+    fitted = load(model)
+    saved = fitted.reading
+    if saved and not (format or kc_model or column):
+        format, kc_model, column = map(saved.get, ("format", "kc_model", "column"))
+    try:
+        attempts = read_logs(logs, format, kc_model, column, saved.get("factors", ()))
+    except InputError as error:
+        if not saved:
+            raise
+        raise InputError(
+            f"{error}\n{model} was fitted with the reading options {json.dumps(dict(saved))}. "
+            "Any of --format, --kc-model and --column replaces them."
+        ) from error
+    predicted = fitted.predict(attempts)
+    write_native(predicted, out)
+    fallbacks = int(predicted["fallback"].sum())
+    if fallbacks:
+        print_note(
+            f"{fallbacks:,} attempts have a KC or item that the model did not learn in training. "
+            "The column `fallback` marks them."
+        )
+    if as_json:
+        print_json({"attempts": predicted.height, "fallbacks": fallbacks, "out": out})
+    else:
+        print(f"Wrote {predicted.height:,} predictions to {out}")
+
+
+@app.command()
+def evaluate(
+    logs: Logs,
+    model: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help=f"One of {NAMES}. Repeatable; bkt by default."),
+    ] = None,
+    test: Annotated[
+        list[str] | None,
+        typer.Option(metavar="LOG", help="Train on all of LOG... and score this. Repeatable."),
+    ] = None,
+    folds: Annotated[int | None, typer.Option(help="Cross-validate over students.")] = None,
+    test_share: Annotated[
+        float | None, typer.Option(help="The share of students to hold out; 0.2 by default.")
+    ] = None,
+    option: Options = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(help="A folder for predictions, calibration and scores by workspace and KC."),
+    ] = None,
+    factor: Factors = None,
+    format: Format = None,
+    kc_model: KcModel = None,
+    column: Columns = None,
+    seed: Seed = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Score models on students that they were not trained on.
+
+    Example: beadtrace evaluate export.txt --model bkt --model dkt --folds 5
+    """
+    from beadtrace.evaluation import scoring
+
+    names = [name.strip() for listed in model or ["bkt"] for name in listed.split(",")]
+    models = create_each(names, {"seed": seed} | _parsed(option))
+    reading = format, kc_model, column, factor or ()
+    training, tested = read_logs(logs, *reading), read_logs(test, *reading) if test else None
+    with progress_bars() as progress:
+        result = scoring.evaluate(
+            training,
+            models,
+            test=tested,
+            folds=folds,
+            test_share=test_share,
+            seed=seed,
+            progress=progress,
+        )
+    for warning in result.warnings:
+        print_note(warning)
+    if out:
+        result.write(out)
+    rows = result.scores.to_dicts()
+    if as_json:
+        about = {"unit": "first attempt", "pooled": True, "split": result.split}
+        print_json(rows[0] | about | {"models": rows, "warnings": result.warnings})
+    else:
+        _print_scores(rows, result.split)
+
+
+def _parsed(options: list[str] | None) -> dict[str, Any]:
+    """Values are JSON where they can be, and otherwise text."""
+    parsed = {}
+    for pair in options or ():
+        name, equals, text = pair.partition("=")
+        if not equals:
+            raise InputError(f"--option {pair}: write it as NAME=VALUE, such as max_guess=0.3.")
+        try:
+            value = json.loads(text.lower() if text in ("True", "False") else text)
+        except ValueError:
+            value = text
+        parsed[name.strip().replace("-", "_")] = value
+    return parsed
+
+
+def _keep_inputs(inputs: list[str], *outputs: Path | None) -> None:
+    taken = {Path(name).resolve() for name in inputs}
+    for output in filter(None, outputs):
+        if output.resolve() in taken:
+            raise InputError(f"{output}: this command already uses that file. Write to another.")
+        taken.add(output.resolve())
+
+
+def _print_params(params: pl.DataFrame) -> None:
+    # The first columns are the estimates; --params-out has their errors and flags too.
+    print_table(params[:MOST_ROWS_SHOWN, :8])
+    if params.height > MOST_ROWS_SHOWN:
+        print(f"... and {params.height - MOST_ROWS_SHOWN:,} more; --params-out writes them all.")
+
+
+def _print_scores(rows: list[dict[str, Any]], split: str) -> None:
+    import polars as pl
+
+    from beadtrace.evaluation.tables import METRICS
+
+    def shown(value: float | None, low: float | None, high: float | None, sign: str = "") -> str:
+        if value is None:
+            return "undefined"
+        interval = "" if low is None else f"\n{low:{sign}.3f} to {high:{sign}.3f}"
+        return f"{value:{sign}.4f}{interval}"
+
+    first, table = rows[0], {"model": [row["model"] for row in rows]}
+    for name in METRICS:
+        table[name] = [shown(r[name], r[f"{name}_low"], r[f"{name}_high"]) for r in rows]
+    if len(rows) > 1:
+        gaps = [shown(r["auc_gap"], r["gap_low"], r["gap_high"], "+") for r in rows[1:]]
+        table[f"auc - {first['model']}"] = ["", *gaps]
+    print_table(pl.DataFrame(table))
+    print(
+        f"Pooled over {first['attempts']:,} first attempts by {first['students']:,} students "
+        f"({split}).\nRanges are 95% intervals, from resampling students."
+    )

@@ -1,4 +1,7 @@
-"""95% intervals. Those on scores resample students, whose attempts are not independent."""
+"""95% intervals. Those on scores resample students, whose attempts are not independent.
+
+A seed of None draws nothing, and gives the normal interval of the same standard error.
+"""
 
 from typing import Any, NamedTuple
 
@@ -37,23 +40,24 @@ def wilson(successes: Any, trials: Any) -> tuple[Any, Any]:
     failures = trials - successes
     reach = Z * np.sqrt(successes * failures / np.maximum(trials, 1) + Z**2 / 4)
     centre, total = successes + Z**2 / 2, trials + Z**2
-    return (centre - reach) / total * (successes > 0), np.where(
-        failures > 0, (centre + reach) / total, 1.0
-    )[()]
+    # Rounding must not move an end that is exactly 0 or 1.
+    low = (centre - reach) / total * (successes > 0)
+    return low, 1 - (1 - (centre + reach) / total) * (failures > 0)
 
 
-def mean_interval(values: Floats, students: Ints, seed: int = 0) -> Estimate:
+def mean_interval(values: Floats, students: Ints, seed: int | None = 0) -> Estimate:
     """The mean over rows, with a student-level bootstrap interval."""
     mean = float(values.mean())
     totals = np.bincount(students, values - mean)
     return _bootstrap(mean, totals[:, None], np.bincount(students)[:, None], seed)
 
 
-def auc_interval(correct: Bools, p_correct: Floats, students: Ints, seed: int = 0) -> Estimate:
+def auc_interval(
+    correct: Bools, p_correct: Floats, students: Ints, seed: int | None = 0
+) -> Estimate:
     if not has_both_outcomes(correct):
         return UNDEFINED
-    value, low, high, se = _placed_interval(placements(correct, p_correct), correct, students, seed)
-    return Estimate(value, max(low, 0.0), min(high, 1.0), se)
+    return _placed_interval(placements(correct, p_correct), correct, students, seed)
 
 
 def auc_gap(correct: Bools, first: Floats, second: Floats, students: Ints, seed: int = 0) -> Gap:
@@ -68,7 +72,7 @@ def auc_gap(correct: Bools, first: Floats, second: Floats, students: Ints, seed:
     )
 
 
-def _placed_interval(placed: Floats, correct: Bools, students: Ints, seed: int) -> Estimate:
+def _placed_interval(placed: Floats, correct: Bools, students: Ints, seed: int | None) -> Estimate:
     """Resample each student's summed placements in place of ranking every resample anew.
 
     To first order a resample moves the AUC by its shift in the right answers' mean placement
@@ -82,7 +86,7 @@ def _placed_interval(placed: Floats, correct: Bools, students: Ints, seed: int) 
     return _bootstrap(value, totals, counts, seed)
 
 
-def _bootstrap(value: float, totals: Floats, counts: Ints, seed: int) -> Estimate:
+def _bootstrap(value: float, totals: Floats, counts: Ints, seed: int | None) -> Estimate:
     """The spread of value + the sum over parts of (resampled totals / resampled counts).
 
     totals, counts: (students, parts); each part's totals sum to zero.
@@ -92,7 +96,7 @@ def _bootstrap(value: float, totals: Floats, counts: Ints, seed: int) -> Estimat
     students = len(counts)
     if students < 2:
         return UNDEFINED._replace(value=value)
-    if students > MOST_STUDENTS_DRAWN:
+    if seed is None or students > MOST_STUDENTS_DRAWN:
         se = float(np.sqrt(np.square((totals / counts.sum(axis=0)).sum(axis=1)).sum()))
         return Estimate(value, value - Z * se, value + Z * se, se)
     drawn = np.random.default_rng(seed).integers(students, size=(students, RESAMPLES))

@@ -86,6 +86,18 @@ class Model(ABC):
         """Given the training log: the log-likelihood that AIC and BIC use, and its row count."""
         return self.log_likelihood(histories), len(histories)
 
+    def fit_statistics(self, log: Any) -> dict[str, Any]:
+        """Given the training log: its log-likelihood, and AIC and BIC where they are defined."""
+        log_likelihood, attempts = self.fitted_log_likelihood(as_histories(log))
+        count = self.parameter_count
+        return {
+            "attempts": attempts,
+            "log_likelihood": log_likelihood,
+            "parameters": count,
+            "aic": None if count is None else 2 * count - 2 * log_likelihood,
+            "bic": None if count is None else count * np.log(max(attempts, 1)) - 2 * log_likelihood,
+        }
+
     @property
     def options(self) -> dict[str, Any]:
         """The arguments that would make this model anew, unfitted."""

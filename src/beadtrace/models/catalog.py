@@ -22,6 +22,11 @@ MODELS = {
     "bkt-forgets": Entry("BKT", {"forgets": True}),
     "bkt-ability": Entry("BKT", {"ability": True}),
     "dkt": Entry("DKT", {}),
+    "dkt-published": Entry(  # Fancsali, Li, Sandbothe and Ritter (2021).
+        "DKT",
+        {"items": False, "summaries": False, "hidden": 200, "batch_size": 5, "window": 100}
+        | {"epochs": 50, "optimizer": "rmsprop", "learning_rate": 0.001},
+    ),
     "irt": Entry("IRT", {}),
     "afm": Entry("AFM", {}),
     "pfa": Entry("PFA", {}),
@@ -42,12 +47,22 @@ def model_class(name: str) -> type[Model]:
 
 def create(name: str, /, **options: Any) -> Model:
     """An unfitted model. `options` add to, or replace, those that the name stands for."""
-    kind = model_class(name)
-    known = list(signature(kind).parameters)
+    return create_each([name], options)[name]
+
+
+def create_each(names: list[str], options: dict[str, Any]) -> dict[str, Model]:
+    """Unfitted models by name. Each takes those of the options that it has."""
+    known = {name: list(signature(model_class(name)).parameters) for name in names}
+    every = list(dict.fromkeys(option for own in known.values() for option in own))
     for option in options:
-        if option not in known:
+        if option not in every:
             raise InputError(
-                f"The model {name} has no option {option!r}.{did_you_mean(option, known)} "
-                f"Its options are {', '.join(known)}."
+                f"There is no option {option!r} for {' or '.join(known)}."
+                f"{did_you_mean(option, every)} The options are {', '.join(every)}."
             )
-    return kind(**{**MODELS[name].options, **options})
+    return {
+        name: model_class(name)(
+            **MODELS[name].options | {key: options[key] for key in own if key in options}
+        )
+        for name, own in known.items()
+    }

@@ -9,6 +9,7 @@ import torch
 
 from beadtrace.errors import InputError
 from beadtrace.models.base import Model, State, require_positive
+from beadtrace.models.catalog import MODELS
 from beadtrace.models.dkt.inputs import Encoder, Vocabulary
 from beadtrace.models.dkt.network import Network, one_fast_thread
 from beadtrace.models.dkt.training import Plan, train
@@ -55,9 +56,7 @@ class DKT(Model):
     @classmethod
     def published(cls, **options: Any) -> Self:
         """The configuration of Fancsali, Li, Sandbothe and Ritter (2021)."""
-        sizes = {"hidden": 200, "batch_size": 5, "window": 100, "epochs": 50}
-        plain = {"items": False, "summaries": False, "optimizer": "rmsprop", "learning_rate": 1e-3}
-        return cls(**{**sizes, **plain, **options})
+        return cls(**MODELS["dkt-published"].options | options)
 
     @property
     def undertrained(self) -> bool:

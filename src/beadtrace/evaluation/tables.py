@@ -1,0 +1,137 @@
+"""Held-out predictions, and the tables of scores drawn from them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from beadtrace.evaluation.intervals import Estimate, auc_gap, auc_interval, mean_interval
+from beadtrace.files import StrPath, write_csv
+from beadtrace.logs import write_native
+from beadtrace.models.base import log_probabilities
+from beadtrace.models.histories import Bools, Floats, Histories, Ints, offsets
+
+BINS = 10
+METRICS = ("auc", "rmse", "log_loss", "accuracy", "calibration_error")
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Every model's predictions for the same attempts. A score that is undefined is null."""
+
+    tested: Histories
+    p_correct: dict[str, Floats]  # By model, in the order of `tested`.
+    input_rows: Ints  # Each attempt's row in the log that it came from.
+    split: str
+    warnings: list[str]
+    seed: int
+
+    @cached_property
+    def scores(self) -> pl.DataFrame:
+        """A row per model, pooled over attempts. `auc_gap` is its AUC minus the first model's."""
+        correct, students = self.tested.correct, self.tested.students.ids
+        first = next(iter(self.p_correct.values()))
+        rows = []
+        for model, p_correct in self.p_correct.items():
+            gap = {"auc_gap": np.nan, "gap_low": np.nan, "gap_high": np.nan}
+            if p_correct is not first:
+                found = auc_gap(correct, p_correct, first, students, self.seed)
+                gap = {"auc_gap": found.value, "gap_low": found.low, "gap_high": found.high}
+            rows.append({"model": model} | _scores(correct, p_correct, students, self.seed) | gap)
+        return _frame(rows)
+
+    @cached_property
+    def by_workspace(self) -> pl.DataFrame:
+        ids, names = self.tested.workspaces
+        return self._by(names, ids, np.arange(len(ids)))
+
+    @cached_property
+    def by_kc(self) -> pl.DataFrame:
+        """An attempt counts once under each of its KCs."""
+        _, ids, names = self.tested.kcs
+        return self._by(names, ids, self.tested.tag_rows)
+
+    @cached_property
+    def calibration(self) -> pl.DataFrame:
+        """The share of right answers in each tenth of the prediction's range."""
+        rows = []
+        for model, p_correct in self.p_correct.items():
+            for number, members in _members(_bins(p_correct)):
+                outcomes, students = self.tested.correct[members], self.tested.students.ids[members]
+                observed = mean_interval(outcomes.astype(float), students, self.seed)
+                rows.append(
+                    {"model": model, "from": number / BINS, "to": (number + 1) / BINS}
+                    | {"attempts": len(members), "predicted": p_correct[members].mean()}
+                    | _columns("observed", observed, 1.0)
+                )
+        return _frame(rows)
+
+    @cached_property
+    def predictions(self) -> pl.DataFrame:
+        """The tested attempts in input order, with their `row` in the log and `p_<model>`."""
+        in_order = self.tested.in_caller_order
+        return self.tested.attempts.with_columns(
+            pl.Series("row", in_order(self.input_rows), pl.Int64),
+            *(pl.Series(f"p_{model}", in_order(p)) for model, p in self.p_correct.items()),
+        ).sort("row")
+
+    def write(self, folder: StrPath) -> None:
+        for name in ("scores", "by_workspace", "by_kc", "calibration"):
+            write_csv(getattr(self, name), Path(folder) / f"{name}.csv")
+        write_native(self.predictions, Path(folder) / "predictions.parquet")
+
+    def _by(self, names: pl.DataFrame, ids: Ints, attempts: Ints) -> pl.DataFrame:
+        rows = []
+        for number, members in _members(ids):
+            chosen = attempts[members]
+            students = np.unique(self.tested.students.ids[chosen], return_inverse=True)[1]
+            rows += [
+                names.row(number, named=True)
+                | {"model": model}
+                | _scores(self.tested.correct[chosen], p_correct[chosen], students, None)
+                for model, p_correct in self.p_correct.items()
+            ]
+        return _frame(rows) if rows else names
+
+
+def _scores(correct: Bools, p_correct: Floats, students: Ints, seed: int | None) -> dict[str, Any]:
+    errors, bins = correct - p_correct, _bins(p_correct)
+    per_attempt = (
+        np.square(errors),
+        -log_probabilities(correct, p_correct),
+        ((p_correct >= 0.5) == correct).astype(float),
+        errors * np.sign(np.bincount(bins, errors))[bins],  # Averages to each bin's absolute miss.
+    )
+    squared, log_loss, accuracy, miss = (mean_interval(v, students, seed) for v in per_attempt)
+    return (
+        {"attempts": len(correct), "students": int(students.max()) + 1}
+        | _columns("auc", auc_interval(correct, p_correct, students, seed), 1.0)
+        | {name: np.sqrt(value) for name, value in _columns("rmse", squared, 1.0).items()}
+        | _columns("log_loss", log_loss, np.inf)
+        | _columns("accuracy", accuracy, 1.0)
+        | _columns("calibration_error", miss, 1.0)
+    )
+
+
+def _columns(name: str, estimate: Estimate, most: float) -> dict[str, float]:
+    value, low, high = np.clip(estimate[:3], 0, most)
+    return {name: value, f"{name}_low": low, f"{name}_high": high}
+
+
+def _bins(p_correct: Floats) -> Ints:
+    return np.minimum(p_correct * BINS, BINS - 1).astype(np.intp)
+
+
+def _members(ids: Ints) -> Iterator[tuple[int, Ints]]:
+    """Each id that occurs, with the places where it does."""
+    order, bounds = np.argsort(ids, kind="stable"), offsets(np.bincount(ids))
+    for number in np.flatnonzero(np.diff(bounds)):
+        yield int(number), order[bounds[number] : bounds[number + 1]]
+
+
+def _frame(rows: list[dict[str, Any]]) -> pl.DataFrame:
+    return pl.DataFrame(rows).fill_nan(None)
