@@ -14,6 +14,7 @@ from beadtrace.auditing.diagnosis.statistics import Effect, log_odds
 from beadtrace.models.histories import Floats, Ints
 
 _MOST_PAIRS = 150_000
+_LEAST_SHARE = 0.1  # Of the KC's attempts.
 _LEAST_CORRELATION = 0.55
 _LEAST_EXCESS = 1.5  # Log odds ratio beyond what knowledge, ability and difficulty give.
 
@@ -50,7 +51,10 @@ def check_predictable_steps(baseline: Baseline, casebook: Casebook) -> None:
             if kc not in strongest or table["strength"] > strongest[kc][0]["strength"]:
                 strongest[kc] = table, earlier[members], later[members]
     for kc, found in sorted(strongest.items()):
-        casebook.add(_candidate(sample, np.flatnonzero(flagged & (sample.first_kc == kc)), *found))
+        decided = flagged[sample.first_kc == kc]
+        if decided.mean() >= _LEAST_SHARE:
+            attempts = np.flatnonzero(sample.first_kc == kc)[decided]
+            casebook.add(_candidate(sample, attempts, decided.mean(), *found))
 
 
 def _ways_to_pair(sample: Sample, earlier: Ints, later: Ints) -> list[Ints]:
@@ -115,11 +119,10 @@ def _describe(sample: Sample, attempts: Ints, otherwise: str) -> str:
 
 
 def _candidate(
-    sample: Sample, flagged: Ints, table: dict[str, Any], earlier: Ints, later: Ints
+    sample: Sample, flagged: Ints, share: float, table: dict[str, Any], earlier: Ints, later: Ints
 ) -> Candidate:
     kc = sample.first_kc[later[0]]
     mapped = kc < len(sample.kc_names)
-    share = len(flagged) / np.count_nonzero(sample.first_kc == kc)
     excess = Effect(table["excess"], table["se"])
     trials, rights = np.array(table["trials"]), np.array(table["rights"])
     seen, modelled = rights / trials, table["predicted"] / trials
@@ -131,7 +134,7 @@ def _candidate(
         kc=sample.kc_names[kc] if mapped else None,
         severity=severity(
             high=table["strength"] >= 0.7 and excess.low >= 2.5 and share >= 0.25,
-            medium=table["correlation"] >= 0.7 and share >= 0.1,
+            medium=table["correlation"] >= 0.7,
         ),
         p_value=excess.p_above(_LEAST_EXCESS * 2 / 3),
         evidence=f"Students are right on {step} {seen[1]:.0%} of the time after a right answer "

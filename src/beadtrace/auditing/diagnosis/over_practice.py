@@ -5,6 +5,7 @@ import numpy as np
 from beadtrace.auditing.diagnosis.baseline import Baseline
 from beadtrace.auditing.diagnosis.casebook import Candidate, Casebook, listed, severity, share_bar
 from beadtrace.auditing.diagnosis.statistics import student_mean
+from beadtrace.auditing.diagnosis.tables import LOW
 
 _MOST_ERROR = 0.18  # Where "mastered" students err more often, the practice is not wasted.
 _LEAST_SHARE = 0.25  # Of attempts, in problems that could have been skipped whole.
@@ -26,9 +27,13 @@ def check_over_practice(baseline: Baseline, threshold: float, casebook: Casebook
     skippable = known & ~needed[sample.visit]
     least = _LEAST_SHARE if sample.has("problem") else _LEAST_STEP_SHARE
 
-    # A KC that is too easy is over-practised by its nature, and has its own finding.
-    easy = {c.kc for c in casebook.candidates if c.kind == "too_easy" and c.severity != "low"}
-    kcs = [kc for kc in sample.testable_kcs if kc.name not in easy]
+    # Where the curve is flat there is no moment of mastery, and the KC has a finding of its own.
+    flat = {
+        found.kc
+        for found in casebook.candidates
+        if found.kind == "no_learning" or (found.kind == "too_easy" and found.severity != LOW)
+    }
+    kcs = [kc for kc in sample.testable_kcs if kc.name not in flat]
     casebook.tests["over_practice"] += len(kcs)
     p_values, worst = [], []
     for kc in sorted(kcs, key=lambda kc: -known[kc.attempts].sum()):

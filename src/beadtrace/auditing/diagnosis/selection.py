@@ -14,7 +14,7 @@ _ON_CURVES = ("no_learning", "too_hard", "wheel_spinning")
 
 # What each fault makes a sound KC look like. Such a reading is false, so it is dropped.
 _ILLUSIONS = {
-    "predictable_step": ("merged_kc", "duplicate_kc", "degenerate_fit", *_ON_CURVES),
+    "predictable_step": ("merged_kc", "degenerate_fit", *_ON_CURVES),
     "too_easy": ("no_learning",),
 }
 # What each fault brings about. That is true, so it stays, as a low finding that names its cause.
@@ -24,6 +24,8 @@ _CONSEQUENCES = {
     "no_learning": ("too_hard", "wheel_spinning", "degenerate_fit"),
     "too_hard": ("wheel_spinning", "degenerate_fit"),
     "wheel_spinning": ("too_hard",),
+    "predictable_step": ("duplicate_kc",),
+    "duplicate_kc": ("predictable_step",),
     "too_easy": ("degenerate_fit",),
 }
 
@@ -80,12 +82,11 @@ def _settle_causes(findings: list[Finding]) -> list[Finding]:
 def _bears_on(cause: Finding, effect: Finding) -> bool:
     """Whether it is on the same KC, and strong enough to be the reason."""
     everywhere = cause["kind"] == "gaming" and cause["kc"] is None
-    if not (everywhere or (cause["kc"] and cause["kc"] in (effect["kc"], effect["related_kc"]))):
+    shared = {cause["kc"], cause["related_kc"]} & {effect["kc"], effect["related_kc"]} - {None}
+    if not (everywhere or shared):
         return False
     weaker_by = SEVERITIES.index(cause["severity"]) - SEVERITIES.index(effect["severity"])
-    # These two can each cause the other, so the more severe is taken as the cause.
-    if (cause["kind"], effect["kind"]) == ("too_hard", "wheel_spinning"):
-        return weaker_by <= 0
-    if cause["kind"] == "wheel_spinning":
-        return weaker_by < 0
+    if cause["kind"] in _CONSEQUENCES.get(effect["kind"], ()):
+        # Each can cause the other, so the more severe is taken as the cause.
+        return weaker_by < (cause["kind"] in ("too_hard", "predictable_step"))
     return bool(cause["severity"] != LOW or weaker_by <= 0)
