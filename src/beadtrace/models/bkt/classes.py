@@ -1,0 +1,141 @@
+"""The variants in which a rate differs by class: an item, a pair of items, a group of students.
+
+A *slot* is a row of rates. The first slots are the KCs' own; each class of each KC adds one.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from beadtrace.errors import InputError, did_you_mean
+from beadtrace.models.bkt.trie import deal
+from beadtrace.models.coding import Coded, compact, encode, pair
+from beadtrace.models.histories import Bools, Histories, Ints
+
+ClassColumn = str | bool
+
+FIRST_ANSWERS = ("first answer wrong", "first answer right")
+ITEM_SEPARATOR = " / "
+RATES_OF = {
+    "prior": ("prior",),
+    "transition": ("learn", "forget"),
+    "emission": ("guess", "slip"),
+}
+SLOT_SCHEMA = pl.Schema(
+    {"owner": pl.Int32(), "part": pl.String(), "class": pl.String(), "previous": pl.String()}
+)
+
+
+class Variant(NamedTuple):
+    """A column's name, True for the usual class, or False."""
+
+    multilearn: ClassColumn
+    multigs: ClassColumn
+    multiprior: ClassColumn
+    multipair: ClassColumn
+
+    @property
+    def by_first_answer(self) -> bool:
+        return self.multiprior is True
+
+
+class Slots(NamedTuple):
+    """Where each tag finds its rates."""
+
+    kcs: Ints
+    prior: Ints  # Matters only at a student's first tag of a KC.
+    transition: Ints
+    emission: Ints
+    table: pl.DataFrame  # A row per slot; `owner` is its KC, and `part` is null for a KC's own.
+    run_starts: Ints  # Bounds of the tags whose order is known.
+    firsts: Ints | None  # The tags that open a sequence, where a variant needed them.
+
+
+def assign_slots(histories: Histories, kcs: Coded, variant: Variant) -> Slots:
+    run_starts = histories.kcs.starts[histories.sequence_starts]
+    owners = Coded(kcs.ids, pl.DataFrame({"owner": np.arange(kcs.names.height, dtype=np.int32)}))
+    tables = [owners.names]
+
+    def add(part: str, classes: Coded) -> Ints:
+        ids = classes.ids + np.int32(sum(table.height for table in tables))
+        tables.append(classes.names.with_columns(part=pl.lit(part)))
+        return ids
+
+    prior = transition = emission = kcs.ids
+    firsts = None
+    if variant.multiprior or variant.multipair:
+        previous = _previous_tags(kcs, run_starts)
+        firsts = np.flatnonzero(previous < 0)
+    if variant.multiprior:
+        if variant.by_first_answer:
+            answers = histories.per_tag(histories.correct)[firsts].astype(np.int32)
+            groups = compact(answers, pl.DataFrame({"class": FIRST_ANSWERS}))
+        else:
+            ids, names = _labels(histories, variant.multiprior)
+            groups = compact(ids[firsts], names)
+        prior = kcs.ids.copy()
+        prior[firsts] = add("prior", pair(Coded(kcs.ids[firsts], owners.names), groups))
+    if variant.multilearn:
+        transition = add("transition", pair(owners, _labels(histories, variant.multilearn)))
+    if variant.multipair:
+        ids, names = _labels(histories, variant.multipair)
+        names = pl.concat([names, names.clear(1)])  # A first attempt belongs to no pair.
+        before, now = ids.take(previous), ids.copy()
+        before[firsts] = now[firsts] = names.height - 1
+        pairs = pair(
+            pair(owners, Coded(now, names)), Coded(before, names.rename({"class": "previous"}))
+        )
+        transition = add("transition", pairs)
+    if variant.multigs:
+        emission = add("emission", pair(owners, _labels(histories, variant.multigs)))
+    table = pl.concat([SLOT_SCHEMA.to_frame(), *tables], how="diagonal")
+    return Slots(kcs.ids, prior, transition, emission, table, run_starts, firsts)
+
+
+def tags_using(slots: Slots, marked: Bools) -> Bools:
+    """The tags that draw on any marked slot."""
+    used = marked.take(slots.kcs)
+    for ids in (slots.prior, slots.transition, slots.emission):
+        if ids is not slots.kcs:
+            used |= marked.take(ids)
+    return used
+
+
+def class_label(attempt_columns: list[str], column: ClassColumn) -> list[str]:
+    """The columns whose values name an attempt's class."""
+    if column is True:
+        named_by = [name for name in ("problem", "step") if name in attempt_columns]
+        if not named_by:
+            raise InputError(
+                "This BKT variant needs items, and the log has no problem or step column. "
+                "Name the column that holds the classes, as in multigs='template'."
+            )
+        return named_by
+    if column not in attempt_columns:
+        raise InputError(
+            f"This BKT variant needs the column {column!r}, and the log has only "
+            f"{', '.join(attempt_columns)}.{did_you_mean(str(column), attempt_columns)} "
+            f"To keep a file's column, read it with beadtrace.read(path, factors=[{column!r}])."
+        )
+    return [str(column)]
+
+
+def _labels(histories: Histories, column: ClassColumn) -> Coded:
+    """Each tag's class, as text."""
+    named_by = class_label(histories.columns, column)
+    ids, names = encode(pl.DataFrame([histories.column(name) for name in named_by]))
+    if any(dtype.is_nested() for dtype in names.dtypes):
+        raise InputError(f"The column {column!r} holds lists. A class needs one value a row.")
+    label = pl.concat_str(pl.all().cast(pl.String), separator=ITEM_SEPARATOR, ignore_nulls=True)
+    merged = encode(names.select(label.replace("", None).alias("class")))
+    return compact(histories.per_tag(merged.ids.take(ids)), merged.names)
+
+
+def _previous_tags(kcs: Coded, run_starts: Ints) -> Ints:
+    """The same student's previous tag of the same KC, or -1."""
+    tags = np.arange(len(kcs.ids), dtype=np.int32)
+    sequences = deal(tags, kcs.ids, kcs.names.height, run_starts)
+    tags[sequences.symbols[1:]] = sequences.symbols[:-1]
+    tags[sequences.symbols[sequences.starts[:-1]]] = -1
+    return tags

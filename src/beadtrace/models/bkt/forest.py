@@ -1,0 +1,188 @@
+"""Forward-backward over every KC's trie: the expected counts that EM needs, for any variant."""
+
+from functools import reduce
+
+import numpy as np
+import polars as pl
+
+from beadtrace.models.bkt import step
+from beadtrace.models.bkt.classes import Slots
+from beadtrace.models.bkt.compiled import helper, in_threads, kernel
+from beadtrace.models.bkt.lanes import load, log, store
+from beadtrace.models.bkt.rates import FORGET, GUESS, LEARN, PRIOR, SLIP
+from beadtrace.models.bkt.tracing import NO_EVIDENCE
+from beadtrace.models.bkt.trie import Trie, build_trie, deal
+from beadtrace.models.coding import Coded, compact, pair
+from beadtrace.models.histories import Bools, Floats, Ints, offsets
+
+# What each node keeps: the belief and log-likelihood after it, then what its descendants add.
+_KNOWN, _UNKNOWN, _PATH, _IF_KNOWN, _IF_UNKNOWN, _ENDING, _KEPT = range(7)
+_LEAST_DOUBT = 1e-200  # Leaves room for the backward pass, which grows as its inverse.
+
+
+class Forest:
+    """A trie per KC whose symbols say the answer and the slots that it draws on."""
+
+    def __init__(
+        self, correct: Bools, slots: Slots, by_first_answer: bool, jobs: int | None
+    ) -> None:
+        self._jobs = jobs
+        self.kc_count = slots.table["part"].null_count()
+        self.run_count = len(slots.run_starts) - 1
+        halves = correct.astype(np.int32) * 2
+        parts, run_starts = list(slots[:4]), slots.run_starts
+        if by_first_answer and slots.firsts is not None:
+            # A first answer picks the prior, so it is no evidence. It is scored apart, as a
+            # sequence of its own under the KC's pooled prior.
+            firsts, kcs = slots.firsts, slots.kcs
+            again = [ids[firsts] for ids in (kcs, kcs, slots.transition, slots.emission)]
+            parts = [np.concatenate(both) for both in zip(parts, again, strict=True)]
+            run_starts = np.append(run_starts, len(kcs) + np.searchsorted(firsts, run_starts[1:]))
+            halves = np.append(halves, halves[firsts])
+            halves[firsts] = 2 * NO_EVIDENCE
+        symbols, self._answers, self._slots = _symbols(halves, parts, slots)
+        sequences = deal(symbols, parts[0], self.kc_count, run_starts)
+        self.runs, self.kc_starts = sequences.runs % self.run_count, sequences.kc_starts
+
+        tries: dict[int, Trie] = {}
+        in_threads(
+            lambda first, last: tries.update(
+                {kc: build_trie(sequences, kc) for kc in range(first, last)}
+            ),
+            sequences.starts[sequences.kc_starts],
+            jobs,
+        )
+        ordered = [tries[kc] for kc in range(self.kc_count)]
+        self._node_starts = offsets(np.array([len(trie.parents) for trie in ordered]))
+        self._nodes = [
+            np.concatenate([getattr(trie, part) for trie in ordered])
+            for part in ("symbols", "parents", "ends")
+        ]
+
+    def sweep(self, rates: Floats, weights: Floats | None, active: Bools) -> tuple[Floats, Floats]:
+        """Each sequence's log-likelihood and, given its weight, the expected counts.
+
+        rates: (slot, rate) or (slot, rate, level). The counts are (slot, rate, yes or no[, level]).
+        """
+        levels = rates.shape[2:]
+        logs, counts = np.zeros((len(self.runs), *levels)), np.zeros((len(rates), 5, 2, *levels))
+        kcs = np.flatnonzero(active)
+        sizes = np.diff(self._node_starts)[kcs]
+        tries = self._node_starts, self.kc_starts, *self._nodes, self._answers, self._slots
+        flat_rates, flat_counts = rates.reshape(-1, *levels), counts.reshape(-1, *levels)
+
+        def sweep_range(first: int, last: int) -> None:
+            kept = np.empty((sizes[first:last].max(initial=0) * _KEPT, *levels))
+            given = logs[:0] if weights is None else weights
+            _sweep(kcs[first:last], *tries, flat_rates, given, kept, logs, flat_counts)
+
+        in_threads(sweep_range, offsets(sizes), self._jobs)
+        return logs, counts
+
+
+def _symbols(halves: Ints, parts: list[Ints], slots: Slots) -> tuple[Ints, Floats, Ints]:
+    """Each tag's symbol; each symbol's answer; each symbol's prior, transition and emission."""
+    numbers = np.arange(slots.table.height, dtype=np.int32)
+    varied = {
+        name: Coded(ids, pl.DataFrame({name: numbers}))
+        for name, ids, before in zip(Slots._fields[1:4], parts[1:], slots[1:4], strict=True)
+        if before is not slots.kcs
+    } or {"prior": Coded(parts[0], pl.DataFrame({"prior": numbers}))}
+    answers = compact(halves, pl.DataFrame({"answer": [0, NO_EVIDENCE, 1]}, strict=False))
+    symbols, names = reduce(pair, [answers, *varied.values()])
+    owners = slots.table["owner"].gather(names[next(iter(varied))])
+    used = [(names[name] if name in varied else owners).to_numpy() for name in Slots._fields[1:4]]
+    return (
+        symbols,
+        names["answer"].to_numpy(writable=True),
+        np.column_stack(used).astype(np.int64) * 5,
+    )
+
+
+@helper
+def _add(array: Floats, row: int, value: Floats) -> None:
+    store(array, row, load(array, row) + value)
+
+
+@kernel
+def _sweep(
+    kcs: Ints,
+    node_starts: Ints,
+    kc_starts: Ints,
+    symbols: Ints,
+    parents: Ints,
+    ends: Ints,
+    answers: Floats,
+    slots: Ints,
+    rates: Floats,
+    weights: Floats,
+    kept: Floats,
+    logs: Floats,
+    counts: Floats,
+) -> None:
+    """Works on floats or on lanes, as the arrays' shapes say. No weights: forward only."""
+    zero = load(rates, 0) * 0.0
+    for kc in kcs:
+        first = node_starts[kc]
+        size = node_starts[kc + 1] - first
+        for node in range(1, size):
+            symbol, parent = np.uint32(symbols[first + node]), parents[first + node] * _KEPT
+            if parent:
+                known, unknown = load(kept, parent + _KNOWN), load(kept, parent + _UNKNOWN)
+                path = load(kept, parent + _PATH)
+            else:
+                known = load(rates, slots[symbol, 0] + PRIOR)
+                unknown, path = 1.0 - known, zero
+            moving, emitting, here = slots[symbol, 1], slots[symbol, 2], node * _KEPT
+            guess, slip = load(rates, emitting + GUESS), load(rates, emitting + SLIP)
+            learn, forget = load(rates, moving + LEARN), load(rates, moving + FORGET)
+            if_known, if_unknown = step.likelihoods(answers[symbol], guess, slip)
+            store(kept, here + _PATH, path + log(known * if_known + unknown * if_unknown))
+            known, unknown = step.posterior(known, unknown, if_known, if_unknown)
+            known, unknown = step.transition(known, unknown, learn, forget)
+            store(kept, here + _KNOWN, known)
+            store(kept, here + _UNKNOWN, unknown + _LEAST_DOUBT)
+            for part in (_IF_KNOWN, _IF_UNKNOWN, _ENDING):
+                store(kept, here + part, zero)
+
+        for sequence in range(kc_starts[kc], kc_starts[kc + 1]):
+            here = ends[sequence] * _KEPT
+            store(logs, sequence, load(kept, here + _PATH))
+            if len(weights):
+                _add(kept, here + _ENDING, load(weights, sequence))
+
+        for node in range(size - 1 if len(weights) else 0, 0, -1):
+            symbol, parent = np.uint32(symbols[first + node]), parents[first + node] * _KEPT
+            if parent:
+                known, unknown = load(kept, parent + _KNOWN), load(kept, parent + _UNKNOWN)
+            else:
+                known = load(rates, slots[symbol, 0] + PRIOR)
+                unknown = 1.0 - known
+            moving, emitting, here = slots[symbol, 1], slots[symbol, 2], node * _KEPT
+            guess, slip = load(rates, emitting + GUESS), load(rates, emitting + SLIP)
+            learn, forget = load(rates, moving + LEARN), load(rates, moving + FORGET)
+            if_known, if_unknown = step.likelihoods(answers[symbol], guess, slip)
+            scale = 1.0 / (known * if_known + unknown * if_unknown)
+            if_known, if_unknown = if_known * scale, if_unknown * scale
+            known, unknown = known * if_known, unknown * if_unknown
+
+            to_known, to_unknown = load(kept, here + _IF_KNOWN), load(kept, here + _IF_UNKNOWN)
+            learns, waits = learn * to_known, (1.0 - learn) * to_unknown
+            forgets, keeps = forget * to_unknown, (1.0 - forget) * to_known
+            _add(counts, 2 * (moving + LEARN), unknown * learns)
+            _add(counts, 2 * (moving + LEARN) + 1, unknown * waits)
+            _add(counts, 2 * (moving + FORGET), known * forgets)
+            _add(counts, 2 * (moving + FORGET) + 1, known * keeps)
+            ending = load(kept, here + _ENDING)
+            from_known, from_unknown = ending + forgets + keeps, ending + learns + waits
+            known, unknown = known * from_known, unknown * from_unknown
+            if answers[symbol] != NO_EVIDENCE:
+                right = int(answers[symbol])
+                _add(counts, 2 * (emitting + GUESS) + 1 - right, unknown)
+                _add(counts, 2 * (emitting + SLIP) + right, known)
+            if parent:
+                _add(kept, parent + _IF_KNOWN, if_known * from_known)
+                _add(kept, parent + _IF_UNKNOWN, if_unknown * from_unknown)
+            else:
+                _add(counts, 2 * (slots[symbol, 0] + PRIOR), known)
+                _add(counts, 2 * (slots[symbol, 0] + PRIOR) + 1, unknown)

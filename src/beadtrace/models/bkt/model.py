@@ -1,0 +1,357 @@
+"""The BKT estimator."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from html import escape
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from beadtrace.errors import InputError, did_you_mean
+from beadtrace.files import StrPath
+from beadtrace.models.base import Model, State, as_histories
+from beadtrace.models.bkt import report, tables
+from beadtrace.models.bkt.classes import ClassColumn, Slots, Variant, assign_slots, tags_using
+from beadtrace.models.bkt.parameters import KEY, UNMAPPED_SCHEMA, Parameters
+from beadtrace.models.bkt.pooled import fit_pooled
+from beadtrace.models.bkt.rates import FORGET, MARGIN, RATES, Limits, limits
+from beadtrace.models.bkt.tracer import Tracer
+from beadtrace.models.bkt.tracing import Trace, trace
+from beadtrace.models.bkt.trie import deal
+from beadtrace.models.bkt.variants import VariantProblem
+from beadtrace.models.histories import Bools, Coded, Floats, Histories, encode
+
+_MAX_FORGET = 0.5
+
+
+class FitWarning(UserWarning):
+    """Some KC's parameters should not be read as findings."""
+
+
+@dataclass(kw_only=True, eq=False)
+class BKT(Model):
+    """Bayesian Knowledge Tracing, fitted to each KC by maximum likelihood.
+
+    max_guess, max_slip, max_guess_plus_slip: caps. Only a sum of 1 or more allows degenerate fits.
+    forgets: fit a chance of forgetting at each opportunity.
+    multilearn, multigs: learn (and forget), or guess and slip, per class of this column.
+    multipair: learn per pair of consecutive classes. For these three, True means the item.
+    multiprior: a prior per class of this column. True means the student's first answer on the KC.
+    ability: let students differ in how often they guess and slip.
+    fixed: rates to hold, as {"slip": 0.1} or, by KC name, {"slip": {"area": 0.1}}.
+    share_kcs: treat a KC's name as one skill in every workspace.
+    starts: starting points per KC, in batches of 8. Those after the first 8 follow `seed`.
+    jobs: threads; all cores by default. It never changes a result.
+    """
+
+    name: ClassVar[str] = "bkt"
+
+    max_guess: float = 1.0
+    max_slip: float = 0.5
+    max_guess_plus_slip: float = 0.95
+    forgets: bool = False
+    multilearn: ClassColumn = False
+    multigs: ClassColumn = False
+    multiprior: ClassColumn = False
+    multipair: ClassColumn = False
+    ability: bool = False
+    fixed: Mapping[str, float | Mapping[str, float]] | None = None
+    share_kcs: bool = False
+    starts: int = 8
+    max_iterations: int = 200
+    jobs: int | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for option, most in (("max_guess", 1), ("max_slip", 1), ("max_guess_plus_slip", 2)):
+            setattr(self, option, _number(option, getattr(self, option), 10 * MARGIN, most))
+        for option, least in (("starts", 1), ("max_iterations", 1), ("jobs", 1), ("seed", 0)):
+            value = getattr(self, option)
+            if (option, value) != ("jobs", None) and not (
+                isinstance(value, Integral) and value >= least
+            ):
+                raise InputError(f"{option} is {value!r}. Give a whole number, {least} or more.")
+        if self.multilearn and self.multipair:
+            raise InputError("multilearn and multipair both set the learn rate. Choose one.")
+        if self.fixed is not None:
+            self.fixed = _checked_fixed(self.fixed)
+
+    @classmethod
+    def from_params(cls, source: Any, *, otherwise: "BKT | None" = None, **options: Any) -> Self:
+        """A model with the parameters in a table or file: ours, pyBKT's or hmm-scalable's.
+
+        KCs that the table lacks take their parameters from `otherwise`, if it is given.
+        """
+        model = cls(**options)
+        given = tables.read_parameters(source, model._variant)
+        if otherwise is not None:
+            rest = otherwise._parameters_if_fitted()
+            lacking = rest.kcs.filter(given.rows_for(rest.kcs.select(KEY)) < 0)
+            given = replace(given, kcs=pl.concat([given.kcs, lacking]), unmapped=rest.unmapped)
+        if model.share_kcs:
+            given = tables.shared(given)
+        model.forgets = bool((given.kcs["forget"] > 0).any())
+        model.ability = given.ability_spread > 0
+        model._parameters, model._is_fitted = given, True
+        return model
+
+    def fit(self, log: Any) -> Self:
+        super().fit(log)
+        if not isinstance(log, Histories):  # Pipelines pass `Histories`, and read the flags.
+            for doubt in self.warnings:
+                warnings.warn(doubt, FitWarning, stacklevel=2)
+        return self
+
+    @property
+    def params(self) -> pl.DataFrame:
+        """A row per KC: its rates, their standard errors, and flags."""
+        return self._parameters_if_fitted().kcs
+
+    @property
+    def class_params(self) -> pl.DataFrame:
+        """A row per rate and class, for the variants."""
+        return self._parameters_if_fitted().classes
+
+    @property
+    def ability_spread(self) -> float:
+        """The standard deviation of ability, in logits."""
+        return self._parameters_if_fitted().ability_spread
+
+    @property
+    def warnings(self) -> list[str]:
+        return report.doubts(self.params)
+
+    @property
+    def parameter_count(self) -> int:
+        parameters = self._parameters_if_fitted()
+        replaced = set(parameters.classes["parameter"]) - (
+            {"prior"} if self.multiprior is True else set()
+        )
+        counted = [rate not in replaced for rate in RATES]
+        free = int(self._limits(self.params).free[:, counted].sum())
+        return (
+            free
+            + parameters.classes.height
+            + parameters.unmapped["workspace"].count()
+            + self.ability
+        )
+
+    def params_for(self, histories: Histories) -> pl.DataFrame:
+        """The rates that each of `histories.kcs.names` is traced with."""
+        parameters, names = self._parameters_if_fitted(), histories.kcs.names
+        rows = parameters.rows_for(names)
+        rates = pl.DataFrame(parameters.kc_rates(names, rows), schema=RATES, orient="row")
+        return names.hstack(rates).with_columns(fallback=rows < 0)
+
+    def trace(self, histories: Histories) -> Trace:
+        """P(known) before and after, and P(correct), for each of `histories.kcs.ids`."""
+        return self._trace(histories)[0]
+
+    def tracer(self, state: Mapping[str, Any] | None = None) -> Tracer:
+        """Follow one student answer by answer: a new one, or one saved by `Tracer.state`."""
+        return Tracer(self._parameters_if_fitted(), self._variant, self.share_kcs, state)
+
+    def standard_errors(self, log: Any) -> pl.DataFrame:
+        """Every fitted rate of any variant with its standard error, given the training log."""
+        parameters, histories = self._parameters_if_fitted(), as_histories(log)
+        kcs, slots = self._slots(histories)
+        rates, _ = parameters.slot_rates(kcs.names, slots.table)
+        problem = VariantProblem(
+            histories, slots, self._variant, self._limits(kcs.names), self.jobs
+        )
+        return problem.standard_errors(kcs.names, rates, parameters.ability_spread)
+
+    def export_params(self, path: StrPath, format: str = "beadtrace") -> None:
+        """Write the parameters as "beadtrace" or "pybkt" CSV, or as an "hmm-scalable" model."""
+        tables.write_parameters(self._parameters_if_fitted(), self._variant, path, format)
+
+    def _repr_html_(self) -> str:
+        changed = (
+            f"{option.name}={getattr(self, option.name)!r}"
+            for option in fields(self)
+            if getattr(self, option.name) != option.default
+        )
+        title = f"<p><code>BKT({escape(', '.join(changed))})</code>"
+        if not self._is_fitted:
+            return f"{title}, not fitted</p>"
+        shown = self.params.select(
+            *KEY, pl.col(RATES).round(3), "attempts", "on_bound", "not_estimable"
+        )
+        doubts = "".join(f"<p>{escape(doubt)}</p>" for doubt in self.warnings)
+        return f"{title}</p>{shown._repr_html_()}{doubts}"
+
+    @property
+    def _variant(self) -> Variant:
+        return Variant(self.multilearn, self.multigs, self.multiprior, self.multipair)
+
+    def _parameters_if_fitted(self) -> Parameters:
+        self._require_fitted()
+        return self._parameters
+
+    def _limits(self, names: pl.DataFrame) -> Limits:
+        fixed = np.full((names.height, len(RATES)), np.nan)
+        fixed[:, FORGET] = np.nan if self.forgets else 0
+        for rate, held in (self.fixed or {}).items():
+            column = fixed[:, RATES.index(rate)]
+            if isinstance(held, Mapping):
+                column[:] = [
+                    held.get(*default) for default in zip(names["kc"], column, strict=True)
+                ]
+            else:
+                column[:] = held
+        caps = np.array([1, 1, self.max_guess, self.max_slip, _MAX_FORGET])
+        return limits(caps, self.max_guess_plus_slip, fixed)
+
+    def _slots(self, histories: Histories) -> tuple[Coded, Slots]:
+        kcs = Coded(histories.kcs.ids, histories.kcs.names)
+        if self.share_kcs:
+            ids, names = encode(kcs.names.select("kc"))
+            kcs = Coded(
+                ids.take(kcs.ids), names.select(pl.lit(None, pl.String).alias("workspace"), "kc")
+            )
+        return kcs, assign_slots(histories, kcs, self._variant)
+
+    def _fit(self, histories: Histories) -> None:
+        kcs, slots = self._slots(histories)
+        self._check_fixed_kcs(kcs.names)
+        kc_limits = self._limits(kcs.names)
+        answers = histories.per_tag(histories.correct).view(np.int8)
+        sequences = deal(answers, kcs.ids, kcs.names.height, slots.run_starts)
+        pooled = fit_pooled(
+            sequences, kc_limits, self.starts, self.max_iterations, self.seed, self.jobs
+        )
+        unmapped = _unmapped_chances(histories)
+        if not (any(self._variant) or self.ability) or not kcs.names.height:
+            table = report.tabulate(kcs.names, pooled, kc_limits, errors=True)
+            self._parameters = Parameters(table, unmapped=unmapped)
+            return
+        problem = VariantProblem(histories, slots, self._variant, kc_limits, self.jobs)
+        rates, spread, converged = problem.fit(pooled, self.ability, self.max_iterations)
+        p_correct = trace(
+            histories, slots, rates, spread, self.multiprior is True, self.jobs
+        ).p_correct
+        fit = pooled._replace(
+            rates=rates[: kcs.names.height],
+            converged=converged,
+            log_likelihood=np.bincount(
+                kcs.ids, np.log(np.where(answers, p_correct, 1 - p_correct))
+            ),
+        )
+        table = report.tabulate(kcs.names, fit, kc_limits, errors=False)
+        self._parameters = Parameters(
+            table, problem.class_table(kcs.names, rates), unmapped, spread
+        )
+
+    def _check_fixed_kcs(self, names: pl.DataFrame) -> None:
+        for rate, held in (self.fixed or {}).items():
+            if isinstance(held, Mapping) and (absent := sorted(set(held) - set(names["kc"]))):
+                raise InputError(
+                    f"fixed[{rate!r}] names the KC {absent[0]!r}, which the log does not have."
+                    f"{did_you_mean(absent[0], names['kc'])}"
+                )
+
+    def _trace(self, histories: Histories) -> tuple[Trace, Bools]:
+        """The trace, and the tags that used a fallback."""
+        parameters = self._parameters_if_fitted()
+        kcs, slots = self._slots(histories)
+        rates, unseen = parameters.slot_rates(kcs.names, slots.table)
+        spread = parameters.ability_spread
+        traced = trace(histories, slots, rates, spread, self.multiprior is True, self.jobs)
+        return traced, tags_using(slots, unseen) if unseen.any() else np.zeros(
+            len(kcs.ids), np.bool_
+        )
+
+    def _p_correct(self, histories: Histories) -> Floats:
+        return self._mean_chance(histories, self.trace(histories))
+
+    def _mean_chance(self, histories: Histories, traced: Trace) -> Floats:
+        if histories.one_kc_each:
+            return traced.p_correct
+        counts, (workspaces, names) = np.diff(histories.kcs.starts), histories.workspaces
+        totals = np.bincount(histories.tag_rows, traced.p_correct, len(histories))
+        chances = self._parameters.unmapped_chances(names).take(workspaces)
+        return np.divide(totals, counts, out=chances, where=counts > 0)
+
+    def _columns(self, histories: Histories) -> dict[str, NDArray[Any]]:
+        traced, fallback = self._trace(histories)
+        return {
+            "p_correct": self._mean_chance(histories, traced),
+            "p_known_before": _per_attempt(histories, np.minimum, traced.before, np.nan),
+            "p_known_after": _per_attempt(histories, np.minimum, traced.after, np.nan),
+            "fallback": _per_attempt(histories, np.logical_or, fallback, True),
+        }
+
+    def predict(self, log: Any) -> pl.DataFrame:
+        """The log's rows in their order, plus four columns.
+
+        p_correct: from the student's earlier rows; the mean over the step's KCs.
+        p_known_before, p_known_after: of the step's least-known KC; null for an unmapped step.
+        fallback: whether the step is unmapped, or has a KC or class that was not fitted.
+        """
+        histories = as_histories(log)
+        predicted = super().predict(histories)
+        if histories.one_kc_each:
+            return predicted
+        return predicted.with_columns(pl.col("p_known_before", "p_known_after").fill_nan(None))
+
+    def _state(self) -> State:
+        return {part.name: getattr(self._parameters, part.name) for part in fields(Parameters)}
+
+    def _restore(self, state: State) -> None:
+        self._parameters = Parameters(**state)
+
+
+def _per_attempt(
+    histories: Histories, combine: np.ufunc, values: NDArray[Any], unmapped: float
+) -> NDArray[Any]:
+    if histories.one_kc_each:
+        return values
+    starts = histories.kcs.starts
+    mapped = starts[1:] > starts[:-1]
+    combined = np.full(len(histories), unmapped, values.dtype)
+    combined[mapped] = combine.reduceat(values, starts[:-1][mapped])
+    return combined
+
+
+def _unmapped_chances(histories: Histories) -> pl.DataFrame:
+    """The share right on each workspace's unmapped steps, then on every step of the log."""
+    overall = (np.count_nonzero(histories.correct) + 1) / (len(histories) + 2)
+    rows: list[tuple[str | None, float]] = []
+    if not histories.one_kc_each:
+        unmapped, (ids, names) = np.diff(histories.kcs.starts) == 0, histories.workspaces
+        tries = np.bincount(ids[unmapped], minlength=names.height)
+        wins = np.bincount(ids[unmapped], histories.correct[unmapped], names.height)
+        chances = (wins + 2 * overall) / (tries + 2)
+        rows += zip(names["workspace"].filter(tries > 0), chances[tries > 0], strict=True)
+    return pl.DataFrame([*rows, (None, overall)], UNMAPPED_SCHEMA, orient="row")
+
+
+def _number(name: str, value: Any, least: float, most: float) -> float:
+    if not (isinstance(value, Real) and least <= float(value) <= most):
+        raise InputError(f"{name} is {value!r}. Give a number from {least:g} to {most:g}.")
+    return float(value)
+
+
+def _checked_fixed(fixed: Any) -> dict[str, float | Mapping[str, float]]:
+    example = "Write it as {'slip': 0.1}, or by KC as {'slip': {'area': 0.1}}."
+    if not isinstance(fixed, Mapping):
+        raise InputError(f"fixed is {fixed!r}. {example}")
+    checked: dict[str, float | Mapping[str, float]] = {}
+    for rate, held in fixed.items():
+        if rate not in RATES:
+            raise InputError(
+                f"fixed names {rate!r}, and the rates are {', '.join(RATES)}."
+                f"{did_you_mean(str(rate), RATES)} {example}"
+            )
+        if isinstance(held, Mapping):
+            checked[rate] = {
+                str(kc): _number(f"The fixed {rate} of {kc!r}", value, 0, 1)
+                for kc, value in held.items()
+            }
+        else:
+            checked[rate] = _number(f"The fixed {rate}", held, 0, 1)
+    return checked

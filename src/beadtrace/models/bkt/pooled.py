@@ -1,0 +1,109 @@
+"""Fitting one set of rates to each KC, and saying how far each fit can be trusted."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from beadtrace.models.bkt.compiled import in_threads
+from beadtrace.models.bkt.lanes import LANES
+from beadtrace.models.bkt.rates import FORGET, GUESS, LEARN, SLIP, TYPICAL, Limits
+from beadtrace.models.bkt.scoring import maximise
+from beadtrace.models.bkt.trie import Sequences, build_trie
+from beadtrace.models.histories import Bools, Floats, Ints
+
+_FEW_ATTEMPTS, _FEW_IF_CONSTANT = 20, 50
+# Pseudo-observations of each typical rate: for a KC with few attempts, and for one whose many
+# attempts fit a range of rates equally well.
+_WEAK_PRIOR, _TIE_BREAKER = 2.0, 1e-3
+
+# Each start's place between the limits of prior, learn, guess, slip and forget. Of 96 candidates,
+# these eight between them reached the best optimum of every KC in six real logs.
+_STARTS = np.array(
+    [
+        [0.308, 0.011, 0.468, 0.282, 0.014],
+        [0.500, 0.002, 0.700, 0.200, 0.002],
+        [0.223, 0.029, 0.964, 0.023, 0.004],
+        [0.785, 0.009, 0.831, 0.921, 0.612],
+        [0.749, 0.197, 0.901, 0.682, 0.553],
+        [0.700, 0.500, 0.050, 0.700, 0.300],
+        [0.291, 0.699, 0.634, 0.793, 0.178],
+        [0.133, 0.708, 0.110, 0.596, 0.846],
+    ]
+)
+
+
+class PooledFit(NamedTuple):
+    """Each array has a row per KC."""
+
+    rates: Floats
+    information: Floats  # (KC, rate, rate)
+    log_likelihood: Floats
+    converged: Bools
+    attempts: Ints
+    students: Ints
+    constant: Bools
+    pseudo_counts: Floats  # (KC, yes or no, rate); zero but for KCs with little data.
+
+
+def fit_pooled(
+    sequences: Sequences,
+    limits: Limits,
+    starts: int,
+    max_iterations: int,
+    seed: int,
+    jobs: int | None,
+) -> PooledFit:
+    first_tags = sequences.starts[sequences.kc_starts]
+    attempts, count = np.diff(first_tags), len(first_tags) - 1
+    constant = np.minimum.reduceat(sequences.symbols, first_tags[:-1]) == np.maximum.reduceat(
+        sequences.symbols, first_tags[:-1]
+    )
+    longest = np.maximum.reduceat(np.diff(sequences.starts), sequences.kc_starts[:-1])
+    # Sequences of n answers fall into 2**n patterns, which can settle one rate fewer than that.
+    too_short = 2 ** np.minimum(longest, 3) - 1 < limits.free.sum(axis=1)
+    few = attempts < np.where(constant, _FEW_IF_CONSTANT, _FEW_ATTEMPTS)
+    strength = (
+        np.where(few, _WEAK_PRIOR, _TIE_BREAKER * (constant | too_short))[:, None] * limits.free
+    )
+    pseudo_counts = np.stack([strength * TYPICAL, strength * (1 - TYPICAL)], axis=1)
+
+    points = _starting_points(limits, starts, seed)
+    bounds = np.stack([limits.low, limits.high], axis=1)
+    rates, triangles = np.empty((count, 5)), np.empty((count, 15))
+    log_likelihood, converged = np.empty(count), np.empty(count, np.bool_)
+
+    def fit_range(first: int, last: int) -> None:
+        for kc in range(first, last):
+            trie = build_trie(sequences, kc)
+            setting = bounds[kc], limits.guess_plus_slip[kc], pseudo_counts[kc], max_iterations
+            found = (maximise(trie, batch, *setting) for batch in points[kc])
+            best = max(found, key=lambda optimum: optimum.objective)
+            rates[kc], log_likelihood[kc], triangles[kc], converged[kc] = best
+
+    in_threads(fit_range, first_tags, jobs)
+    information = np.empty((count, 5, 5))
+    below, above = np.tril_indices(5)
+    information[:, below, above] = information[:, above, below] = triangles
+    log_likelihood -= log_prior(rates, pseudo_counts)
+    students = np.diff(sequences.kc_starts)
+    return PooledFit(
+        rates, information, log_likelihood, converged, attempts, students, constant, pseudo_counts
+    )
+
+
+def log_prior(rates: Floats, pseudo_counts: Floats) -> Floats:
+    inside = np.where(pseudo_counts.any(axis=1), rates, 0.5)
+    terms = pseudo_counts[:, 0] * np.log(inside) + pseudo_counts[:, 1] * np.log1p(-inside)
+    return np.asarray(terms.sum(axis=1))
+
+
+def _starting_points(limits: Limits, starts: int, seed: int) -> Floats:
+    """(KC, batch, rate, lane): the fixed starts, then random ones, in whole batches."""
+    further = np.random.default_rng(seed).random((-(-starts // LANES) * LANES - LANES, 5))
+    further[:, [LEARN, FORGET]] **= 3
+    places = np.concatenate([_STARTS, further]).reshape(-1, LANES, 5).transpose(0, 2, 1)
+    low, high = limits.low[:, None, :, None], limits.high[:, None, :, None]
+    points = low + places * (high - low)
+    room = np.minimum(high[:, :, GUESS], limits.guess_plus_slip[:, None, None] - points[:, :, SLIP])
+    points[:, :, GUESS] = low[:, :, GUESS] + places[:, GUESS] * (room - low[:, :, GUESS]).clip(0)
+    return np.ascontiguousarray(points)

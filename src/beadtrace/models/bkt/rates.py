@@ -1,0 +1,39 @@
+"""The five rates of a KC, and the limits within which they are fitted."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from beadtrace.models.histories import Floats
+
+RATES = ("prior", "learn", "guess", "slip", "forget")
+PRIOR, LEARN, GUESS, SLIP, FORGET = range(len(RATES))
+
+TYPICAL = np.array([0.4, 0.15, 0.25, 0.1, 0.02])  # What a KC with little data is drawn towards.
+MARGIN = 1e-6  # Fitted rates stay this far inside (0, 1).
+
+
+class Limits(NamedTuple):
+    """A rate whose `low` equals its `high` is held there. Arrays are (KC, rate)."""
+
+    low: Floats
+    high: Floats
+    guess_plus_slip: Floats  # One a KC; 2 where the other limits are enough.
+
+    @property
+    def free(self) -> np.ndarray:
+        return np.asarray(self.low < self.high)
+
+    def of(self, rows: np.ndarray) -> "Limits":
+        return Limits(*(limit[rows] for limit in self))
+
+
+def limits(caps: Floats, guess_plus_slip: float, fixed: Floats) -> Limits:
+    """caps: (rate,). fixed: (KC, rate), NaN where a rate is to be fitted."""
+    free = np.isnan(fixed)
+    low = np.where(free, MARGIN, fixed)
+    high = np.where(free, np.minimum(caps, 1 - MARGIN), fixed)
+    for rate, other in ((GUESS, SLIP), (SLIP, GUESS)):
+        high[:, rate] = np.clip(guess_plus_slip - low[:, other], low[:, rate], high[:, rate])
+    both = (low < high)[:, [GUESS, SLIP]].all(axis=1)
+    return Limits(low, high, np.where(both, guess_plus_slip, 2.0))

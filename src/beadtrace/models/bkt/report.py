@@ -1,0 +1,96 @@
+"""The table of fitted parameters: standard errors, flags, and warnings in plain words."""
+
+import numpy as np
+import polars as pl
+
+from beadtrace.models.bkt.pooled import PooledFit
+from beadtrace.models.bkt.rates import GUESS, RATES, SLIP, Limits
+from beadtrace.models.histories import Bools, Floats
+
+USELESS_ERROR = 0.5  # Larger than the standard deviation of any distribution over [0, 1].
+_TOUCHING = 1e-7
+
+SCHEMA = pl.Schema(
+    {
+        "workspace": pl.String(),
+        "kc": pl.String(),
+        **dict.fromkeys(RATES, pl.Float64()),
+        "attempts": pl.Int64(),
+        "students": pl.Int64(),
+        "log_likelihood": pl.Float64(),
+        **{f"{rate}_se": pl.Float64() for rate in RATES},
+        "converged": pl.Boolean(),
+        "constant": pl.Boolean(),
+        "little_data": pl.Boolean(),
+        "degenerate": pl.Boolean(),
+        "on_bound": pl.String(),
+        "not_estimable": pl.String(),
+    }
+)
+
+_DOUBTS = {
+    "did not converge; raise max_iterations": ~pl.col("converged"),
+    "had one outcome only, so typical rates filled in": pl.col("constant"),
+    "had too little data, so typical rates filled in": pl.col("little_data") & ~pl.col("constant"),
+    "had guess + slip of 1 or more, so a right answer is no sign of knowing": pl.col("degenerate"),
+}
+
+
+def complete(columns: pl.DataFrame) -> pl.DataFrame:
+    """Every column of `params`; null where a supplied table does not say."""
+    flagged = columns.with_columns(degenerate=pl.col("guess") + pl.col("slip") >= 1)
+    return pl.concat([SCHEMA.to_frame(), flagged], how="diagonal")
+
+
+def tabulate(names: pl.DataFrame, fit: PooledFit, limits: Limits, errors: bool) -> pl.DataFrame:
+    little = fit.pseudo_counts.any(axis=(1, 2))
+    resting = on_bound(fit.rates, limits)
+    se = standard_errors(fit.information, limits.free & ~resting)
+    uninformed = fit.information.diagonal(axis1=1, axis2=2) < USELESS_ERROR**-2
+    unknown = limits.free & (little[:, None] | uninformed | (se > USELESS_ERROR))
+    se[unknown | (not errors)] = np.nan
+    columns = {
+        **dict(zip(RATES, fit.rates.T, strict=True)),
+        **{f"{rate}_se": column for rate, column in zip(RATES, se.T, strict=True)},
+        "attempts": fit.attempts,
+        "students": fit.students,
+        "log_likelihood": fit.log_likelihood,
+        "converged": fit.converged,
+        "constant": fit.constant,
+        "little_data": little,
+        "on_bound": _listed(resting),
+        "not_estimable": _listed(unknown),
+    }
+    return complete(names.hstack(pl.DataFrame(columns, nan_to_null=True)))
+
+
+def on_bound(rates: Floats, limits: Limits) -> Bools:
+    resting = (rates < limits.low + _TOUCHING) | (rates > limits.high - _TOUCHING)
+    summed = rates[:, GUESS] + rates[:, SLIP] > limits.guess_plus_slip - _TOUCHING
+    resting[:, GUESS : SLIP + 1] |= summed[:, None]
+    return np.asarray(resting & limits.free)
+
+
+def standard_errors(information: Floats, inside: Bools) -> Floats:
+    """From a stack of information matrices. NaN for rates that are fixed or on a bound."""
+    both = inside[:, :, None] & inside[:, None, :]
+    values, vectors = np.linalg.eigh(np.where(both, information, np.eye(inside.shape[1])))
+    variances = (vectors**2 / values.clip(1e-9)[:, None, :]).sum(axis=2)
+    return np.where(inside, np.sqrt(variances), np.nan)
+
+
+def doubts(params: pl.DataFrame) -> list[str]:
+    """A sentence for each kind of doubt, naming its KCs."""
+    sentences = []
+    for doubt, applies in _DOUBTS.items():
+        kcs = params.filter(applies)["kc"]
+        if len(kcs):
+            more = f" and {len(kcs) - 5} more (see params)" if len(kcs) > 5 else ""
+            named = ", ".join(map(repr, kcs.head(5)))
+            sentences.append(f"{'KCs' if len(kcs) > 1 else 'KC'} {named}{more} {doubt}.")
+    return sentences
+
+
+def _listed(marked: Bools) -> pl.Series:
+    lists = [", ".join(rate for i, rate in enumerate(RATES) if bits >> i & 1) for bits in range(32)]
+    return pl.Series(lists).gather(marked @ (1 << np.arange(len(RATES))))

@@ -1,0 +1,195 @@
+"""Maximum likelihood for one KC: damped Fisher scoring inside limits, eight starts at a time."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from beadtrace.models.bkt import step
+from beadtrace.models.bkt.compiled import helper, kernel
+from beadtrace.models.bkt.lanes import LANES, load, log, store
+from beadtrace.models.bkt.proposal import WORK_ROWS, add_secant, propose
+from beadtrace.models.bkt.rates import FORGET, GUESS, LEARN, PRIOR, SLIP
+from beadtrace.models.bkt.trie import Trie
+from beadtrace.models.histories import Floats, Ints
+
+# Rows of a pass's sums: the log-likelihood, its gradient, and the information's lower triangle.
+_GRADIENT, _INFORMATION, _SUMS = 1, 6, 21
+_STATE = 7  # A belief, and the derivatives of `unknown` by each rate.
+
+_TOLERANCE = 1e-5  # A start has converged when its next step promises less than this.
+_PATIENCE = 30  # A start is dropped when this many such steps would not catch the leader,
+_SAME_HILL = 0.03  # or when no rate is further than this from the leader's.
+_NEAR_THE_TOP = 3.0  # Steps that change the log-likelihood by less tell of the true curvature.
+
+
+class Optimum(NamedTuple):
+    rates: Floats
+    objective: float
+    information: Floats  # The lower triangle, row by row.
+    converged: bool
+
+
+def maximise(
+    trie: Trie, starts: Floats, bounds: Floats, cap: float, pseudo_counts: Floats, iterations: int
+) -> Optimum:
+    """The best point found from `starts`, (rate, lane), with guess + slip at most `cap`.
+
+    bounds: (low or high, rate). pseudo_counts: (yes or no, rate).
+    """
+    states = np.empty(((trie.slots.max() + 1) * _STATE, LANES))
+    best, sums, promises = starts.copy(), np.zeros((_SUMS, LANES)), np.full(LANES, np.inf)
+    trial = starts.copy(), np.empty_like(sums), np.full(LANES, 0.1)
+    work = np.empty((5, 5)), np.empty((WORK_ROWS, 5))
+    setting = bounds, cap, pseudo_counts, iterations
+    lane = _climb(*trie[:4], states, *setting, *trial, *work, best, sums, promises)
+    found = sums[:, lane]
+    return Optimum(best[:, lane], found[0], found[_INFORMATION:], promises[lane] < _TOLERANCE)
+
+
+@kernel
+def _climb(
+    outcomes: Ints,
+    counts: Ints,
+    parents: Ints,
+    slots: Ints,
+    states: Floats,
+    bounds: Floats,
+    cap: float,
+    pseudo_counts: Floats,
+    iterations: int,
+    trial: Floats,
+    trial_sums: Floats,
+    damping: Floats,
+    curvature: Floats,
+    work: Floats,
+    best: Floats,
+    sums: Floats,
+    promises: Floats,
+) -> int:
+    """Fills `best`, its `sums` and the gain that a further step promises. Returns the best lane."""
+    leader = 0
+    for iteration in range(iterations + 1):
+        _pass(outcomes, counts, parents, slots, states, trial, trial_sums)
+        for lane in range(LANES):
+            if promises[lane] < _TOLERANCE:
+                continue
+            _add_pseudo_counts(pseudo_counts, trial, trial_sums, lane)
+            gained = trial_sums[0, lane] - sums[0, lane] if iteration else np.inf
+            if gained > promises[lane] / 2:
+                damping[lane] /= 5
+            elif not gained > 0:
+                damping[lane] = max(damping[lane] * 8, 0.01)
+            for i in range(5):
+                work[0, i] = trial[i, lane] - best[i, lane]
+                work[1, i] = sums[_GRADIENT + i, lane] - trial_sums[_GRADIENT + i, lane]
+            if gained > 0:
+                for i in range(5):
+                    best[i, lane] = trial[i, lane]
+                for row in range(_SUMS):
+                    sums[row, lane] = trial_sums[row, lane]
+            for i in range(5):
+                for j in range(i + 1):
+                    entry = sums[_INFORMATION + i * (i + 1) // 2 + j, lane]
+                    curvature[i, j] = curvature[j, i] = entry
+            if abs(gained) < _NEAR_THE_TOP:
+                add_secant(curvature, work)
+            for i in range(5):
+                curvature[i, i] += damping[lane] * curvature[i, i] + 1e-7
+                work[0, i], work[1, i] = best[i, lane], sums[_GRADIENT + i, lane]
+            promises[lane] = propose(curvature, bounds, cap, work)
+            for i in range(5):
+                trial[i, lane] = work[2, i]
+            if sums[0, lane] > sums[0, leader]:
+                leader = lane
+
+        hopeful = promises[leader] >= _TOLERANCE
+        for lane in range(LANES):
+            apart = 0.0
+            for i in range(5):
+                apart = max(apart, abs(best[i, lane] - best[i, leader]))
+            if promises[lane] >= _TOLERANCE and apart > _SAME_HILL:
+                hopeful |= _PATIENCE * promises[lane] > sums[0, leader] - sums[0, lane]
+        if not hopeful:
+            break
+    return leader
+
+
+@helper
+def _add_pseudo_counts(pseudo_counts: Floats, rates: Floats, sums: Floats, lane: int) -> None:
+    for i in range(5):
+        yes, no, rate = pseudo_counts[0, i], pseudo_counts[1, i], rates[i, lane]
+        if yes + no > 0:
+            rest = 1 - rate
+            sums[0, lane] += yes * np.log(rate) + no * np.log(rest)
+            sums[_GRADIENT + i, lane] += yes / rate - no / rest
+            sums[_INFORMATION + i * (i + 3) // 2, lane] += yes / rate / rate + no / rest / rest
+
+
+@helper
+def _pass(
+    outcomes: Ints,
+    counts: Ints,
+    parents: Ints,
+    slots: Ints,
+    states: Floats,
+    rates: Floats,
+    sums: Floats,
+) -> None:
+    """The forward recursion and its derivatives, down the trie.
+
+    The letters p, l, g, s, f stand for the rates: d_ is the derivative of `unknown`, c_ that of the
+    answer's chance, g_ the gradient, and two letters an entry of the information.
+    """
+    prior, learn, forget = load(rates, PRIOR), load(rates, LEARN), load(rates, FORGET)
+    guess, slip = load(rates, GUESS), load(rates, SLIP)
+    persistence = 1.0 - learn - forget
+    zero = prior * 0.0
+    known, unknown = prior, 1.0 - prior
+    d_p, d_l, d_g, d_s, d_f = zero - 1.0, zero, zero, zero, zero
+    total = g_p = g_l = g_g = g_s = g_f = zero
+    pp = lp = ll = gp = gl = gg = sp = sl = sg = ss = fp = fl = fg = fs = ff = zero
+    for node in range(1, len(outcomes)):
+        parent = parents[np.uint64(node)]
+        at = slots[np.uint32(parent)] * _STATE
+        if parent != node - 1:
+            known, unknown = load(states, at), load(states, at + 1)
+            d_p, d_l, d_g = load(states, at + 2), load(states, at + 3), load(states, at + 4)
+            d_s, d_f = load(states, at + 5), load(states, at + 6)
+        elif slots[np.uint64(node)] * _STATE != at:  # A sibling will need this state.
+            for row, value in enumerate((known, unknown, d_p, d_l, d_g, d_s, d_f)):
+                store(states, at + row, value)
+
+        correct, count = float(outcomes[np.uint64(node)]), float(counts[np.uint64(node)])
+        sign = 2.0 * correct - 1.0
+        if_known, if_unknown = step.likelihoods(correct, guess, slip)
+        chance = known * if_known + unknown * if_unknown
+        inverse, gap = 1.0 / chance, if_unknown - if_known
+        by_guess, by_slip = sign * unknown, sign * known
+        c_p, c_l, c_f = gap * d_p, gap * d_l, gap * d_f
+        c_g, c_s = gap * d_g + by_guess, gap * d_s - by_slip
+
+        total += count * log(chance)
+        weight = count * inverse
+        g_p, g_l, g_g = g_p + weight * c_p, g_l + weight * c_l, g_g + weight * c_g
+        g_s, g_f = g_s + weight * c_s, g_f + weight * c_f
+        weight = weight / (1.0 - chance)
+        w_p, w_l, w_g = weight * c_p, weight * c_l, weight * c_g
+        w_s, w_f = weight * c_s, weight * c_f
+        pp, lp, ll = pp + w_p * c_p, lp + w_l * c_p, ll + w_l * c_l
+        gp, gl, gg = gp + w_g * c_p, gl + w_g * c_l, gg + w_g * c_g
+        sp, sl, sg, ss = sp + w_s * c_p, sl + w_s * c_l, sg + w_s * c_g, ss + w_s * c_s
+        fp, fl, fg = fp + w_f * c_p, fl + w_f * c_l, fg + w_f * c_g
+        fs, ff = fs + w_f * c_s, ff + w_f * c_f
+
+        known, unknown = step.posterior(known, unknown, if_known, if_unknown)
+        scale = persistence * inverse
+        carry = scale * inverse * if_known * if_unknown
+        d_p, d_l, d_f = carry * d_p, carry * d_l - unknown, carry * d_f + known
+        d_g = carry * d_g + scale * known * by_guess
+        d_s = carry * d_s + scale * unknown * by_slip
+        known, unknown = step.transition(known, unknown, learn, forget)
+
+    gradient = (g_p, g_l, g_g, g_s, g_f)
+    information = (pp, lp, ll, gp, gl, gg, sp, sl, sg, ss, fp, fl, fg, fs, ff)
+    for row, value in enumerate((total, *gradient, *information)):
+        store(sums, row, value)

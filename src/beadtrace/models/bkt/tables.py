@@ -1,0 +1,220 @@
+"""Parameters as files: our tables, pyBKT's `params()` and hmm-scalable's models."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from beadtrace.errors import InputError, did_you_mean
+from beadtrace.files import StrPath, replacing, write_csv
+from beadtrace.logs import Table, read_table
+from beadtrace.models.bkt import hmm_scalable, report, step
+from beadtrace.models.bkt.classes import FIRST_ANSWERS, Variant
+from beadtrace.models.bkt.parameters import CLASS_KEY, CLASS_SCHEMA, KEY, Parameters
+from beadtrace.models.bkt.rates import RATES
+
+FORMATS = ("beadtrace", "pybkt", "hmm-scalable")
+
+_PYBKT_NAMES = dict(zip(RATES, ("prior", "learns", "guesses", "slips", "forgets"), strict=True))
+_PYBKT_PAIR = r"""^\[['"]?(?<class>.*?)['"]?\] \[['"]?(?<previous>.*?)['"]?\]$"""
+_SPREAD = "ability_spread"
+_ALIASES = {
+    "kc": ["skill", "skill_name", "kc_name", "knowledge_component"],
+    "parameter": ["param"],
+    "prior": ["p_init", "p_known", "p_l0", "pl0", "l0", "p_prior"],
+    "learn": ["learns", "p_learn", "p_transit", "p_t", "pt", "t"],
+    "guess": ["guesses", "p_guess", "p_g", "pg", "g"],
+    "slip": ["slips", "p_slip", "p_s", "ps", "s"],
+    "forget": ["forgets", "p_forget", "p_f", "pf", "f"],
+}
+_OPTIONS_FOR = {
+    "prior": ("multiprior",),
+    "learn": ("multilearn", "multipair"),
+    "forget": ("multilearn", "multipair"),
+    "guess": ("multigs",),
+    "slip": ("multigs",),
+}
+
+
+def read_parameters(source: Any, variant: Variant) -> Parameters:
+    name = None
+    if isinstance(source, str | os.PathLike) and hmm_scalable.is_model(Path(source)):
+        name, source = str(source), hmm_scalable.read_model(Path(source))
+    elif hasattr(source, "reset_index") and any(source.index.names):
+        source = source.reset_index()  # pyBKT keeps skill, param and class in the index.
+    table = read_table(source, required=["kc"], aliases=_ALIASES, name=name)
+    if table.rows.is_empty():
+        raise InputError(f"{table.name}: there are no parameters in it. Give a row for each KC.")
+    if {"parameter", "value"} <= set(table.rows.columns):
+        return _read_long(table, variant)
+    return _read_wide(table)
+
+
+def shared(parameters: Parameters) -> Parameters:
+    """The same parameters, holding in every workspace."""
+    repeated = parameters.kcs.filter(pl.col("kc").is_duplicated())["kc"]
+    if len(repeated):
+        raise InputError(
+            f"The KC {repeated[0]!r} has parameters in several workspaces, "
+            "so it cannot be shared. Keep one row for it, or leave out share_kcs."
+        )
+    anywhere = pl.lit(None, pl.String).alias("workspace")
+    return replace(
+        parameters,
+        kcs=parameters.kcs.with_columns(anywhere),
+        classes=parameters.classes.with_columns(anywhere),
+    )
+
+
+def write_parameters(parameters: Parameters, variant: Variant, path: StrPath, format: str) -> None:
+    plain = parameters.classes.is_empty() and not parameters.ability_spread
+    if format not in FORMATS:
+        raise InputError(
+            f"There is no parameter format {format!r}.{did_you_mean(format, FORMATS)} "
+            f"The formats are {', '.join(FORMATS)}."
+        )
+    if format == "beadtrace":
+        write_csv(parameters.kcs if plain else _long(parameters), path)
+    elif format == "hmm-scalable" and plain:
+        with replacing(path) as scratch:
+            text = hmm_scalable.model_text(_skill_names(parameters.kcs, parameters.kcs))
+            scratch.write_text(text, encoding="utf-8", newline="\n")
+    elif format == "pybkt" and not (
+        variant.multiprior or variant.multipair or parameters.ability_spread
+    ):
+        rows = _long(parameters).filter(
+            ~pl.col("pooled") | pl.col("pooled").all().over(*KEY, "parameter")
+        )
+        columns = _skill_names(rows, parameters.kcs).select(
+            "skill",
+            pl.col("parameter").replace(_PYBKT_NAMES).alias("param"),
+            pl.col("class").fill_null("default"),
+            "value",
+        )
+        write_csv(columns, path)
+    else:
+        raise InputError(f"This variant cannot be written for {format}. Use format='beadtrace'.")
+
+
+def _keys(table: Table, *names: str) -> pl.DataFrame:
+    absent = {name: pl.lit(None, pl.String) for name in names if name not in table.rows}
+    return table.rows.with_columns(**absent).select(names)
+
+
+def _read_wide(table: Table) -> Parameters:
+    if absent := [rate for rate in RATES[:-1] if rate not in table.rows]:
+        found = ", ".join(table.rows.columns)
+        raise InputError(
+            f"{table.name}: there is no column {absent[0]!r} among {found}. "
+            "A parameter table needs kc, prior, learn, guess and slip."
+        )
+    table.refuse(pl.col("kc").is_null(), "kc", "Name the KC.")
+    rates = {rate: table.numbers(rate, 0, 1) for rate in RATES if rate in table.rows}
+    for rate in RATES[:-1]:
+        table.refuse(rates[rate].is_null(), rate, "Give a probability from 0 to 1.")
+    rows = _keys(table, *KEY).with_columns(forget=0.0).with_columns(**rates)
+    rows = rows.with_columns(pl.col("forget").fill_null(0))
+    _refuse_conflicts(table, rows, KEY)
+    return Parameters(report.complete(rows.unique(maintain_order=True)))
+
+
+def _read_long(table: Table, variant: Variant) -> Parameters:
+    rows = _keys(table, *CLASS_KEY, "pooled").with_columns(
+        pl.col("parameter").str.to_lowercase().replace(list(_PYBKT_NAMES.values()), RATES),
+        value=table.numbers("value", 0),
+    )
+    is_spread = rows["parameter"].eq_missing(_SPREAD)
+    named = rows["parameter"].is_in(RATES).fill_null(False)
+    table.refuse(~is_spread & ~named, "parameter", f"Write one of {', '.join(RATES)}.")
+    table.refuse(~is_spread & rows["kc"].is_null(), "kc", "Name the KC.")
+    unusable = rows["value"].is_null() | (~is_spread & (rows["value"] > 1))
+    table.refuse(unusable, "value", "Give a probability from 0 to 1.")
+    _refuse_conflicts(table, rows, (*CLASS_KEY, "pooled"))
+    spread = rows.filter(is_spread)["value"]
+    rows = rows.filter(~is_spread).unique(maintain_order=True)
+    if "pooled" in table.rows:
+        rows = rows.with_columns(pl.col("pooled").str.to_lowercase().eq_missing("true"))
+    else:
+        rows = _from_pybkt(rows, variant)
+
+    classes = rows.filter(~pl.col("pooled"))
+    for rate in classes["parameter"].unique(maintain_order=True):
+        if not any(getattr(variant, option) for option in _OPTIONS_FOR[rate]):
+            raise InputError(
+                f"{table.name}: {rate} differs by class. Say which column of the log holds the "
+                f"classes, as in from_params(..., {_OPTIONS_FOR[rate][0]}='problem')."
+            )
+    kcs = _pooled_rates(rows)
+    for rate in RATES:
+        if len(lacking := kcs.filter(pl.col(rate).is_null())):
+            raise InputError(f"{table.name}: the KC {lacking['kc'][0]!r} has no {rate}. Add it.")
+    return Parameters(
+        report.complete(kcs),
+        pl.concat([CLASS_SCHEMA.to_frame(), classes.drop("pooled")], how="diagonal"),
+        ability_spread=spread[0] if len(spread) else 0.0,
+    )
+
+
+def _refuse_conflicts(table: Table, rows: pl.DataFrame, key: tuple[str, ...]) -> None:
+    again = pl.struct(pl.all()).is_first_distinct() & ~pl.struct(key).is_first_distinct()
+    advice = "An earlier row gives this KC other values. Keep one, or add a workspace column."
+    table.refuse(rows.select(again).to_series(), "kc", advice)
+
+
+def _pooled_rates(rows: pl.DataFrame) -> pl.DataFrame:
+    """A row per KC. Where a rate is given only by class, the classes' mean stands for the KC."""
+
+    def pooled(rate: str) -> pl.Expr:
+        wanted = pl.col("parameter") == rate
+        own = pl.col("value").filter(wanted & pl.col("pooled")).first()
+        return own.fill_null(pl.col("value").filter(wanted).mean()).alias(rate)
+
+    kcs = rows.group_by(KEY, maintain_order=True).agg(map(pooled, RATES))
+    return kcs.with_columns(pl.col("forget").fill_null(0))
+
+
+def _from_pybkt(rows: pl.DataFrame, variant: Variant) -> pl.DataFrame:
+    label, rate = pl.col("class"), pl.col("parameter")
+    rows = rows.with_columns(pooled=label.fill_null("default").is_in(["default", "Default"]))
+    moving = rate.is_in(["learn", "forget"]) & ~pl.col("pooled")
+    if variant.multipair:
+        pairs = label.str.extract_groups(_PYBKT_PAIR).struct
+        return rows.with_columns(
+            pl.when(moving).then(pairs.field(name)).otherwise(name).alias(name)
+            for name in ("class", "previous")
+        )
+    if not variant.multiprior:
+        return rows
+    # pyBKT starts everyone at 0, and keeps its priors as the learn rates of a step in front.
+    priors = rows.filter(moving, parameter="learn").with_columns(parameter=pl.lit("prior"))
+    rows = rows.filter(~moving, rate != "prior")
+    if variant.by_first_answer:  # It labels answers 1 and 2, and weighs the answer again.
+        kcs = _pooled_rates(pl.concat([rows, priors]))
+        likelihoods = step.likelihoods(
+            (label == "2").cast(pl.Float64), pl.col("guess"), pl.col("slip")
+        )
+        known, _ = step.posterior(pl.col("value"), 1 - pl.col("value"), *likelihoods)
+        priors = priors.join(kcs, on=KEY, nulls_equal=True, maintain_order="left")
+        priors = priors.with_columns(label.replace(["1", "2"], FIRST_ANSWERS), value=known)
+    return pl.concat([rows, priors.select(rows.columns)])
+
+
+def _long(parameters: Parameters) -> pl.DataFrame:
+    pooled = parameters.kcs.unpivot(RATES, index=KEY, variable_name="parameter")
+    parts = [
+        parameters.classes.drop("attempts").with_columns(pooled=False),
+        pooled.with_columns(pooled=True),
+    ]
+    if parameters.ability_spread:
+        parts.append(
+            pl.DataFrame({"parameter": _SPREAD, "value": parameters.ability_spread, "pooled": True})
+        )
+    return pl.concat(parts, how="diagonal").sort(*KEY, "parameter", maintain_order=True)
+
+
+def _skill_names(rows: pl.DataFrame, kcs: pl.DataFrame) -> pl.DataFrame:
+    """The other tools have no workspaces, so where KC names repeat all become workspace__kc."""
+    parts = KEY if kcs["kc"].is_duplicated().any() else ("kc",)
+    return rows.with_columns(skill=pl.concat_str(parts, separator="__", ignore_nulls=True))

@@ -1,0 +1,119 @@
+"""Running fitted rates along students' answers."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from beadtrace.models.bkt import step
+from beadtrace.models.bkt.ability import by_level
+from beadtrace.models.bkt.classes import Slots
+from beadtrace.models.bkt.compiled import in_threads, kernel
+from beadtrace.models.bkt.rates import FORGET, GUESS, LEARN, MARGIN, PRIOR, SLIP
+from beadtrace.models.histories import Bools, Floats, Histories, Ints
+
+NO_EVIDENCE = 0.5  # An answer that is as likely known as unknown.
+
+
+class Trace(NamedTuple):
+    """A value per KC tag, aligned with `Histories.kcs.ids`."""
+
+    before: Floats  # P(known) before the answer.
+    after: Floats  # P(known) after the answer and the learning that follows it.
+    p_correct: Floats  # Predicted before the answer.
+
+
+def traceable(rates: Floats, spread: float) -> tuple[Floats, Floats]:
+    """`by_level`, with no answer left impossible by a supplied guess or slip of 0 or 1."""
+    possible = rates.copy()
+    possible[:, GUESS : SLIP + 1] = rates[:, GUESS : SLIP + 1].clip(MARGIN**2, 1 - MARGIN**2)
+    return by_level(possible, spread)
+
+
+def trace(
+    histories: Histories,
+    slots: Slots,
+    rates: Floats,
+    spread: float,
+    by_first_answer: bool,
+    jobs: int | None,
+) -> Trace:
+    levels, shares = traceable(rates, spread)
+    traced = Trace(*(np.empty(len(slots.kcs)) for _ in Trace._fields))
+    kc_count = slots.table["part"].null_count()
+    arrays = histories.kcs.starts, histories.correct, *slots[:4], levels, shares, by_first_answer
+
+    def trace_range(first: int, last: int) -> None:
+        scratch = np.full(kc_count, -1), np.empty((kc_count, len(shares), 2))
+        runs = histories.sequence_starts[first : last + 1]
+        _trace(runs, *arrays, *scratch, np.empty((2, len(shares))), *traced)
+
+    in_threads(trace_range, histories.sequence_starts, jobs)
+    return traced
+
+
+@kernel
+def _trace(
+    run_starts: Ints,
+    tag_starts: Ints,
+    correct: Bools,
+    kcs: Ints,
+    priors: Ints,
+    transitions: Ints,
+    emissions: Ints,
+    rates: Floats,
+    shares: Floats,
+    by_first_answer: bool,
+    last_run: Ints,
+    beliefs: Floats,
+    ability: Floats,
+    before: Floats,
+    after: Floats,
+    p_correct: Floats,
+) -> None:
+    """`ability` holds each level's posterior share, and the chance it gave this attempt."""
+    levels = len(shares)
+    for run in range(len(run_starts) - 1):
+        for level in range(levels):
+            ability[0, level], ability[1, level] = shares[level], 0.0
+        for attempt in range(np.uint64(run_starts[run]), np.uint64(run_starts[run + 1])):
+            first, last = np.uint64(tag_starts[attempt]), np.uint64(tag_starts[attempt + 1])
+            for tag in range(first, last):
+                kc = np.uint32(kcs[tag])
+                emission, transition = np.uint32(emissions[tag]), np.uint32(transitions[tag])
+                opening = last_run[kc] != run
+                last_run[kc] = run
+                mean_known = mean_correct = 0.0
+                for level in range(levels):
+                    guess, slip = rates[emission, GUESS, level], rates[emission, SLIP, level]
+                    known, unknown = beliefs[kc, level, 0], beliefs[kc, level, 1]
+                    if opening:
+                        known = rates[kcs[tag] if by_first_answer else priors[tag], PRIOR, level]
+                        unknown = 1 - known
+                    chance = step.p_correct(known, unknown, guess, slip)
+                    mean_known += ability[0, level] * known
+                    mean_correct += ability[0, level] * chance
+                    answer = 1.0 * correct[attempt]
+                    if levels > 1:
+                        ability[1, level] += chance if answer else 1 - chance
+                    if opening and by_first_answer:
+                        known = rates[priors[tag], PRIOR, level]
+                        unknown, answer = 1 - known, NO_EVIDENCE
+                    learn, forget = (
+                        rates[transition, LEARN, level],
+                        rates[transition, FORGET, level],
+                    )
+                    known, unknown = step.update(known, unknown, answer, learn, guess, slip, forget)
+                    beliefs[kc, level, 0], beliefs[kc, level, 1] = known, unknown
+                before[tag], after[tag], p_correct[tag] = mean_known, min(known, 1.0), mean_correct
+            if levels > 1 and last > first:
+                total = 0.0
+                for level in range(levels):
+                    total += ability[0, level] * ability[1, level]
+                for level in range(levels):
+                    share = ability[0, level] * ability[1, level] / total
+                    ability[0, level], ability[1, level] = max(share, MARGIN**2), 0.0
+                for tag in range(first, last):
+                    mean_known = 0.0
+                    for level in range(levels):
+                        mean_known += ability[0, level] * beliefs[kcs[tag], level, 0]
+                    after[tag] = min(mean_known, 1.0)

@@ -1,0 +1,153 @@
+"""Each KC's answer sequences, and the prefix trie that computes a shared opening only once."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from beadtrace.models.bkt.compiled import kernel
+from beadtrace.models.histories import Ints, offsets
+
+
+class Sequences(NamedTuple):
+    """One sequence for each run of tags and KC in it, listed KC by KC."""
+
+    symbols: Ints
+    starts: Ints  # Sequence s is symbols[starts[s]:starts[s + 1]].
+    runs: Ints  # The run, usually a student, that each sequence came from.
+    kc_starts: Ints  # KC k has the sequences kc_starts[k]:kc_starts[k + 1].
+
+
+class Trie(NamedTuple):
+    """Nodes in depth-first order. Node 0 is the root, which holds no answer."""
+
+    symbols: Ints
+    counts: Ints  # Sequences that pass through.
+    parents: Ints
+    slots: Ints  # A node's state may be kept here: no node reuses it until its children are done.
+    ends: Ints  # The last node of each sequence.
+
+
+def deal(symbols: Ints, kcs: Ints, kc_count: int, run_starts: Ints) -> Sequences:
+    """Sort a symbol per tag into sequences, keeping their order."""
+    tags, sequences = np.zeros((2, kc_count), np.int64)
+    _count(kcs, run_starts, np.full(kc_count, -1), tags, sequences)
+    kc_starts = offsets(sequences)
+    dealt = Sequences(
+        np.empty_like(symbols),
+        np.full(kc_starts[-1] + 1, len(symbols)),
+        np.empty(kc_starts[-1], np.int32),
+        kc_starts,
+    )
+    _fill(
+        symbols, kcs, run_starts, np.full(kc_count, -1), offsets(tags), kc_starts.copy(), *dealt[:3]
+    )
+    return dealt
+
+
+def build_trie(sequences: Sequences, kc: int) -> Trie:
+    first, last = sequences.kc_starts[kc : kc + 2]
+    starts = sequences.starts[first : last + 1]
+    room, count = starts[-1] - starts[0] + 1, last - first
+    symbols = np.empty(room, sequences.symbols.dtype)
+    nodes, ends = np.empty((3, room), np.int32), np.empty(count, np.int32)
+    members, keys = np.arange(count), np.empty(count, np.int64)
+    pending = np.empty((count + 1, 4), np.int64)
+    size = _grow(sequences.symbols, starts, members, keys, pending, symbols, nodes, ends)
+    return Trie(symbols[:size], nodes[0, :size], nodes[1, :size], nodes[2, :size], ends)
+
+
+@kernel
+def _count(kcs: Ints, run_starts: Ints, last_run: Ints, tags: Ints, sequences: Ints) -> None:
+    for run in range(len(run_starts) - 1):
+        for tag in range(np.uint64(run_starts[run]), np.uint64(run_starts[run + 1])):
+            kc = np.uint32(kcs[tag])  # Unsigned indices skip the test for a negative one.
+            tags[kc] += 1
+            sequences[kc] += last_run[kc] != run
+            last_run[kc] = run
+
+
+@kernel
+def _fill(
+    symbols: Ints,
+    kcs: Ints,
+    run_starts: Ints,
+    last_run: Ints,
+    next_tag: Ints,
+    next_sequence: Ints,
+    dealt: Ints,
+    starts: Ints,
+    runs: Ints,
+) -> None:
+    for run in range(len(run_starts) - 1):
+        for tag in range(np.uint64(run_starts[run]), np.uint64(run_starts[run + 1])):
+            kc = np.uint32(kcs[tag])
+            position = next_tag[kc]
+            if last_run[kc] != run:
+                last_run[kc] = run
+                starts[next_sequence[kc]] = position
+                runs[next_sequence[kc]] = run
+                next_sequence[kc] += 1
+            dealt[np.uint64(position)] = symbols[tag]
+            next_tag[kc] = position + 1
+
+
+@kernel
+def _grow(
+    flat: Ints,
+    starts: Ints,
+    members: Ints,
+    keys: Ints,
+    pending: Ints,
+    symbols: Ints,
+    nodes: Ints,
+    ends: Ints,
+) -> int:
+    """Multikey quicksort of the sequences, with a node for each group that agrees so far.
+
+    Symbols are not negative. Fills `symbols`, `ends` and `nodes` (counts, parents, slots).
+    """
+    symbols[0], nodes[0, 0], nodes[1, 0], nodes[2, 0] = 0, len(members), 0, 0
+    pending[0, 0], pending[0, 1], pending[0, 2], pending[0, 3] = 0, len(members), 0, 0
+    size = height = 1
+    while height:
+        height -= 1
+        low, high = pending[height, 0], pending[height, 1]
+        depth, parent = pending[height, 2], pending[height, 3]
+        while high - low > 1:
+            least = most = -1
+            kept = low
+            for index in range(np.uint64(low), np.uint64(high)):
+                member = members[index]
+                position = starts[np.uint64(member)] + depth
+                if position == starts[np.uint64(member + 1)]:
+                    ends[member] = parent
+                    continue
+                key = np.int64(flat[np.uint64(position)])
+                members[np.uint64(kept)], keys[np.uint64(kept)] = member, key
+                least = key if kept == low else min(least, key)
+                most = max(most, key)
+                kept += 1
+            high = kept
+            if least < most:
+                middle, split = (least + most) // 2, np.uint64(low)
+                for index in range(np.uint64(low), np.uint64(high)):
+                    member, goes_left = members[index], keys[index] <= middle
+                    members[index] = members[split]
+                    members[split] = member
+                    split += np.uint64(goes_left)
+                pending[height, 0], pending[height, 1] = split, high
+                pending[height, 2], pending[height, 3] = depth, parent
+                height += 1
+                high = np.int64(split)
+            elif high > low:
+                symbols[size], nodes[0, size] = least, high - low
+                nodes[1, size], nodes[2, size] = parent, height
+                parent, size, depth = size, size + 1, depth + 1
+        if high > low:
+            member = members[low]
+            for position in range(starts[member] + depth, starts[member + 1]):
+                symbols[size], nodes[0, size] = flat[position], 1
+                nodes[1, size], nodes[2, size] = parent, height
+                parent, size = size, size + 1
+            ends[member] = parent
+    return size

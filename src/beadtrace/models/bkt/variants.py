@@ -1,0 +1,253 @@
+"""Fitting rates by class, and ability: EM from the pooled fit, accelerated by extrapolation.
+
+With hundreds of classes a KC, Fisher scoring's matrix would cost more than the passes it saves.
+The extrapolation is SQUAREM (Varadhan & Roland, 2008).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from beadtrace.errors import InputError
+from beadtrace.models.bkt import report
+from beadtrace.models.bkt.ability import SHIFTS, by_level
+from beadtrace.models.bkt.classes import RATES_OF, Slots, Variant
+from beadtrace.models.bkt.compiled import kernel
+from beadtrace.models.bkt.forest import Forest
+from beadtrace.models.bkt.parameters import CLASS_SCHEMA
+from beadtrace.models.bkt.pooled import PooledFit, log_prior
+from beadtrace.models.bkt.rates import GUESS, PRIOR, RATES, SLIP, Limits
+from beadtrace.models.histories import Bools, Floats, Histories
+
+SHRINKAGE = 4.0  # Pseudo-observations that draw each class's rate towards its KC's.
+_INSIDE = 0.02  # EM is slow to leave a bound, so it starts this far from 0 and 1.
+_SPREADS = 1e-3, 0.5, 3.0  # Least, first and most.
+_TOLERANCE = 1e-3
+_MOST_RATES_FOR_ERRORS = 2000
+
+
+class _Point(NamedTuple):
+    rates: Floats  # (slot, rate)
+    spread: float
+
+
+class VariantProblem:
+    def __init__(
+        self, histories: Histories, slots: Slots, variant: Variant, limits: Limits, jobs: int | None
+    ) -> None:
+        self._slots, self._owners = slots, slots.table["owner"].to_numpy()
+        self._forest = Forest(
+            histories.per_tag(histories.correct), slots, variant.by_first_answer, jobs
+        )
+        self._limits = limits.of(self._owners)
+        self._own = slots.table["part"].is_null().to_numpy()
+        used = np.zeros((slots.table.height, len(RATES)), np.bool_)
+        for part, rates in RATES_OF.items():
+            holders = slots.table["part"].eq_missing(part).to_numpy()
+            for rate in rates:
+                used[:, RATES.index(rate)] = holders if holders.any() else self._own
+        used[self._own, PRIOR] |= variant.by_first_answer
+        self._free = used & self._limits.free
+
+    def fit(
+        self, pooled: PooledFit, ability: bool, max_iterations: int
+    ) -> tuple[Floats, float, Bools]:
+        """Each slot's rates, the spread of ability, and whether each KC converged."""
+        held = pooled.rates[self._owners]
+        self._limits = self._limits._replace(
+            low=np.where(self._free, self._limits.low, held),
+            high=np.where(self._free, self._limits.high, held),
+        )
+        centre = self._allowed(held.clip(_INSIDE, 1 - _INSIDE))
+        shrinking = SHRINKAGE * np.stack([centre, 1 - centre], axis=1)
+        pseudo_counts = np.where(
+            self._own[:, None, None], pooled.pseudo_counts[self._owners], shrinking
+        )
+        pseudo_counts *= self._free[:, None]
+
+        # KCs are fitted apart, each at its own pace, unless ability ties them together.
+        count = self._forest.kc_count
+        tolerance = _TOLERANCE * (count if ability else 1)
+        active, longest = np.ones(count, np.bool_), np.full(count, 4.0)
+        start = _Point(centre, _SPREADS[1] if ability else 0.0)
+        score, once = self._improve(start, pseudo_counts, active)
+        for _ in range(max_iterations):
+            score_once, twice = self._improve(once, pseudo_counts, active)
+            leap, length = self._extrapolate(start, once, twice, longest)
+            new_score, after = self._improve(leap, pseudo_counts, active)
+            failed = active & ~(new_score >= score_once)
+            longest = np.where(failed, np.maximum(length / 4, 1), np.maximum(longest, length * 4))
+            new_score = np.where(failed, score_once, new_score)
+            start = self._where(active, self._where(failed, once, leap), start)
+            once = self._where(active, self._where(failed, twice, after), once)
+            active &= (new_score - score > tolerance) | (failed & (length > 1))
+            score = new_score
+            if not active.any():
+                break
+        return once.rates, once.spread, ~active
+
+    def class_table(self, names: pl.DataFrame, rates: Floats) -> pl.DataFrame:
+        slots = self._slots
+        varied = [ids for ids in slots[1:4] if ids is not slots.kcs]
+        attempts = sum(
+            (np.bincount(ids, minlength=len(rates)) for ids in varied), np.zeros(len(rates), int)
+        )
+        wanted = self._free & ~self._own[:, None]
+        table = self._table(names, rates, wanted).with_columns(
+            attempts=attempts[wanted.nonzero()[0]]
+        )
+        return table.cast(CLASS_SCHEMA)
+
+    def standard_errors(self, names: pl.DataFrame, rates: Floats, spread: float) -> pl.DataFrame:
+        """From the observed information: differences of the gradient, with abilities held."""
+        inside = self._free & ~report.on_bound(rates, self._limits)
+        slots, columns = inside.nonzero()
+        order = np.argsort(self._owners[slots], kind="stable")
+        slots, columns = slots[order], columns[order]
+        sizes = np.bincount(self._owners[slots], minlength=names.height)
+        if sizes.max(initial=0) > _MOST_RATES_FOR_ERRORS:
+            raise InputError(
+                f"The KC {names['kc'][int(sizes.argmax())]!r} has {sizes.max():,} rates, and "
+                f"standard errors stop at {_MOST_RATES_FOR_ERRORS:,}. Use fewer classes."
+            )
+        firsts, everyone = np.cumsum(sizes) - sizes, np.ones(names.height, np.bool_)
+        weights = self._ability_weights(_Point(rates, spread), everyone)[1] if spread else None
+
+        def gradient(at: Floats, active: Bools) -> Floats:
+            _, yes, no, _ = self._expect(_Point(at, spread), active, weights)
+            return np.asarray(
+                yes[slots, columns] / at[slots, columns]
+                - no[slots, columns] / (1 - at[slots, columns])
+            )
+
+        values = rates[slots, columns]
+        steps, base = 1e-5 * values * (1 - values), gradient(rates, everyone)
+        information = [np.empty((size, size)) for size in sizes]
+        for nth in range(sizes.max(initial=0)):  # The nth rate of every KC at once.
+            moved, at = rates.copy(), (firsts + nth)[sizes > nth]
+            moved[slots[at], columns[at]] += steps[at]
+            change = base - gradient(moved, sizes > nth)
+            for kc in np.flatnonzero(sizes > nth):
+                information[kc][nth] = (
+                    change[firsts[kc] : firsts[kc] + sizes[kc]] / steps[firsts[kc] + nth]
+                )
+        shrinking = np.where(self._own[slots], 0, SHRINKAGE / (values * (1 - values)))
+        errors = np.full(rates.shape, np.nan)
+        for first, matrix in zip(firsts, information, strict=True):
+            at = np.arange(first, first + len(matrix))
+            symmetric = (matrix + matrix.T) / 2 + np.diag(shrinking[at])
+            errors[slots[at], columns[at]] = report.standard_errors(symmetric[None], at[None] >= 0)[
+                0
+            ]
+        errors[errors > report.USELESS_ERROR] = np.nan
+        table = self._table(names, rates, self._free)
+        return table.with_columns(se=pl.Series(errors[self._free], nan_to_null=True))
+
+    def _table(self, names: pl.DataFrame, rates: Floats, wanted: Bools) -> pl.DataFrame:
+        slots, columns = wanted.nonzero()
+        return (
+            names[self._owners[slots]]
+            .with_columns(parameter=pl.Series(RATES).gather(columns))
+            .hstack(self._slots.table["class", "previous"][slots])
+            .with_columns(value=rates[wanted])
+        )
+
+    def _ability_weights(self, point: _Point, active: Bools) -> tuple[float, Floats]:
+        """The log-likelihood, and each sequence's posterior over its student's ability."""
+        levels, shares = by_level(point.rates, point.spread)
+        logs, _ = self._forest.sweep(levels, None, active)
+        runs = self._forest.runs
+        totals = np.column_stack([np.bincount(runs, level) for level in logs.T])
+        peaks = totals.max(axis=1, keepdims=True)
+        joint = np.exp(totals - peaks) * shares
+        evidence = joint.sum(axis=1, keepdims=True)
+        return float((np.log(evidence) + peaks).sum()), (joint / evidence).take(runs, axis=0)
+
+    def _expect(
+        self, point: _Point, active: Bools, weights: Floats | None
+    ) -> tuple[Floats, Floats, Floats, float]:
+        """Log-likelihoods of the sequences, expected counts of yes and no, and a better spread."""
+        if weights is None:
+            logs, counts = self._forest.sweep(point.rates, np.ones(len(self._forest.runs)), active)
+            return logs, counts[:, :, 0], counts[:, :, 1], 0.0
+        levels, _ = by_level(point.rates, point.spread)
+        logs, counts = self._forest.sweep(levels, weights, active)
+        # Counts at the mean ability that have the same slope and curvature as these, in logits.
+        trials = counts[:, :, 0] + counts[:, :, 1]
+        slopes, curvatures = counts[:, :, 0] - trials * levels, trials * levels * (1 - levels)
+        variances = (point.rates * (1 - point.rates)).clip(1e-300)
+        total = curvatures.sum(axis=2) / variances
+        yes = total * point.rates + slopes.sum(axis=2)
+        move = (slopes * SHIFTS).sum() / max((curvatures * SHIFTS**2).sum(), 1e-9)
+        return logs, yes, total - yes, point.spread + float(move)
+
+    def _improve(
+        self, point: _Point, pseudo_counts: Floats, active: Bools
+    ) -> tuple[Floats, _Point]:
+        """Each KC's objective at `point`, and the point that one step of EM leads to."""
+        total, weights = self._ability_weights(point, active) if point.spread else (0.0, None)
+        logs, yes, no, spread = self._expect(point, active, weights)
+        scores = np.bincount(self._owners, log_prior(point.rates, pseudo_counts))
+        if point.spread:
+            scores, spread = np.full_like(scores, scores.sum() + total), _clip_spread(spread)
+        else:
+            scores += np.add.reduceat(logs, self._forest.kc_starts[:-1])
+        rates = point.rates.copy()
+        _maximise(yes + pseudo_counts[:, 0], no + pseudo_counts[:, 1], *self._limits, rates)
+        return scores, _Point(rates, spread)
+
+    def _extrapolate(
+        self, start: _Point, once: _Point, twice: _Point, longest: Floats
+    ) -> tuple[_Point, Floats]:
+        move, bend = once.rates - start.rates, twice.rates - 2 * once.rates + start.rates
+        moved, bent = (np.bincount(self._owners, np.einsum("ij,ij->i", x, x)) for x in (move, bend))
+        if start.spread:
+            moved[:], bent[:] = moved.sum(), bent.sum()
+        length = np.sqrt(moved / (bent + 1e-300)).clip(1, longest)
+
+        def leap(length: Floats, start: Floats, once: Floats, twice: Floats) -> Floats:
+            return start + 2 * length * (once - start) + length**2 * (twice - 2 * once + start)
+
+        rates = leap(length[self._owners, None], start.rates, once.rates, twice.rates)
+        rates = self._allowed(rates.clip(twice.rates / 4, 1 - (1 - twice.rates) / 4))
+        spread = start.spread and _clip_spread(
+            leap(length[0], start.spread, once.spread, twice.spread)
+        )
+        return _Point(rates, spread), length
+
+    def _allowed(self, rates: Floats) -> Floats:
+        allowed = rates.copy()
+        _maximise(rates, 1 - rates, *self._limits, allowed)
+        return allowed
+
+    def _where(self, kcs: Bools, chosen: _Point, other: _Point) -> _Point:
+        rates = np.where(kcs[self._owners, None], chosen.rates, other.rates)
+        return _Point(rates, (chosen if kcs[0] else other).spread)
+
+
+def _clip_spread(spread: float) -> float:
+    return float(np.clip(spread, _SPREADS[0], _SPREADS[2]))
+
+
+@kernel
+def _maximise(
+    yes: Floats, no: Floats, low: Floats, high: Floats, caps: Floats, rates: Floats
+) -> None:
+    """EM's M-step within the limits. A rate without counts keeps its value."""
+    for slot in range(len(rates)):
+        for rate in range(5):
+            total = yes[slot, rate] + no[slot, rate]
+            best = yes[slot, rate] / total if total > 1e-12 else rates[slot, rate]
+            rates[slot, rate] = min(max(best, low[slot, rate]), high[slot, rate])
+        cap = caps[slot]
+        if rates[slot, GUESS] + rates[slot, SLIP] > cap and low[slot, GUESS] < high[slot, GUESS]:
+            least, most = cap - rates[slot, SLIP], rates[slot, GUESS]
+            least, most = max(least, low[slot, GUESS]), min(most, cap - low[slot, SLIP])
+            for _ in range(30):  # Bisect along guess + slip = cap.
+                guess = (least + most) / 2
+                slip = cap - guess
+                by_guess = yes[slot, GUESS] / guess - no[slot, GUESS] / (1 - guess)
+                by_slip = yes[slot, SLIP] / slip - no[slot, SLIP] / (1 - slip)
+                least, most = (guess, most) if by_guess > by_slip else (least, guess)
+            rates[slot, GUESS], rates[slot, SLIP] = least, cap - least
