@@ -1,7 +1,7 @@
 """A log of any size as batches of whole workspaces, each small enough to hold in memory."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
@@ -16,6 +16,7 @@ from beadtrace.logs.pipeline import Reading, with_positions
 from beadtrace.logs.settling import Ties, settle
 from beadtrace.logs.shelf import Shelved, shelve
 from beadtrace.logs.summary import Summary, Tally
+from beadtrace.logs.tabular.flow import filled
 from beadtrace.logs.tabular.opening import parquet_block
 from beadtrace.logs.tabular.sheet import ROW
 
@@ -57,7 +58,7 @@ def survey(
         batch = load()
         for events in batch.converted if ties is None else ():
             reading.count(events)
-        settled = settle(batch.events, reading.rule, ties and ties.meaning)
+        settled = settle(batch.events, reading.rule, ties.meaning if ties else None)
         return Tally.of(settled), work(settled.attempts, batch)
 
     results = []
@@ -71,22 +72,8 @@ def survey(
     return reading.summary([tally for tally, _ in results]), [item for _, item in results]
 
 
-def _filled(sized: Iterable[tuple[Item, int]], rows: int) -> Iterator[list[Item]]:
-    """Group items, in order, until the next would take a group over so many rows."""
-    group: list[Item] = []
-    total = 0
-    for item, size in sized:
-        if group and total + size > rows:
-            yield group
-            group, total = [], 0
-        group.append(item)
-        total += size
-    if group:
-        yield group
-
-
 def _spilled(reading: Reading, scratch: StrPath) -> list[Callable[[], Batch]]:
-    loads = _filled(((table, table.height) for table in reading.events()), HELD_ROWS)
+    loads = filled(reading.events(), len, HELD_ROWS)
     first = next(loads)
     if reading.is_finished:
         return [partial(Batch, reading.joined(first))]
@@ -109,7 +96,7 @@ def _spilled(reading: Reading, scratch: StrPath) -> list[Callable[[], Batch]]:
     def load(group: list[int]) -> Batch:
         return Batch(reading.joined([part.load() for n in group for part in buckets[n]]))
 
-    return [partial(load, group) for group in _filled(sorted(sizes.items()), BATCH_ROWS)]
+    return [partial(load, group) for group in filled(sorted(sizes), sizes.__getitem__, BATCH_ROWS)]
 
 
 def split(table: pl.DataFrame, keys: pl.Series) -> Iterator[tuple[Item, pl.DataFrame]]:
@@ -164,8 +151,8 @@ def _in_place(reading: Reading) -> list[Callable[[], Batch]] | None:
 
     for file in range(len(layouts)):
         reading.empty = reading.joined([with_positions(convert(Stretch(file, 0, 0))[1].table, 0)])
-    sized = ((name, sum(s.length for s in parts)) for name, parts in stretches.items())
-    return [partial(load, names) for names in _filled(sized, BATCH_ROWS)]
+    groups = filled(stretches, lambda name: sum(s.length for s in stretches[name]), BATCH_ROWS)
+    return [partial(load, names) for names in groups]
 
 
 def _runs(layout: Layout) -> Iterator[tuple[str | None, int, int]]:

@@ -57,7 +57,8 @@ class _Found(NamedTuple):
 
 
 def detect(source: Any, options: Options) -> Log:
-    log, skipped = Log(), []
+    log = Log()
+    skipped: list[tuple[str, InputError]] = []
     found = list(_Opener(options, log, skipped).open(source))
     kc_files = [item.sheet for item in found if is_kc_model(item.sheet.header)]
     found = _with_ednet_marked([f for f in found if not is_kc_model(f.sheet.header)], options)

@@ -26,11 +26,11 @@ def kc_lists(
         )
         cells = [text.to_series()]
     # Each distinct cell is split once.
-    distinct = cells[0].unique()
+    coded = cells[0].fill_null("").cast(pl.Categorical(pl.Categories.random()))
+    distinct = coded.unique()
     lists = _split(tidy(distinct, unquote), separator)
-    codes = cells[0].cast(pl.Enum(distinct.drop_nulls())).to_physical()
-    known = lists.filter(distinct.is_not_null()).append(pl.Series([[]], dtype=lists.dtype))
-    return known.rechunk().gather(codes.cast(pl.UInt32).fill_null(len(known) - 1)).alias("kcs")
+    by_code = distinct.to_physical().arg_sort()  # Fresh categories are numbered from 0, gapless.
+    return lists.gather(by_code).gather(coded.to_physical()).alias("kcs")
 
 
 def _is_tidy_list(column: pl.Series) -> bool:

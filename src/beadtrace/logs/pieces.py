@@ -73,8 +73,10 @@ def partition(
 
     def pieces_of(settled: pl.DataFrame, batch: Batch) -> list[Piece]:
         attempts = without_positions(settled)
+        # An order taken from the file counts other workspaces' rows too.
+        hashes = _row_hashes(attempts if reading.rule.can_tie else attempts.drop("order"))
         parts: dict[str, tuple[Shelved | _InPlace, ...]]
-        if _is_as_stored(attempts, batch):
+        if _is_as_stored(attempts, hashes, batch):
             parts = {
                 name: tuple(
                     _InPlace(paths[file], stamps[paths[file]], attempts.columns, start, length)
@@ -85,9 +87,8 @@ def partition(
         else:
             tables: Iterator[tuple[str, pl.DataFrame]] = split(attempts, attempts["workspace"])
             parts = {name: (part,) for name, part in shelve(tables, scratch_folder).items()}
-        # An order taken from the file counts other workspaces' rows too.
-        content = attempts if reading.rule.can_tie else attempts.drop("order")
-        return [Piece(name, rows, digest, parts[name]) for name, rows, digest in _digests(content)]
+        digests = _digests(attempts, hashes)
+        return [Piece(name, rows, digest, parts[name]) for name, rows, digest in digests]
 
     # Whoever needs a URL for the scratch folder cannot see this machine's files.
     summary, batches = survey(reading, scratch_folder, pieces_of, not is_url(scratch_folder))
@@ -103,18 +104,21 @@ def _stamp(path: Path) -> tuple[int, int] | None:
     return (path.stat().st_size, path.stat().st_mtime_ns) if path.is_file() else None
 
 
-def _is_as_stored(attempts: pl.DataFrame, batch: Batch) -> bool:
+def _is_as_stored(attempts: pl.DataFrame, hashes: pl.Series, batch: Batch) -> bool:
     if not batch.stored or sum(table.height for table in batch.stored) != attempts.height:
         return False
     if any(not attempts.schema.items() <= table.schema.items() for table in batch.stored):
         return False
-    return attempts.equals(pl.concat(table[attempts.columns] for table in batch.stored))
+    # Polars compares lists four times more slowly than it hashes them.
+    return hashes.equals(pl.concat(_row_hashes(t[attempts.columns]) for t in batch.stored))
 
 
-def _digests(attempts: pl.DataFrame) -> Iterator[tuple[str, int, str]]:
-    plain = attempts.with_columns(pl.selectors.categorical().cast(pl.String))
-    hashes = plain.hash_rows(seed=1).to_frame()
-    groups: Iterator[tuple[str, pl.DataFrame]] = split(hashes, attempts["workspace"])
+def _row_hashes(table: pl.DataFrame) -> pl.Series:
+    return table.with_columns(pl.selectors.categorical().cast(pl.String)).hash_rows(seed=1)
+
+
+def _digests(attempts: pl.DataFrame, hashes: pl.Series) -> Iterator[tuple[str, int, str]]:
+    groups: Iterator[tuple[str, pl.DataFrame]] = split(hashes.to_frame(), attempts["workspace"])
     for name, rows in groups:
         digest = hashlib.sha256(str(attempts.schema).encode())
         digest.update(rows.to_series().to_numpy().data)

@@ -1,9 +1,10 @@
 """Reading a log into memory, and the stream of typed rows that every way of reading shares."""
 
 import os
-from collections import Counter, deque
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from operator import call
 from typing import Any
 
 import polars as pl
@@ -16,9 +17,10 @@ from beadtrace.logs.layout import Options
 from beadtrace.logs.schema import ALWAYS, OPTIONAL
 from beadtrace.logs.settling import Rule, Settled, may_hold_copies, settle
 from beadtrace.logs.summary import Summary, Tally, refuse_empty, summarise
+from beadtrace.logs.tabular.flow import ahead, filled
 from beadtrace.progress import Progress, silent
 
-_MOST_THREADS = 4
+_ROWS_AT_ONCE = 200_000
 
 
 def read(
@@ -127,21 +129,14 @@ class Reading:
     def events(self) -> Iterator[pl.DataFrame]:
         """Blocks of typed rows, in the order of the input."""
         position, tagged = 0, False
-        total = sum(file.size for file in self.log.files)
-        sizes = {file.name: file for file in self.log.files}
-        done = 0.0
-        for events, name in self._converted():
+        for events in ahead(call, self._conversions()):
             self.count(events)
             table = with_positions(events.table, position)
             if table.schema != self.empty.schema:
                 self.empty = self.joined([table.clear()])
             position += table.height
             tagged = tagged or (table["kcs"].list.len() > 0).any()
-            if file := sizes.get(name):
-                self.progress("Reading", done + file.size * file.share_read, total)
-                done += file.size if file.share_read >= 1 else 0
             yield table
-        self.progress("Reading", total, total)
         self.is_finished = True
         if not position:
             raise refuse_empty(self.log, self.dropped)
@@ -165,16 +160,14 @@ class Reading:
     def summary(self, tallies: Sequence[Tally]) -> Summary:
         return summarise(self.log, tallies, self.dropped, self.levels)
 
-    def _converted(self) -> Iterator[tuple[Events, str]]:
-        """Blocks are converted on other threads while the next is read."""
-        threads = min(pl.thread_pool_size(), _MOST_THREADS)
-        waiting: deque[tuple[Future[Events], str]] = deque()
-        with ThreadPoolExecutor(threads) as pool:
-            for layout in self.log.layouts:
-                convert = Converter(layout)
-                for block in layout.sheet.blocks(layout.wanted):
-                    waiting.append((pool.submit(convert, block), layout.sheet.name))
-                    if len(waiting) > threads:
-                        future, name = waiting.popleft()
-                        yield future.result(), name
-            yield from ((future.result(), name) for future, name in waiting)
+    def _conversions(self) -> Iterator[Callable[[], Events]]:
+        total, done = sum(file.size for file in self.log.files), 0
+        files = {file.name: file for file in self.log.files}
+        for layout in self.log.layouts:
+            convert, file = Converter(layout), files.get(layout.sheet.name)
+            for blocks in filled(layout.sheet.blocks(layout.wanted), len, _ROWS_AT_ONCE):
+                yield partial(convert, pl.concat(blocks))
+                if file:
+                    self.progress("Reading", done + file.size * file.share_read, total)
+            done += file.size if file else 0
+        self.progress("Reading", 1, 1)

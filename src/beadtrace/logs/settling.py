@@ -149,7 +149,9 @@ def _tied(events: pl.DataFrame, rule: Rule) -> pl.DataFrame:
     """The rows that share an order with another, numbered by `at`."""
     if not rule.can_tie:
         events = _numbered_by_item(events)
-    keys = [*_VISIT, "order", *([] if rule.counted else _item(events))]
+    # A coarse clock ties many rows, but few on one step.
+    step = [name for name in ("step", "problem") if name in events][:1]
+    keys = [*_VISIT, "order"] if rule.counted else ["student", "order", *step]
     hashes = events.select(keys).hash_rows()
     ranked = np.sort(hashes.to_numpy())
     repeated = pl.Series(ranked[1:][ranked[1:] == ranked[:-1]])

@@ -48,7 +48,7 @@ def _as_csv(attempts: pl.LazyFrame) -> pl.LazyFrame:
     flat = attempts.drop("kc", strict=False).with_columns(
         _JOINED_KCS, pl.col("correct").cast(pl.Int8)
     )
-    return quote_formulas(flat.rename({"kcs": "kc"}))
+    return flat.rename({"kcs": "kc"}).map_batches(quote_formulas, streamable=True)
 
 
 def student_step_text(attempts: pl.DataFrame) -> str:

@@ -6,6 +6,7 @@ import polars as pl
 
 from beadtrace.errors import InputError
 from beadtrace.logs.tabular.cells import Cells, tidy
+from beadtrace.logs.tabular.flow import filled
 from beadtrace.logs.tabular.opening import BLOCK_ROWS
 from beadtrace.logs.tabular.sheet import ROW, Sheet, by_position
 from beadtrace.logs.tabular.sources import File
@@ -61,15 +62,8 @@ def marked_sheet(students: Sequence[tuple[str, Sheet]], questions: Sheet) -> She
         return table.with_columns(given == right)
 
     def blocks(wanted: Sequence[int]) -> Iterator[pl.DataFrame]:
-        waiting, rows = [], 0
-        for block in logged():
-            waiting.append(block)
-            rows += block.height
-            if rows >= BLOCK_ROWS:
-                yield by_position(marked(waiting), _HEADER, wanted)
-                waiting, rows = [], 0
-        if waiting:
-            yield by_position(marked(waiting), _HEADER, wanted)
+        for some in filled(logged(), len, BLOCK_ROWS):
+            yield by_position(marked(some), _HEADER, wanted)
 
     first = students[0][1].name
     return Sheet(first if len(students) == 1 else f"{first} or a file after it", _HEADER, blocks)

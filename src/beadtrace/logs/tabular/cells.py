@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add, and_
 from typing import Any
 
 import polars as pl
@@ -12,6 +14,7 @@ from beadtrace.files import unquote_formulas
 # How statistics packages, databases and DataShop write a missing value. Never applied to names.
 MISSING = (".", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n")
 
+_FEW = 4
 _UNTIDY = r"^$|^[\s']|\s$|[^\x00-\x7f]"
 _THOUSANDS_COMMAS = r"^[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$"
 _DECIMAL_COMMA = r"^[+-]?(\d+|[1-9]\d{0,2}(\.\d{3})+),\d+([eE][+-]?\d+)?$"
@@ -126,8 +129,8 @@ class Cells:
 
     def coded(self, coding: Mapping[str, Any], dtype: type[pl.DataType], advice: str) -> pl.Series:
         """Each cell's meaning under a coding, whose keys are in lower case."""
-        values = self.values if self.values.dtype == pl.Boolean else as_text(self.values)
-        distinct = values.unique().drop_nulls()
+        values = self.values if self.values.dtype.is_integer() else as_text(self.values)
+        distinct = _distinct(values)
         keys = [_code(text) for text in as_text(distinct)]
         unknown = [key not in coding and key not in ("", *MISSING) for key in keys]
         if any(unknown):
@@ -137,7 +140,18 @@ class Cells:
             return pl.repeat(None, len(values), dtype=dtype, eager=True)
         if meanings.equals(distinct, check_dtypes=True):
             return values
-        return values.replace_strict(distinct, meanings, default=None, return_dtype=dtype)
+        if len(distinct) > _FEW:
+            return values.replace_strict(distinct, meanings, default=None, return_dtype=dtype)
+        index = reduce(add, ((values == v).cast(pl.UInt8) * i for i, v in enumerate(distinct)))
+        return meanings.gather(index)
+
+
+def _distinct(values: pl.Series) -> pl.Series:
+    """Comparing with a few values is ten times faster than hashing."""
+    start = values.head(1000).unique().drop_nulls()
+    if 0 < len(start) <= _FEW:
+        values = start.append(values.filter(reduce(and_, (values != v for v in start))))
+    return values.unique().drop_nulls()
 
 
 def _code(text: str) -> str:

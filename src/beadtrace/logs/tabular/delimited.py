@@ -13,6 +13,7 @@ import polars as pl
 
 from beadtrace.errors import InputError
 from beadtrace.logs.tabular.cells import excerpt
+from beadtrace.logs.tabular.flow import ahead
 from beadtrace.logs.tabular.sheet import (
     HEADER_SEARCH_ROWS,
     MAX_COLUMNS,
@@ -53,7 +54,7 @@ def whole_lines(file: File) -> Iterator[bytes]:
         if not end:
             carried += chunk
             continue
-        block = b"".join((carried, memoryview(chunk)[:end]))
+        block = carried + chunk[:end]
         closed = _end_of_closed_quotes(block)
         carried = block[closed:] + chunk[end:]
         yield block[:closed]
@@ -116,20 +117,28 @@ def text_sheet(
 ) -> Sheet:
     """The rows below the first `skip` lines."""
 
-    def blocks(wanted: Sequence[int]) -> Iterator[pl.DataFrame]:
-        parser = _Parser(file.name, separator, len(header), sorted(set(wanted)))
-        first_row, to_skip = skip + 1, skip
+    def body() -> Iterator[bytes]:
+        to_skip = skip
         for block in whole_lines(file):
             while to_skip and block:
                 block, to_skip = block.partition(b"\n")[2], to_skip - 1
             if block:
-                table = parser.parse(as_utf8(block, first_row), first_row)
-                yield numbered(table, first_row)
-                first_row += table.height
+                yield block
+
+    def blocks(wanted: Sequence[int]) -> Iterator[pl.DataFrame]:
+        parser = _Parser(file.name, separator, len(header), sorted(set(wanted)))
+        first_row = skip + 1
+        for block, table in ahead(lambda block: (block, parser.quickly(block)), body()):
+            if table is None:
+                block = as_utf8(block, first_row)
+                table = parser.quickly(block)
+            if table is None:
+                table = parser.line_by_line(block, first_row)
+            parser.check_ending(block, first_row + table.height - 1)
+            yield numbered(table, first_row)
+            first_row += table.height
 
     def as_utf8(block: bytes, first_row: int) -> bytes:
-        if block.isascii():
-            return block
         try:
             text = block.decode("utf-8", "strict" if strict_text else "backslashreplace").encode()
         except UnicodeDecodeError as error:
@@ -152,17 +161,15 @@ class _Parser:
     width: int
     wanted: list[int]
 
-    def parse(self, block: bytes, first_row: int) -> pl.DataFrame:
+    def quickly(self, block: bytes) -> pl.DataFrame | None:
+        """None where Polars fails, or might be wrong without saying so."""
         quoted, tabs = b'"' in block, self.separator == "\t"
-        table = None
-        if tabs or not quoted:
-            table = self._regular(block, quoted)
-        if table is None and not (tabs and quoted):
-            table = self._irregular(block)
-        if table is None:
-            table = self._line_by_line(block, first_row)
-        self._check_ending(block, first_row + table.height - 1)
-        return table
+        try:
+            table = self._regular(block, quoted) if tabs or not quoted else None
+            # Between tabs, a quote may as well be part of the text.
+            return self._irregular(block) if table is None and not (tabs and quoted) else table
+        except pl.exceptions.ComputeError:
+            return None
 
     def _read(self, block: bytes, wanted: list[int], quote: str | None) -> pl.DataFrame:
         return pl.read_csv(
@@ -190,14 +197,11 @@ class _Parser:
     def _irregular(self, block: bytes) -> pl.DataFrame | None:
         if re.search(b'%s +"' % re.escape(self.separator.encode()), block[:MIB]):
             return None  # Polars sees no quoting after a space.
-        try:
-            table = self._read(block, [*self.wanted, self.width], quote='"')
-        except pl.exceptions.ComputeError:
-            return None
+        table = self._read(block, [*self.wanted, self.width], quote='"')
         overflow = table.drop_in_place(str(self.width))
         return None if (overflow.str.strip_chars() != "").any() else table
 
-    def _line_by_line(self, block: bytes, first_row: int) -> pl.DataFrame:
+    def line_by_line(self, block: bytes, first_row: int) -> pl.DataFrame:
         text, rows = block.decode(), []
         lines = io.StringIO(text, newline="")
         try:
@@ -227,9 +231,9 @@ class _Parser:
         }
         return pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String))
 
-    def _check_ending(self, block: bytes, row: int) -> None:
+    def check_ending(self, block: bytes, row: int) -> None:
         """A last line that is short and has no line end was cut off."""
-        last = block[block.rfind(b"\n") + 1 :].decode()
+        last = block[block.rfind(b"\n") + 1 :].decode(errors="replace")
         cells = max(len(_split(last, self.separator)), last.count(self.separator) + 1)
         if last.strip(" `\r\x1a") and cells < self.width and last.count('"') % 2 == 0:
             raise InputError(

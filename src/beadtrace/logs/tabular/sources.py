@@ -54,22 +54,27 @@ class File:
     def head(self, size: int = MIB // 4) -> bytes:
         return next(self.chunks(size), b"")
 
-    def chunks(self, size: int = 8 * MIB) -> Iterator[bytes]:
+    def chunks(self, size: int = 15 * MIB) -> Iterator[bytes]:
         """The content, decompressed if its first bytes say so."""
         with _reporting_damage(self.name), self.open() as raw:
             magic = raw.read(8)
             raw.seek(0)
             unpack = next((f for m, f in _DECOMPRESSORS.items() if magic.startswith(m)), None)
             stream, produced = unpack(raw) if unpack else raw, 0
-            while chunk := stream.read(size):
+            while chunk := stream.read(
+                size if unpack or not self.path else _to_line_end(raw, size)
+            ):
                 produced += len(chunk)
                 check_expansion(self.name, raw.tell(), produced)
                 self.share_read = raw.tell() / max(self.size, 1)
                 yield chunk
 
     def sha256(self) -> str:
+        digest = hashlib.sha256()
         with _reporting_damage(self.name), self.open() as raw:
-            return hashlib.file_digest(raw, "sha256").hexdigest()  # type: ignore[arg-type]
+            while chunk := raw.read(MIB):
+                digest.update(chunk)
+        return digest.hexdigest()
 
     def content(self, limit: int, advice: str) -> bytes:
         whole = bytearray()
@@ -78,6 +83,15 @@ class File:
             if len(whole) > limit:
                 raise InputError(f"{self.name}: over the limit of {limit // MIB} MiB. {advice}")
         return bytes(whole)
+
+
+def _to_line_end(file: IO[bytes], size: int) -> int:
+    """A chunk that ends with a line need not be cut and joined, which would copy it twice."""
+    start = file.tell()
+    file.seek(start + size)
+    rest = len(file.readline(MIB // 16))
+    file.seek(start)
+    return size + rest
 
 
 def check_expansion(name: str, packed: int, unpacked: int) -> None:
@@ -140,7 +154,7 @@ def stored_files(place: StrPath) -> list[File]:
 
 def _local_files(path: Path) -> list[File]:
     def found(file: Path, in_folder: bool) -> File:
-        return File(str(file), partial(file.open, "rb"), file.stat().st_size, file, in_folder)
+        return File(str(file), lambda: file.open("rb"), file.stat().st_size, file, in_folder)
 
     if path.is_file():
         return [found(path, in_folder=False)]

@@ -42,16 +42,10 @@ class Clock:
         if isinstance(values.dtype, pl.Datetime) and values.dtype.time_zone:
             values = values.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
         if values.dtype in (pl.Datetime, pl.Date):
-            times = values.cast(TIME)
-        elif values.dtype.is_numeric() or is_numbers(values):
-            times = self._from_numbers(cells)
-        else:
-            times = self._from_text(cells.holding(as_text(values)))
-        ticks = times.to_physical()
-        cells.holding(ticks if values.dtype.is_temporal() else values).refuse(
-            ~ticks.is_between(*_YEARS_1_TO_9999), _ADVICE
-        )
-        return times
+            return values.cast(TIME, strict=False)
+        if values.dtype.is_numeric() or is_numbers(values):
+            return self._from_numbers(cells)
+        return self._from_text(cells.holding(as_text(values)))
 
     def _from_numbers(self, cells: Cells) -> pl.Series:
         numbers = cells.numbers()

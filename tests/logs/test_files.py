@@ -1,0 +1,238 @@
+"""Files as people save them, and files past the limits."""
+
+import bz2
+import gzip
+import io
+import lzma
+import zipfile
+from datetime import datetime
+
+import fsspec
+import polars as pl
+import pytest
+import xlsxwriter
+from hypothesis import given
+from hypothesis import strategies as st
+
+from beadtrace import InputError
+from beadtrace.logs import read, read_table, read_with_summary
+from beadtrace.logs.tabular.sources import File
+from tests.logs.samples import TEXTS
+
+CLEAN = 'student,kc,seconds,correct\n007,"é, b",1.5,1\n7,c,1200.25,0\n'
+
+
+def zipped(**members):
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return packed.getvalue()
+
+
+def workbook(*tabs):
+    packed = io.BytesIO()
+    with xlsxwriter.Workbook(packed, {"default_date_format": "d/m/yy"}) as book:
+        for cells in tabs:
+            sheet = book.add_worksheet()
+            for place, row in cells.items():
+                sheet.write_row(place, row)
+    return packed.getvalue()
+
+
+SAVED = {
+    "windows": CLEAN.replace("\n", "\r\n"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "no final line end": CLEAN.rstrip(),
+    "title": "Export of 3 May\n\n" + CLEAN + "\n,,,\n  \n",
+    "header case": CLEAN.replace("student,kc", "Student ,KC"),
+    "separate accents": CLEAN.replace("é", "e\N{COMBINING ACUTE ACCENT}"),
+    "spaces": 'student, kc, seconds, correct\n007, "é, b", 1.5, 1\n 7 , c, 1200.25, 0\n',
+    "european": "sep=;\nstudent;kc;seconds;correct\n007;é, b;1,5;TRUE\n7;c;1.200,25;0,0\n",
+    "thousands": CLEAN.replace("1200.25", '"1,200.25"'),
+    "quoted tabs": '"student"\tkc\tseconds\tcorrect\n"007"\t"é, b"\t1.5\t1\n7\tc\t1200.25\t"0"\n',
+    "line in a cell": 'student\tkc\tseconds\tcorrect\tx\n007\té, b\t1.5\t1\t"a\tb\nc"\n7\tc\t1200.25\t0\t\n',
+    "trailing separator": CLEAN.replace("\n", ",\n"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
+    "zip": zipped(log=CLEAN, readme="Terms of use\nNone.\n"),
+    "excel": workbook(
+        {"A1": ["Read me"]},
+        {
+            "A1": ["Title"],
+            "B3": ["student", "kc", "seconds", "correct"],
+            "B4": ["007", "é, b", 1.5, True],
+            "B5": [7, "c", 1200.25, False],
+        },
+    ),
+}
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_however_it_was_saved_a_log_reads_the_same(load, way):
+    assert load(SAVED[way]).rows() == [
+        ("007", True, ["é, b"], "all", 0, 1.5),
+        ("7", False, ["c"], "all", 1, 1200.25),
+    ]
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        *("2024-03-14T15:09:00", "2024-03-14 15:09", "2024-03-14T16:09:00.000+01:00"),
+        *("2024-03-14T15:09:00Z", "2024/03/14 15:09:00", "3/14/2024 3:09 PM", "14/03/24 15:09"),
+        *("14.03.2024 15:09", "14 Mar 2024 15:09", "March 14, 2024 3:09:00 PM"),
+        *("1710428940", "1710428940000", "45365.63125"),
+    ],
+)
+def test_spellings_of_a_time(load, written):
+    log = load(f'student,time,correct\na,"{written}",1\na,.,1\n')
+    assert log["time"].to_list() == [datetime(2024, 3, 14, 15, 9), None]
+
+
+def test_excel_dates_and_every_tab_that_is_a_log(load):
+    when, header = datetime(2024, 3, 4, 15, 9), ["student", "time", "correct"]
+    log = load(workbook({"A1": header, "A2": ["a", when, 1]}, {"A1": header, "A2": ["b", when, 0]}))
+    assert log["student", "time"].rows() == [("a", when), ("b", when)]
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(File.chunks, "__defaults__", (64,))
+    monkeypatch.setattr("beadtrace.logs.pipeline._ROWS_AT_ONCE", 1)
+
+
+def test_one_late_date_settles_the_whole_column(load, small_blocks):
+    log = load("student,time,correct\n" + "a,2/1/2024,1\n" * 30 + "a,13/1/2024,1\n")
+    assert log["time"].dt.month().to_list() == [1] * 31
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_blocks_never_end_inside_a_cell(load, small_blocks, pack):
+    rows = "".join(f's{n},"k\n{n}, ""x""",1\n' for n in range(40))
+    log = load(pack(f"student,kc,correct\n{rows}".encode()))
+    assert log["kcs"].to_list() == [[f'k\n{n}, "x"'] for n in range(40)]
+    with pytest.raises(InputError, match="row 42, column 'correct'"):
+        load(pack(f"student,kc,correct\n{rows}a,b,3\n".encode()))
+
+
+def test_lone_quotes_between_tabs_swallow_no_rows(load):
+    log = load('student\tcorrect\tkc\na\t1\t"open\nb\t0\tplain\n\nc\t1\tshut"\n')
+    assert log["kcs"].to_list() == [['"open'], ["plain"], ['shut"']]
+
+
+def test_names_that_are_not_utf8_stay_distinct(save):
+    log, summary = read_with_summary(save("student,correct\nJosé,1\nJosè,0\n".encode("latin-1")))
+    assert log["student"].to_list() == [r"Jos\xe9", r"Jos\xe8"]
+    assert "not UTF-8" in str(summary.notes)
+
+
+REFUSED = {
+    "day or the month could come first": "student,time,correct\na,01/02/2024,1\n",
+    "row 2, column 'time': found 'noon'": "student,time,correct\na,noon,1\n",
+    "decimals or thousands": 'student,seconds,correct\na,"1,234",1\n',
+    "found 'about 3'": "student,seconds,correct\na,about 3,1\n",
+    "finite": "student,seconds,correct\na,inf,1\n",
+    "whole number": "student,hints,correct\na,1.5,1\n",
+    "found 'done'": "student,status,correct\na,done,1\n",
+    "row 3: 4 cells under a header of 3": "student,correct,kc\na,1,x\na,1,x,y\n",
+    "row 2: a quote is not closed": 'student,kc,correct\na,"x,1\nb,y,0\n',
+    "row 3: the file ends in the middle": "student,correct,kc\na,1,x\nb,1",
+    "two columns are named 'correct'": "student,correct,correct\na,1,0\n",
+    "truncated, damaged": gzip.compress(CLEAN.encode())[:-12],
+    "damaged Parquet": b"PAR1" + bytes(100),
+    "not UTF-8 text": CLEAN.encode("utf-16"),
+    "invalid JSON": TEXTS["xapi"][:-30],
+    "no xAPI statements": '[{"student": "a"}]',
+    "nested more deeply": '[{"actor":' + "[" * 200_000,
+    "more columns than the limit": "student,correct" + "," * 30_000 + "\n",
+    "spans more than the limit": workbook({"A1": ["student", "correct"], "XFD1048576": [1]}),
+}
+
+
+@pytest.mark.parametrize("message", REFUSED)
+def test_what_is_ambiguous_or_broken_is_refused(load, message):
+    with pytest.raises(InputError, match=message):
+        load(REFUSED[message])
+
+
+def test_a_huge_line_is_refused(load):
+    with pytest.raises(InputError, match="longer than the limit of 16 MiB"):
+        load(b"student,correct\n" + b"a" * 2**25)
+
+
+@pytest.mark.parametrize("kind", ["gzip", "zip"])
+def test_a_bomb_is_refused(load, monkeypatch, kind):
+    monkeypatch.setattr("beadtrace.logs.tabular.sources.EXPANSION_ALLOWANCE", 2**20)
+    text = b"student,correct\n" + b"a,1\n" * 2**20
+    with pytest.raises(InputError, match="more than 250 times"):
+        load(gzip.compress(text) if kind == "gzip" else zipped(log=text))
+
+
+def test_a_folder_gives_its_logs_in_name_order_and_names_the_rest(save, tmp_path):
+    save("student,correct,hints\nb,0,2\n", "2.csv")
+    save("student,correct\na,1\n", "1.csv")
+    save("student,correct\nhidden,1\n", ".1.csv")
+    save("workspace,unit\nall,u\n", "workspaces.csv")
+    save('{"seed": 0}', "summary.json")
+    log, summary = read_with_summary([tmp_path, tmp_path / "1.csv"])
+    assert log["student", "order", "hints"].rows() == [("a", 0, None), ("b", 1, 2)]
+    assert "'summary.json', 'workspaces.csv'" in summary.notes[0]
+    assert read(tmp_path / "*2.csv").height == 1
+
+
+def test_two_exports_in_one_folder_are_not_added_up(save, tmp_path):
+    for name in ("datashop-step", "datashop-transaction"):
+        save(TEXTS[name], name)
+    with pytest.raises(InputError, match="Name the files you mean"):
+        read(tmp_path)
+
+
+def test_parquet_by_url_and_in_named_folders(tmp_path):
+    table = pl.DataFrame({"student": ["a"], "correct": [True]})
+    with fsspec.open(f"memory://{tmp_path.name}/workspace=007/part.parquet", "wb") as file:
+        packed = io.BytesIO()
+        table.write_parquet(packed)
+        file.write(packed.getvalue())
+    assert read(f"memory://{tmp_path.name}").rows() == [("a", True, [], "007", 0)]
+
+
+def test_a_missing_file_suggests_its_neighbour(save, tmp_path):
+    save(CLEAN, "export.csv")
+    with pytest.raises(InputError, match=r"Did you mean 'export\.csv'"):
+        read(tmp_path / "exprot.csv")
+
+
+def test_a_small_table_is_text_under_a_plain_header():
+    content = b"Parameters\n\nSkill;P Known ;\n'=a;0,25;\n;;\n007; 30% ;\nTotal;;\n"
+    table = read_table(content, required=["kc"], aliases={"kc": ["skill"]}, name="upload")
+    assert table.rows.to_dicts() == [
+        {"kc": "=a", "p_known": "0,25"},
+        {"kc": "007", "p_known": "30%"},
+    ]
+    assert table.numbers("p_known", 0, 1).to_list() == [0.25, 0.3]
+    with pytest.raises(
+        InputError, match=r"upload, row 6, column 'p_known': found '30%'.*most 0\.26"
+    ):
+        table.numbers("p_known", high=0.26)
+    with pytest.raises(InputError, match="no column named 'slip'"):
+        read_table(content, required=["slip"])
+
+
+def test_a_small_table_of_one_column_or_from_a_frame():
+    assert read_table(b"Name\nOtter\nRed Fox", required=["name"]).rows["name"].len() == 2
+    assert read_table(pl.DataFrame({"A b": [1.0, None]})).rows.to_dicts() == [{"a_b": "1"}]
+    with pytest.raises(InputError, match="row 2: not UTF-8"):
+        read_table("name\nJosé\n".encode("latin-1"))
+
+
+@given(
+    st.floats(-1e9, 1e9), st.sampled_from(["{!r}", "{:e}", "{:,.2f}", " {:.4f} "]), st.booleans()
+)
+def test_numbers_read_as_python_wrote_them(number, layout, european):
+    text = layout.format(number)
+    expected = float(text.replace(",", ""))
+    text = text.translate(str.maketrans(",.", ".,")) if european else text
+    rows = f"n;m\n{text};1\n{'0,5' if european else '0.5'};1\n"
+    assert read_table(rows.encode(), required=["n"]).numbers("n")[0] == expected

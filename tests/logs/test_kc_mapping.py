@@ -1,0 +1,74 @@
+import polars as pl
+import pytest
+
+from beadtrace import InputError
+from beadtrace.logs import apply_kc_mapping, read, read_kc_mapping, write_kc_model
+from tests.logs.samples import TEXTS, tabs
+
+KC_MODEL = tabs("""\
+Step ID|Problem Hierarchy|Problem Name|Step Name|KC (New)|KC (New)|KC (new KC model name)
+id1|(Unit) u, (Section) s|p1|s|m| |
+id2|(Unit) u, (Section) s|p2|s|m|n|
+id9|(Unit) u, (Section) s|p9|s|z| |
+""")
+
+
+@pytest.fixture
+def log(load):
+    return load(TEXTS["datashop-step"])
+
+
+@pytest.mark.parametrize(
+    ("table", "kcs"),
+    [
+        ("problem,step,kc\np1,s,m\np1,s,n\n", ["m n", "x y", "y", "m n"]),
+        ("Problem,Step,KC\n,s,all\np2,s,\n", ["all", "", "all", "all"]),
+        ("old_kc,new_kc\nx,y\n", ["y", "y", "y", "y"]),
+        ('workspace,kc,new_kc\n"Unit u, Section s",y,m~~n\n', ["x", "x m n", "m n", "x"]),
+        ("problem,old kc,new kc\np2,x,m\n", ["x", "m y", "y", "x"]),
+    ],
+)
+def test_plain_tables_change_only_the_rows_they_name(log, table, kcs):
+    mapped = apply_kc_mapping(log, read_kc_mapping(table.encode()))
+    assert mapped["kcs"].list.join(" ").to_list() == kcs
+    assert mapped.drop("kcs").equals(log.drop("kcs"))
+
+
+def test_unknown_steps_and_kcs_are_named(log):
+    with pytest.raises(InputError, match=r"steps that are not in the log: '.*p9 / s'"):
+        apply_kc_mapping(log, read_kc_mapping(KC_MODEL.encode()))
+    with pytest.raises(InputError, match="KCs that are not in the log: 'q'"):
+        apply_kc_mapping(log, read_kc_mapping(b"old_kc,new_kc\nq,y\n"))
+    with pytest.raises(InputError, match="not a KC model"):
+        read_kc_mapping(b"kc,prior\nx,0.2\n")
+
+
+def test_a_kc_model_file_replaces_the_logs_own(save):
+    log, model = save(TEXTS["datashop-step"]), save(KC_MODEL, "model.txt")
+    expected = [["m"], ["m", "n"], [], ["m"]]
+    assert read([log, model])["kcs"].to_list() == expected
+    assert read(log, kc_model=model)["kcs"].to_list() == expected
+    assert read([log, model], kc_model="Mine")["kcs"].equals(read(log)["kcs"])
+    with pytest.raises(InputError, match="none of its steps"):
+        read(log, kc_model=save(KC_MODEL.replace("\tp", "\tq"), "other.txt"))
+
+
+def test_a_written_model_reads_back_and_takes_step_ids_from_a_template(log, save, tmp_path):
+    steps = log.select("workspace", "problem", "step", "kcs").head(3)
+    write_kc_model(steps, path := tmp_path / "new.txt", "Refined")
+    untagged = log.with_columns(pl.col("kcs").list.head(0))
+    assert apply_kc_mapping(untagged, read_kc_mapping(path)).equals(log)
+    write_kc_model(steps.head(2), path, "Refined", template=save(KC_MODEL, "template.txt"))
+    assert path.read_text(encoding="utf-8") == tabs("""\
+Step ID|Problem Hierarchy|Problem Name|Step Name|KC (Refined)|KC (Refined)
+id1|(Unit) u, (Section) s|p1|s|x|
+id2|(Unit) u, (Section) s|p2|s|x|y
+id9|(Unit) u, (Section) s|p9|s||
+""")
+
+
+@pytest.mark.parametrize("model", ["DecompArithDiam", "Lasso Model"])
+def test_a_real_kc_model_file_agrees_with_the_export(real_log, model):
+    log = real_log("ds76_step.txt.gz")
+    joined = read([log, real_log("ds76_kcm.txt")], kc_model=model)
+    assert joined["kcs"].list.sort().equals(read(log, kc_model=model)["kcs"].list.sort())

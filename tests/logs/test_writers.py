@@ -1,0 +1,73 @@
+import tempfile
+import unicodedata
+from datetime import datetime
+from pathlib import Path
+
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from beadtrace import logs
+from beadtrace.logs.schema import ALWAYS, OPTIONAL, STATUSES
+from tests.logs.samples import TEXTS
+
+WRITERS = {
+    "log.parquet": logs.write_native,
+    "log.csv": logs.write_native,
+    "log.tsv.gz": logs.write_native,
+    "log.txt": logs.write_student_step,
+    "log.json": logs.write_xapi,
+    "log.jsonl": logs.write_xapi,
+}
+
+names = st.text("a7.,;\t\n\"'=-@|é分 ", min_size=1, max_size=6).filter(
+    lambda name: name == unicodedata.normalize("NFC", name.strip())
+)
+attempts = st.fixed_dictionaries(
+    {
+        "student": names,
+        "correct": st.booleans(),
+        "kcs": st.lists(names, max_size=3, unique=True),
+        "workspace": names,
+        "problem": names,
+        "step": names,
+        "time": st.datetimes(datetime(1990, 1, 1), datetime(2040, 1, 1)),
+        "seconds": st.integers(0, 10**7).map(lambda ms: ms / 1000),
+        "hints": st.integers(0, 9),
+        "errors": st.integers(0, 9),
+        "status": st.sampled_from(STATUSES),
+    }
+)
+
+
+@pytest.mark.parametrize("name", WRITERS)
+@settings(max_examples=25)
+@given(rows=st.lists(attempts, min_size=1, max_size=4))
+def test_what_is_written_reads_back(name, rows):
+    schema = {**ALWAYS, **OPTIONAL}
+    del schema["ordered_by_kc"]
+    log = pl.DataFrame([row | {"order": -n} for n, row in enumerate(rows * 2)], schema)
+    with tempfile.TemporaryDirectory() as folder:
+        WRITERS[name](log, Path(folder, name))
+        assert logs.read(Path(folder, name)).rows() == log.rows()
+
+
+def test_a_spreadsheet_runs_no_name_as_a_formula():
+    log = logs.read(pl.DataFrame({"student": ["=1+1"], "kc": ["@x"], "correct": [1]}))
+    assert logs.native_csv(log).splitlines()[1] == "'=1+1,1,'@x,all,0"
+    assert "\t'=1+1\t" in logs.student_step_text(log)
+
+
+def test_student_steps_count_opportunities_in_the_order_made(load):
+    text = logs.student_step_text(load(TEXTS["native"]).reverse())
+    table = pl.read_csv(text.encode(), separator="\t", infer_schema=False)
+    assert table["Opportunity (Default)"].to_list() == ["1", "2", "2~~1", "1"]
+
+
+def test_a_later_export_repeats_each_statements_id(load):
+    log = load(TEXTS["native"])
+    earlier, later = (
+        [statement["id"] for statement in logs.xapi_statements(rows)] for rows in (log[[0, 3]], log)
+    )
+    assert (earlier, len(set(later))) == ([later[0], later[3]], 4)
