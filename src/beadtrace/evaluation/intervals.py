@@ -48,7 +48,7 @@ def wilson(successes: Any, trials: Any) -> tuple[Any, Any]:
 def mean_interval(values: Floats, students: Ints, seed: int | None = 0) -> Estimate:
     """The mean over rows, with a student-level bootstrap interval."""
     mean = float(values.mean())
-    totals = np.bincount(students, values - mean)
+    totals = np.bincount(students, values - mean).astype(float)
     return _bootstrap(mean, totals[:, None], np.bincount(students)[:, None], seed)
 
 

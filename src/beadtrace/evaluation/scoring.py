@@ -10,7 +10,7 @@ from beadtrace.evaluation.splits import fold_numbers, held_out
 from beadtrace.evaluation.tables import Evaluation
 from beadtrace.models.base import Model, as_histories
 from beadtrace.models.catalog import create
-from beadtrace.models.histories import Bools, Histories, Ints
+from beadtrace.models.histories import Bools, Floats, Histories, Ints
 from beadtrace.progress import Progress, silent
 
 Choice = str | Model
@@ -72,7 +72,7 @@ def evaluate(
         split = f"{held.sum():,} of {len(held):,} students held out, seed {seed}"
         rounds = [_Round(histories.of_students(~held), tested, slice(None))]
 
-    p_correct = {label: np.empty(len(tested)) for label in chosen}
+    p_correct: dict[str, Floats] = {label: np.empty(len(tested)) for label in chosen}
     fallbacks = dict.fromkeys(chosen, 0)
     fits, done = len(chosen) * (folds or 1), 0
     for train, scored, places in rounds:

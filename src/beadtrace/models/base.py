@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from inspect import signature
-from numbers import Integral, Real
 from types import MappingProxyType
 from typing import Any, ClassVar, Self
 
@@ -32,16 +31,6 @@ def log_probabilities(correct: Bools, p_correct: Floats) -> Floats:
     """The log of the probability given to each outcome; finite even where that was zero."""
     given = np.where(correct, p_correct, 1 - p_correct)
     return np.asarray(np.log(np.maximum(given, 1e-15)))
-
-
-def require_positive(model: "Model", *options: str, whole: bool = False) -> None:
-    """Refuse any of these options that is set to something other than a positive number."""
-    for option in options:
-        value = getattr(model, option)
-        is_number = isinstance(value, Integral if whole else Real)
-        if value is not None and not (is_number and 0 < float(value) < np.inf):
-            kind = "whole number" if whole else "number"
-            raise InputError(f"{option} must be a positive {kind}, not {value!r}.")
 
 
 class Model(ABC):

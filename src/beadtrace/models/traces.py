@@ -35,9 +35,9 @@ def traces(
     width = values.shape[1] * len(decays)
     summed = np.empty((len(ids), width), np.float32)
     _trace(
-        np.require(ids, np.int32, "CW"),
-        np.require(values, np.float32, "CW"),
-        np.require(starts, np.int64, "CW"),
+        np.require(ids, np.int32, ["C", "W"]),
+        np.require(values, np.float32, ["C", "W"]),
+        np.require(starts, np.int64, ["C", "W"]),
         np.array(decays, np.float64),
         float(floor),
         np.zeros((int(ids.max(initial=0)) + 1, width)),

@@ -2,19 +2,20 @@
 
 from dataclasses import dataclass
 from itertools import chain
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import lightgbm
 import numpy as np
 import polars as pl
 from scipy.special import expit
 
-from beadtrace.models.base import Model, State, require_positive
+from beadtrace.models.base import Model, State
 from beadtrace.models.boosted.counted import counted_features
 from beadtrace.models.boosted.effects import Effects, LearningEffects
 from beadtrace.models.boosted.learned import LearnedFeatures
 from beadtrace.models.boosted.past import OPTIONAL_COLUMNS, Past
 from beadtrace.models.histories import Bools, Floats, Histories, Ints
+from beadtrace.models.options import check_positive, check_whole, chosen
 from beadtrace.models.validation import unvalidated, validation_students
 
 FOLDS = 8
@@ -42,8 +43,10 @@ class Boosted(Model):
     seed: int = 0
 
     def __post_init__(self) -> None:
-        require_positive(self, "learning_rate")
-        require_positive(self, "trees", "leaves", "jobs", whole=True)
+        check_positive(learning_rate=self.learning_rate)
+        check_whole(1, trees=self.trees, **chosen(jobs=self.jobs))
+        check_whole(2, **chosen(leaves=self.leaves))
+        check_whole(0, seed=self.seed)
 
     @property
     def params(self) -> pl.DataFrame:
@@ -80,11 +83,12 @@ class Boosted(Model):
         settings = {
             "objective": "binary",
             "learning_rate": self.learning_rate,
-            "num_leaves": max(self.leaves or int(np.clip(n**0.5 / 10, 4, 127)), 2),
+            "num_leaves": self.leaves or int(np.clip(n**0.5 / 10, 4, 127)),
             "min_data_in_leaf": 50,
             "lambda_l2": 50,
             "feature_fraction": 0.3,
             "max_bin": 63,
+            "feature_pre_filter": False,  # Or a tiny log may be left with no feature.
             "deterministic": True,
             "force_col_wise": True,
             "num_threads": self.jobs or 0,
@@ -122,7 +126,7 @@ class Boosted(Model):
 
     def _p_correct(self, histories: Histories) -> Floats:
         blocks = histories.student_starts[:-1] // PREDICTION_BLOCK
-        logits = [np.empty(0)]
+        logits: list[Any] = [np.empty(0)]
         for block in np.unique(blocks):
             past = Past(histories.of_students(blocks == block), self._columns_used)
             learned = LearnedFeatures(past, self._effects, self._base_logit)

@@ -8,12 +8,14 @@ import numpy as np
 import torch
 
 from beadtrace.errors import InputError
-from beadtrace.models.base import Model, State, require_positive
+from beadtrace.models.base import Model, State
 from beadtrace.models.catalog import MODELS
 from beadtrace.models.dkt.inputs import Encoder, Vocabulary
-from beadtrace.models.dkt.network import Network, one_fast_thread
+from beadtrace.models.dkt.network import Network
+from beadtrace.models.dkt.threads import one_fast_thread
 from beadtrace.models.dkt.training import Plan, train
 from beadtrace.models.histories import Bools, Floats, Histories, Ints
+from beadtrace.models.options import check_positive, check_switches, check_whole, chosen
 from beadtrace.models.validation import unvalidated, validation_students
 
 MOST_VALIDATION_ATTEMPTS = 25_000
@@ -48,8 +50,11 @@ class DKT(Model):
     seed: int = 0
 
     def __post_init__(self) -> None:
-        require_positive(self, "effort", "learning_rate")
-        require_positive(self, "hidden", "batch_size", "window", "epochs", whole=True)
+        check_switches(type(self), self.options)
+        check_positive(effort=self.effort, learning_rate=self.learning_rate)
+        check_whole(1, **chosen(hidden=self.hidden, batch_size=self.batch_size))
+        check_whole(1, **chosen(window=self.window, epochs=self.epochs))
+        check_whole(0, seed=self.seed)
         if self.optimizer not in ("adam", "rmsprop"):
             raise InputError(f"optimizer must be 'adam' or 'rmsprop', not {self.optimizer!r}.")
 
@@ -143,6 +148,6 @@ class DKT(Model):
     def _restore(self, state: State) -> None:
         self._vocabulary = Vocabulary(state["kcs"], state["items"])
         self._network = Network(**state["network"])
-        self._weights = state["weights"]
+        self._weights = state["weights"].reshape(self._network.size)
         self.validation_losses = state["validation_losses"]
         self.epochs_trained = state["epochs_trained"]

@@ -4,8 +4,6 @@ torch.nn's modules draw their first weights from the global generator, which oth
 One vector also makes an optimiser step a handful of operations.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
@@ -148,21 +146,6 @@ class Network:
             sequences = encoder.take(longest_first[first : first + PREDICTION_LANES])
             logits[sequences.rows] = self.run(weights, sequences)
         return np.asarray(1 / (1 + np.exp(-logits.clip(-15, 15))))
-
-
-@contextmanager
-def one_fast_thread() -> Iterator[None]:
-    """Small matrices gain nothing from threads, and one thread gives the same sums everywhere."""
-    threads = torch.get_num_threads()
-    if threads > 1:
-        torch.set_num_threads(1)
-    torch.set_flush_denormal(True)  # For this thread only.
-    try:
-        yield
-    finally:
-        torch.set_flush_denormal(False)
-        if threads > 1:
-            torch.set_num_threads(threads)
 
 
 def _whitening(summaries: Floats) -> tuple[Floats, Floats]:

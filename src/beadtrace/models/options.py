@@ -1,0 +1,32 @@
+"""Checking a model's options, which may come from the command line or a file."""
+
+from inspect import signature
+from math import inf
+from numbers import Integral, Real
+from typing import Any
+
+from beadtrace.errors import InputError
+
+
+def check_switches(kind: type, options: dict[str, Any]) -> None:
+    """Refuse `forgets="no"` and the like, which would count as true."""
+    for name, parameter in signature(kind).parameters.items():
+        if parameter.annotation is bool and options.get(name, False) not in (False, True):
+            raise InputError(f"{name} must be true or false, not {options[name]!r}.")
+
+
+def check_positive(**options: Any) -> None:
+    for name, value in options.items():
+        if not (isinstance(value, Real) and 0 < float(value) < inf):
+            raise InputError(f"{name} must be a positive number, not {value!r}.")
+
+
+def check_whole(least: int, **options: Any) -> None:
+    for name, value in options.items():
+        if not (isinstance(value, Integral) and int(value) >= least):
+            raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+
+
+def chosen(**options: Any) -> dict[str, Any]:
+    """The options that were not left as None."""
+    return {name: value for name, value in options.items() if value is not None}

@@ -1,0 +1,98 @@
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+
+import beadtrace as bt
+from tests.models.made_up import made_up_log
+
+
+@pytest.fixture
+def log(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    made_up_log().with_columns(pl.col("kcs").list.unique(maintain_order=True)).write_parquet(
+        "log.parquet"
+    )
+    return "log.parquet"
+
+
+def test_fit_prints_figures_that_follow_from_its_predictions(cli, log):
+    ran = cli(
+        "fit", log, "--out", "m.bt", "--option", "max_guess=0.3", "--params-out", "p.csv", "--json"
+    )
+    figures = json.loads(ran.out)
+    assert cli("predict", "m.bt", log, "--out", "out.csv").code == 0
+    rows = pl.read_csv("out.csv")
+    likelihood = np.where(rows["correct"], rows["p_correct"], 1 - rows["p_correct"])
+    assert figures["log_likelihood"] == pytest.approx(np.log(likelihood).sum())
+    assert figures["aic"] == pytest.approx(
+        2 * figures["parameters"] - 2 * figures["log_likelihood"]
+    )
+    assert figures["bic"] - figures["aic"] == pytest.approx(
+        figures["parameters"] * (np.log(rows.height) - 2)
+    )
+    assert pl.read_csv("p.csv")["guess"].max() <= 0.3
+
+
+def test_a_model_without_a_parameter_count_has_no_aic(cli, log):
+    ran = cli("fit", log, "--model", "dkt", "--option", "effort=0.01", "--out", "m.bt", "--json")
+    assert json.loads(ran.out)["aic"] is None
+    assert "under-trained" in ran.err
+
+
+def test_predict_reads_with_the_column_mapping_of_fit(cli, log):
+    pl.read_parquet(log).select(who="student", won="correct", topic="step").write_csv("odd.csv")
+    mapping = ["--column", "student=who", "--column", "correct=won", "--column", "kc=topic"]
+    assert "Saved" in cli("fit", "odd.csv", *mapping, "--model", "pfa", "--out", "m.bt").out
+    ran = cli("predict", "m.bt", "odd.csv", "--out", "out.parquet", "--json")
+    assert json.loads(ran.out)["fallbacks"] == 0
+    assert "student=who" in cli("predict", "m.bt", log, "--out", "out.parquet").err
+
+
+def test_predict_gives_the_check_vector(cli, log):
+    rates = {"kc": ["k"], "prior": [0.3], "learn": [0.2], "guess": [0.2], "slip": [0.1]}
+    bt.BKT.from_params(pl.DataFrame(rates)).save("m.bt")
+    pl.DataFrame({"student": "s", "kc": "k", "correct": [1, 1, 1]}).write_csv("three.csv")
+    cli("predict", "m.bt", "three.csv", "--out", "out.csv")
+    expected = [0.41, 0.708780, 0.856834]
+    assert pl.read_csv("out.csv")["p_correct"].to_list() == pytest.approx(expected, abs=1e-6)
+
+
+def test_evaluate_scores_several_models_and_writes_its_tables(cli, log, tmp_path):
+    models = ["--model", "bkt", "--model", "irt,pfa", "--option", "forgets=true"]
+    figures = json.loads(cli("evaluate", log, *models, "--folds", 3, "--out", "e", "--json").out)
+    expected = bt.evaluate(log, bt.BKT(forgets=True), folds=3).scores.row(0, named=True)
+    assert all(figures[name] == expected[name] for name in ("auc", "rmse", "log_loss", "attempts"))
+    assert [row["model"] for row in figures["models"]] == ["bkt", "irt", "pfa"]
+    assert pl.read_csv("e/scores.csv")["auc"][0] == pytest.approx(figures["auc"])
+    assert len(list((tmp_path / "e").iterdir())) == 5
+
+
+def test_evaluate_names_its_unit_split_and_undefined_scores(cli, log):
+    pl.read_parquet(log).head(9).with_columns(correct=True).write_parquet("right.parquet")
+    printed = cli("evaluate", log, "--test", "right.parquet").out
+    assert "undefined" in printed and "Pooled over 9 first attempts" in printed
+    assert "the given test log" in printed
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("fit log.parquet --out m.bt --model bkt-forget", "Did you mean 'bkt-forgets'"),
+        ("fit log.parquet --out m.bt --option max_gues=0.3", "Did you mean 'max_guess'"),
+        ("fit log.parquet --out m.bt --option max_guess", "NAME=VALUE"),
+        ("fit log.parquet --out m.bt --option forgets=no", "forgets"),
+        ("fit log.parquet --out m.bt --model afm --option penalty=high", "penalty"),
+        ("fit log.parquet --out m.bt --model dkt --params-out p.csv", "no table"),
+        ("fit log.parquet --out ./log.parquet", "already uses"),
+        ("fit log.parquet --out log.parquet/m.bt", "cannot write"),
+        ("predict log.parquet log.parquet --out p.csv", "not a beadtrace model"),
+        ("evaluate log.parquet --folds 99", "99 folds"),
+    ],
+)
+def test_bad_input_exits_2_and_writes_nothing(cli, log, tmp_path, arguments, message):
+    before = (tmp_path / log).read_bytes()
+    ran = cli(*arguments.split())
+    assert (ran.code, ran.out) == (2, "") and message in ran.err
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [before]

@@ -1,0 +1,116 @@
+import tracemalloc
+
+import numpy as np
+import polars as pl
+import pytest
+
+from beadtrace import Boosted, InputError, evaluate
+from beadtrace.models.boosted import model as boosted
+from beadtrace.models.boosted.effects import name_keys
+from beadtrace.models.boosted.past import OPTIONAL_COLUMNS, Past
+from beadtrace.models.histories import Histories
+from tests.models.made_up import made_up_log
+
+LOG = made_up_log(students=60)
+
+
+def training_features(log, folds):
+    model = Boosted()
+    model._columns_used, model._base_logit = list(OPTIONAL_COLUMNS), 0.0
+    return model._learn_features(Histories(log), folds, np.arange(log.height))
+
+
+def test_a_training_students_answers_never_reach_the_features_of_their_own_fold():
+    histories = Histories(LOG)
+    folds = histories.students.ids % 4
+    flipped = LOG.with_columns(pl.col("correct") ^ (pl.col("student") == "s0"))
+    before, after = training_features(LOG, folds), training_features(flipped, folds)
+    fold_mates = (folds == 0) & (histories.students.ids != 0)
+    for name, values in before.items():
+        np.testing.assert_array_equal(values[fold_mates], after[name][fold_mates], name)
+    assert (before["ease"] != after["ease"])[folds == 1].any()
+
+
+def test_patterns_and_gaps_look_back_within_the_student_and_group():
+    log = pl.DataFrame(
+        {
+            "student": ["a"] * 4 + ["b"],
+            "correct": [True, False, False, True, True],
+            "kcs": [["x"], ["y"], ["x"], ["x"], ["x"]],
+            "workspace": "w",
+            "order": range(5),
+        }
+    )
+    past = Past(Histories(log), [])
+    digits = [np.base_repr(pattern, 3).zfill(2) for pattern in past.pattern("kcs", 2)]
+    assert digits == ["11", "11", "21", "02", "11"]
+    np.testing.assert_array_equal(past.since("kcs", past.position), [np.nan, np.nan, 2, 1, np.nan])
+
+
+def test_names_that_run_together_keep_different_keys():
+    keys = name_keys(pl.DataFrame({"problem": ["ab", "a", "abc"], "step": ["c", "bc", None]}))
+    assert len(set(keys)) == 3
+
+
+def test_coin_flips_on_rare_items_and_doubled_kcs_cannot_be_predicted():
+    log, rng = made_up_log(students=200), np.random.default_rng(0)
+    log = log.with_columns(
+        correct=rng.random(log.height) < 0.5,
+        problem=rng.integers(500, size=log.height).astype(str),
+    )
+    scores = evaluate(log, Boosted(jobs=1), test_share=0.5).scores.row(0, named=True)
+    assert scores["auc"] == pytest.approx(0.5, abs=0.03)
+    assert scores["log_loss"] == pytest.approx(np.log(2), abs=0.005)
+
+
+@pytest.mark.parametrize("clue", ["time", "hints"])
+def test_it_uses_pauses_and_the_previous_attempts_hints(clue):
+    log = made_up_log(students=80)
+    noise = pl.Series(np.random.default_rng(0).integers(2, size=log.height), dtype=pl.Int32)
+    telling = {
+        "time": pl.col("time").diff().dt.total_seconds() < 900,
+        "hints": pl.col("hints").shift() == 0,
+    }
+    log = log.with_columns(hints=noise).with_columns(correct=telling[clue].fill_null(True))
+    assert evaluate(log, Boosted(trees=30, jobs=1)).scores["auc"][0] > 0.95
+
+
+def test_threads_and_prediction_blocks_change_nothing(monkeypatch):
+    expected = Boosted(trees=10, jobs=1).fit(LOG).predict(LOG)
+    monkeypatch.setattr(boosted, "PREDICTION_BLOCK", 500)
+    assert Boosted(trees=10, jobs=2).fit(LOG).predict(LOG).equals(expected)
+
+
+def test_running_out_of_trees_is_flagged_and_stopping_early_is_not():
+    assert "under-trained" in Boosted(trees=3, jobs=1).fit(LOG).warnings[0]
+    model = Boosted(jobs=1).fit(LOG)
+    assert model.warnings == []
+    assert model.params["gain"].sum() == pytest.approx(1)
+
+
+def test_losing_a_column_after_training_marks_every_row():
+    assert Boosted(trees=3, jobs=1).fit(LOG).predict(LOG.drop("time"))["fallback"].all()
+
+
+def test_memory_follows_rows_with_one_long_sequence_and_many_items():
+    row = pl.int_range(20_000)
+    log = pl.select(
+        student=(row // 5).clip(1999).cast(pl.String),
+        correct=row % 3 == 0,
+        kcs=pl.lit(["k"]),
+        workspace=pl.lit("w"),
+        order=row,
+        step=(row % 9000).cast(pl.String),
+    )
+    Boosted(trees=1, jobs=1).fit(log.head(50))  # Compiling takes memory too.
+    tracemalloc.start()
+    Boosted(trees=2, jobs=1).fit(log).predict(log)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2500 * log.height
+
+
+@pytest.mark.parametrize("options", [{"trees": 0}, {"leaves": 1}, {"learning_rate": "fast"}])
+def test_bad_options_are_named(options):
+    with pytest.raises(InputError, match=next(iter(options))):
+        Boosted(**options)

@@ -1,0 +1,138 @@
+"""Promises that hold for every model."""
+
+from functools import cache
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
+
+import beadtrace as bt
+from beadtrace.evaluation.metrics import auc
+from tests.models.made_up import KINDS, made_up_log, model_of
+
+pytestmark = [
+    pytest.mark.parametrize("kind", KINDS),
+    pytest.mark.filterwarnings("ignore::beadtrace.models.bkt.FitWarning"),
+]
+LOG = made_up_log()
+
+
+@cache
+def fitted(kind):
+    return model_of(kind).fit(LOG)
+
+
+def p_correct(model, log):
+    return model.predict(log)["p_correct"].to_numpy()
+
+
+@cache
+def reloaded(kind, folder):
+    fitted(kind).save(folder / "model.bt")
+    return bt.load(folder / "model.bt")
+
+
+@settings(max_examples=6)
+@given(seed=st.integers(0, 10_000), cut=st.integers(0, 45), trained_on=st.booleans())
+def test_no_leak_no_dependence_on_file_order_and_exact_reloading(
+    kind, tmp_path_factory, seed, cut, trained_on
+):
+    model, log = fitted(kind), LOG if trained_on else made_up_log(students=8, seed=seed)
+    expected = p_correct(model, log)
+
+    # Change how the attempt at `cut` went, and everything about the ones after it.
+    now_on, later = pl.col("order") >= cut, pl.col("order") > cut
+    changed = log.with_columns(
+        pl.col("correct") ^ now_on,
+        pl.col("seconds", "hints", "errors") + now_on.cast(pl.Int32) * 5,
+        pl.col("time") + pl.duration(days=later.cast(pl.Int32)),
+        *(
+            pl.when(later).then(pl.col(name).shuffle(seed)).otherwise(name).alias(name)
+            for name in ("kcs", "problem", "step")
+        ),
+    )
+    so_far = (log["order"] <= cut).to_numpy()
+    after = p_correct(model, changed)
+    np.testing.assert_allclose(after[so_far], expected[so_far], atol=1e-6, rtol=0)
+    assert so_far.all() or (after != expected).any()
+
+    # Neither later attempts nor other students need be there at all.
+    alone = so_far & (log["student"] == "s1").to_numpy()
+    np.testing.assert_allclose(p_correct(model, log.filter(alone)), expected[alone], atol=1e-6)
+
+    shuffle = np.random.default_rng(seed).permutation(log.height)
+    assert (p_correct(model, log[shuffle]) == expected[shuffle]).all()
+
+    loaded = reloaded(kind, tmp_path_factory.getbasetemp())
+    assert_frame_equal(loaded.predict(log), model.predict(log), check_exact=True)
+    assert (loaded.options, loaded.warnings) == (model.options, model.warnings)
+
+
+def test_flipping_an_answer_changes_no_bit_of_its_own_or_an_earlier_prediction(kind):
+    flipped = LOG.with_columns(pl.col("correct") ^ (pl.col("order") == 9))
+    so_far = (LOG["order"] <= 9).to_numpy()
+    assert (p_correct(fitted(kind), flipped) == p_correct(fitted(kind), LOG))[so_far].all()
+
+
+def test_a_fit_depends_on_neither_file_order_nor_an_earlier_fit(kind):
+    before = np.random.get_state()[1].copy()  # noqa: NPY002
+    model = model_of(kind).fit(made_up_log(students=12, longest=8, seed=3))
+    model.fit(LOG.sample(fraction=1, shuffle=True, seed=1))
+    assert (p_correct(model, LOG) == p_correct(fitted(kind), LOG)).all()
+    assert (np.random.get_state()[1] == before).all()  # noqa: NPY002
+
+
+def test_new_students_are_predicted_better_than_chance(kind):
+    log = made_up_log(students=30, seed=1)
+    assert auc(log["correct"].to_numpy(), p_correct(fitted(kind), log)) > 0.56
+
+
+def test_unseen_kcs_and_items_get_a_marked_and_moderate_fallback(kind):
+    log = made_up_log(students=6, seed=2)
+    new = pl.col("order") % 5 == 0
+    predicted = fitted(kind).predict(
+        log.with_columns(
+            kcs=pl.when(new).then(pl.lit(["Z"])).otherwise("kcs"),
+            step=pl.when(new).then(pl.lit("i9")).otherwise("step"),
+        )
+    )
+    assert predicted.filter(new)["fallback"].all()
+    assert not predicted.filter(~new)["fallback"].all()
+    assert predicted["p_correct"].is_between(0.001, 0.999).all()
+
+
+def test_a_log_without_the_optional_columns_can_be_predicted(kind):
+    bare = LOG.select("student", "correct", "kcs", "workspace", "order")
+    assert np.isfinite(p_correct(fitted(kind), bare)).all()
+
+
+@pytest.mark.parametrize(
+    "log",
+    [LOG.head(1), LOG.filter(student="s0"), LOG.head(500).with_columns(correct=True)],
+    ids=["one attempt", "one student", "one outcome"],
+)
+def test_a_tiny_or_constant_log_gives_probabilities(kind, log):
+    log = log.with_columns(kcs=pl.lit(["a"]))
+    predicted = p_correct(model_of(kind).fit(log), pl.concat([log, LOG.tail(5)]))
+    assert ((predicted > 0) & (predicted < 1)).all()
+
+
+def test_where_order_is_only_within_kcs_one_kc_tells_nothing_of_another(kind):
+    log = LOG.with_columns(kcs=pl.concat_list("step"), ordered_by_kc=True)
+    log = log.with_columns(order=pl.int_range(pl.len()).over("student", "workspace", "step"))
+    model, chosen = model_of(kind).fit(log), pl.col("step") == "2"
+    flipped = log.with_columns(pl.col("correct") ^ chosen)
+    others = log.select(~chosen).to_series().to_numpy()
+    assert (p_correct(model, flipped) == p_correct(model, log))[others].all()
+
+
+def test_no_attempts_and_no_fit_are_refused(kind, tmp_path):
+    with pytest.raises(bt.InputError, match="no attempts"):
+        model_of(kind).fit(LOG.clear())
+    with pytest.raises(bt.InputError, match="not fitted"):
+        model_of(kind).predict(LOG)
+    with pytest.raises(bt.InputError, match="not fitted"):
+        model_of(kind).save(tmp_path / "model.bt")
