@@ -20,7 +20,7 @@ def skill_sets(allowed: int) -> Ints:
     They cover every skill that six terms of two digits can reach.
     """
     every = _short_problem_sets()
-    found = every[every & ~allowed == 0]
+    found: Ints = every[every & ~allowed == 0]
     rng = np.random.default_rng(0)
     for skill in skills_in(allowed & ~int(np.bitwise_or.reduce(found))):
         for length in range(1, 7):

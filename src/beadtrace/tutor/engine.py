@@ -225,7 +225,7 @@ class Tutor:
             multiplier=conjunctive.bkt_multiplier(known, counts)
             if self.policy == "adaptive-bkt"
             else conjunctive.fluency_multiplier(counts),
-            stalled=1.0 * ((counts.attempts >= PRACTICE_CAP) & (known < AUTOMATED)),
+            stalled=np.where((counts.attempts >= PRACTICE_CAP) & (known < AUTOMATED), 1.0, 0.0),
         )
         return report(self.skills, estimates, None, counts, threshold)
 

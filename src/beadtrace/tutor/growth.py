@@ -28,7 +28,8 @@ def beta_levels(mean: float, spread: float) -> Floats:
     log_density = (mean * size - 0.5) * np.log(LEVELS)
     log_density += ((1 - mean) * size - 0.5) * np.log(1 - LEVELS)
     density: Floats = np.exp(log_density - log_density.max())
-    return density / density.sum()
+    density /= density.sum()
+    return density
 
 
 UNLEARNED, ANYWHERE = beta_levels(0.04, 0.06), beta_levels(0.5, 0.3)

@@ -57,8 +57,8 @@ class Result:
     def __post_init__(self) -> None:
         terms = check_terms(self.terms)
         object.__setattr__(self, "terms", terms)
-        if self.help is True or self.help is np.True_:
-            object.__setattr__(self, "help", 2)
+        if isinstance(self.help, bool | np.bool_):
+            object.__setattr__(self, "help", 2 * int(self.help))
         self._check(sum(terms))
         judged = skills = problem_mask(terms)
         credited = blamed = suspects = 0
@@ -95,7 +95,7 @@ class Result:
 
 
 def _is_amount(value: Any) -> bool:
-    return isinstance(value, int | float | Real) and 0 <= value < math.inf
+    return isinstance(value, int | float | Real) and 0 <= float(value) < math.inf
 
 
 def timestamp(time: Time | None) -> float:

@@ -35,11 +35,13 @@ class Belief:
 
     @cached_property
     def mean(self) -> Floats:
-        return self.levels @ LEVELS
+        mean: Floats = self.levels @ LEVELS
+        return mean
 
     @property
     def variance(self) -> Floats:
-        return self.levels @ LEVELS**2 - self.mean**2
+        variance: Floats = self.levels @ LEVELS**2 - self.mean**2
+        return variance
 
     def interval(self) -> tuple[Floats, Floats]:
         """The shortest interval that holds the level with chance `INTERVAL_LEVEL`."""

@@ -38,7 +38,7 @@ def stalled(belief: Belief, counts: Tally) -> Floats:
     flat = belief.now[:, [0, -1]].sum(axis=(1, 2)) > 0.7
     levelled_off = (counts.attempts >= _FAIR_RUN) & flat & (belief.mean < 0.7)
     capped = (counts.attempts >= PRACTICE_CAP) & (belief.mean < AUTOMATED)
-    return (levelled_off | capped).astype(float)
+    return np.where(levelled_off | capped, 1.0, 0.0)
 
 
 def plan_problems(
@@ -56,8 +56,8 @@ def plan_problems(
     while not len(masks):  # Only single numbers can be set, or nothing, which `aim` explains.
         yield aim(allowed, 0, (2, 4), rng)
 
-    mean, variance, curiosity = belief.mean, belief.variance, _curiosity(belief, position)
-    need = _need(belief)
+    mean, variance = belief.mean, belief.variance
+    need, curiosity = _need(belief), _curiosity(belief, position, len(skills))
     is_assigned = np.isin(np.arange(len(need)), [INDEX[skill] for skill in assigned])
     stale = np.where(counts.days_since >= _STALE_DAYS, counts.days_since, 0)
     review = np.minimum(0.3 * stale / _STALE_DAYS, 0.9)
@@ -108,14 +108,15 @@ def _need(belief: Belief) -> Floats:
     return need
 
 
-def _curiosity(belief: Belief, answers: int) -> float:
+def _curiosity(belief: Belief, answers: int, skills: int) -> float:
     """The worth of information against practice.
 
     With one gap, closing it matters most. With several, the order of work depends on knowing them
     all. Either way, the longer a child has practised, the less a few test problems set them back.
     """
     several = belief.learner[:, _SEVERAL_WEAK].sum()
-    return float(15 + (50 + 6000 * several**3) * min(0.1 + answers / 100, 1.8) ** 2)
+    patience = min(0.1 + answers / 100, 1.8) ** 2 * min(12 / skills, 1)
+    return float(15 + (130 + 7000 * several**2.5) * patience)
 
 
 @lru_cache(maxsize=128)

@@ -27,7 +27,7 @@ class Tally(NamedTuple):
     @property
     def confidence(self) -> Floats:
         certainty = 1 - np.exp(-self.attempts / 20) + 0.4 * abs(self.accuracy - 0.5)
-        return np.minimum(1, certainty)
+        return np.where(certainty < 1, certainty, 1.0)
 
 
 def tally(rows: Rows, now: Time | None = None) -> Tally:

@@ -1,0 +1,120 @@
+"""The curriculum, placement, trials and fitted priors."""
+
+import json
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from beadtrace import InputError
+from beadtrace.simulate.learners import make_learner
+from beadtrace.soroban import SKILLS
+from beadtrace.tutor import (
+    PLACEMENT_LENGTH,
+    Curriculum,
+    History,
+    Priors,
+    Result,
+    Tutor,
+    assign_arms,
+    fit_priors,
+    phase_of,
+    placement,
+    probes,
+)
+
+ALL = list(SKILLS)
+
+
+def test_a_beginner_unlocks_skills_as_they_truly_learn_them():
+    learner, history, curriculum = make_learner([], profile="benchmark"), History(), Curriculum()
+    levels_at_unlock = []
+    for _ in range(500):
+        tutor = Tutor(curriculum.skills, min_success=0.5)
+        history.append(learner.answer(tutor.next_problem(history).terms))
+        advanced = curriculum.advanced(tutor.mastery(history))
+        if advanced != curriculum:
+            levels_at_unlock.append(learner.p(curriculum.newest))
+        curriculum = advanced
+    assert curriculum.reached >= 9
+    assert np.mean(levels_at_unlock) > 0.7
+
+
+def test_overrides_add_and_remove_skills_and_unlocking_skips_a_locked_one():
+    curriculum = Curriculum(1, unlocked=(ALL[9],), locked=(ALL[1],))
+    mastery = Tutor(curriculum.skills).mastery([Result((1, 2), True)] * 12)
+    assert curriculum.advanced(mastery).skills == (ALL[0], ALL[2], ALL[9])
+    with pytest.raises(InputError, match="direct addition"):
+        Curriculum(locked=(ALL[0],))
+
+
+def test_placement_lands_near_the_first_unknown_skill():
+    errors = []
+    for known in range(35):
+        learner, history = make_learner(ALL[:known], "all-or-none", seed=known), []
+        while problem := placement(history, seed=known).problem:
+            history.append(learner.answer(problem.terms, teach=False))
+        assert len(history) <= PLACEMENT_LENGTH
+        errors.append(placement(history).reached - min(known + 1, 34))
+    assert np.mean(np.abs(errors) <= 2) >= 0.8
+    assert max(errors) <= 2
+
+
+def test_a_problem_belongs_to_its_targets_phase_or_its_latest_skills():
+    assert phase_of([7, 6]) == "L2.add.+6.ten"
+    assert phase_of([7, 6], "fiveComplementsSub.-4=-5+1") == "L1.sub.-4.five"
+
+
+def test_arms_are_random_but_balanced_within_each_level():
+    levels = {child: child // 4 for child in range(20)}
+    draws = [assign_arms(levels, ["a", "b"], seed) for seed in range(200)]
+    for arms in draws:
+        assert set(Counter((levels[child], arm) for child, arm in arms.items()).values()) == {2}
+    assert all(70 < sum(arms[child] == "a" for arms in draws) < 130 for child in levels)
+
+
+def test_latecomers_even_out_the_arms_and_nobody_moves():
+    arms = assign_arms(dict.fromkeys("wxyz", 1), ["a", "b"], 0, existing={"w": "a", "x": "a"})
+    assert arms == {"w": "a", "x": "a", "y": "b", "z": "b"}
+
+
+def test_probes_are_fixed_and_cover_the_newest_and_next_skills():
+    assert probes(ALL[:10]) == probes(ALL[:10]) != probes(ALL[:10], number=1)
+    assert {problem.target for problem in probes(ALL[:10])} == set(ALL[4:12])
+    assert all(problem.target in problem.skills for problem in probes(ALL))
+
+
+def children(seeds, weak):
+    for seed in seeds:
+        learner, history = make_learner(weak=weak, seed=seed), History()
+        for _ in range(3):
+            session = Tutor(ALL[:14], seed=seed).plan(history)
+            history.extend(learner.answer(problem.terms) for problem in session)
+        yield history
+
+
+def test_priors_are_adopted_for_a_different_population_and_help_new_children():
+    weak = ALL[6:10]
+    fit = fit_priors(list(children(range(24), weak)))
+    assert fit.adopt
+    priors = Priors.from_json(json.loads(json.dumps(fit.priors.to_json())))
+    assert priors == fit.priors
+    losses = Counter()
+    for history in children(range(100, 120), weak):
+        for name, used in (("default", None), ("fitted", priors)):
+            explained = Tutor(ALL[:14], priors=used).explain(history)[:30]
+            chance = np.array([explanation.predicted for explanation in explained])
+            losses[name] -= np.log(np.where(history.rows["correct"][:30], chance, 1 - chance)).sum()
+    assert losses["fitted"] < 0.9 * losses["default"]
+    assert not fit_priors(list(children(range(200, 212), weak)), current=priors).adopt
+
+
+def test_too_few_children_change_nothing():
+    fit = fit_priors([[Result((1, 2), True)] * 30] * 3 + [[]])
+    assert (fit.adopt, fit.priors, fit.students) == (False, Priors(), 3)
+
+
+@pytest.mark.parametrize("data", [None, {}, {"format": 99}, Priors().to_json() | {"kinds": [2]}])
+def test_damaged_priors_are_refused(data):
+    with pytest.raises(InputError):
+        Priors.from_json(data)

@@ -1,0 +1,151 @@
+"""What every policy promises, and how the planner behaves."""
+
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from beadtrace import InputError
+from beadtrace.simulate.learners import make_learner
+from beadtrace.soroban import SKILLS
+from beadtrace.tutor import POLICIES, History, Result, Tutor, engagement
+
+ALL = list(SKILLS)
+WEAK = "fiveComplements.3=5-2"
+START = datetime(2026, 1, 5, tzinfo=UTC)
+
+
+def practise(tutor, learner, count):
+    history, results, problems = History(), [], []
+    for minute in range(count):
+        problems.append(tutor.next_problem(history))
+        result = learner.answer(problems[-1].terms, START + timedelta(minutes=minute))
+        results.append(replace(result, given=None))
+        history.append(results[-1])
+    return results, problems
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+def test_appending_shuffling_and_replaying_all_agree(policy):
+    tutor = Tutor(ALL[:14], policy)
+    results, _ = practise(tutor, make_learner(weak=[WEAK]), 300)
+    grown, shuffled = History(), [results[i] for i in np.random.default_rng(0).permutation(300)]
+    for result in shuffled:
+        grown.append(result)
+    assert tutor.mastery(results) == tutor.mastery(shuffled) == tutor.mastery(grown)
+    assert tutor.plan(results) == tutor.plan(shuffled) == tutor.plan(grown)
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+@given(st.sets(st.sampled_from(ALL), max_size=12), st.sampled_from(ALL[:3]))
+def test_any_unlocked_set_with_an_opening_gets_problems_within_it(policy, skills, opening):
+    session = Tutor({opening, *skills}, policy).plan([], problems=5)
+    assert len(session) == 5
+    for problem in session:
+        assert problem.skills <= {opening, *skills}
+        assert len(problem.terms) <= 6
+        assert max(map(abs, problem.terms)) < 100
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+@pytest.mark.parametrize("correct", [True, False])
+@pytest.mark.parametrize("how", [{"seconds": 0}, {"seconds": 1e30}, {"help": 3, "retry": 500}])
+def test_probabilities_stay_inside_zero_and_one(policy, correct, how):
+    history = [Result((7, 6, 86, 1), correct, **how)] * 3000 + [Result((), correct)]
+    for found in Tutor(ALL, policy).mastery(history).values():
+        assert 0 < found.p_known < 1
+        assert 0 < found.p_correct < 1
+        assert 0 <= found.low <= found.p_known <= found.high <= 1
+
+
+@pytest.mark.parametrize("policy", ["adaptive-bkt", "planner"])
+def test_an_explanation_uses_no_later_result(policy):
+    tutor = Tutor(ALL[:14], policy)
+    results, _ = practise(tutor, make_learner(weak=[WEAK]), 60)
+    explained = tutor.explain(results)
+    assert explained[:40] == tutor.explain(results[:40])
+    assert explained[5].predicted == pytest.approx(
+        tutor.predict(results[:5], results[5].terms), 1e-4
+    )
+    for result, explanation in zip(results, explained, strict=True):
+        assert sum(explanation.blame.values()) == pytest.approx(not result.correct)
+    last = tutor.trajectories(results)[WEAK][-1][1]
+    assert last == pytest.approx(tutor.mastery(results)[WEAK].p_correct, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: Result((3, -5), True), "running total"),
+        (lambda: Result((3, 4), True, seconds=-1), "seconds"),
+        (lambda: Result((3, 4), True, seconds=float("nan")), "seconds"),
+        (lambda: Result((3, 4), True, time=-5), "time"),
+        (lambda: Result((3, 4), True, help=4), "help"),
+        (lambda: Result((3, 4), "no"), "correct"),
+        (lambda: Result((3, 4), True, given=8), "the answer is 7"),
+        (lambda: Tutor(["basic.directAdition"]), "Did you mean 'basic.directAddition'"),
+        (lambda: Tutor(ALL, "planer"), "Did you mean 'planner'"),
+        (lambda: Tutor([]), "at least one"),
+        (lambda: Tutor(ALL[3:]).next_problem([]), "basic addition"),
+        (lambda: Tutor(ALL).plan([], problems=-1), "A session has"),
+        (lambda: Tutor(ALL).mastery([{"terms": [1]}]), "Result"),
+    ],
+)
+def test_bad_input_is_refused(make, message):
+    with pytest.raises(InputError, match=message):
+        make()
+
+
+def test_the_planner_finds_the_gap_and_varies_its_problems():
+    _, problems = practise(Tutor(ALL[:20]), make_learner(weak=[WEAK], profile="slow"), 80)
+    assert sum(WEAK in problem.skills for problem in problems[40:]) >= 28
+    assert len({problem.terms for problem in problems}) >= 78
+
+
+def test_a_skill_that_does_not_improve_is_flagged_and_rested():
+    tutor, learner = Tutor(ALL[:14]), make_learner(weak=[WEAK], difficulty={WEAK: 1000})
+    results, problems = practise(tutor, learner, 300)
+    assert tutor.mastery(results)[WEAK].status == "promoted"
+    assert 10 <= sum(WEAK in problem.skills for problem in problems[200:]) <= 40
+
+
+def test_min_success_keeps_half_the_answers_right_on_a_hard_skill():
+    learner = make_learner(weak=[WEAK], profile="slow")
+    results, _ = practise(Tutor(ALL[:14], min_success=0.5), learner, 100)
+    assert sum(result.correct for result in results) >= 45
+    assert learner.practice[WEAK] >= 40
+
+
+def test_stale_and_assigned_skills_come_back():
+    old = [Result((2, 3), True, time=START)] * 15
+    history = old + [Result((3, 4), True, time=START + timedelta(days=20))] * 15
+    skills = [ALL[0], WEAK, "fiveComplements.4=5-1"]
+    problem = Tutor(skills).next_problem(history)
+    assert (problem.purpose, problem.target) == ("review", WEAK)
+    session = Tutor(ALL, assigned=[WEAK]).plan(old)
+    assert sum(WEAK in problem.skills for problem in session) >= 10
+
+
+def test_a_worksheet_aims_at_the_weak_skill():
+    history = [Result((2, 3), False), Result((1, 2), True)] * 10
+    assert all(WEAK in problem.skills for problem in Tutor(ALL[:10]).worksheet(history))
+
+
+@pytest.mark.parametrize(
+    ("latest", "sign"),
+    [
+        ({"correct": True, "seconds": 30}, "slowing"),
+        ({"correct": False, "seconds": 1}, "guessing"),
+        ({"correct": True, "seconds": 10, "help": 3}, "leaning_on_help"),
+    ],
+)
+def test_disengagement_is_noticed_eased_and_forgotten_after_a_pause(latest, sign):
+    steady = [Result((3, 4), True, 10, time=0)] * 9
+    history = steady + [Result((2, 3), time=60, **latest)] * 6
+    assert not engagement(steady).ease_off
+    assert [name for name, found in vars(engagement(history)).items() if found] == [sign]
+    assert Tutor(ALL[:10]).next_problem(history).purpose == "ease"
+    assert not engagement([*history, Result((3, 4), True, 10, time=9000)]).ease_off
