@@ -5,6 +5,7 @@ so that no view looks one up by itself.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import wraps
 from typing import Any
 from uuid import UUID
@@ -13,11 +14,12 @@ from django.conf import settings
 from django.contrib.auth import logout
 from django.contrib.auth.models import User
 from django.core.exceptions import PermissionDenied
-from django.http import HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse
 from django.middleware.csrf import rotate_token
 from django.shortcuts import get_object_or_404, redirect
 from django.utils.deprecation import MiddlewareMixin
 
+from beadtrace.web.histories import lock_of
 from beadtrace.web.models import Classroom, Kind, Sitting, Student
 
 View = Callable[..., HttpResponse]
@@ -35,17 +37,25 @@ def public(view: View) -> View:
 
 
 def for_child(view: View) -> View:
-    """The view gets the signed-in `student`, and the `sitting` that the URL names."""
+    """The view gets the signed-in `student`, and the `sitting` that the URL names.
+
+    A child's requests run one at a time, so neither record can go stale under the view.
+    """
 
     @wraps(view)
     def guarded(request: HttpRequest, **named: Any) -> HttpResponse:
-        student = signed_in_child(request)
-        if student is None:
+        if "child" not in request.session:
             return redirect("home")
-        if "sitting" in named:
-            own = student.sittings.exclude(kind=Kind.PAPER)
-            named["sitting"] = get_object_or_404(own, pk=named["sitting"])
-        return view(request, student=student, **named)
+        with lock_of(UUID(request.session["child"]["pseudonym"])):
+            student = signed_in_child(request)
+            if student is None:
+                return redirect("home")
+            if "sitting" in named:
+                named["sitting"] = sitting = get_object_or_404(Sitting, pk=named["sitting"])
+                if sitting.student_id != student.pk or sitting.kind == Kind.PAPER:
+                    raise Http404
+                sitting.student = student
+            return view(request, student=student, **named)
 
     AUDIENCES[guarded] = "child"
     return guarded
@@ -82,18 +92,18 @@ def teacher_of(request: HttpRequest) -> User:
 def sign_in_child(request: HttpRequest, student: Student) -> None:
     logout(request)
     rotate_token(request)
-    request.session["child"] = [student.pk, student.secret_salt.hex]
+    # Matching the salt later means that a new secret signs every device out.
+    request.session["child"] = {
+        "pseudonym": student.pseudonym.hex,
+        "secret_salt": student.secret_salt.hex,
+    }
 
 
 def signed_in_child(request: HttpRequest) -> Student | None:
-    if "child" not in request.session:
-        return None
-    # Matching the salt means that a new secret signs every device out.
-    number, salt = request.session["child"]
-    try:
-        return Student.objects.get(pk=number, secret_salt=UUID(salt))
-    except Student.DoesNotExist:
-        return None
+    if "child" in request.session:
+        with suppress(Student.DoesNotExist):
+            return Student.objects.get(**request.session["child"])
+    return None
 
 
 class DenyUnguarded(MiddlewareMixin):

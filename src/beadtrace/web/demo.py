@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.contrib.auth.models import User
 from django.db import transaction
@@ -13,19 +13,31 @@ from beadtrace.web import roster, sittings
 from beadtrace.web.models import Classroom, Student, Way
 
 _SKILLS = list(SKILLS)
-# Name, skills reached, positions of their weak skills, days on which they practised.
+
+
+class _Child(NamedTuple):
+    name: str
+    reached: int
+    weak: tuple[int, ...] = ()  # Positions in teaching order.
+    days_away: int = 0
+    working_now: bool = False
+    guessing_now: bool = False
+    sets_answers: bool = False
+
+
 _CHILDREN = (
-    ("Badger", 10, [7], 7),
-    ("Crane", 14, [], 7),
-    ("Dolphin", 16, [11, 15], 8),
-    ("Fox", 8, [6], 5),
-    ("Gecko", 12, [11], 7),
-    ("Heron", 18, [], 8),
-    ("Koala", 7, [], 4),
-    ("Lynx", 15, [7, 14], 8),
-    ("Otter", 17, [16], 8),
-    ("Panda", 11, [], 6),
+    _Child("Badger", 10, (7,), working_now=True),
+    _Child("Crane", 14, days_away=15),
+    _Child("Dolphin", 16, (11, 15)),
+    _Child("Fox", 8, (6,), working_now=True, guessing_now=True),
+    _Child("Gecko", 12, (11,), working_now=True),
+    _Child("Heron", 18),
+    _Child("Koala", 7, sets_answers=True),
+    _Child("Lynx", 15, (7, 14), working_now=True),
+    _Child("Otter", 17, (16,)),
+    _Child("Panda", 11),
 )
+_DAYS = 8
 
 
 @transaction.atomic
@@ -33,32 +45,35 @@ def populate(make_learner: Callable[..., Any]) -> None:
     """`make_learner` is the simulator's, which the app itself does not depend on."""
     teacher = User.objects.create_user("demo")
     classroom = Classroom.objects.create(teacher=teacher, name="Simulated class")
-    students = roster.enrol(classroom, [name for name, *_ in _CHILDREN])
-    today = timezone.now()
-    for seed, (student, (_, reached, weak, days)) in enumerate(
-        zip(students, _CHILDREN, strict=True)
-    ):
-        student.placed, student.reached = True, reached
+    students = roster.enrol(classroom, [child.name for child in _CHILDREN])
+    now = timezone.now()
+    for seed, (student, child) in enumerate(zip(students, _CHILDREN, strict=True)):
+        student.placed, student.reached, student.introduced = True, child.reached, _SKILLS
         student.save()
-        learner = make_learner(
-            _SKILLS[:reached],
-            profile=("fast", "average")[seed % 2],
-            weak=[_SKILLS[position] for position in weak],
-            seed=seed,
-        )
-        for days_ago in range(days, 0, -1):
-            _practise(student, learner, today - timedelta(days=days_ago))
-        if seed % 3 == 0:
-            _practise(student, learner, today - timedelta(minutes=2), stop_after=5 + seed)
-        student.introduced = student.curriculum.skills
-        student.save(update_fields=["introduced"])
+        weak = [_SKILLS[position] for position in child.weak]
+        learner = make_learner(_SKILLS[: child.reached], profile="fast", weak=weak, seed=seed)
+        for day in range(_DAYS, 0, -1):
+            began = now - timedelta(days=day + child.days_away, hours=1)
+            _practise(student, learner, began, sets_answers=child.sets_answers and day == 1)
+        if child.working_now:
+            began = now - timedelta(minutes=2)
+            _practise(student, learner, began, stop_after=6 + seed, guessing=child.guessing_now)
 
 
-def _practise(student: Student, learner: Any, now: datetime, stop_after: int = -1) -> None:
-    sitting = sittings.start(student, Way.OWN, now)
+def _practise(
+    student: Student,
+    learner: Any,
+    now: datetime,
+    stop_after: int | None = None,
+    guessing: bool = False,
+    sets_answers: bool = False,
+) -> None:
+    sitting = sittings.start(student, Way.SCREEN, now)
     while (problem := sittings.posed_problem(sitting)) and sitting.answered != stop_after:
         result = learner.answer(problem.terms)
+        given, seconds = (0, 1.0) if guessing else (result.given, result.seconds)
         if result.help:
             sittings.give_help(sitting, sitting.answered, result.help)
-        now += timedelta(seconds=result.seconds)
-        sittings.answer(sitting, sitting.answered, result.given, result.seconds, [], now)
+        now += timedelta(seconds=seconds)
+        moves = [given] if sets_answers else []
+        sittings.answer(sitting, sitting.answered, given, seconds, moves, now)

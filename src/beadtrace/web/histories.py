@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import lru_cache
-from threading import RLock
+from threading import Lock, RLock
 from typing import Any
 from uuid import UUID
 
@@ -23,37 +23,31 @@ _CHILDREN_IN_MEMORY = 2000
 
 
 @dataclass
-class _Loaded:
+class _Slot:
+    lock: RLock = field(default_factory=RLock)
     history: History = field(default_factory=History)
     last_answer: int = 0
 
 
-@dataclass
-class _Slot:
-    lock: RLock = field(default_factory=RLock)
-    loaded: _Loaded = field(default_factory=_Loaded)
+_slots = lru_cache(_CHILDREN_IN_MEMORY)(lambda pseudonym: _Slot())
+_finding_slot = Lock()
+
+
+def lock_of(pseudonym: UUID) -> RLock:
+    """Guards a child's sittings and history. Take it before any transaction, not inside one."""
+    return _slot(pseudonym).lock
 
 
 @contextmanager
-def held(student: Student) -> Iterator[None]:
-    """Have this child's history to ourselves. Take it before any transaction, not inside one."""
+def history_of(student: Student, top_up: bool = True) -> Iterator[History]:
     slot = _slot(student.pseudonym)
     with slot.lock:
-        try:
-            yield
-        except BaseException:
-            slot.loaded = _Loaded()  # It may hold answers that were rolled back.
-            raise
-
-
-def history_of(student: Student) -> History:
-    """The child's history, up to date. Use it only while it is `held`."""
-    loaded = _slot(student.pseudonym).loaded
-    fresh = evidence(student).filter(id__gt=loaded.last_answer).order_by("id")
-    if rows := list(fresh.values_list("id", *RESULT_COLUMNS)):
-        loaded.history.extend([as_result(*row[1:]) for row in rows])
-        loaded.last_answer = rows[-1][0]
-    return loaded.history
+        if top_up:
+            fresh = evidence(student).filter(id__gt=slot.last_answer).order_by("id")
+            if rows := list(fresh.values_list("id", *RESULT_COLUMNS)):
+                slot.history.extend([as_result(*row[1:]) for row in rows])
+                slot.last_answer = rows[-1][0]
+        yield slot.history
 
 
 def evidence(student: Student) -> QuerySet[Answer]:
@@ -96,20 +90,17 @@ def preload() -> None:
     """Load the children seen this month, so that the first pages after a restart are quick."""
     recent = Student.objects.filter(sittings__started__gt=timezone.now() - timedelta(days=30))
     for student in recent.distinct().order_by("classroom")[:_CHILDREN_IN_MEMORY]:
-        with held(student):
-            history_of(student)
+        with history_of(student):
+            pass
     connection.close()
 
 
 def forget(student: Student) -> None:
-    with held(student):
-        _slot(student.pseudonym).loaded = _Loaded()
-
-
-_creating = RLock()
-_slots = lru_cache(_CHILDREN_IN_MEMORY)(lambda pseudonym: _Slot())
+    slot = _slot(student.pseudonym)
+    with slot.lock:
+        slot.history, slot.last_answer = History(), 0
 
 
 def _slot(pseudonym: UUID) -> _Slot:
-    with _creating:
+    with _finding_slot:
         return _slots(pseudonym)

@@ -204,7 +204,7 @@ class Rating(models.Model):
 class AdoptedPriors(models.Model):
     """The newest one that is not undone applies to the whole school."""
 
-    priors = models.TextField()
+    priors = models.JSONField()
     reason = models.TextField()
     adopted = models.DateTimeField(default=timezone.now)
     undone = models.DateTimeField(null=True)

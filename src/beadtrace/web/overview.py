@@ -9,7 +9,7 @@ from django.db.models import Count, Max, Q, Sum
 from beadtrace.soroban import SKILLS, Skill
 from beadtrace.tutor import Mastery, engagement
 from beadtrace.web import priors
-from beadtrace.web.histories import evidence, held, history_of, technique_from
+from beadtrace.web.histories import evidence, history_of, technique_from
 from beadtrace.web.models import Answer, Classroom, Kind, Sitting, Student
 
 WORKING_WITHIN = timedelta(minutes=5)
@@ -54,8 +54,7 @@ def class_status(classroom: Classroom, now: datetime) -> list[ChildStatus]:
     statuses = []
     for student in students:
         tutor = priors.tutor_for(student, school_priors)
-        with held(student):
-            history = history_of(student)
+        with history_of(student) as history:
             mastery = tutor.mastery(history, now, classroom.confidence / 100)
             reasons = engagement(history).reasons
         key = student.pk
@@ -70,8 +69,7 @@ def class_status(classroom: Classroom, now: datetime) -> list[ChildStatus]:
 def skill_rows(student: Student, now: datetime) -> list[dict[str, Any]]:
     """Every skill, with the child's estimate and trajectory where the skill is open."""
     tutor = priors.tutor_for(student, priors.current())
-    with held(student):
-        history = history_of(student)
+    with history_of(student) as history:
         mastery = tutor.mastery(history, now, student.classroom.confidence / 100)
         trajectories = tutor.trajectories(history)
     ratings = dict(student.ratings.order_by("id").values_list("skill", "rating"))
@@ -90,8 +88,8 @@ def skill_rows(student: Student, now: datetime) -> list[dict[str, Any]]:
 
 def problems_behind(student: Student, skill: str) -> list[dict[str, Any]]:
     """The answers that moved this skill's estimate, newest first, with where the blame went."""
-    with held(student):
-        explanations = priors.tutor_for(student, priors.current()).explain(history_of(student))
+    with history_of(student) as history:
+        explanations = priors.tutor_for(student, priors.current()).explain(history)
         answers = list(evidence(student).select_related("sitting").defer("sitting__plan"))
     rows = []
     for answer, explanation in zip(answers, explanations, strict=True):

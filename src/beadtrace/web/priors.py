@@ -1,6 +1,5 @@
 """The school's priors: the built-in ones until fitted ones are adopted."""
 
-import json
 from functools import lru_cache
 
 from django.db.models import QuerySet
@@ -16,9 +15,17 @@ def in_force() -> QuerySet[AdoptedPriors]:
     return AdoptedPriors.objects.filter(undone=None).order_by("-id")
 
 
+def current_id() -> int | None:
+    return in_force().values_list("id", flat=True).first()
+
+
 def current() -> Priors | None:
-    stored = in_force().values_list("priors", flat=True).first()
-    return _parsed(stored) if stored else None
+    return adopted(current_id())
+
+
+@lru_cache(4)
+def adopted(number: int | None) -> Priors | None:
+    return Priors.from_json(AdoptedPriors.objects.get(pk=number).priors) if number else None
 
 
 def tutor_for(student: Student, priors: Priors | None, seed: int = 0) -> Tutor:
@@ -31,7 +38,7 @@ def fit_and_adopt(seed: int) -> PriorsFit:
     histories = [History(results_of(evidence(child))) for child in Student.objects.order_by("id")]
     fit = fit_priors([history for history in histories if len(history)], seed, current())
     if fit.adopt:
-        AdoptedPriors.objects.create(priors=json.dumps(fit.priors.to_json()), reason=fit.reason)
+        AdoptedPriors.objects.create(priors=fit.priors.to_json(), reason=fit.reason)
     return fit
 
 
@@ -41,8 +48,3 @@ def undo() -> None:
         raise InputError("There is nothing to undo: the built-in priors are in force.")
     latest.undone = timezone.now()
     latest.save()
-
-
-@lru_cache(4)
-def _parsed(stored: str) -> Priors:
-    return Priors.from_json(json.loads(stored))

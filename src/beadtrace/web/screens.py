@@ -9,7 +9,7 @@ from django.urls import reverse
 from beadtrace.soroban import Help, Lesson, Step, error_signature, spoken
 from beadtrace.tutor import engagement
 from beadtrace.web import sittings
-from beadtrace.web.histories import held, history_of, numbers, technique_from
+from beadtrace.web.histories import history_of, numbers, technique_from
 from beadtrace.web.models import Answer, Kind, Sitting, Way
 
 # An answer given as the clock runs out needs a moment to arrive.
@@ -57,8 +57,8 @@ def feedback(sitting: Sitting, answer: Answer) -> dict[str, Any] | None:
     else:
         signature = error_signature(numbers(answer.terms), answer.given or 0)
         advice = signature.text if signature else "That one was tricky. Keep going!"
-    with held(sitting.student):
-        tired = engagement(history_of(sitting.student)).offer_break
+    with history_of(sitting.student, top_up=False) as history:
+        tired = engagement(history).offer_break
     return {"correct": answer.correct, "advice": advice, "offerBreak": tired}
 
 

@@ -1,6 +1,8 @@
 """Serving the app with waitress."""
 
+import gc
 import socket
+import sys
 from threading import Thread
 from typing import Any
 
@@ -40,11 +42,14 @@ def prepare() -> None:
     from beadtrace.tutor import POLICIES, Result, Tutor
     from beadtrace.web import histories, reports
 
+    # A thread that comes back from the database waits this long for a busy one; 5 ms by default.
+    sys.setswitchinterval(0.0005)
     call_command("clearsessions")
     reports.abandon_unfinished()
     get_resolver().url_patterns  # noqa: B018
     for policy in POLICIES:
         Tutor(policy=policy).next_problem([Result((1, 2), correct=True)])
+    gc.freeze()  # Full collections would otherwise pause to walk every loaded library.
     Thread(target=histories.preload, daemon=True).start()
 
 

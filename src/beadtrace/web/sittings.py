@@ -1,19 +1,22 @@
-"""A sitting from start to finish: pose a problem, record help, mark the answer, pose the next."""
+"""A sitting from start to finish: pose a problem, record help, mark the answer, pose the next.
+
+Callers hold the child's lock from before they fetch a sitting, as `access.for_child` does.
+"""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
 from datetime import datetime
+from threading import Lock
 from typing import Any
 
-from django.db import transaction
-from django.db.models.functions import Greatest
+from django.db import connection, transaction
 
 from beadtrace.errors import InputError
 from beadtrace.soroban import Drill, Help, Problem, check_technique, help_for
 from beadtrace.tutor import PLACEMENT_LENGTH, Tutor, placement, probes
 from beadtrace.web import priors, trials
-from beadtrace.web.histories import as_text, held, history_of, results_of, technique_text
+from beadtrace.web.histories import as_text, forget, history_of, lock_of, results_of, technique_text
 from beadtrace.web.models import Answer, Kind, Sitting, Student, Way, new_seed
 
 _PARTS = {
@@ -22,6 +25,7 @@ _PARTS = {
     Way.MENTAL: ("visualization", "linear"),
     Way.MIXED: ("abacus", "visualization", "linear"),
 }
+_sqlite_writer = Lock()
 
 
 def open_sitting(student: Student) -> Sitting | None:
@@ -33,7 +37,6 @@ def start(student: Student, way: str, now: datetime, drill: Drill | None = None)
     with _changing(student):
         if unfinished := open_sitting(student):
             return unfinished
-        student.refresh_from_db()
         sitting = Sitting(student=student, way=way, started=now, **_design(student, drill, now))
         sitting.save()
         _pose(sitting, now)
@@ -50,7 +53,6 @@ def answer(
 ) -> Answer | None:
     """Mark and store the answer to problem `number`, once however often it is sent."""
     with _changing(sitting.student):
-        sitting.refresh_from_db(fields=["answered", "problem", "help", "posed", "finished"])
         problem = posed_problem(sitting)
         if problem is None or number != sitting.answered:
             return sitting.answers.filter(number=number).first()
@@ -76,15 +78,14 @@ def give_help(sitting: Sitting, number: int, level: int) -> Help | None:
     if problem is None or number != sitting.answered or sitting.kind != Kind.PRACTICE:
         return None
     with _changing(sitting.student):
-        still_posed = Sitting.objects.filter(pk=sitting.pk, answered=number)
-        recorded = still_posed.update(help=Greatest("help", level))
-    return help_for(problem.terms, level, problem.target) if recorded else None
+        sitting.help = max(sitting.help, level)
+        sitting.save(update_fields=["help"])
+    return help_for(problem.terms, level, problem.target)
 
 
 def stop(sitting: Sitting, now: datetime) -> None:
     """End a sitting early. Its problem stays, since an answer may still be on its way."""
     with _changing(sitting.student):
-        sitting.refresh_from_db(fields=["finished"])
         if sitting.finished is None and sitting.kind not in (Kind.PLACEMENT, Kind.PROBE):
             _finish(sitting, now)
             sitting.save(update_fields=["finished"])
@@ -92,8 +93,8 @@ def stop(sitting: Sitting, now: datetime) -> None:
 
 def set_worksheet(student: Student, length: int, now: datetime) -> Sitting:
     tutor = priors.tutor_for(student, priors.current(), seed=new_seed())
-    with held(student):
-        problems = tutor.worksheet(history_of(student), length)
+    with history_of(student) as history:
+        problems = tutor.worksheet(history, length)
     return student.sittings.create(kind=Kind.PAPER, way=Way.OWN, started=now, **_fixed(problems))
 
 
@@ -130,9 +131,16 @@ def uses_screen_beads(sitting: Sitting, problem: Problem) -> bool:
 
 @contextmanager
 def _changing(student: Student) -> Iterator[None]:
-    """One change to a child's record at a time, on disk before the block ends."""
-    with held(student), transaction.atomic():
-        yield
+    """A change to a child's record, whole and on disk when the block ends."""
+    # SQLite takes one writer at a time and has the others sleep and retry; a queue is quicker.
+    turn = _sqlite_writer if connection.vendor == "sqlite" else nullcontext()
+    with lock_of(student.pseudonym), turn:
+        try:
+            with transaction.atomic():
+                yield
+        except BaseException:
+            forget(student)  # Their history may hold an answer that was rolled back.
+            raise
 
 
 def _design(student: Student, drill: Drill | None, now: datetime) -> dict[str, Any]:
@@ -151,7 +159,11 @@ def _design(student: Student, drill: Drill | None, now: datetime) -> dict[str, A
         "kind": Kind.PRACTICE,
         "length": student.classroom.session_length,
         "policy": assignment.arm if assignment else student.classroom.policy,
-        "plan": {"skills": skills, "assigned": student.assigned_skills},
+        "plan": {
+            "skills": skills,
+            "assigned": student.assigned_skills,
+            "priors": priors.current_id(),
+        },
     }
 
 
@@ -191,7 +203,7 @@ def _next_problem(sitting: Sitting, now: datetime) -> Problem | None:
     if "problems" in sitting.plan:
         remaining = sitting.plan["problems"][sitting.answered :]
         return Problem(**remaining[0]) if remaining else None
-    answered = results_of(sitting.answers.all())
+    answered = results_of(Answer.objects.filter(sitting=sitting.pk))
     if sitting.kind == Kind.PLACEMENT:
         return placement(answered, sitting.seed).problem
     tutor = Tutor(
@@ -199,24 +211,27 @@ def _next_problem(sitting: Sitting, now: datetime) -> Problem | None:
         policy=sitting.policy,
         seed=sitting.seed,
         assigned=sitting.plan["assigned"],
-        priors=priors.current(),
+        priors=priors.adopted(sitting.plan["priors"]),
     )
-    history, parts = history_of(sitting.student), _PARTS[Way(sitting.way)]
-    return tutor.next_in_session(history, answered, sitting.length, parts, now)
+    parts = _PARTS[Way(sitting.way)]
+    with history_of(sitting.student) as history:
+        return tutor.next_in_session(history, answered, sitting.length, parts, now)
 
 
 def _finish(sitting: Sitting, now: datetime) -> None:
     sitting.finished = now
     student = sitting.student
-    student.refresh_from_db()
     if sitting.kind == Kind.PLACEMENT:
-        found = placement(results_of(sitting.answers.all()), sitting.seed).reached
+        found = placement(
+            results_of(Answer.objects.filter(sitting=sitting.pk)), sitting.seed
+        ).reached
         student.placed, student.reached = True, max(student.reached, found)
         # The child has shown the earlier skills, so only the newest needs its lesson.
         shown = student.curriculum.skills[: found - 1]
         student.introduced = sorted({*student.introduced, *shown})
         student.save(update_fields=["placed", "reached", "introduced"])
     elif sitting.kind != Kind.PROBE and sitting.answered:
-        mastery = priors.tutor_for(student, priors.current()).mastery(history_of(student), now)
+        with history_of(student) as history:
+            mastery = priors.tutor_for(student, priors.current()).mastery(history, now)
         student.reached = student.curriculum.advanced(mastery).reached
         student.save(update_fields=["reached"])

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Set
 from django.db import transaction
 
 from beadtrace.web import priors
-from beadtrace.web.histories import held, history_of
+from beadtrace.web.histories import history_of
 from beadtrace.web.models import Classroom, Student
 
 _NONE: Set[str] = frozenset()
@@ -37,8 +37,8 @@ def set_for_class(classroom: Classroom, skill: str, action: str) -> None:
 def rate(student: Student, ratings: Mapping[str, int]) -> None:
     """Record the ratings that changed, each beside the tutor's estimate at this moment."""
     earlier = dict(student.ratings.order_by("id").values_list("skill", "rating"))
-    with held(student):
-        mastery = priors.tutor_for(student, priors.current()).mastery(history_of(student))
+    with history_of(student) as history:
+        mastery = priors.tutor_for(student, priors.current()).mastery(history)
     for skill, rating in ratings.items():
         if skill in mastery and rating != earlier.get(skill):
             student.ratings.create(skill=skill, rating=rating, estimate=mastery[skill].p_known)

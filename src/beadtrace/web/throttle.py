@@ -12,6 +12,7 @@ from typing import TypeVar
 
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse
+from django.middleware.csrf import get_token
 from django.utils import timezone
 
 from beadtrace.errors import InputError
@@ -32,6 +33,7 @@ def attempt(
 ) -> Person | None:
     """The outcome of `check`, unless there have been too many wrong tries."""
     now = timezone.now()
+    get_token(request)  # A browser is told apart by its CSRF secret.
     # Known browsers share a count of their own, which strangers cannot fill.
     known = _mark(account) in _marks(request)
     limits = {
@@ -44,7 +46,7 @@ def attempt(
             if FailedSignIn.objects.filter(counter=counter, time__gt=now - window).count() >= tries:
                 raise InputError("Too many tries. Wait a few minutes, then try again.")
         FailedSignIn.objects.filter(time__lt=now - ACCOUNT_WINDOW).delete()
-        counted = [FailedSignIn.objects.create(counter=counter).pk for counter in limits]
+        counted = [FailedSignIn.objects.create(counter=counter, time=now).pk for counter in limits]
     person = check()
     if person is not None:
         FailedSignIn.objects.filter(pk__in=counted).delete()

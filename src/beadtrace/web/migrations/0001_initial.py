@@ -27,7 +27,7 @@ class Migration(migrations.Migration):
                         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
-                ("priors", models.TextField()),
+                ("priors", models.JSONField()),
                 ("reason", models.TextField()),
                 ("adopted", models.DateTimeField(default=django.utils.timezone.now)),
                 ("undone", models.DateTimeField(null=True)),

@@ -1,11 +1,14 @@
 """How numbers, sums and the class grid's cells are written."""
 
 from collections.abc import Sequence
+from datetime import datetime, timedelta
 
 from django import template
 from django.urls import reverse
+from django.utils import timezone
 from django.utils.html import escape
 from django.utils.safestring import SafeString, mark_safe
+from django.utils.timesince import timesince
 
 from beadtrace.soroban import Skill
 from beadtrace.web.histories import numbers
@@ -17,6 +20,12 @@ register = template.Library()
 @register.filter
 def percent(share: float) -> str:
     return f"{share:.0%}"
+
+
+@register.filter
+def ago(time: datetime) -> str:
+    recent = timezone.now() - time < timedelta(minutes=1)
+    return "just now" if recent else f"{timesince(time, depth=1)} ago"
 
 
 @register.filter
@@ -32,8 +41,8 @@ def total(terms: str) -> int:
 
 
 @register.simple_tag
-def grid_cells(child: ChildStatus, skills: Sequence[Skill]) -> SafeString:
-    """A child's row of the grid. A template loop takes ten times as long over a thousand cells."""
+def grid_cells(child: ChildStatus, skills: Sequence[Skill], confidence: int) -> SafeString:
+    """A child's row of the grid. A thousand cells are too slow for a template loop."""
     page = reverse("skill", args=[child.student.pk, "_"]).removesuffix("_/")
     cells = []
     for skill in skills:
@@ -43,8 +52,9 @@ def grid_cells(child: ChildStatus, skills: Sequence[Skill]) -> SafeString:
         elif not known.attempts:
             cells.append('<td class="untried">new</td>')
         else:
+            unsure = " unsure" if known.confidence < confidence / 100 else ""
             cells.append(
-                f'<td class="{known.zone}"><a href="{page}{escape(skill.id)}/">'
+                f'<td class="{known.zone}{unsure}"><a href="{page}{escape(skill.id)}/">'
                 f'{100 * known.p_correct:.0f}<span class="unseen">% {known.zone}</span></a></td>'
             )
     return mark_safe("".join(cells))

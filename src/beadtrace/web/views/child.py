@@ -8,15 +8,15 @@ from django.views.decorators.http import require_POST
 from beadtrace.soroban import SKILLS, kyu_test, lesson_for
 from beadtrace.web import forms, priors, screens, sittings
 from beadtrace.web.access import for_child
-from beadtrace.web.histories import held, history_of, numbers
+from beadtrace.web.histories import history_of, numbers
 from beadtrace.web.models import Sitting, Student, Way
 from beadtrace.web.views.pages import showing_errors
 
 
 @for_child
 def menu(request: HttpRequest, student: Student) -> HttpResponse:
-    with held(student):
-        mastery = priors.tutor_for(student, priors.current()).mastery(history_of(student))
+    with history_of(student) as history:
+        mastery = priors.tutor_for(student, priors.current()).mastery(history)
     last = student.sittings.filter(kind__in=["placement", "practice"]).order_by("id").last()
     context = {
         "student": student,

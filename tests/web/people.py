@@ -1,0 +1,86 @@
+"""Teachers and children who use the app through HTTP, as a browser would."""
+
+import json
+import re
+
+from django.contrib.auth.models import User
+from django.test import Client
+
+from beadtrace.soroban import SKILLS, steps_for
+from beadtrace.web import credentials, roster
+from beadtrace.web.models import Classroom, Sitting
+
+PASSWORD = "beads-on-a-rod"
+
+
+def visitor(**options):
+    return Client(headers={"host": "localhost"}, **options)
+
+
+def make_class(username, name="Class 3", **fields):
+    teacher = User.objects.filter(username=username).first()
+    teacher = teacher or User.objects.create_user(username, password=PASSWORD)
+    return Classroom.objects.create(teacher=teacher, name=name, **{"session_length": 6, **fields})
+
+
+def teacher_client(classroom):
+    client = visitor()
+    client.force_login(classroom.teacher)
+    return client
+
+
+def enrol(classroom, name, reached=8):
+    """`reached=None` leaves the child still to be placed."""
+    (student,) = roster.enrol(classroom, [name])
+    if reached:
+        student.placed, student.reached, student.introduced = True, reached, list(SKILLS)
+        student.save()
+    return student
+
+
+def card(student):
+    secret = credentials.secret_of(student)
+    return {"code": student.classroom.code, "name": student.name, "secret": secret}
+
+
+def taught_moves(terms):
+    return [move.total for step in steps_for(terms) for move in step.moves]
+
+
+def text(response):
+    return response.content.decode()
+
+
+class Child:
+    def __init__(self, student):
+        self.student, self.client = student, visitor()
+        assert self.client.post("/", card(student)).url == "/me/"
+
+    def start(self, way="own", **drill):
+        self.url = self.client.post("/me/start/", {"way": way, **drill}).url
+        page = text(self.client.get(self.url))
+        self.step = json.loads(re.search(r'id="step"[^>]*>(.*?)</script>', page)[1])
+        return self
+
+    @property
+    def sitting(self):
+        return Sitting.objects.get(pk=self.url.split("/")[2])
+
+    @property
+    def working(self):
+        return "terms" in self.step
+
+    def answer(self, off_by=0, moves=(), **fields):
+        sent = {"number": self.step["number"], "given": sum(self.step["terms"]) + off_by}
+        sent |= {"seconds": 5, "moves": " ".join(map(str, moves)), **fields}
+        reply = self.client.post(f"{self.url}answer/", sent).json()
+        self.step = reply["step"]
+        return reply["feedback"]
+
+    def ask_help(self, level):
+        return self.client.post(f"{self.url}help/", {"number": self.step["number"], "level": level})
+
+    def finish(self):
+        while self.working:
+            self.answer()
+        return self

@@ -1,0 +1,99 @@
+import pytest
+from django.contrib.auth.models import User
+
+from beadtrace.errors import InputError
+from beadtrace.web import credentials, throttle
+from beadtrace.web.models import FailedSignIn
+from tests.web.people import PASSWORD, card, enrol, text, visitor
+
+NEW_PASSWORD = {"new_password1": "five-and-four", "new_password2": "five-and-four"}
+
+
+def browser():
+    client = visitor()
+    client.get("/")
+    return client
+
+
+def signs_in(client, student, **typed):
+    return client.post("/", card(student) | typed).status_code == 302
+
+
+def test_only_the_printed_link_makes_the_first_teacher_and_only_once():
+    account = {"username": "room1", "password1": PASSWORD, "password2": PASSWORD}
+    link = credentials.setup_path()
+    assert link.split("/")[2] not in text(visitor().get("/teacher/sign-in/"))
+    assert visitor().post("/setup/guessed/", account).status_code == 404
+    assert "too short" in text(visitor().post(link, account | {"password1": "a", "password2": "a"}))
+    assert visitor().post(link, account).url == "/teacher/"
+    assert visitor().post(link, account | {"username": "second"}).status_code == 404
+    assert User.objects.count() == 1 and credentials.setup_path() is None
+
+
+def test_a_password_link_works_once():
+    link = credentials.password_path("room4")
+    assert visitor().post(link, NEW_PASSWORD).url == "/teacher/"
+    assert visitor().get(link).status_code == 404
+    typed = {"username": "room4", "password": "five-and-four"}
+    assert visitor().post("/teacher/sign-in/", typed).url == "/teacher/"
+    with pytest.raises(InputError, match="valid username"):
+        credentials.password_path("two words")
+
+
+def test_a_teacher_changes_their_password(teacher, classroom):
+    teacher.post("/teacher/password/", NEW_PASSWORD | {"old_password": PASSWORD})
+    assert User.objects.get().check_password("five-and-four")
+    assert teacher.get("/teacher/").status_code == 200
+
+
+def test_sign_in_forgives_case_spacing_and_accents_but_not_the_secret(classroom):
+    student = enrol(classroom, "Émeu Bleu")
+    secret = credentials.secret_of(student)
+    loosely = {"name": " emeu  BLEU", "secret": secret.upper().replace(" ", "")}
+    assert signs_in(browser(), student, code=classroom.code.lower(), **loosely)
+    assert not signs_in(browser(), student, secret=secret + "0")
+    assert not signs_in(browser(), student, secret="...")
+
+
+def test_a_new_secret_signs_the_child_out(teacher, otter):
+    old_card = card(otter.student)
+    teacher.post(f"/child/{otter.student.pk}/secret/")
+    assert otter.client.get("/me/").url == "/"
+    assert browser().post("/", old_card).status_code == 200
+    otter.student.refresh_from_db()
+    assert signs_in(browser(), otter.student)
+
+
+def test_one_child_cannot_lock_out_the_class(classroom):
+    students = [enrol(classroom, name) for name in ("Otter", "Fox")]
+    rascal = browser()
+    for _ in range(throttle.ACCOUNT_TRIES + 1):
+        for student in students:
+            refusal = rascal.post("/", card(student) | {"secret": "no"})
+    assert "Too many tries" in text(refusal)
+    assert not signs_in(rascal, students[0])
+    assert all(signs_in(browser(), student) for student in students)
+
+
+def test_guessing_from_many_browsers_stops_but_the_childs_own_device_still_works(
+    classroom, teacher, clock
+):
+    student, tablet = enrol(classroom, "Otter"), browser()
+    assert signs_in(tablet, student)
+    tablet.post("/sign-out/")
+    for _ in range(throttle.ACCOUNT_TRIES):
+        signs_in(visitor(), student, secret="no")
+    assert not signs_in(visitor(), student)
+    assert signs_in(tablet, student)
+    clock(throttle.ACCOUNT_WINDOW.total_seconds() + 1)
+    assert signs_in(visitor(), student)
+
+
+def test_guessing_a_teachers_password_is_throttled_and_leaves_no_trace_of_the_text(classroom):
+    client = browser()
+    for _ in range(throttle.BROWSER_TRIES):
+        client.post("/teacher/sign-in/", {"username": "room1", "password": "wrong"})
+    right = {"username": "room1", "password": PASSWORD}
+    assert "Too many tries" in text(client.post("/teacher/sign-in/", right))
+    assert browser().post("/teacher/sign-in/", right).url == "/teacher/"
+    assert not FailedSignIn.objects.filter(counter__contains="room1")

@@ -1,0 +1,170 @@
+"""A child's sittings, through HTTP."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from django.db import connection
+from django.utils import timezone
+
+from beadtrace.soroban import SKILLS, skills_for, steps_for
+from beadtrace.tutor import POLICIES, Tutor
+from beadtrace.web import histories, overview, sittings
+from beadtrace.web.models import Answer
+from tests.web.people import Child, enrol, taught_moves, text
+
+
+def held_results(student):
+    with histories.history_of(student) as history:
+        return len(history)
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+def test_a_session_ends_and_stores_raw_events(policy, classroom, otter, clock):
+    classroom.policy = policy
+    classroom.save()
+    terms = otter.start().step["terms"]
+    clock(60)
+    assert not otter.answer(off_by=1, seconds=12.5)["correct"]
+    assert otter.answer()["correct"]
+    summary = text(otter.client.get(otter.finish().step["summary"]))
+    first, *rest = Answer.objects.order_by("id")
+    assert histories.numbers(first.terms) == tuple(terms)
+    assert (first.given, first.seconds, first.sitting.policy) == (sum(terms) + 1, 12.5, policy)
+    assert len(rest) == (5 if policy == "planner" else 6)  # The published ones retry a miss.
+    assert f'"score">{len(rest)}<' in summary
+
+
+def test_the_server_marks_and_times_the_answer_itself(otter):
+    otter.start().answer(off_by=1, correct="true", help=0, seconds=9999)
+    stored = Answer.objects.get()
+    assert not stored.correct and stored.seconds < 30
+
+
+def test_the_answer_is_sent_only_as_the_full_solution(otter):
+    otter.start("screen")
+    assert not {"answer", "frames"} & set(otter.step)
+    assert [otter.ask_help(level).json()["frames"] for level in (1, 2)] == [[], []]
+    assert otter.ask_help(3).json()["frames"][-1]["value"] == sum(otter.step["terms"])
+    otter.ask_help(1)
+    assert set(otter.answer(off_by=1)) == {"correct", "advice", "offerBreak"}
+    otter.answer()
+    assert list(Answer.objects.order_by("id").values_list("help", flat=True)) == [3, 0]
+    assert otter.client.get(f"{otter.url}summary/").url == otter.url
+    ahead = otter.client.post(f"{otter.url}help/", {"number": 5, "level": 3})
+    assert ahead.status_code == 409
+
+
+def test_another_device_resumes_with_the_same_problem_and_help(otter):
+    otter.start().answer()
+    otter.ask_help(2)
+    elsewhere = Child(otter.student).start("mental")
+    assert (elsewhere.url, elsewhere.step) == (otter.url, otter.step | {"helped": 2})
+
+
+def test_a_resent_answer_counts_once_and_gets_the_same_reply(otter):
+    sent = {"number": 0, "given": sum(otter.start().step["terms"]), "seconds": 3}
+    devices = [Child(otter.student).client for _ in range(4)]
+
+    def send(client):
+        try:
+            return client.post(f"{otter.url}answer/", sent).json()
+        finally:
+            connection.close()
+
+    with ThreadPoolExecutor(4) as pool:
+        replies = list(pool.map(send, devices))
+    replies.append(otter.client.post(f"{otter.url}answer/", sent | {"given": 0}).json())
+    assert all(reply == replies[0] for reply in replies) and replies[0]["feedback"]["correct"]
+    assert Answer.objects.count() == held_results(otter.student) == 1
+
+
+def test_an_answer_that_was_on_its_way_when_the_session_ended_is_kept(otter):
+    otter.start().client.post(f"{otter.url}stop/")
+    assert otter.answer()["correct"] and not otter.working
+    assert Answer.objects.count() == 1
+
+
+def test_a_failed_answer_leaves_no_trace_and_can_be_resent(otter, monkeypatch):
+    otter.start()
+    with monkeypatch.context() as broken, pytest.raises(ZeroDivisionError):
+        broken.setattr(Tutor, "next_in_session", lambda *_: 1 / 0)
+        otter.answer()
+    assert Answer.objects.count() == held_results(otter.student) == 0
+    assert otter.answer()["correct"]
+
+
+def test_mastery_in_memory_equals_a_replay_of_the_database(otter, classroom):
+    for off_by in (0, 1, 0):
+        otter.start("screen")
+        while otter.working:
+            otter.answer(off_by, taught_moves(otter.step["terms"]))
+    now = timezone.now()
+    (shown,) = overview.class_status(classroom, now)
+    replayed = histories.results_of(Answer.objects.all())
+    assert shown.mastery == Tutor(shown.student.curriculum.skills).mastery(replayed, now)
+
+
+def test_bead_moves_credit_skills_and_expose_a_bypass(otter, teacher, classroom):
+    terms = otter.start("screen").step["terms"]
+    assert not otter.answer(moves=taught_moves(terms))["advice"]
+    assert "each number" in otter.answer(moves=[sum(otter.step["terms"])])["advice"]
+    taught, bypassed = (result.technique for result in histories.results_of(Answer.objects.all()))
+    assert set(taught.credited) == skills_for(terms) and bypassed.bypass == "set_directly"
+    assert "Skipped the technique 1 time<" in text(teacher.get(f"/class/{classroom.pk}/"))
+
+
+def test_a_slip_on_the_beads_is_blamed_on_that_very_skill(otter, teacher):
+    weak = "fiveComplements.4=5-1"
+    otter.student.assigned = [weak]
+    otter.student.save()
+    otter.start("screen")
+    while weak not in skills_for(otter.step["terms"]):
+        otter.answer()
+    steps = steps_for(otter.step["terms"])
+    slip = next(step for step in steps if weak in step.skills)
+    moves = [move.total for step in steps[: steps.index(slip)] for move in step.moves]
+    moves.append(slip.before + 5 * 10**slip.place)  # Five is added, and one is never taken away.
+    otter.answer(moves=moves, given=moves[-1])
+    assert "+4=5-1: 100%" in text(teacher.get(f"/child/{otter.student.pk}/skill/{weak}/"))
+
+
+def test_rapid_guessing_brings_a_break_and_tells_the_teacher(otter, teacher, classroom):
+    otter.start()
+    offered = [otter.answer(off_by=7, seconds=0.5)["offerBreak"] for _ in range(4)]
+    assert not offered[0] and offered[-1]
+    live_view = text(teacher.get(f"/class/{classroom.pk}/"))
+    assert "too fast" in live_view and "Practice, 4 done" in live_view
+
+
+def test_placement_gives_no_feedback_and_leads_to_a_lesson(classroom):
+    child, known = Child(enrol(classroom, "Fox", reached=None)).start(), set(list(SKILLS)[:10])
+    assert child.ask_help(1).status_code == 409
+    while child.working:
+        can = skills_for(child.step["terms"]) <= known
+        assert (child.answer() if can else child.answer(given="")) is None
+    child.student.refresh_from_db()
+    assert 9 <= child.student.reached <= 11
+    lesson = child.client.post("/me/start/", {"way": "own"}).url
+    assert lesson == f"/me/lesson/{child.student.curriculum.newest}/"
+    child.client.post(lesson)
+    assert child.start().sitting.kind == "practice"
+
+
+def test_mastering_a_skill_unlocks_the_next(classroom, clock):
+    child = Child(enrol(classroom, "Fox", reached=1))
+    for _ in range(5):
+        child.start().finish()
+    child.student.refresh_from_db()
+    assert child.student.reached > 1
+
+
+def test_a_timed_test_counts_only_answers_given_in_time(otter, clock):
+    otter.start(drill="kyu", grade=10)
+    assert otter.ask_help(3).status_code == 409
+    assert [otter.answer() for _ in range(6)] == [None] * 6
+    clock(sittings.drill_of(otter.sitting).time_limit + 10)
+    otter.answer()
+    assert "Not 10th kyu yet" in text(otter.client.get(otter.step["summary"]))
+    assert held_results(otter.student) == 7
+    passed = otter.start(drill="kyu", grade=10).finish().step["summary"]
+    assert "You passed 10th kyu" in text(otter.client.get(passed))
