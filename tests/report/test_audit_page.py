@@ -53,7 +53,12 @@ def test_the_first_screen_holds_the_top_five_and_says_simulated(opened):
 
 
 def test_the_table_sorts_and_searches_by_keyboard(opened):
-    audit = made_up_audit(auc_gap=pl.when(pl.col("workspace") != "Workspace 4").then("auc_gap"))
+    audit = made_up_audit(
+        **{
+            name: pl.when(pl.col("workspace") != "Workspace 4").then(name)
+            for name in ("auc_gap", "gap_low")
+        }
+    )
     page = opened(render(audit))
     for descending in (True, False):
         page.get_by_role("button", name="AUC gap").press("Enter")

@@ -111,7 +111,7 @@ def gather(
             "remap": job.remap is not None,
         },
         "inputs": [{"name": name, "digest": digest} for name, digest in log.digests.items()],
-        "reading": log.summary.as_json(),
+        "reading": log.summary.as_json() | {"remarks": log.summary.remarks()},
         **summarise(workspaces, log.summary.students, own_params),
     }
     kcs = stacked("kcs", {"workspace": pl.String, "kc": pl.String})

@@ -119,7 +119,8 @@ def _gap_figures(
     if held_out.dkt_undertrained:
         notes.append("DKT was still improving when it stopped, so the gap may be understated.")
     for name in job.settings.models:
-        predicted = create(name, seed=seed).fit(held_out.train).p_correct(test)
+        threads = {"jobs": 1} if "jobs" in create(name).options else {}
+        predicted = create(name, seed=seed, **threads).fit(held_out.train).p_correct(test)
         figures[auc_column(name)] = auc(test.correct[scored], predicted[scored])
     if job.remap is not None:
         remapped = Histories(apply_kc_mapping(histories.attempts, job.remap, strict=False))

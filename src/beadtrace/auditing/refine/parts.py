@@ -9,12 +9,14 @@ import numpy as np
 from beadtrace.auditing.refine.discovery import Discovery, Surprises, by_difficulty, by_kinship
 from beadtrace.auditing.refine.evidence import FOLDS, LEAST_ATTEMPTS, Evidence
 from beadtrace.auditing.refine.judge import Kc
+from beadtrace.auditing.refine.steps import STEP_NAME, STEP_WORD
 from beadtrace.models.histories import Bools, Ints
 
 LEAST_DIFFICULTY = 0.7  # In logits: an error rate of 33% against 20%.
 SURE_DIFFICULTY = 1.2  # From here on a part counts even where practice transfers to it.
 LEAST_SEPARATION = 0.003  # Of two skills over one, in log-likelihood an attempt.
 _LEAST_GAIN = 2.0  # In log-likelihood; chance alone gives 1.
+_FALSE_ALARM_ODDS = 1000
 _MOST_TESTED = 6
 
 _DISCOVERIES: dict[tuple[str, str], Discovery] = {
@@ -41,6 +43,8 @@ class Part(NamedTuple):
 def distinct_parts(evidence: Evidence, kc: Kc) -> list[Part]:
     """A part found in the data is measured only on students who had no say in finding it."""
     place, folds = np.searchsorted(kc.steps, evidence.step[kc.rows]), evidence.folds[kc.rows]
+    # The best of many names looks good by luck, and the folds cannot tell, having chosen it too.
+    luck = np.log(_FALSE_ALARM_ODDS * len(kc.steps))
     promising = {}
     for name, basis, find in _candidates(evidence, kc):
         steps = find(None)
@@ -48,13 +52,12 @@ def distinct_parts(evidence: Evidence, kc: Kc) -> list[Part]:
         division = (rows ^ rows[0]).tobytes()
         if division not in promising and LEAST_ATTEMPTS <= rows.sum() <= len(rows) - LEAST_ATTEMPTS:
             gain = evidence.judge.gain([kc], [kc.rows[rows], kc.rows[~rows]])
-            promising[division] = gain, name, basis, find, steps
+            if gain >= (luck if basis in (STEP_NAME, STEP_WORD) else _LEAST_GAIN):
+                promising[division] = gain, name, basis, find, steps
 
     parts = []
     ranked = sorted(promising.values(), key=lambda candidate: -candidate[0])
-    for gain, name, basis, find, steps in ranked[:_MOST_TESTED]:
-        if gain < _LEAST_GAIN:
-            break
+    for _, name, basis, find, steps in ranked[:_MOST_TESTED]:
         rows = steps[place]
         by_fold = [find(fold)[place] for fold in range(FOLDS)]
         by_fold = [found ^ ((found != rows).mean() > 0.5) for found in by_fold]

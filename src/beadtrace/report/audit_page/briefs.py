@@ -26,6 +26,7 @@ FAULTS = {
     "degenerate_fit": "The fitted parameters are not credible",
 }
 _CHECKS = {"gap": "sources of the gap", "blockers": "blocking KCs", "what_if": "other settings"}
+_SMALLEST_GAP = 0.01  # Students who follow BKT exactly give gaps up to this.
 _DRAWN = ("opportunity", "students", "error", "low", "high", "fitted", "adjusted")
 
 
@@ -61,6 +62,22 @@ class Brief:
         for finding in self.findings:
             gravest.setdefault(finding["kind"], finding)
         return list(gravest.values())
+
+    @property
+    def repeats(self) -> list[Row]:
+        """The findings that `faults` leaves out."""
+        first = {finding["finding"] for finding in self.faults}
+        return [finding for finding in self.findings if finding["finding"] not in first]
+
+    @property
+    def better_settings(self) -> str | None:
+        """The advice on mastery settings, unless it is to keep the present ones."""
+        return next((row["recommendation"] for row in self.what_if[1:] if row["recommended"]), None)
+
+    @property
+    def has_gap(self) -> bool:
+        """Whether the gap is large enough to be worth explaining."""
+        return bool((self.row["auc_gap"] or 0) >= _SMALLEST_GAP)
 
     @property
     def error_ceiling(self) -> float:

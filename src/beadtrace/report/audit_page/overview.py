@@ -85,7 +85,7 @@ def groupings(briefs: list[Brief]) -> list[Grouping]:
     measured = [brief for brief in briefs if brief.row["gap_rank"] is not None]
     measured.sort(key=lambda brief: brief.row["gap_rank"])
     leading = measured[: min(LARGEST_GAPS, len(measured) // 3)]
-    largest = {brief.anchor for brief in leading if brief.row["gap_low"] > 0}
+    largest = {brief.anchor for brief in leading if brief.has_gap and brief.row["gap_low"] > 0}
     members: dict[str, dict[str, list[Brief]]] = defaultdict(lambda: defaultdict(list))
     for brief in measured:
         for attribute, value in brief.attributes.items():

@@ -38,7 +38,9 @@ def _histogram() -> alt.Chart:
             alt.X("failure_rate:Q", title="Failure rate")
             .bin(maxbins=20)
             .axis(format="~%", labelSeparation=8, labelOverlap=True, labelFlush=False),
-            alt.Y("count():Q", title="Workspaces").axis(tickMinStep=1, tickCount=5, format="d"),
+            alt.Y("count():Q", title="Workspaces")
+            .scale(nice=5)
+            .axis(tickMinStep=1, tickCount=5, format="d"),
             tooltip=[alt.Tooltip("count():Q", title="Workspaces")],
         )
     )
@@ -86,7 +88,9 @@ def _learning_curve() -> alt.TopLevelMixin:
     )
     students = base.mark_bar(color=GREY, size=8).encode(
         along.title("Opportunity").axis(tickMinStep=1, tickCount=6, format="d"),
-        alt.Y("students:Q", title="Students").axis(format="~s", tickCount=1, tickMinStep=1),
+        alt.Y("students:Q", title="Students")
+        .scale(nice=2)
+        .axis(format="~s", tickCount=2, tickMinStep=1, labelOverlap=True),
         tooltip=[alt.Tooltip("students:Q", title="Students", format=",")],
     )
     return alt.vconcat(errors, students.properties(height=34), spacing=12).add_params(

@@ -11,11 +11,15 @@ function toRows(columns) {
 async function draw(chart) {
   if (!undrawn.delete(chart)) return;
   const { spec, columns, ceiling } = chart.dataset;
+  const description = chart.ariaLabel;
   const copy = structuredClone(specs[spec]);
   copy.data.find(({ name }) => name === "rows").values = toRows(columns ? JSON.parse(columns) : embedded("points"));
   if (ceiling) copy.signals.find(({ name }) => name === "ceiling").value = Number(ceiling);
   // With `ast`, Vega interprets its expressions, so the page's policy need not allow eval.
   const { view } = await vegaEmbed(chart, copy, { actions: false, renderer: "svg", ast: true });
+  chart.querySelector("svg").ariaHidden = true;
+  chart.role = "img"; // Vega replaces the role and the description.
+  chart.ariaLabel = description;
   view.addEventListener("click", (event, item) => {
     if (item?.datum?.anchor) location.hash = item.datum.anchor;
   });
@@ -44,7 +48,10 @@ function unpackChosenBrief() {
 watchCharts(document);
 unpackChosenBrief();
 addEventListener("hashchange", unpackChosenBrief);
-addEventListener("beforeprint", () => undrawn.forEach((chart) => chart.checkVisibility() && draw(chart)));
+addEventListener("beforeprint", () => {
+  for (const folded of document.querySelectorAll(".brief:target details")) folded.open = true;
+  for (const chart of undrawn) if (chart.checkVisibility()) draw(chart);
+});
 
 function makeSortable(table) {
   const body = table.tBodies[0];

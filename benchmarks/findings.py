@@ -1,0 +1,105 @@
+"""How often planted faults are found, and healthy workspaces accused, in simulated portfolios.
+
+python -m benchmarks.findings [--each 10] [--healthy 100] [--seed 0]
+"""
+
+import argparse
+
+import numpy as np
+import polars as pl
+from threadpoolctl import threadpool_limits
+
+from beadtrace.auditing.diagnosis import diagnose, select_findings
+from beadtrace.auditing.diagnosis.tables import KINDS
+from beadtrace.auditing.fitted import FittedWorkspace
+from beadtrace.auditing.mastery import judge_mastery
+from beadtrace.auditing.settings import Settings
+from beadtrace.models.bkt import BKT
+from beadtrace.models.histories import Histories
+from beadtrace.simulate.portfolio import Design, simulate_workspace
+from benchmarks.findings_logs import planted_log, random_style
+
+
+def fitted(log, tutor_params=None, held_out=None):
+    """A workspace as the audit hands it over. No finding depends on DKT, so none is trained."""
+    histories, settings = Histories(log), Settings()
+    bkt = BKT(jobs=1).fit(histories)
+    tutor = bkt if tutor_params is None else BKT.from_params(tutor_params, otherwise=bkt)
+    mastery = judge_mastery(histories, tutor, settings)
+    ending = mastery.completed, mastery.failed, mastery.max_problems
+    return FittedWorkspace(log["workspace"][0], settings, histories, bkt, tutor, held_out, *ending)
+
+
+def from_portfolio_simulator(fault, rng, seed):
+    design = Design(
+        name=f"simulated-{seed}",
+        students=int(300 * 5 ** rng.random()),
+        kcs=int(rng.integers(2, 11)),
+        fault=fault,
+        strength=rng.random(),
+        ability=rng.uniform(0.3, 1.1),
+        step_spread=rng.uniform(0.05, 0.3),
+        shared_step_names=rng.random() < 0.5,
+        seed=seed,
+    )
+    simulated = simulate_workspace(design)
+    return simulated.log, simulated.truth["kc"][0]
+
+
+def from_second_simulator(fault, rng, seed):
+    return planted_log(random_style(rng, fault), fault, rng.random(), seed), "k0"
+
+
+def run(simulator, faults, seed):
+    """The truth and the findings of one portfolio."""
+    truth, details = [], []
+    for number, fault in enumerate(faults, seed * 10_000):
+        log, kc = simulator(fault, np.random.default_rng(number), number)
+        truth.append({"workspace": log["workspace"][0], "fault": fault or "healthy", "on": kc})
+        details.append(diagnose(fitted(log)))
+    joined = {name: pl.concat(tables[name] for tables in details) for name in details[0]}
+    return pl.DataFrame(truth, infer_schema_length=None), select_findings(joined)
+
+
+def score(truth, findings):
+    """One row a workspace. A fault is found if a finding of its kind names no other KC."""
+    on, kc = pl.col("on"), pl.col("kc")
+    right_place = on.is_null() | kc.is_null() | (kc == on) | (pl.col("related_kc") == on)
+    planted = (pl.col("kind") == pl.col("fault")) & right_place.fill_null(False)
+    return (
+        truth.join(findings, on="workspace", how="left", maintain_order="left")
+        .group_by("workspace", "fault", maintain_order=True)
+        .agg(
+            found=planted.any(),
+            **{
+                f"other_{level}": (~planted & (pl.col("severity") == level)).any()
+                for level in ("high", "medium", "low")
+            },
+        )
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--each", type=int, default=10, help="workspaces with each fault")
+    parser.add_argument("--healthy", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    faults = [*KINDS] * options.each + [None] * options.healthy
+    for simulator in (from_portfolio_simulator, from_second_simulator):
+        with threadpool_limits(1):
+            scores = score(*run(simulator, faults, options.seed))
+        by_fault = scores.group_by("fault", maintain_order=True).agg(
+            pl.len(), pl.sum("^(fou|oth).*$")
+        )
+        healthy, faulty = (
+            scores.filter((pl.col("fault") == "healthy") == h) for h in (True, False)
+        )
+        with pl.Config(tbl_rows=-1, tbl_hide_dataframe_shape=True, tbl_hide_column_data_types=True):
+            print(simulator.__name__.replace("_", " "), by_fault, sep="\n")
+        print(f"Planted faults found with the right kind: {faulty['found'].mean():.1%}")
+        print(f"Healthy workspaces with a high finding: {healthy['other_high'].mean():.1%}\n")
+
+
+if __name__ == "__main__":
+    main()

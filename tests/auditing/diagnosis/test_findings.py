@@ -1,0 +1,174 @@
+from dataclasses import replace
+
+import polars as pl
+import pytest
+
+from beadtrace.auditing.diagnosis import diagnose, select_findings
+from beadtrace.auditing.diagnosis.tables import DETAILS, FINDINGS, KINDS
+from beadtrace.simulate.portfolio import Design, simulate_workspace
+from benchmarks.findings import fitted
+from benchmarks.findings_logs import Style, planted_log
+
+
+def findings_of(log, tutor_params=None):
+    return select_findings(diagnose(fitted(log, tutor_params)))
+
+
+@pytest.mark.parametrize("fault", KINDS)
+def test_one_fault_gives_one_serious_finding_of_its_kind(fault):
+    simulated = simulate_workspace(Design(students=800, fault=fault, strength=0.9, ability=0.3))
+    findings = findings_of(simulated.log).filter(pl.col("severity") != "low")
+    assert findings["kind"].to_list() == [fault]
+    assert simulated.truth["kc"][0] in (findings["kc"][0], findings["related_kc"][0])
+
+
+@pytest.mark.parametrize("fault", KINDS)
+def test_faults_are_found_in_another_simulators_logs(fault):
+    findings = findings_of(planted_log(Style(shared_step_names=False), fault, strength=0.7))
+    assert findings.filter(kind=fault)["kc"].fill_null("k0").to_list() == ["k0"]
+
+
+@pytest.mark.parametrize("learner", ["bkt", "afm"])
+@pytest.mark.parametrize("stops", [True, False])
+@pytest.mark.parametrize("kcs", [2, 5])
+def test_ability_and_attrition_do_not_pass_for_faults(learner, stops, kcs):
+    style = Style(learner, stops, kcs=kcs, students=1500, ability=1.3)
+    findings = findings_of(planted_log(style, seed=kcs))
+    assert not {"merged_kc", "duplicate_kc", "predictable_step", "no_learning", "gaming"} & set(
+        findings["kind"]
+    )
+    assert "high" not in findings["severity"]
+
+
+def test_a_merged_kc_names_the_step_to_split_off():
+    finding = findings_of(planted_log(Style(), "merged_kc")).filter(kind="merged_kc")
+    assert "Give step “s1” a separate KC" in finding["action"].item()
+
+
+def test_two_skills_of_equal_difficulty_under_one_kc_are_found():
+    log = planted_log(Style(stops_at_mastery=False, students=1000), seed=3)
+    twin = planted_log(Style(stops_at_mastery=False, students=1000), seed=3).with_columns(
+        pl.col("student").cast(pl.Int64).add(1).mod(1000).cast(pl.String),
+        step="other " + pl.col("step"),
+        problem="other " + pl.col("problem"),
+    )
+    both = pl.concat([log, twin]).filter(pl.col("kcs").list.first() == "k0")
+    both = both.with_columns(order=pl.int_range(pl.len()).over("student", "step"))
+    finding = findings_of(both).filter(kind="merged_kc")
+    assert "does little for the other" in finding["evidence"].item()
+    assert finding["action"].item().count("other s") in (0, 2)
+
+
+def test_hard_problems_do_not_pass_for_a_predictable_step():
+    log = planted_log(Style(students=1500, bank=20))
+    # Every step of half the problems is failed by nearly everyone.
+    hard = pl.col("problem").str.slice(1).cast(pl.Int64) % 2 == 0
+    log = log.with_columns(
+        correct=pl.when(hard).then(pl.col("order") % 9 == 0).otherwise("correct")
+    )
+    assert "predictable_step" not in findings_of(log)["kind"]
+
+
+def test_a_predictable_step_is_found_without_problems_or_steps():
+    log = planted_log(Style(steps_a_problem=5, columns="bare"), "predictable_step", strength=1)
+    assert findings_of(log).filter(kind="predictable_step")["kc"].to_list() == ["k0"]
+
+
+def test_gaming_on_one_kc_names_it():
+    log = planted_log(Style(), "gaming", strength=1)
+    on_k2 = pl.col("kcs").list.first() == "k2"
+    log = log.with_columns(seconds=pl.when(on_k2).then("seconds").otherwise(pl.col("seconds") + 20))
+    assert findings_of(log).filter(kind="gaming")["kc"].to_list() == ["k2"]
+
+
+def test_a_quick_drill_is_not_gaming():
+    log = planted_log(Style()).with_columns(pl.col("seconds") / 8)
+    assert "gaming" not in findings_of(log)["kind"]
+
+
+@pytest.mark.parametrize(
+    ("rates", "words"),
+    [
+        ((0.3, 0.2, 0.7, 0.6), "no evidence of knowing"),
+        ((0.3, 0.2, 0.6, 0.1), "right more often than not"),
+        ((0.01, 0.001, 0.45, 0.45), "ten right answers"),
+    ],
+)
+def test_a_tutors_degenerate_parameters_are_a_high_finding(rates, words):
+    given = pl.DataFrame([("k1", *rates)], ["kc", "prior", "learn", "guess", "slip"], orient="row")
+    finding = findings_of(planted_log(Style(students=100)), given).filter(severity="high")
+    assert finding.select("kind", "kc").rows() == [("degenerate_fit", "k1")]
+    assert words in finding["evidence"].item()
+
+
+def test_a_bare_log_says_what_it_cannot_support():
+    details = diagnose(fitted(planted_log(Style(columns="bare"), "too_easy")))
+    assert set(details["not_assessed"]["check"]) == {"merged_kc", "gaming", "gap"}
+    assert "too_easy" in select_findings(details)["kind"]
+
+
+def test_no_order_across_kcs_is_invented():
+    log = planted_log(Style(columns="bare"), "duplicate_kc").with_columns(ordered_by_kc=True)
+    details = diagnose(fitted(log))
+    assert {"duplicate_kc", "predictable_step"} <= set(details["not_assessed"]["check"])
+    assert "duplicate_kc" not in details["candidates"]["kind"]
+
+
+def test_tables_are_repeatable_fit_their_schemas_and_name_no_student():
+    log = simulate_workspace(Design(students=3000, fault="gaming")).log
+    workspace = fitted(log)
+    details = diagnose(workspace)
+    shuffled = diagnose(fitted(log.sample(fraction=1, shuffle=True, seed=1)))
+    for name, table in details.items():
+        assert table.schema == DETAILS[name]
+        assert table.equals(shuffled[name])
+        assert "simulated-" not in table.write_csv()
+    assert select_findings(details).schema == FINDINGS
+    reseeded = diagnose(replace(workspace, settings=replace(workspace.settings, seed=1)))
+    assert reseeded["curves"].equals(details["curves"])
+
+
+ODD_LOGS = {
+    "one attempt": lambda log: log.head(1),
+    "one student": lambda log: log.filter(student="0"),
+    "one attempt each": lambda log: log.unique("student", keep="first"),
+    "all right": lambda log: log.with_columns(correct=True),
+    "all wrong": lambda log: log.with_columns(correct=False),
+    "no KCs": lambda log: log.with_columns(pl.col("kcs").list.head(0)),
+    "one problem": lambda log: log.with_columns(problem=pl.lit("p")),
+    "no step column": lambda log: log.drop("step"),
+    "no problem column": lambda log: log.drop("problem"),
+    "holes": lambda log: log.with_columns(
+        pl.when(pl.col("order") % 3 > 0).then(name)
+        for name in ("step", "problem", "seconds", "hints")
+    ),
+    "empty columns": lambda log: log.with_columns(
+        pl.when(False).then(name) for name in ("step", "problem", "seconds", "status")
+    ),
+    "zero durations": lambda log: log.with_columns(seconds=0.0),
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", ODD_LOGS)
+def test_odd_logs_give_tables_without_nan(name):
+    details = diagnose(fitted(ODD_LOGS[name](planted_log(Style(students=80)))))
+    for table in (*details.values(), select_findings(details)):
+        assert not {"nan", "inf"} & set(table.write_csv().lower().replace(",", " ").split())
+
+
+def test_the_known_fault_of_dataset_76_is_found(real_log):
+    from beadtrace.logs import read
+
+    log = read(real_log("ds76_step.txt.gz"), kc_model="Original").with_columns(
+        workspace=pl.lit("a")
+    )
+    merged = findings_of(log).filter(kind="merged_kc")
+    assert "ALT:COMPOSE-BY-ADDITION" in merged["kc"]
+
+
+def test_shared_steps_are_inferred_where_each_kcs_answers_are_listed_apart():
+    log = planted_log(Style(columns="bare"), "double_credit").explode("kcs")
+    log = log.with_columns(pl.concat_list("kcs"), ordered_by_kc=True)
+    twins = findings_of(log).filter(kind="double_credit")
+    assert twins.select("kc", "related_kc", "severity").rows() == [("k0", "twin", "high")]

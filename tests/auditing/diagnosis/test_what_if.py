@@ -1,0 +1,72 @@
+import polars as pl
+import pytest
+
+from beadtrace.auditing.diagnosis import diagnose, what_if
+from beadtrace.errors import InputError
+from beadtrace.models.bkt import BKT
+from beadtrace.simulate.portfolio import Design, simulate_workspace
+from benchmarks.findings import fitted
+
+
+def simulated(cap, fault=None):
+    return simulate_workspace(Design(students=2000, max_problems=cap, fault=fault, seed=4))
+
+
+def what_happened(log):
+    finished = log.filter(pl.col("status") != "incomplete")
+    students = finished.group_by("student").agg(pl.len(), failed=pl.last("status") == "promoted")
+    return students["failed"].mean(), students["len"].mean()
+
+
+@pytest.mark.parametrize("cap", [10, 20])
+def test_a_forecast_matches_running_the_tutor_with_the_other_cap(cap):
+    before = simulated(14)
+    table = what_if(before.log, max_problems=cap, current_bkt=BKT.from_params(before.bkt_params))
+    assert table["max_problems"].to_list() == [14, cap]
+    for row, log in zip(table.to_dicts(), (before.log, simulated(cap).log), strict=True):
+        failure_rate, attempts = what_happened(log)
+        assert row["failure_rate"] == pytest.approx(failure_rate, abs=0.05)
+        assert row["attempts"] == pytest.approx(attempts, rel=0.08)
+        assert row["minutes"] == pytest.approx(attempts * log["seconds"].mean() / 60, rel=0.1)
+
+
+def test_a_higher_threshold_costs_time_and_leaves_less_unknown():
+    now, then = what_if(simulated(25).log, threshold=0.99).to_dicts()
+    assert then["attempts"] > now["attempts"]
+    assert then["failure_rate"] > now["failure_rate"]
+    assert then["unknown_share"] < now["unknown_share"]
+
+
+def test_hasty_parameters_save_time_and_leave_more_unknown():
+    before = simulated(25)
+    hasty = BKT.from_params(before.bkt_params.with_columns(learn=0.7))
+    now, then = what_if(before.log, bkt=hasty).to_dicts()
+    assert then["attempts"] < 0.7 * now["attempts"]
+    assert then["unknown_share"] > 3 * now["unknown_share"]
+    assert now["recommended"] and not then["recommended"]
+
+
+@pytest.mark.parametrize(
+    ("cap", "fault", "advice"),
+    [
+        (12, None, "Try cap of 20 problems"),
+        (45, None, "Keep the present settings"),
+        (25, "over_practice", "does not seem to stop at mastery"),
+    ],
+)
+def test_each_workspace_gets_one_recommendation(cap, fault, advice):
+    table = diagnose(fitted(simulated(cap, fault).log))["what_if"]
+    assert advice in table.filter("recommended")["recommendation"].item()
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"threshold": 95}, "threshold of 95"),
+        ({"max_problems": 0}, "cap of 0"),
+        ({}, "20 students"),
+    ],
+)
+def test_bad_input_is_refused(settings, words):
+    with pytest.raises(InputError, match=words):
+        what_if(simulate_workspace(Design(students=5)).log, **settings)

@@ -1,0 +1,80 @@
+import numpy as np
+import polars as pl
+import pytest
+
+import beadtrace as bt
+from beadtrace.auditing.mastery import UNCAPPED_NOTE, judge_mastery, problem_numbers
+from beadtrace.auditing.settings import Settings
+from beadtrace.models.histories import Histories
+from beadtrace.simulate.portfolio import Design, simulate_workspace
+
+RATES = {"prior": 0.3, "learn": 0.2, "guess": 0.2, "slip": 0.1}
+
+
+def judge(log, params=None, **settings):
+    params = pl.DataFrame([{"kc": "a", **RATES}]) if params is None else params
+    return judge_mastery(Histories(bt.read(log)), bt.BKT.from_params(params), Settings(**settings))
+
+
+def answers(**students):
+    rows = [(name, "a", int(mark)) for name, marks in students.items() for mark in marks]
+    return pl.DataFrame(rows, schema=["student", "kc", "correct"], orient="row")
+
+
+@pytest.mark.parametrize("fault", [None, "too_hard", "double_credit", "unmapped_steps"])
+@pytest.mark.parametrize("cap", [25, None])
+def test_replay_agrees_with_the_tutor_student_by_student(fault, cap):
+    simulated = simulate_workspace(Design(students=1500, fault=fault, max_problems=25, seed=3))
+    status = simulated.log.unique("student").sort("student")["status"].to_numpy()
+    shuffled = simulated.log.drop("status").sample(fraction=1, shuffle=True, seed=0)
+
+    replayed = judge(shuffled, simulated.bkt_params, max_problems=cap)
+
+    assert (replayed.source, replayed.max_problems) == ("replayed", 25)
+    np.testing.assert_array_equal(replayed.failed, status == "promoted")
+    np.testing.assert_array_equal(replayed.completed, status != "incomplete")
+
+
+def test_a_logged_status_counts_once_a_student_and_beats_the_answers():
+    log = answers(a="0000", b="1111", c="11", d="111").with_columns(
+        status=pl.Series(
+            ["mastered"] * 4
+            + [None, None, None, "promoted"]
+            + ["incomplete"] * 2
+            + ["promoted", "mastered", "incomplete"]
+        )
+    )
+    logged = judge(log)
+    assert logged.source == "logged"
+    assert logged.completed.tolist() == [True, True, False, True]
+    assert logged.failed.tolist() == [False, True, False, False]
+
+
+def test_leaving_before_the_cap_is_not_failure():
+    # Three right answers reach .988 and two reach .938.
+    replayed = judge(answers(a="111", b="00000", c="00", d="11"), max_problems=5)
+    assert replayed.completed.tolist() == [True, True, False, False]
+    assert replayed.failed.tolist() == [False, True, False, False]
+
+
+def test_mastery_after_the_cap_comes_too_late():
+    log = answers(a="000001111").with_row_index("problem")
+    assert judge(log, max_problems=5).failed.tolist() == [True]
+    assert judge(log, max_problems=9).failed.tolist() == [False]
+
+
+def test_the_threshold_decides():
+    assert judge(answers(a="11"), max_problems=2, threshold=0.93).failed.tolist() == [False]
+    assert judge(answers(a="11"), max_problems=2, threshold=0.94).failed.tolist() == [True]
+
+
+def test_without_a_cap_the_note_says_that_leavers_may_count():
+    replayed = judge(answers(a="111", b="00"))
+    assert (replayed.failed.tolist(), replayed.note) == ([False, True], UNCAPPED_NOTE)
+
+
+def test_a_problem_served_twice_running_counts_twice():
+    log = answers(a="11111", b="1").with_columns(
+        problem=pl.Series(list("ppppqq")), step=pl.Series(list("xyxyxx"))
+    )
+    assert problem_numbers(Histories(bt.read(log))).tolist() == [1, 1, 2, 2, 3, 1]
