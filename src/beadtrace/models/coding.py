@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from numba import njit
 from numpy.typing import NDArray
+
+from beadtrace.compiled import kernel
 
 Ints = NDArray[np.integer[Any]]
 
@@ -87,7 +88,7 @@ def _encode_by_join(column: pl.Series) -> Coded:
     return Coded(ids, names.rename({"value": column.name}))
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _number_pairs(first: Ints, second: Ints, width: int, table: Ints, ids: Ints) -> None:
     """Fill `ids`, and leave `table` non-zero at the pairs that occur."""
     for row in range(len(ids)):

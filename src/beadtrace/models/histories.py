@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from numba import njit
 from numpy.typing import NDArray
 
+from beadtrace.compiled import kernel
 from beadtrace.logs.schema import KC_SEPARATOR
 from beadtrace.models.coding import Coded as Coded
 from beadtrace.models.coding import Ints as Ints
@@ -240,7 +240,7 @@ def _take_tags(tags: Tags, rows: Ints) -> Tags:
     return Tags(starts, ids[: starts[-1]], tags.names)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _copy_tags(
     starts: Ints, ids: Ints, rows: Ints, last_row: Ints, new_starts: Ints, new_ids: Ints
 ) -> None:
@@ -262,7 +262,7 @@ def _survey(groups: Ints, order: Ints, count: int) -> tuple[Ints, bool, bool]:
     return sizes, *_survey_runs(groups, order, sizes, np.full(count, np.iinfo(np.int64).min))
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _survey_runs(groups: Ints, order: Ints, sizes: Ints, latest: Ints) -> tuple[bool, bool]:
     grouped = True
     row = 0
@@ -287,7 +287,7 @@ def _group_rows(groups: Ints, starts: Ints) -> Ints:
     return rows
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _counting_sort(groups: Ints, cursors: Ints, rows: Ints) -> None:
     for row, group in enumerate(groups):
         rows[cursors[group]] = row

@@ -5,11 +5,12 @@ from functools import reduce
 import numpy as np
 import polars as pl
 
-from beadtrace.models.bkt import step
+from beadtrace.compiled import helper, kernel
 from beadtrace.models.bkt.classes import Slots
-from beadtrace.models.bkt.compiled import helper, in_threads, kernel
+from beadtrace.models.bkt.compiled_step import likelihoods, posterior, transition
 from beadtrace.models.bkt.lanes import load, log, store
 from beadtrace.models.bkt.rates import FORGET, GUESS, LEARN, PRIOR, SLIP
+from beadtrace.models.bkt.threads import in_threads
 from beadtrace.models.bkt.tracing import NO_EVIDENCE
 from beadtrace.models.bkt.trie import Trie, build_trie, deal
 from beadtrace.models.coding import Coded, compact, pair
@@ -136,10 +137,10 @@ def _sweep(
             moving, emitting, here = slots[symbol, 1], slots[symbol, 2], node * _KEPT
             guess, slip = load(rates, emitting + GUESS), load(rates, emitting + SLIP)
             learn, forget = load(rates, moving + LEARN), load(rates, moving + FORGET)
-            if_known, if_unknown = step.likelihoods(answers[symbol], guess, slip)
+            if_known, if_unknown = likelihoods(answers[symbol], guess, slip)
             store(kept, here + _PATH, path + log(known * if_known + unknown * if_unknown))
-            known, unknown = step.posterior(known, unknown, if_known, if_unknown)
-            known, unknown = step.transition(known, unknown, learn, forget)
+            known, unknown = posterior(known, unknown, if_known, if_unknown)
+            known, unknown = transition(known, unknown, learn, forget)
             store(kept, here + _KNOWN, known)
             store(kept, here + _UNKNOWN, unknown + _LEAST_DOUBT)
             for part in (_IF_KNOWN, _IF_UNKNOWN, _ENDING):
@@ -161,7 +162,7 @@ def _sweep(
             moving, emitting, here = slots[symbol, 1], slots[symbol, 2], node * _KEPT
             guess, slip = load(rates, emitting + GUESS), load(rates, emitting + SLIP)
             learn, forget = load(rates, moving + LEARN), load(rates, moving + FORGET)
-            if_known, if_unknown = step.likelihoods(answers[symbol], guess, slip)
+            if_known, if_unknown = likelihoods(answers[symbol], guess, slip)
             scale = 1.0 / (known * if_known + unknown * if_unknown)
             if_known, if_unknown = if_known * scale, if_unknown * scale
             known, unknown = known * if_known, unknown * if_unknown

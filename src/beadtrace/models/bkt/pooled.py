@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beadtrace.models.bkt.compiled import in_threads
 from beadtrace.models.bkt.lanes import LANES
 from beadtrace.models.bkt.rates import FORGET, GUESS, LEARN, SLIP, TYPICAL, Limits
 from beadtrace.models.bkt.scoring import maximise
+from beadtrace.models.bkt.threads import in_threads
 from beadtrace.models.bkt.trie import Sequences, build_trie
 from beadtrace.models.histories import Bools, Floats, Ints
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from beadtrace.models.bkt.compiled import helper
+from beadtrace.compiled import helper
 from beadtrace.models.bkt.rates import GUESS, SLIP
 from beadtrace.models.histories import Floats
 

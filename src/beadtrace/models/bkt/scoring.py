@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beadtrace.models.bkt import step
-from beadtrace.models.bkt.compiled import helper, kernel
+from beadtrace.compiled import helper, kernel
+from beadtrace.models.bkt.compiled_step import likelihoods, posterior, transition
 from beadtrace.models.bkt.lanes import LANES, load, log, store
 from beadtrace.models.bkt.proposal import WORK_ROWS, add_secant, propose
 from beadtrace.models.bkt.rates import FORGET, GUESS, LEARN, PRIOR, SLIP
@@ -161,7 +161,7 @@ def _pass(
 
         correct, count = float(outcomes[np.uint64(node)]), float(counts[np.uint64(node)])
         sign = 2.0 * correct - 1.0
-        if_known, if_unknown = step.likelihoods(correct, guess, slip)
+        if_known, if_unknown = likelihoods(correct, guess, slip)
         chance = known * if_known + unknown * if_unknown
         inverse, gap = 1.0 / chance, if_unknown - if_known
         by_guess, by_slip = sign * unknown, sign * known
@@ -181,13 +181,13 @@ def _pass(
         fp, fl, fg = fp + w_f * c_p, fl + w_f * c_l, fg + w_f * c_g
         fs, ff = fs + w_f * c_s, ff + w_f * c_f
 
-        known, unknown = step.posterior(known, unknown, if_known, if_unknown)
+        known, unknown = posterior(known, unknown, if_known, if_unknown)
         scale = persistence * inverse
         carry = scale * inverse * if_known * if_unknown
         d_p, d_l, d_f = carry * d_p, carry * d_l - unknown, carry * d_f + known
         d_g = carry * d_g + scale * known * by_guess
         d_s = carry * d_s + scale * unknown * by_slip
-        known, unknown = step.transition(known, unknown, learn, forget)
+        known, unknown = transition(known, unknown, learn, forget)
 
     gradient = (g_p, g_l, g_g, g_s, g_f)
     information = (pp, lp, ll, gp, gl, gg, sp, sl, sg, ss, fp, fl, fg, fs, ff)

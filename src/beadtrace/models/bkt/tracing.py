@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beadtrace.models.bkt import step
+from beadtrace.compiled import kernel
 from beadtrace.models.bkt.ability import by_level
 from beadtrace.models.bkt.classes import Slots
-from beadtrace.models.bkt.compiled import in_threads, kernel
+from beadtrace.models.bkt.compiled_step import p_correct, update
 from beadtrace.models.bkt.rates import FORGET, GUESS, LEARN, MARGIN, PRIOR, SLIP
+from beadtrace.models.bkt.threads import in_threads
 from beadtrace.models.histories import Bools, Floats, Histories, Ints
 
 NO_EVIDENCE = 0.5  # An answer that is as likely known as unknown.
@@ -68,7 +69,7 @@ def _trace(
     ability: Floats,
     before: Floats,
     after: Floats,
-    p_correct: Floats,
+    chances: Floats,
 ) -> None:
     """`ability` holds each level's posterior share, and the chance it gave this attempt."""
     levels = len(shares)
@@ -89,7 +90,7 @@ def _trace(
                     if opening:
                         known = rates[kcs[tag] if by_first_answer else priors[tag], PRIOR, level]
                         unknown = 1 - known
-                    chance = step.p_correct(known, unknown, guess, slip)
+                    chance = p_correct(known, unknown, guess, slip)
                     mean_known += ability[0, level] * known
                     mean_correct += ability[0, level] * chance
                     answer = 1.0 * correct[attempt]
@@ -102,9 +103,9 @@ def _trace(
                         rates[transition, LEARN, level],
                         rates[transition, FORGET, level],
                     )
-                    known, unknown = step.update(known, unknown, answer, learn, guess, slip, forget)
+                    known, unknown = update(known, unknown, answer, learn, guess, slip, forget)
                     beliefs[kc, level, 0], beliefs[kc, level, 1] = known, unknown
-                before[tag], after[tag], p_correct[tag] = mean_known, min(known, 1.0), mean_correct
+                before[tag], after[tag], chances[tag] = mean_known, min(known, 1.0), mean_correct
             if levels > 1 and last > first:
                 total = 0.0
                 for level in range(levels):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beadtrace.models.bkt.compiled import kernel
+from beadtrace.compiled import kernel
 from beadtrace.models.histories import Ints, offsets
 
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from beadtrace.compiled import kernel
 from beadtrace.errors import InputError
 from beadtrace.models.bkt import report
 from beadtrace.models.bkt.ability import SHIFTS, by_level
 from beadtrace.models.bkt.classes import RATES_OF, Slots, Variant
-from beadtrace.models.bkt.compiled import kernel
 from beadtrace.models.bkt.forest import Forest
 from beadtrace.models.bkt.parameters import CLASS_SCHEMA
 from beadtrace.models.bkt.pooled import PooledFit, log_prior

@@ -1,0 +1,24 @@
+"""Running a kernel on ranges of students or KCs at once."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from beadtrace.models.coding import Ints
+
+_LEAST_WORK_A_THREAD = 20_000  # Attempts. Less is done before a thread has started.
+
+
+def in_threads(work: Callable[[int, int], object], starts: Ints, jobs: int | None) -> None:
+    """Call `work(first, last)` on ranges of the groups that `starts` bounds, evenly by size."""
+    groups = len(starts) - 1
+    jobs = min(jobs or os.cpu_count() or 1, int(starts[-1]) // _LEAST_WORK_A_THREAD)
+    if jobs <= 1:
+        work(0, groups)
+        return
+    inner = np.searchsorted(starts, np.linspace(0, starts[-1], 8 * jobs, endpoint=False))
+    cuts = sorted({*inner.tolist(), groups})
+    with ThreadPoolExecutor(jobs) as pool:
+        list(pool.map(work, cuts[:-1], cuts[1:]))
