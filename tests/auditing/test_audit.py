@@ -95,14 +95,37 @@ def test_what_cannot_be_judged_is_listed_with_the_reason(small_log):
     assert all(row["gap_rank"] is None for row in rows.values())
 
 
-def test_one_workspaces_failure_does_not_lose_the_others(small_log, monkeypatch):
-    diagnose = per_workspace.diagnose
-    monkeypatch.setattr(
-        per_workspace, "diagnose", lambda fitted: 1 / 0 if fitted.name == "w2" else diagnose(fitted)
-    )
+@pytest.fixture
+def failing(monkeypatch):
+    """Make the diagnosis of the named workspaces raise an error."""
+
+    def fail(names, error):
+        def diagnose(fitted, real=per_workspace.diagnose):
+            if fitted.name in names:
+                raise error
+            return real(fitted)
+
+        monkeypatch.setattr(per_workspace, "diagnose", diagnose)
+
+    return fail
+
+
+@pytest.mark.parametrize("error", [MemoryError("too much"), bt.InputError("too much")])
+def test_one_workspaces_failure_does_not_lose_the_others(small_log, failing, error):
+    failing({"w2"}, error)
     result = bt.audit(small_log)
-    assert "ZeroDivisionError" in rows_by_name(result)["w2"]["note"]
+    assert "too much" in rows_by_name(result)["w2"]["note"]
     assert result.workspaces["priority"].to_list() == [1, 2, 3, None]
+
+
+def test_an_audit_of_nothing_but_failures_keeps_the_earlier_one(small_log, tmp_path, failing):
+    log = small_log.head(300)
+    bt.audit(log, out=tmp_path)
+    before = files_in(tmp_path)
+    failing({"w0"}, MemoryError("too much"))
+    with pytest.raises(bt.InputError, match=r"No workspace could be audited.*too much"):
+        bt.audit(log, out=tmp_path, seed=1)
+    assert files_in(tmp_path) == before
 
 
 def test_names_stay_text_in_a_spreadsheet(small_log, tmp_path):

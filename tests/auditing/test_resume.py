@@ -120,7 +120,8 @@ def test_a_cluster_gives_the_same_tables_though_a_worker_dies(small_log, tmp_pat
                 for worker in list(cluster.scheduler.workers.values()):
                     if worker.processing:
                         killed.append(cluster.workers[worker.name].pid)
-                        return psutil.Process(killed[0]).kill()
+                        psutil.Process(killed[0]).kill()
+                        return
                 time.sleep(0.01)
 
         killer = threading.Thread(target=kill_a_busy_worker)

@@ -37,18 +37,22 @@ class ResultCache:
 
     def _path(self, job: Job) -> Path:
         given = [None if table is None else table.rows() for table in (job.bkt_params, job.remap)]
-        key = repr((_code_digest(), job.piece.name, job.piece.digest, job.settings, given))
+        key = repr((_software(), job.piece.name, job.piece.digest, job.settings, given))
         return self.folder / f"{sha256(key.encode()).hexdigest()[:32]}.parquet"
 
 
 @cache
-def _code_digest() -> str:
-    """The source itself, since two checkouts can differ under one version number."""
+def _software() -> list[str]:
+    libraries = ("lightgbm", "numba", "numpy", "polars", "scipy", "torch")
+    return [source_digest(), *map(version, libraries)]
+
+
+@cache
+def source_digest() -> str:
+    """Of the source itself, since two checkouts can differ under one version number."""
     digest = sha256(beadtrace.__version__.encode())
-    for library in ("lightgbm", "numba", "numpy", "polars", "scipy", "torch"):
-        digest.update(version(library).encode())
     package = Path(beadtrace.__file__).parent
     for layer in ("logs", "models", "evaluation", "auditing"):
-        for source in sorted((package / layer).rglob("*.py")):
-            digest.update(source.read_bytes())
+        for source in sorted((package / layer).rglob("*.py"), key=Path.as_posix):
+            digest.update(source.read_text(encoding="utf-8").encode())
     return digest.hexdigest()

@@ -15,7 +15,7 @@ from beadtrace.auditing.diagnosis import select_findings
 from beadtrace.auditing.diagnosis.tables import DETAILS
 from beadtrace.auditing.ranking import rank
 from beadtrace.auditing.settings import Settings
-from beadtrace.auditing.summary import FAILED_NOTE, summarise
+from beadtrace.auditing.summary import summarise
 from beadtrace.auditing.tables import FORMAT_VERSION, SIMULATED_PREFIX, AuditTables
 from beadtrace.auditing.workspace import Job, Tables, audit_workspace
 from beadtrace.errors import InputError
@@ -58,6 +58,11 @@ def run_jobs(
     done, total = 0, sum(job.piece.rows for job in pending)
     progress("Auditing workspaces", done, total)
     for job, future in _as_completed(pending, executor, at_once):
+        if future.cancelled():
+            raise InputError(
+                "The connection to the Dask scheduler was lost. Start it again and repeat the "
+                "command: finished workspaces are kept."
+            )
         if (error := future.exception()) is None:
             results[job.piece.name] = future.result()
             cache.put(job, future.result())
@@ -65,10 +70,12 @@ def run_jobs(
             raise error
         else:
             _log.debug("The audit of %r failed", job.piece.name, exc_info=error)
-            note = f"{FAILED_NOTE} ({type(error).__name__}: {error})."
-            results[job.piece.name] = {"workspaces": job.row({}, [note])}
+            results[job.piece.name] = job.failed(error)
         done += job.piece.rows
         progress("Auditing workspaces", done, total)
+    if not any("kcs" in tables for tables in results.values()):
+        name, note = results[min(results)]["workspaces"].select("workspace", "note").row(0)
+        raise InputError(f"No workspace could be audited, so nothing was written. {name}: {note}")
     return [results[name] for name in sorted(results)]
 
 

@@ -7,9 +7,7 @@ import polars as pl
 
 from beadtrace.auditing.mastery import REPLAYED, UNCAPPED_NOTE
 from beadtrace.auditing.ranking import RULES
-from beadtrace.auditing.workspace import UNORDERED_NOTE
-
-FAILED_NOTE = "Its audit failed"
+from beadtrace.auditing.workspace import FAILED_NOTE, UNORDERED_NOTE
 
 _QUANTILES = {"min": 0, "q1": 0.25, "median": 0.5, "q3": 0.75, "max": 1}
 _SPREADS = ("kcs", "completions", "attempts", "failure_rate", "dkt_auc", "bkt_auc", "auc_gap")

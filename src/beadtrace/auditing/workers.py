@@ -7,7 +7,10 @@ from contextlib import contextmanager
 import polars as pl
 from threadpoolctl import threadpool_limits
 
+from beadtrace.auditing.cache import source_digest
 from beadtrace.errors import InputError
+
+_WAIT_FOR_A_WORKER_SECONDS = 300
 
 
 @contextmanager
@@ -41,4 +44,18 @@ def _cluster(address: str) -> Iterator[tuple[Executor, int]]:
             "and give the address that it prints."
         ) from error
     with client:
+        try:
+            client.wait_for_workers(1, timeout=_WAIT_FOR_A_WORKER_SECONDS)
+        except TimeoutError as error:
+            raise InputError(
+                f"The Dask scheduler at {address!r} has no workers. Start them with "
+                f"`dask worker {address}`."
+            ) from error
+        # Results are kept under this machine's version, so no other may compute them.
+        digests = client.run(source_digest, on_error="return")
+        if others := [worker for worker, digest in digests.items() if digest != source_digest()]:
+            raise InputError(
+                f"The Dask workers {', '.join(others)} have another version of beadtrace, or "
+                "none. Install this machine's version there and restart them."
+            )
         yield client.get_executor(pure=False), 2 * max(1, sum(client.nthreads().values()))

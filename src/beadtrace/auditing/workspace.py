@@ -11,6 +11,7 @@ from beadtrace.auditing.gap import MIN_STUDENTS, CannotJudge, hold_out, measure_
 from beadtrace.auditing.mastery import REPLAYED, Mastery, judge_mastery
 from beadtrace.auditing.settings import Settings
 from beadtrace.auditing.tables import REMAP_COLUMNS, auc_column, measured_schema
+from beadtrace.errors import InputError
 from beadtrace.evaluation.intervals import wilson
 from beadtrace.evaluation.metrics import auc
 from beadtrace.logs import Piece, apply_kc_mapping
@@ -21,6 +22,7 @@ from beadtrace.models.histories import Histories
 Tables = dict[str, pl.DataFrame]
 """`workspaces` (one row), `kcs`, and the diagnosis tables."""
 
+FAILED_NOTE = "Its audit failed"
 UNORDERED_NOTE = "The log has no order across KCs, so both models saw each KC's sequence alone."
 
 
@@ -38,10 +40,21 @@ class Job:
         schema = measured_schema(self.settings.models, self.remap is not None)
         return pl.DataFrame([named | {"note": " ".join(notes) or None}], schema=schema)
 
+    def failed(self, error: BaseException) -> Tables:
+        return {"workspaces": self.row({}, [f"{FAILED_NOTE} ({type(error).__name__}: {error})."])}
+
 
 def audit_workspace(job: Job) -> Tables:
+    """An `InputError` from here means that the log is out of reach, which stops the audit."""
+    attempts = job.piece.load()
+    try:
+        return _audit(job, Histories(attempts))
+    except InputError as error:
+        return job.failed(error)
+
+
+def _audit(job: Job, histories: Histories) -> Tables:
     settings, notes = job.settings, list[str]()
-    histories = Histories(job.piece.load())
     bkt = BKT(seed=settings.seed, jobs=1).fit(histories)
     tutor_bkt = bkt if job.bkt_params is None else BKT.from_params(job.bkt_params, otherwise=bkt)
     mastery = judge_mastery(histories, tutor_bkt, settings)
@@ -120,8 +133,12 @@ def _gap_figures(
         notes.append("DKT was still improving when it stopped, so the gap may be understated.")
     for name in job.settings.models:
         threads = {"jobs": 1} if "jobs" in create(name).options else {}
-        predicted = create(name, seed=seed, **threads).fit(held_out.train).p_correct(test)
-        figures[auc_column(name)] = auc(test.correct[scored], predicted[scored])
+        try:
+            predicted = create(name, seed=seed, **threads).fit(held_out.train).p_correct(test)
+        except InputError as error:
+            notes.append(f"No score for {name}: {error}")
+        else:
+            figures[auc_column(name)] = auc(test.correct[scored], predicted[scored])
     if job.remap is not None:
         remapped = Histories(apply_kc_mapping(histories.attempts, job.remap, strict=False))
         again = figures | {"kcs": remapped.kcs.names.height}

@@ -157,7 +157,7 @@ def _locked(folder: Path) -> Iterator[Path]:
 
 @contextmanager
 def _emptied(place: str) -> Iterator[str]:
-    """Pieces of the log hold student ids, so none outlives the audit, nor a killed one's the next."""
+    """Pieces hold student ids: remove this audit's afterwards, and a killed one's beforehand."""
     storage, path = url_to_fs(place)
 
     def remove() -> None:
