@@ -20,25 +20,59 @@ class Coded(NamedTuple):
     names: pl.DataFrame  # Distinct values, sorted, so that ids do not depend on the file's order.
 
 
+class Runs(NamedTuple):
+    """Values that repeat down the rows: starts[r]:starts[r + 1] all hold names[ids[r]]."""
+
+    starts: Ints
+    ids: Ints
+    names: pl.DataFrame
+
+    def at(self, rows: Ints) -> Coded:
+        return Coded(self.ids[np.searchsorted(self.starts, rows, side="right") - 1], self.names)
+
+
+def offsets(lengths: Ints) -> Ints:
+    """Where each group starts in a flat array, and where the last one ends."""
+    starts = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=starts[1:])
+    return starts
+
+
 def encode(columns: pl.DataFrame) -> Coded:
     """Number the distinct rows of a table."""
-    return reduce(pair, map(_encode_column, columns))
+    return reduce(pair, (expanded(encode_column(column)) for column in columns))
 
 
-def pair(first: Coded, second: Coded) -> Coded:
-    """Number the combinations that occur. The names of each side must all be in use."""
+def encode_column(column: pl.Series) -> Coded | Runs:
+    """In little memory: as runs where a glance shows long ones, and with ids of any width."""
+    middle = column.slice(max(len(column) - _PROBE, 0) // 2, _PROBE)
+    if len(column) <= _PROBE or len(middle.rle()) * _SHORTEST_USEFUL_RUN >= _PROBE:
+        return _encode_values(column)
+    runs = column.rle().struct.unnest()
+    return Runs(offsets(runs["len"].to_numpy()), *_encode_values(runs["value"].alias(column.name)))
+
+
+def expanded(coded: Coded | Runs) -> Coded:
+    """An int32 for each row."""
+    ids = coded.ids.astype(np.int32, copy=False)
+    return Coded(ids.repeat(np.diff(coded.starts)) if isinstance(coded, Runs) else ids, coded.names)
+
+
+def pair(first: Coded | Runs, second: Coded | Runs) -> Coded:
+    """Number the combinations that occur. The names of `second` must all be in use."""
     width = second.names.height
+    second = expanded(second) if isinstance(second, Runs) else second
     if first.names.height == 1:
-        ids, keys = second.ids, np.arange(width)
-    elif width == 1:
-        ids, keys = first.ids, np.arange(first.names.height)
-    elif first.names.height * width <= 8 * len(first.ids):
-        ids = np.empty(len(first.ids), np.int32)
+        ids, keys = expanded(second).ids, np.arange(width)
+    elif first.names.height * width <= max(8 * len(second.ids), _PROBE):
+        ids = second.ids.astype(np.int32)
         table = np.zeros(first.names.height * width, np.int32)
-        _number_pairs(first.ids, second.ids, width, table, ids)
+        starts = first.starts if isinstance(first, Runs) else np.empty(0, np.int64)
+        _number_pairs(starts, first.ids.astype(np.int32, copy=False), width, table, ids)
         keys = np.flatnonzero(table)
     else:
-        ids, found = _encode_by_join(pl.Series(first.ids.astype(np.int64) * width + second.ids))
+        combined = expanded(first).ids.astype(np.int64) * width + second.ids
+        ids, found = _encode_by_join(pl.Series(combined))
         keys = found.to_series().to_numpy()
     return Coded(ids, first.names[keys // width].hstack(second.names[keys % width]))
 
@@ -52,15 +86,6 @@ def compact(ids: Ints, names: pl.DataFrame) -> Coded:
     return Coded((np.cumsum(used, dtype=np.int32) - 1).take(ids), names.filter(used))
 
 
-def _encode_column(column: pl.Series) -> Coded:
-    middle = column.slice(max(len(column) - _PROBE, 0) // 2, _PROBE)
-    if len(column) > _PROBE and len(middle.rle()) * _SHORTEST_USEFUL_RUN < _PROBE:
-        runs = column.rle().struct.unnest()
-        ids, names = _encode_values(runs["value"].alias(column.name))
-        return Coded(np.repeat(ids, runs["len"].to_numpy()), names)
-    return _encode_values(column)
-
-
 def _encode_values(column: pl.Series) -> Coded:
     """Guess the names from a sample, so that the whole column is usually hashed only once."""
     if column.dtype != pl.String or column.has_nulls():
@@ -70,11 +95,11 @@ def _encode_values(column: pl.Series) -> Coded:
     if ids.has_nulls():
         names = pl.concat([names, column.filter(ids.is_null()).unique()]).sort()
         ids = _positions(column, names)
-    return Coded(ids.to_numpy(writable=True), names.to_frame())
+    return Coded(ids.to_numpy(), names.to_frame())
 
 
 def _positions(column: pl.Series, names: pl.Series) -> pl.Series:
-    position = pl.first().cast(pl.Enum(names), strict=False).to_physical().cast(pl.Int32)
+    position = pl.first().cast(pl.Enum(names), strict=False).to_physical()
     return column.to_frame().select(position).to_series()
 
 
@@ -89,14 +114,22 @@ def _encode_by_join(column: pl.Series) -> Coded:
 
 
 @kernel
-def _number_pairs(first: Ints, second: Ints, width: int, table: Ints, ids: Ints) -> None:
-    """Fill `ids`, and leave `table` non-zero at the pairs that occur."""
-    for row in range(len(ids)):
-        table[np.uint64(first[row] * width + second[row])] = 1
-    found = 0
-    for key in range(len(table)):
-        if table[key]:
-            found += 1
-            table[key] = found
-    for row in range(len(ids)):
-        ids[row] = table[np.uint64(first[row] * width + second[row])] - 1
+def _number_pairs(starts: Ints, first: Ints, width: int, table: Ints, ids: Ints) -> None:
+    """Renumber `ids`, and leave `table` non-zero at the pairs that occur.
+
+    `first` has a value for each run that `starts` bounds or, with no starts, for each row.
+    """
+    for numbering in range(2):
+        for run in range(len(first)):
+            low, high = (starts[run], starts[run + 1]) if len(starts) else (run, run + 1)
+            for row in range(np.uint64(low), np.uint64(high)):
+                key = np.uint64(first[run] * width + ids[row])
+                if numbering:
+                    ids[row] = table[key] - 1
+                else:
+                    table[key] = 1
+        found = 0
+        for place in range(len(table)):
+            if table[place]:
+                found += 1
+                table[place] = found

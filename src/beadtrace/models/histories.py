@@ -1,5 +1,6 @@
 """An attempts table as the integer arrays that models and statistics work on."""
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,11 +12,14 @@ from beadtrace.compiled import kernel
 from beadtrace.logs.schema import KC_SEPARATOR
 from beadtrace.models.coding import Coded as Coded
 from beadtrace.models.coding import Ints as Ints
-from beadtrace.models.coding import compact, pair
+from beadtrace.models.coding import Runs, compact, encode_column, expanded, pair
 from beadtrace.models.coding import encode as encode
+from beadtrace.models.coding import offsets as offsets
 
 Floats = NDArray[np.floating[Any]]
 Bools = NDArray[np.bool_]
+
+_ROWS_WORTH_A_THREAD = 100_000
 
 
 class Tags(NamedTuple):
@@ -24,13 +28,6 @@ class Tags(NamedTuple):
     starts: Ints
     ids: Ints
     names: pl.DataFrame  # workspace, kc; sorted.
-
-
-def offsets(lengths: Ints) -> Ints:
-    """Where each group starts in a flat array, and where the last one ends."""
-    starts = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=starts[1:])
-    return starts
 
 
 class Histories:
@@ -80,13 +77,30 @@ class Histories:
         """The histories of the students marked in `chosen`, which follows `students.names`."""
         return _Subset(self, chosen)
 
+    def by_workspace(self, jobs: int | None = None) -> "Histories":
+        """The same attempts for work that never looks across workspaces, and needs no `students`.
+
+        Where each student's attempts in each workspace lie together and in order, as in most
+        files, no row is moved, and `sequence_starts` bounds those stretches.
+        """
+        if "_moves" in vars(self) or self.ordered_by_kc:
+            return self
+        if jobs == 1 or len(self) < _ROWS_WORTH_A_THREAD:
+            visits = self._visit_starts()
+        else:
+            with ThreadPoolExecutor(1) as pool:
+                named = pool.submit(lambda: self._kc_names)
+                visits = self._visit_starts()
+                named.result()
+        return self if visits is None else _Unmoved(self, visits)
+
     @cached_property
     def correct(self) -> Bools:
         return self._arranged(self._table["correct"].to_numpy(writable=True))
 
     @cached_property
     def students(self) -> Coded:
-        return Coded(self._arranged(self._students.ids), self._students.names)
+        return self._arranged_codes(self._students)
 
     @cached_property
     def student_starts(self) -> Ints:
@@ -99,21 +113,36 @@ class Histories:
         if not self.ordered_by_kc:
             return self.student_starts
         kc = _first_kcs(self.kcs)
-        return np.union1d(self.student_starts, np.flatnonzero(kc[1:] != kc[:-1]) + 1)
+        opens = np.ones(len(self) + 1, np.bool_)
+        opens[1:-1] = kc[1:] != kc[:-1]
+        opens[self.student_starts] = True
+        return np.flatnonzero(opens)
 
     @cached_property
     def workspaces(self) -> Coded:
-        return Coded(self._arranged(self._workspaces.ids), self._workspaces.names)
+        return self._arranged_codes(self._workspaces)
 
     @cached_property
     def kcs(self) -> Tags:
-        return self._kcs if self._moves is None else _take_tags(self._kcs, self._moves)
+        if self.one_kc_each:
+            return Tags(np.arange(len(self) + 1), *self.tags)
+        tags = self._tags
+        return tags if self._moves is None else _take_tags(tags, self._moves)
+
+    @cached_property
+    def tags(self) -> Coded:
+        """`kcs` without its starts, which take twice the memory of the rest."""
+        if self.one_kc_each:
+            return self._arranged_codes(self._kc_ids)
+        return Coded(self.kcs.ids, self.kcs.names)
 
     @cached_property
     def one_kc_each(self) -> bool:
         """Whether tag t is simply attempt t."""
-        starts = self.kcs.starts
-        return bool(starts[-1] == len(self) and (starts[1:] != starts[:-1]).all())
+        return self._kc_names[0] is None
+
+    def first_tags(self, attempts: Ints) -> Ints:
+        return attempts if self.one_kc_each else self.kcs.starts[attempts]
 
     @cached_property
     def tag_rows(self) -> Ints:
@@ -130,45 +159,72 @@ class Histories:
         """Items are named by workspace, problem and step, or by KCs where a log has neither."""
         named_by = [pl.col(name) for name in ("problem", "step") if name in self._table]
         names = self._table.select(named_by or pl.col("kcs").list.join(KC_SEPARATOR).alias("step"))
-        ids, names = pair(self._workspaces, encode(names))
-        return Coded(self._arranged(ids), names)
+        return self._arranged_codes(pair(self._workspaces, encode(names)))
 
     def _arranged(self, values: NDArray[Any]) -> NDArray[Any]:
         return values if self._moves is None else values.take(self._moves)
 
+    def _arranged_codes(self, coded: Coded | Runs) -> Coded:
+        return Coded(self._arranged(expanded(coded).ids), coded.names)
+
     # The rest are in the caller's order.
 
     @cached_property
-    def _students(self) -> Coded:
-        return encode(self._table.select("student"))
+    def _students(self) -> Coded | Runs:
+        return encode_column(self._table["student"])
 
     @cached_property
-    def _workspaces(self) -> Coded:
-        return encode(self._table.select("workspace"))
+    def _workspaces(self) -> Coded | Runs:
+        return encode_column(self._table["workspace"])
 
     @cached_property
-    def _kcs(self) -> Tags:
+    def _kc_names(self) -> tuple[Ints | None, Coded | Runs]:
+        """Where each attempt's tags start, unless each has one; and each tag's name."""
         lists = self._table["kcs"]
         flat = lists.explode(empty_as_null=False, keep_nulls=False)
         if flat.has_nulls():
             lists, flat = lists.list.drop_nulls(), flat.drop_nulls()
         lengths = lists.list.len().fill_null(0)
-        kcs = encode(flat.alias("kc").to_frame())
-        if lengths.min() == 1 == lengths.max():
-            return Tags(np.arange(len(self) + 1), *pair(self._workspaces, kcs))
-        counts = lengths.to_numpy()
-        workspaces = compact(np.repeat(self._workspaces.ids, counts), self._workspaces.names)
-        tags = Tags(offsets(counts), *pair(workspaces, kcs))
-        return _take_tags(tags, np.arange(len(self)))
+        starts = None if lengths.min() == 1 == lengths.max() else offsets(lengths.to_numpy())
+        return starts, encode_column(flat.alias("kc"))
+
+    @cached_property
+    def _kc_ids(self) -> Coded:
+        """Each tag's workspace and name."""
+        (starts, names), workspaces = self._kc_names, self._workspaces
+        if starts is not None and isinstance(workspaces, Runs):
+            workspaces = workspaces._replace(starts=starts[workspaces.starts])
+        elif starts is not None:
+            workspaces = Coded(np.repeat(workspaces.ids, np.diff(starts)), workspaces.names)
+        return pair(workspaces, names)
+
+    @cached_property
+    def _tags(self) -> Tags:
+        starts = self._kc_names[0]
+        if starts is None:
+            return Tags(np.arange(len(self) + 1), *self._kc_ids)
+        return _take_tags(Tags(starts, *self._kc_ids), np.arange(len(self)))
+
+    def _visit_starts(self) -> Ints | None:
+        """Bounds of each student's rows in each workspace, if they lie together and in order."""
+        students, workspaces = self._students, self._workspaces
+        if not (isinstance(students, Runs) and isinstance(workspaces, Runs)):
+            return None
+        opens = np.zeros(len(self) + 1, np.bool_)
+        opens[students.starts] = opens[workspaces.starts] = True
+        starts, order = np.flatnonzero(opens), self._table["order"]
+        visits = pair(workspaces.at(starts[:-1]), students.at(starts[:-1]))
+        falls = (order.slice(1) < order.head(-1)).arg_true().to_numpy() + 1
+        return starts if visits.names.height == len(visits.ids) and opens[falls].all() else None
 
     @cached_property
     def _moves(self) -> Ints | None:
         """Each attempt's row in the caller's table; None where the table is in order already."""
-        groups, count = self._students.ids, self._students.names.height
+        students = self._students
         if self.ordered_by_kc:
-            kc_names = pl.DataFrame({"kc": np.arange(self._kcs.names.height + 1)})
-            groups, names = pair(self._students, compact(_first_kcs(self._kcs) + 1, kc_names))
-            count = names.height
+            kc_names = pl.DataFrame({"kc": np.arange(self._tags.names.height + 1)})
+            students = pair(students, compact(_first_kcs(self._tags) + 1, kc_names))
+        groups, count = expanded(students).ids, students.names.height
         order = self._table["order"].to_numpy()
         order = order.view()
         order.flags.writeable = False  # One compiled signature, whether or not Polars copied.
@@ -178,6 +234,21 @@ class Histories:
         keys = pl.DataFrame({"group": groups, "order": order})
         ranked = keys.select(pl.arg_sort_by(keys.columns, maintain_order=True).cast(pl.Int64))
         return ranked.to_series().to_numpy(writable=True)
+
+
+class _Unmoved(Histories):
+    """See `Histories.by_workspace`."""
+
+    _moves = None
+
+    def __init__(self, whole: Histories, visit_starts: Ints) -> None:
+        super().__init__(whole._table)
+        self.sequence_starts = visit_starts
+        self._workspaces, self._kc_names = whole._workspaces, whole._kc_names
+        self._kc_ids = whole._kc_ids
+
+    def by_workspace(self, jobs: int | None = None) -> Histories:
+        return self
 
 
 class _Subset(Histories):
@@ -216,8 +287,23 @@ class _Subset(Histories):
 
     @cached_property
     def kcs(self) -> Tags:
+        if self._whole.one_kc_each:
+            return Tags(np.arange(len(self) + 1), *self.tags)
         starts, ids, names = _take_tags(self._whole.kcs, self._kept)
         return Tags(starts, *compact(ids, names))
+
+    @cached_property
+    def tags(self) -> Coded:
+        if self._whole.one_kc_each:
+            return self._part_of(self._whole.tags)
+        return Coded(self.kcs.ids, self.kcs.names)
+
+    @cached_property
+    def one_kc_each(self) -> bool:
+        return self._whole.one_kc_each or bool((np.diff(self.kcs.starts) == 1).all())
+
+    def by_workspace(self, jobs: int | None = None) -> Histories:
+        return self
 
     @cached_property
     def items(self) -> Coded:

@@ -53,7 +53,7 @@ class Slots(NamedTuple):
 
 
 def assign_slots(histories: Histories, kcs: Coded, variant: Variant) -> Slots:
-    run_starts = histories.kcs.starts[histories.sequence_starts]
+    run_starts = histories.first_tags(histories.sequence_starts)
     owners = Coded(kcs.ids, pl.DataFrame({"owner": np.arange(kcs.names.height, dtype=np.int32)}))
     tables = [owners.names]
 
@@ -95,6 +95,8 @@ def assign_slots(histories: Histories, kcs: Coded, variant: Variant) -> Slots:
 
 def tags_using(slots: Slots, marked: Bools) -> Bools:
     """The tags that draw on any marked slot."""
+    if not marked.any():
+        return np.zeros(len(slots.kcs), np.bool_)
     used = marked.take(slots.kcs)
     for ids in (slots.prior, slots.transition, slots.emission):
         if ids is not slots.kcs:

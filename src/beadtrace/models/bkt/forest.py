@@ -42,7 +42,7 @@ class Forest:
             halves = np.append(halves, halves[firsts])
             halves[firsts] = 2 * NO_EVIDENCE
         symbols, self._answers, self._slots = _symbols(halves, parts, slots)
-        sequences = deal(symbols, parts[0], self.kc_count, run_starts)
+        sequences = deal(symbols, parts[0], self.kc_count, run_starts, jobs)
         self.runs, self.kc_starts = sequences.runs % self.run_count, sequences.kc_starts
 
         tries: dict[int, Trie] = {}

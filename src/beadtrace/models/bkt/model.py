@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
-from html import escape
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 
 from beadtrace.errors import InputError, did_you_mean
 from beadtrace.files import StrPath
+from beadtrace.logs import read
 from beadtrace.models.base import Model, State, as_histories
 from beadtrace.models.bkt import report, tables
 from beadtrace.models.bkt.classes import ClassColumn, Slots, Variant, assign_slots, tags_using
@@ -100,7 +100,7 @@ class BKT(Model):
         return model
 
     def fit(self, log: Any) -> Self:
-        super().fit(log)
+        super().fit(self._histories(log))
         if not isinstance(log, Histories):  # Pipelines pass `Histories`, and read the flags.
             for doubt in self.warnings:
                 warnings.warn(doubt, FitWarning, stacklevel=2)
@@ -142,14 +142,14 @@ class BKT(Model):
 
     def params_for(self, histories: Histories) -> pl.DataFrame:
         """The rates that each of `histories.kcs.names` is traced with."""
-        parameters, names = self._parameters_if_fitted(), histories.kcs.names
+        parameters, names = self._parameters_if_fitted(), histories.tags.names
         rows = parameters.rows_for(names)
         rates = pl.DataFrame(parameters.kc_rates(names, rows), schema=RATES, orient="row")
         return names.hstack(rates).with_columns(fallback=rows < 0)
 
     def trace(self, histories: Histories) -> Trace:
         """P(known) before and after, and P(correct), for each of `histories.kcs.ids`."""
-        return self._trace(histories)[0]
+        return self._trace(histories, states=True)[0]
 
     def tracer(self, state: Mapping[str, Any] | None = None) -> Tracer:
         """Follow one student answer by answer: a new one, or one saved by `Tracer.state`."""
@@ -157,7 +157,7 @@ class BKT(Model):
 
     def standard_errors(self, log: Any) -> pl.DataFrame:
         """Every fitted rate of any variant with its standard error, given the training log."""
-        parameters, histories = self._parameters_if_fitted(), as_histories(log)
+        parameters, histories = self._parameters_if_fitted(), self._histories(log)
         kcs, slots = self._slots(histories)
         rates, _ = parameters.slot_rates(kcs.names, slots.table)
         problem = VariantProblem(
@@ -169,20 +169,8 @@ class BKT(Model):
         """Write the parameters as "beadtrace" or "pybkt" CSV, or as an "hmm-scalable" model."""
         tables.write_parameters(self._parameters_if_fitted(), self._variant, path, format)
 
-    def _repr_html_(self) -> str:
-        changed = (
-            f"{option.name}={getattr(self, option.name)!r}"
-            for option in fields(self)
-            if getattr(self, option.name) != option.default
-        )
-        title = f"<p><code>BKT({escape(', '.join(changed))})</code>"
-        if not self._is_fitted:
-            return f"{title}, not fitted</p>"
-        shown = self.params.select(
-            *KEY, pl.col(RATES).round(3), "attempts", "on_bound", "not_estimable"
-        )
-        doubts = "".join(f"<p>{escape(doubt)}</p>" for doubt in self.warnings)
-        return f"{title}</p>{shown._repr_html_()}{doubts}"
+    def _overview(self) -> pl.DataFrame:
+        return report.overview(self.params)
 
     @property
     def _variant(self) -> Variant:
@@ -191,6 +179,15 @@ class BKT(Model):
     def _parameters_if_fitted(self) -> Parameters:
         self._require_fitted()
         return self._parameters
+
+    def _histories(self, log: Any) -> Histories:
+        """A file is read with the columns that the classes come from."""
+        if isinstance(log, Histories | pl.DataFrame):
+            return as_histories(log)
+        return Histories(read(log, extras=[by for by in self._variant if isinstance(by, str)]))
+
+    def _least_moved(self, histories: Histories) -> Histories:
+        return histories if self.share_kcs or self.ability else histories.by_workspace(self.jobs)
 
     def _limits(self, names: pl.DataFrame) -> Limits:
         fixed = np.full((names.height, len(RATES)), np.nan)
@@ -207,7 +204,7 @@ class BKT(Model):
         return limits(caps, self.max_guess_plus_slip, fixed)
 
     def _slots(self, histories: Histories) -> tuple[Coded, Slots]:
-        kcs = Coded(histories.kcs.ids, histories.kcs.names)
+        kcs = histories.tags
         if self.share_kcs:
             ids, names = encode(kcs.names.select("kc"))
             kcs = Coded(
@@ -216,11 +213,13 @@ class BKT(Model):
         return kcs, assign_slots(histories, kcs, self._variant)
 
     def _fit(self, histories: Histories) -> None:
+        if not any(self._variant):  # EM's sums would round differently in each file order.
+            histories = self._least_moved(histories)
         kcs, slots = self._slots(histories)
         self._check_fixed_kcs(kcs.names)
         kc_limits = self._limits(kcs.names)
         answers = histories.per_tag(histories.correct).view(np.int8)
-        sequences = deal(answers, kcs.ids, kcs.names.height, slots.run_starts)
+        sequences = deal(answers, kcs.ids, kcs.names.height, slots.run_starts, self.jobs)
         pooled = fit_pooled(
             sequences, kc_limits, self.starts, self.max_iterations, self.seed, self.jobs
         )
@@ -232,7 +231,7 @@ class BKT(Model):
         problem = VariantProblem(histories, slots, self._variant, kc_limits, self.jobs)
         rates, spread, converged = problem.fit(pooled, self.ability, self.max_iterations)
         p_correct = trace(
-            histories, slots, rates, spread, self.multiprior is True, self.jobs
+            histories, slots, rates, spread, self.multiprior is True, self.jobs, states=False
         ).p_correct
         fit = pooled._replace(
             rates=rates[: kcs.names.height],
@@ -254,19 +253,21 @@ class BKT(Model):
                     f"{did_you_mean(absent[0], names['kc'])}"
                 )
 
-    def _trace(self, histories: Histories) -> tuple[Trace, Bools]:
-        """The trace, and the tags that used a fallback."""
+    def _trace(self, histories: Histories, *, states: bool) -> tuple[Trace, Slots, Bools]:
+        """The trace, the slots that it drew on, and those of them that are a fallback."""
         parameters = self._parameters_if_fitted()
         kcs, slots = self._slots(histories)
         rates, unseen = parameters.slot_rates(kcs.names, slots.table)
-        spread = parameters.ability_spread
-        traced = trace(histories, slots, rates, spread, self.multiprior is True, self.jobs)
-        return traced, tags_using(slots, unseen) if unseen.any() else np.zeros(
-            len(kcs.ids), np.bool_
-        )
+        setting = parameters.ability_spread, self._variant.by_first_answer, self.jobs
+        return trace(histories, slots, rates, *setting, states=states), slots, unseen
 
     def _p_correct(self, histories: Histories) -> Floats:
-        return self._mean_chance(histories, self.trace(histories))
+        return self._mean_chance(histories, self._trace(histories, states=False)[0])
+
+    def _fallback(self, histories: Histories) -> Bools:
+        kcs, slots = self._slots(histories)
+        _, unseen = self._parameters.slot_rates(kcs.names, slots.table)
+        return _per_attempt(histories, np.logical_or, tags_using(slots, unseen), True)
 
     def _mean_chance(self, histories: Histories, traced: Trace) -> Floats:
         if histories.one_kc_each:
@@ -277,12 +278,12 @@ class BKT(Model):
         return np.divide(totals, counts, out=chances, where=counts > 0)
 
     def _columns(self, histories: Histories) -> dict[str, NDArray[Any]]:
-        traced, fallback = self._trace(histories)
+        traced, slots, unseen = self._trace(histories, states=True)
         return {
             "p_correct": self._mean_chance(histories, traced),
             "p_known_before": _per_attempt(histories, np.minimum, traced.before, np.nan),
             "p_known_after": _per_attempt(histories, np.minimum, traced.after, np.nan),
-            "fallback": _per_attempt(histories, np.logical_or, fallback, True),
+            "fallback": _per_attempt(histories, np.logical_or, tags_using(slots, unseen), True),
         }
 
     def predict(self, log: Any) -> pl.DataFrame:
@@ -292,11 +293,16 @@ class BKT(Model):
         p_known_before, p_known_after: of the step's least-known KC; null for an unmapped step.
         fallback: whether the step is unmapped, or has a KC or class that was not fitted.
         """
-        histories = as_histories(log)
+        self._require_fitted()
+        histories = self._least_moved(self._histories(log))
         predicted = super().predict(histories)
         if histories.one_kc_each:
             return predicted
         return predicted.with_columns(pl.col("p_known_before", "p_known_after").fill_nan(None))
+
+    def log_likelihood(self, log: Any) -> float:
+        self._require_fitted()
+        return super().log_likelihood(self._least_moved(self._histories(log)))
 
     def _state(self) -> State:
         return {part.name: getattr(self._parameters, part.name) for part in fields(Parameters)}

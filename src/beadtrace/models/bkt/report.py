@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from beadtrace.logs.schema import DEFAULT_WORKSPACE
 from beadtrace.models.bkt.pooled import PooledFit
 from beadtrace.models.bkt.rates import GUESS, RATES, SLIP, Limits
 from beadtrace.models.histories import Bools, Floats
@@ -77,6 +78,26 @@ def standard_errors(information: Floats, inside: Bools) -> Floats:
     values, vectors = np.linalg.eigh(np.where(both, information, np.eye(inside.shape[1])))
     variances = (vectors**2 / values.clip(1e-9)[:, None, :]).sum(axis=2)
     return np.where(inside, np.sqrt(variances), np.nan)
+
+
+def overview(params: pl.DataFrame) -> pl.DataFrame:
+    """What is worth reading: no rate that the data left open, and no column that says nothing."""
+    not_estimable = pl.col("not_estimable").fill_null("").str
+    shown = params.select(
+        "workspace",
+        "kc",
+        *(pl.when(~not_estimable.contains(rate)).then(rate) for rate in RATES),
+        "attempts",
+        "students",
+        "on_bound",
+        "not_estimable",
+    )
+    idle = {"workspace": DEFAULT_WORKSPACE, "forget": 0, "on_bound": "", "not_estimable": ""}
+    return shown.drop(
+        name
+        for name in ("attempts", "students", *idle)
+        if params[name].drop_nulls().eq_missing(idle.get(name)).all()
+    )
 
 
 def doubts(params: pl.DataFrame) -> list[str]:

@@ -11,11 +11,15 @@ from beadtrace.models.coding import Ints
 _LEAST_WORK_A_THREAD = 20_000  # Attempts. Less is done before a thread has started.
 
 
+def thread_count(attempts: int, jobs: int | None) -> int:
+    return max(min(jobs or os.cpu_count() or 1, attempts // _LEAST_WORK_A_THREAD), 1)
+
+
 def in_threads(work: Callable[[int, int], object], starts: Ints, jobs: int | None) -> None:
     """Call `work(first, last)` on ranges of the groups that `starts` bounds, evenly by size."""
     groups = len(starts) - 1
-    jobs = min(jobs or os.cpu_count() or 1, int(starts[-1]) // _LEAST_WORK_A_THREAD)
-    if jobs <= 1:
+    jobs = thread_count(int(starts[-1]), jobs)
+    if jobs == 1:
         work(0, groups)
         return
     inner = np.searchsorted(starts, np.linspace(0, starts[-1], 8 * jobs, endpoint=False))

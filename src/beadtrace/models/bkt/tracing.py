@@ -37,11 +37,15 @@ def trace(
     spread: float,
     by_first_answer: bool,
     jobs: int | None,
+    *,
+    states: bool,
 ) -> Trace:
+    """Without `states`, `before` and `after` are left empty."""
     levels, shares = traceable(rates, spread)
-    traced = Trace(*(np.empty(len(slots.kcs)) for _ in Trace._fields))
+    traced = Trace(*(np.empty(len(slots.kcs) * wanted) for wanted in (states, states, True)))
+    tag_starts = np.empty(0, np.int64) if histories.one_kc_each else histories.kcs.starts
     kc_count = slots.table["part"].null_count()
-    arrays = histories.kcs.starts, histories.correct, *slots[:4], levels, shares, by_first_answer
+    arrays = tag_starts, histories.correct, *slots[:4], levels, shares, by_first_answer
 
     def trace_range(first: int, last: int) -> None:
         scratch = np.full(kc_count, -1), np.empty((kc_count, len(shares), 2))
@@ -71,13 +75,18 @@ def _trace(
     after: Floats,
     chances: Floats,
 ) -> None:
-    """`ability` holds each level's posterior share, and the chance it gave this attempt."""
+    """`ability` holds each level's posterior share, and the chance it gave this attempt.
+
+    With no `tag_starts`, each attempt has one tag.
+    """
     levels = len(shares)
     for run in range(len(run_starts) - 1):
         for level in range(levels):
             ability[0, level], ability[1, level] = shares[level], 0.0
         for attempt in range(np.uint64(run_starts[run]), np.uint64(run_starts[run + 1])):
-            first, last = np.uint64(tag_starts[attempt]), np.uint64(tag_starts[attempt + 1])
+            first, last = attempt, attempt + np.uint64(1)
+            if len(tag_starts):
+                first, last = np.uint64(tag_starts[first]), np.uint64(tag_starts[last])
             for tag in range(first, last):
                 kc = np.uint32(kcs[tag])
                 emission, transition = np.uint32(emissions[tag]), np.uint32(transitions[tag])
@@ -105,7 +114,9 @@ def _trace(
                     )
                     known, unknown = update(known, unknown, answer, learn, guess, slip, forget)
                     beliefs[kc, level, 0], beliefs[kc, level, 1] = known, unknown
-                before[tag], after[tag], chances[tag] = mean_known, min(known, 1.0), mean_correct
+                chances[tag] = mean_correct
+                if len(before):
+                    before[tag], after[tag] = min(mean_known, 1.0), min(known, 1.0)
             if levels > 1 and last > first:
                 total = 0.0
                 for level in range(levels):
@@ -113,7 +124,7 @@ def _trace(
                 for level in range(levels):
                     share = ability[0, level] * ability[1, level] / total
                     ability[0, level], ability[1, level] = max(share, MARGIN**2), 0.0
-                for tag in range(first, last):
+                for tag in range(first, last if len(after) else first):
                     mean_known = 0.0
                     for level in range(levels):
                         mean_known += ability[0, level] * beliefs[kcs[tag], level, 0]

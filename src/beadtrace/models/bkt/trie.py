@@ -1,11 +1,13 @@
 """Each KC's answer sequences, and the prefix trie that computes a shared opening only once."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from beadtrace.compiled import kernel
-from beadtrace.models.histories import Ints, offsets
+from beadtrace.models.bkt.threads import in_threads, thread_count
+from beadtrace.models.coding import Ints, offsets
 
 
 class Sequences(NamedTuple):
@@ -27,20 +29,32 @@ class Trie(NamedTuple):
     ends: Ints  # The last node of each sequence.
 
 
-def deal(symbols: Ints, kcs: Ints, kc_count: int, run_starts: Ints) -> Sequences:
+def deal(
+    symbols: Ints, kcs: Ints, kc_count: int, run_starts: Ints, jobs: int | None = 1
+) -> Sequences:
     """Sort a symbol per tag into sequences, keeping their order."""
-    tags, sequences = np.zeros((2, kc_count), np.int64)
-    _count(kcs, run_starts, np.full(kc_count, -1), tags, sequences)
-    kc_starts = offsets(sequences)
+    hands = thread_count(len(kcs), jobs)
+    cuts = np.searchsorted(run_starts[:-1], np.linspace(0, len(kcs) + 1, hands + 1).astype(int))
+
+    def each_hand(work: Callable[[int, int, int, Ints], None]) -> None:
+        def play(first: int, last: int) -> None:
+            for hand in range(first, last):
+                work(hand, cuts[hand], cuts[hand + 1], np.full(kc_count, -1))
+
+        in_threads(play, run_starts[cuts], jobs)
+
+    # Each hand counts its own runs' tags and sequences, and then fills places of its own.
+    counts = [np.zeros((2, kc_count), np.int64) for _ in range(hands)]
+    each_hand(lambda hand, *runs: _count(kcs, run_starts, *runs, *counts[hand]))
+    next_tags, next_sequences = (offsets(part.ravel()) for part in np.stack(counts, axis=2))
     dealt = Sequences(
         np.empty_like(symbols),
-        np.full(kc_starts[-1] + 1, len(symbols)),
-        np.empty(kc_starts[-1], np.int32),
-        kc_starts,
+        np.full(next_sequences[-1] + 1, len(symbols)),
+        np.empty(next_sequences[-1], np.int32),
+        next_sequences[::hands].copy(),
     )
-    _fill(
-        symbols, kcs, run_starts, np.full(kc_count, -1), offsets(tags), kc_starts.copy(), *dealt[:3]
-    )
+    places = [np.stack([next_tags[h:-1:hands], next_sequences[h:-1:hands]]) for h in range(hands)]
+    each_hand(lambda hand, *runs: _fill(symbols, kcs, run_starts, *runs, *places[hand], *dealt[:3]))
     return dealt
 
 
@@ -57,8 +71,10 @@ def build_trie(sequences: Sequences, kc: int) -> Trie:
 
 
 @kernel
-def _count(kcs: Ints, run_starts: Ints, last_run: Ints, tags: Ints, sequences: Ints) -> None:
-    for run in range(len(run_starts) - 1):
+def _count(
+    kcs: Ints, run_starts: Ints, first: int, last: int, last_run: Ints, tags: Ints, sequences: Ints
+) -> None:
+    for run in range(first, last):
         for tag in range(np.uint64(run_starts[run]), np.uint64(run_starts[run + 1])):
             kc = np.uint32(kcs[tag])  # Unsigned indices skip the test for a negative one.
             tags[kc] += 1
@@ -71,6 +87,8 @@ def _fill(
     symbols: Ints,
     kcs: Ints,
     run_starts: Ints,
+    first: int,
+    last: int,
     last_run: Ints,
     next_tag: Ints,
     next_sequence: Ints,
@@ -78,7 +96,7 @@ def _fill(
     starts: Ints,
     runs: Ints,
 ) -> None:
-    for run in range(len(run_starts) - 1):
+    for run in range(first, last):
         for tag in range(np.uint64(run_starts[run]), np.uint64(run_starts[run + 1])):
             kc = np.uint32(kcs[tag])
             position = next_tag[kc]
