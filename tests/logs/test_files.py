@@ -51,7 +51,8 @@ SAVED = {
     "european": "sep=;\nstudent;kc;seconds;correct\n007;é, b;1,5;TRUE\n7;c;1.200,25;0,0\n",
     "thousands": CLEAN.replace("1200.25", '"1,200.25"'),
     "quoted tabs": '"student"\tkc\tseconds\tcorrect\n"007"\t"é, b"\t1.5\t1\n7\tc\t1200.25\t"0"\n',
-    "line in a cell": 'student\tkc\tseconds\tcorrect\tx\n007\té, b\t1.5\t1\t"a\tb\nc"\n7\tc\t1200.25\t0\t\n',
+    "line in a cell": 'student\tkc\tseconds\tcorrect\tx\n007\té, b\t1.5\t1\t"a\tb\nc"\n'
+    "7\tc\t1200.25\t0\t\n",
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "gzip": gzip.compress(CLEAN.encode()),
     "bzip2": bz2.compress(CLEAN.encode()),
@@ -122,10 +123,12 @@ def test_lone_quotes_between_tabs_swallow_no_rows(load):
     assert log["kcs"].to_list() == [['"open'], ["plain"], ['shut"']]
 
 
-def test_names_that_are_not_utf8_stay_distinct(save):
-    log, summary = read_with_summary(save("student,correct\nJosé,1\nJosè,0\n".encode("latin-1")))
-    assert log["student"].to_list() == [r"Jos\xe9", r"Jos\xe8"]
-    assert "not UTF-8" in str(summary.notes)
+@pytest.mark.parametrize("column", ["student", "kc", "workspace", "step"])
+def test_only_the_cells_in_use_must_be_utf8(load, column):
+    text = "student,kc,workspace,step,correct,answer\na,b,c,d,1,x\na,b,c,e,0,é\n".encode("latin-1")
+    assert load(text).height == 2
+    with pytest.raises(InputError, match=r"row 3, column 'answer'.*not UTF-8"):
+        load(text, columns={column: "answer"})
 
 
 REFUSED = {
@@ -223,7 +226,7 @@ def test_a_small_table_is_text_under_a_plain_header():
 def test_a_small_table_of_one_column_or_from_a_frame():
     assert read_table(b"Name\nOtter\nRed Fox", required=["name"]).rows["name"].len() == 2
     assert read_table(pl.DataFrame({"A b": [1.0, None]})).rows.to_dicts() == [{"a_b": "1"}]
-    with pytest.raises(InputError, match="row 2: not UTF-8"):
+    with pytest.raises(InputError, match=r"row 2, column 'name'.*not UTF-8"):
         read_table("name\nJosé\n".encode("latin-1"))
 
 
@@ -236,3 +239,24 @@ def test_numbers_read_as_python_wrote_them(number, layout, european):
     text = text.translate(str.maketrans(",.", ".,")) if european else text
     rows = f"n;m\n{text};1\n{'0,5' if european else '0.5'};1\n"
     assert read_table(rows.encode(), required=["n"]).numbers("n")[0] == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"name\n" + b"a\n" * 101, "limit of 100 cells"),
+        (gzip.compress(b"name\n" + b"a" * 10_001), "limit of 10,000 bytes"),
+        (zipped(roster=b"name\n" + b"a" * 10_001), "limit of 10,000 bytes"),
+    ],
+    ids=["cells", "gzip", "zip"],
+)
+def test_an_upload_can_be_held_to_a_lower_limit(content, message):
+    assert read_table(content, required=["name"]).rows.height
+    with pytest.raises(InputError, match=message):
+        read_table(content, required=["name"], most_cells=100)
+
+
+def test_empty_lines_under_a_wide_header_are_refused_before_they_fill_memory():
+    header = ",".join(f"c{number}" for number in range(5000))
+    with pytest.raises(InputError, match="lack more cells than the limit"):
+        read_table(header.encode() + b"\n" * 10**6)

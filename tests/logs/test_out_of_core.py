@@ -14,8 +14,12 @@ from tests.logs.samples import TEXTS
 @pytest.fixture(autouse=True)
 def little_memory(monkeypatch):
     for name, rows in {
-        "batches.BATCH_ROWS": 150,
-        "batches.HELD_ROWS": 200,
+        "batches.in_place.BATCH_ROWS": 150,
+        "batches.in_place.CHUNK_ROWS": 90,
+        "batches.spilling.BATCH_ROWS": 150,
+        "batches.spilling.CHUNK_ROWS": 90,
+        "batches.spilling._BUCKETS": 7,
+        "batches.spilling.HELD_ROWS": 200,
         "streaming.BATCH_ROWS": 150,
         "pipeline._ROWS_AT_ONCE": 1,
         "tabular.opening.BLOCK_ROWS": 100,

@@ -192,7 +192,8 @@ def _with_ednet_marked(found: list[_Found], options: Options) -> list[_Found]:
             "Use the file from EdNet's contents."
         )
     named = [(file.stem if file else "u", sheet) for file, sheet, _ in students]
-    marked = students[0]._replace(sheet=ednet.marked_sheet(named, questions.sheet))
+    with_students = replace(EDNET, roles={**EDNET.roles, "student": "student"})
+    marked = _Found(students[0].file, ednet.marked_sheet(named, questions.sheet), with_students)
     return [marked, *(item for item in rest if item is not questions)]
 
 

@@ -1,14 +1,14 @@
 """A block of cells as typed rows. This is all that can be decided one row at a time."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 
 import polars as pl
 
 from beadtrace.logs.formats.catalog import HINT, HMM_SCALABLE, RIGHT, WRONG
 from beadtrace.logs.kc_mapping import apply_kc_mapping, joined_kcs
-from beadtrace.logs.kc_names import kc_lists
+from beadtrace.logs.kc_names import NO_KCS, kc_lists
 from beadtrace.logs.layout import Layout
 from beadtrace.logs.schema import (
     ALWAYS,
@@ -36,12 +36,19 @@ _FLAGS = {"1": True, "true": True, "0": False, "false": False}
 
 
 @dataclass
+class Remarks:
+    """What some rows tell beside their attempts."""
+
+    dropped: Counter[str]
+    levels: pl.DataFrame | None
+
+
+@dataclass
 class Events:
     """Rows that have a student and an outcome. `order` is missing where the file's is used."""
 
     table: pl.DataFrame
-    dropped: Counter[str] = field(default_factory=Counter)
-    levels: pl.DataFrame | None = None
+    remarks: Remarks
 
 
 class Converter:
@@ -75,13 +82,13 @@ class Converter:
                 table, block = table.filter(~missing), block.filter(~missing)
         if layout.mapping is not None:
             table = apply_kc_mapping(table, layout.mapping, strict=False)
-        return Events(table, +dropped, self._levels(block, table["workspace"]))
+        return Events(table, Remarks(+dropped, self._levels(block, table["workspace"])))
 
     def _cells(self, block: pl.DataFrame, role: str) -> Cells:
         return self.layout.sheet.cells(block, self.layout.roles[role])
 
     def _names(self, block: pl.DataFrame, position: int) -> pl.Series:
-        return tidy(block[str(position)], unquote=not self.layout.sheet.typed)
+        return self.layout.sheet.cells(block, position).names()
 
     def _columns(self, block: pl.DataFrame) -> dict[str, pl.Series]:
         layout, roles = self.layout, self.layout.roles
@@ -153,11 +160,12 @@ class Converter:
 
     def _kcs(self, block: pl.DataFrame) -> pl.Series:
         layout = self.layout
-        columns = [block[str(position)] for position in layout.kc_columns]
+        columns = [layout.sheet.cells(block, position) for position in layout.kc_columns]
         if layout.format is HMM_SCALABLE:
-            columns = [tidy(column).replace(".", None) for column in columns]
-        blank = [pl.repeat(None, block.height, dtype=pl.String, eager=True)]
-        return kc_lists(columns or blank, layout.kc_separator, unquote=not layout.sheet.typed)
+            columns = [cells.holding(cells.names().replace(".", None)) for cells in columns]
+        if not columns:
+            return pl.select(NO_KCS.alias("kcs")).to_series().new_from_index(0, block.height)
+        return kc_lists(columns, layout.kc_separator)
 
     def workspaces(self, block: pl.DataFrame) -> pl.Series:
         layout = self.layout
@@ -186,10 +194,10 @@ class Converter:
         return self.clocks["order"].read(cells).to_physical()
 
     def _factor(self, block: pl.DataFrame, positions: list[int]) -> pl.Series:
-        columns = [block[str(position)] for position in positions]
-        if len(columns) > 1 or columns[0].dtype == pl.List:
-            return joined_kcs(kc_lists(columns, unquote=not self.layout.sheet.typed))
-        return self._names(block, positions[0])
+        columns = [self.layout.sheet.cells(block, position) for position in positions]
+        if len(columns) > 1 or columns[0].values.dtype == pl.List:
+            return joined_kcs(kc_lists(columns))
+        return columns[0].names()
 
     def _levels(self, block: pl.DataFrame, workspaces: pl.Series) -> pl.DataFrame | None:
         named = {header_key(level): at for level, at in self.layout.levels.items()}

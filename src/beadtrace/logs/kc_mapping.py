@@ -4,6 +4,7 @@ A mapping has `kcs` and its keys: some of `workspace`, `problem`, `step` and `kc
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -80,7 +81,8 @@ def mapping_in(sheet: Sheet, kc_model: str | None) -> pl.DataFrame:
     if cells.is_empty():
         raise InputError(f"{sheet.name}: a header and no rows. Add a row for each step or KC.")
     table = pl.DataFrame({key: cells[str(at)] for key, at in keys.items()})
-    table = table.with_columns(kc_lists([cells[str(at)] for at in targets]))
+    named = [replace(sheet.cells(cells, at), typed=True) for at in targets if at is not None]
+    table = table.with_columns(kc_lists(named))
     # A key on several rows has all their KCs.
     every = pl.col("kcs").explode(empty_as_null=False).unique(maintain_order=True)
     return table.group_by(list(keys), maintain_order=True).agg(every)

@@ -5,39 +5,37 @@ from collections.abc import Sequence
 import polars as pl
 
 from beadtrace.logs.schema import KC_SEPARATOR
-from beadtrace.logs.tabular.cells import as_text, tidy
+from beadtrace.logs.tabular.cells import Cells, as_text, distinct, tidy
 
-_NO_KCS = pl.lit([], pl.List(pl.String))
+NO_KCS = pl.lit([], pl.List(pl.String))
 _PYTHON_LIST = r"""^\[(\s*('[^']*'|"[^"]*"),?)*\]$"""
 
 
-def kc_lists(
-    columns: Sequence[pl.Series], separator: str = KC_SEPARATOR, unquote: bool = False
-) -> pl.Series:
+def kc_lists(columns: Sequence[Cells], separator: str = KC_SEPARATOR) -> pl.Series:
     """Several KCs come as a list, as names joined by the separator, or as several columns."""
-    if len(columns) == 1 and _is_tidy_list(columns[0]):
-        return columns[0].alias("kcs")
-    cells = [_joined(column, separator) for column in columns]
-    if len(cells) > 1:
-        cells = [tidy(column, unquote) for column in cells]
-        text, unquote = (
-            pl.select(pl.concat_str(cells, separator=separator, ignore_nulls=True)),
-            False,
-        )
-        cells = [text.to_series()]
+    if len(columns) == 1 and _is_tidy_list(columns[0].values):
+        return columns[0].values.alias("kcs")
+    cells, *more = (column.holding(_joined(column.values, separator)) for column in columns)
+    text, unquote = cells.values, not cells.typed
+    if more:
+        names = [column.names() for column in (cells, *more)]
+        joined = pl.concat_str(names, separator=separator, ignore_nulls=True)
+        text, unquote = pl.select(joined).to_series(), False
     # Each distinct cell is split once.
-    coded = cells[0].fill_null("").cast(pl.Categorical(pl.Categories.random()))
-    distinct = coded.unique()
-    lists = _split(tidy(distinct, unquote), separator)
-    by_code = distinct.to_physical().arg_sort()  # Fresh categories are numbered from 0, gapless.
+    coded = text.fill_null("").cast(pl.Categorical(pl.Categories.random()))
+    kinds = coded.unique()
+    cells.refuse_lost_letters(as_text(kinds))
+    lists = _split(tidy(kinds, unquote), separator)
+    by_code = kinds.to_physical().arg_sort()  # Fresh categories are numbered from 0, gapless.
     return lists.gather(by_code).gather(coded.to_physical()).alias("kcs")
 
 
 def _is_tidy_list(column: pl.Series) -> bool:
     if column.dtype != pl.List(pl.String) or column.has_nulls():
         return False
-    names = column.explode(empty_as_null=False).unique()
-    if names.has_nulls() or not tidy(names).equals(names):
+    every = column.explode(empty_as_null=False)
+    names = distinct(every)
+    if every.has_nulls() or not tidy(names).equals(names):
         return False
     several = column.filter(column.list.len() > 1)
     return several.is_empty() or (several.list.n_unique() == several.list.len()).all()
@@ -56,4 +54,4 @@ def _split(cells: pl.Series, separator: str) -> pl.Series:
         names = quoted.list.eval(pl.element().str.slice(1).str.head(-1))
     name = pl.element().str.strip_chars()
     names = names.list.eval(name.filter(name != "")).list.unique(maintain_order=True)
-    return cells.to_frame("cell").select(names.fill_null(_NO_KCS)).to_series()
+    return cells.to_frame("cell").select(names.fill_null(NO_KCS)).to_series()

@@ -12,7 +12,7 @@ import polars as pl
 from beadtrace.errors import InputError
 from beadtrace.files import StrPath
 from beadtrace.logs.detection import Log, detect
-from beadtrace.logs.events import POSITION, Converter, Events
+from beadtrace.logs.events import POSITION, Converter, Events, Remarks
 from beadtrace.logs.layout import Options
 from beadtrace.logs.schema import ALWAYS, OPTIONAL
 from beadtrace.logs.settling import Rule, Settled, may_hold_copies, settle
@@ -115,8 +115,7 @@ class Reading:
         self.log: Log = detect(source, options)
         self.progress = progress
         self.is_finished = False
-        self.dropped: Counter[str] = Counter()
-        self.levels: list[pl.DataFrame] = []
+        self.remarks: list[Remarks] = []
         self.empty = pl.DataFrame()  # No rows, and every column that any file has.
         layouts = self.log.layouts
         self.rule = Rule(
@@ -130,7 +129,7 @@ class Reading:
         """Blocks of typed rows, in the order of the input."""
         position, tagged = 0, False
         for events in ahead(call, self._conversions()):
-            self.count(events)
+            self.remarks.append(events.remarks)
             table = with_positions(events.table, position)
             if table.schema != self.empty.schema:
                 self.empty = self.joined([table.clear()])
@@ -146,9 +145,9 @@ class Reading:
                 f"{self.log.layouts[0].kc_model!r}. Use a KC model of the same data set."
             )
 
-    def count(self, events: Events) -> None:
-        self.dropped += events.dropped
-        self.levels += [] if events.levels is None else [events.levels]
+    @property
+    def dropped(self) -> Counter[str]:
+        return sum((remarks.dropped for remarks in self.remarks), Counter[str]())
 
     def joined(self, tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
         if all(table.schema == self.empty.schema for table in tables):
@@ -158,7 +157,8 @@ class Reading:
         return table.with_columns(flags)
 
     def summary(self, tallies: Sequence[Tally]) -> Summary:
-        return summarise(self.log, tallies, self.dropped, self.levels)
+        levels = [remarks.levels for remarks in self.remarks if remarks.levels is not None]
+        return summarise(self.log, Tally.total(tallies), self.dropped, levels)
 
     def _conversions(self) -> Iterator[Callable[[], Events]]:
         total, done = sum(file.size for file in self.log.files), 0

@@ -5,7 +5,7 @@ workspaces at a time. Only the meaning of tied orders is judged over the whole l
 """
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 
 import numpy as np
@@ -67,9 +67,9 @@ class Ties:
 @dataclass
 class Settled:
     attempts: pl.DataFrame
-    dropped: Counter[str]
-    ties: Ties
-    unordered: int  # Rows that had no order of their own.
+    dropped: Counter[str] = field(default_factory=Counter)
+    ties: Ties = field(default_factory=Ties)
+    unordered: int = 0  # Rows that had no order of their own.
 
 
 def settle(events: pl.DataFrame, rule: Rule, meaning: Meaning | None = None) -> Settled:
@@ -78,8 +78,7 @@ def settle(events: pl.DataFrame, rule: Rule, meaning: Meaning | None = None) -> 
     if rule.actions:
         attempts = _first_attempts(_with_every_order(events))
         dropped["not a first attempt"], events = events.height - attempts.height, attempts
-    flagged = "ordered_by_kc" in events and events["ordered_by_kc"].any()
-    tied = events.clear() if flagged else _tied(events, rule)
+    tied = _tied(events, rule)
     groups = _groups(tied)
     ties = Ties() if rule.order_is_id or tied.is_empty() else _evidence(events, tied, groups, rule)
     meaning = meaning or ties.meaning
@@ -145,19 +144,32 @@ def _item(events: pl.DataFrame) -> list[str]:
     return [name for name in ("problem", "step", "time") if name in events]
 
 
+def _is_ordered_by_kc(events: pl.DataFrame) -> bool:
+    return "ordered_by_kc" in events and events["ordered_by_kc"].any()
+
+
+def tie_keys(events: pl.DataFrame, rule: Rule) -> pl.Series:
+    """A hash of each row that is the same for rows that may be one answer."""
+    # A coarse clock ties many rows, but few on one step.
+    step = [name for name in ("step", "problem") if name in events][:1]
+    keys = [*_VISIT, "order"] if rule.counted else ["student", "order", *step]
+    return (events.clear() if _is_ordered_by_kc(events) else events).select(keys).hash_rows()
+
+
+def repeated(hashes: pl.Series) -> pl.Series:
+    ranked = np.sort(hashes.to_numpy())
+    return pl.Series(ranked[1:][ranked[1:] == ranked[:-1]])
+
+
 def _tied(events: pl.DataFrame, rule: Rule) -> pl.DataFrame:
     """The rows that share an order with another, numbered by `at`."""
     if not rule.can_tie:
         events = _numbered_by_item(events)
-    # A coarse clock ties many rows, but few on one step.
-    step = [name for name in ("step", "problem") if name in events][:1]
-    keys = [*_VISIT, "order"] if rule.counted else ["student", "order", *step]
-    hashes = events.select(keys).hash_rows()
-    ranked = np.sort(hashes.to_numpy())
-    repeated = pl.Series(ranked[1:][ranked[1:] == ranked[:-1]])
-    if repeated.is_empty():
+    hashes = tie_keys(events, rule)
+    shared = repeated(hashes)
+    if shared.is_empty():
         return events.clear()
-    at = (hashes.is_in(repeated.implode()) & events["order"].is_not_null()).arg_true()
+    at = (hashes.is_in(shared.implode()) & events["order"].is_not_null()).arg_true()
     rows = events.select(*_VISIT, "order", *_item(events), "correct", "kcs")[at]
     return rows.with_columns(at=at, tag=rows["kcs"].hash())
 
@@ -229,7 +241,7 @@ def _merged(events: pl.DataFrame, copies: pl.Series) -> pl.DataFrame:
 
 def may_hold_copies(attempts: pl.DataFrame) -> bool:
     """A glance at neighbouring rows, where exports put an answer's copies."""
-    if "ordered_by_kc" in attempts and attempts["ordered_by_kc"].any():
+    if _is_ordered_by_kc(attempts):
         return False
     order = attempts["order"]
     at = (order.slice(1) == order.head(-1)).arg_true()

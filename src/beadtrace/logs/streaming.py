@@ -9,13 +9,13 @@ import polars as pl
 
 from beadtrace.errors import InputError
 from beadtrace.files import StrPath, replacing
-from beadtrace.logs.batches import BATCH_ROWS, Batch, split, survey
+from beadtrace.logs.batches.parts import BATCH_ROWS, Chunk, Shelved, shelve, split
+from beadtrace.logs.batches.survey import survey
 from beadtrace.logs.detection import OnlyKcModelError
 from beadtrace.logs.events import POSITION
 from beadtrace.logs.formats.catalog import datashop_kc_models
 from beadtrace.logs.kc_mapping import choose_kc_model, mapping_in
 from beadtrace.logs.pipeline import Reading, read_options, without_positions
-from beadtrace.logs.shelf import Shelved, shelve
 from beadtrace.logs.summary import Summary
 from beadtrace.logs.tabular.sheet import Sheet
 from beadtrace.logs.writers import check_native_name, write_native
@@ -29,7 +29,7 @@ def inspect(sources: Any, *, progress: Progress = silent, **options: Any) -> Sum
     except OnlyKcModelError as only:
         return _kc_model_summary(only.sheet, options.get("kc_model"))
     with TemporaryDirectory(prefix="beadtrace-") as scratch:
-        return survey(reading, scratch, lambda attempts, batch: None)[0]
+        return survey(reading, scratch, lambda chunks: None)[0]
 
 
 def convert(sources: Any, out: StrPath, *, progress: Progress = silent, **options: Any) -> Summary:
@@ -40,12 +40,11 @@ def convert(sources: Any, out: StrPath, *, progress: Progress = silent, **option
         raise InputError(f"{out}: this is one of the logs being read. Write to another file.")
     with TemporaryDirectory(prefix="beadtrace-") as scratch:
         # Batches hold whole workspaces. Dealing their rows by position restores the input's order.
-        def deal(attempts: pl.DataFrame, batch: Batch) -> dict[int, Shelved]:
-            hands: Iterator[tuple[int, pl.DataFrame]]
-            hands = split(attempts, attempts[POSITION] // BATCH_ROWS)
-            return shelve(hands, scratch)
+        def deal(chunks: Iterator[Chunk]) -> list[dict[int, Shelved]]:
+            return [shelve(split(c.rows, c.rows[POSITION] // BATCH_ROWS), scratch) for c in chunks]
 
-        summary, dealt = survey(reading, scratch, deal, in_place=False)
+        summary, batches = survey(reading, scratch, deal, may_stay_in_place=False)
+        dealt = [hands for batch in batches for hands in batch]
         numbers = sorted({number for hands in dealt for number in hands})
         parts = [Path(scratch, f"{number}.parquet") for number in numbers]
         for done, (number, part) in enumerate(zip(numbers, parts, strict=True), 1):

@@ -11,7 +11,7 @@ from beadtrace.errors import InputError
 from beadtrace.logs.detection import Log
 from beadtrace.logs.hierarchy import levels_of
 from beadtrace.logs.settling import Settled, Ties
-from beadtrace.logs.tabular.cells import listed
+from beadtrace.logs.tabular.cells import distinct, listed
 from beadtrace.logs.tabular.sheet import header_key
 
 
@@ -62,23 +62,37 @@ class Tally:
     @classmethod
     def of(cls, settled: Settled) -> "Tally":
         attempts = settled.attempts
-        workspaces = attempts["workspace"].unique()
-        if len(workspaces) == 1:
-            names = attempts["kcs"].explode(empty_as_null=True).unique()
-            tags = pl.DataFrame({"workspace": workspaces[0], "kc": names})
+        workspaces = attempts["workspace"]
+        names = attempts["kcs"].explode(empty_as_null=True)
+        if attempts.height and (workspaces == workspaces[0]).all():
+            tags = pl.DataFrame({"workspace": workspaces[0], "kc": names.unique()})
         else:
             pairs = attempts.lazy().select("workspace", kc="kcs")
             tags = pairs.explode("kc", empty_as_null=True).unique().collect()
         return cls(
             attempts=attempts.height,
             correct=int(attempts["correct"].sum()),
-            untagged=int((attempts["kcs"].list.len() == 0).sum()),
-            students=attempts["student"].unique(),
+            untagged=names.null_count(),
+            students=distinct(attempts["student"]),
             tags=tags,
             columns=[name for name in attempts.columns if not name.startswith("__")],
             dropped=settled.dropped,
             unordered=settled.unordered,
             ties=settled.ties,
+        )
+
+    @classmethod
+    def total(cls, tallies: Sequence["Tally"]) -> "Tally":
+        return cls(
+            attempts=sum(tally.attempts for tally in tallies),
+            correct=sum(tally.correct for tally in tallies),
+            untagged=sum(tally.untagged for tally in tallies),
+            students=pl.concat(tally.students for tally in tallies).unique(),
+            tags=pl.concat(tally.tags for tally in tallies).unique(),
+            columns=_distinct(column for tally in tallies for column in tally.columns),
+            dropped=sum((tally.dropped for tally in tallies), Counter[str]()),
+            unordered=sum(tally.unordered for tally in tallies),
+            ties=sum((tally.ties for tally in tallies), Ties()),
         )
 
 
@@ -95,39 +109,37 @@ def refuse_empty(log: Log, dropped: Counter[str]) -> InputError:
 
 
 def summarise(
-    log: Log, tallies: Sequence[Tally], dropped: Counter[str], levels: Sequence[pl.DataFrame]
+    log: Log, tally: Tally, dropped: Counter[str], levels: Sequence[pl.DataFrame]
 ) -> Summary:
-    dropped = sum((tally.dropped for tally in tallies), dropped)
-    attempts = sum(tally.attempts for tally in tallies)
-    if not attempts:
+    dropped = dropped + tally.dropped
+    if not tally.attempts:
         raise refuse_empty(log, dropped)
-    tags = pl.concat(tally.tags for tally in tallies)
-    workspaces, tags = tags["workspace"].unique().sort(), tags.drop_nulls("kc")
+    workspaces, tags = tally.tags["workspace"].unique().sort(), tally.tags.drop_nulls("kc")
     chosen = _distinct(layout.kc_model for layout in log.layouts)
     models = _distinct(model for layout in log.layouts for model in layout.kc_models)
-    columns = _distinct(column for tally in tallies for column in tally.columns)
-    untagged = sum(tally.untagged for tally in tallies)
 
     notes = [*log.notes]
     for layout in log.layouts:
         notes += [*layout.notes, *sorted(layout.sheet.notes)]
     if len(chosen) > 1:
         notes.append(f"The files use different KC models: {listed(chosen)}. See --kc-model.")
-    if unordered := sum(tally.unordered for tally in tallies):
-        notes.append(f"{unordered:,} rows have no order or time; each keeps its place in the file.")
-    if "ordered_by_kc" in columns:
+    if tally.unordered:
+        notes.append(
+            f"{tally.unordered:,} rows have no order or time; each keeps its place in the file."
+        )
+    if "ordered_by_kc" in tally.columns:
         notes.append("The order counts within each KC, so the log has no order across KCs.")
     return Summary(
         format=", ".join(_distinct(layout.format.name for layout in log.layouts)),
-        rows=attempts + dropped.total(),
-        attempts=attempts,
-        students=pl.concat(tally.students for tally in tallies).n_unique(),
-        correct_rate=sum(tally.correct for tally in tallies) / attempts,
+        rows=tally.attempts + dropped.total(),
+        attempts=tally.attempts,
+        students=len(tally.students),
+        correct_rate=tally.correct / tally.attempts,
         workspaces=len(workspaces),
         kcs=tags["kc"].n_unique(),
         workspace_kcs=tags.height,
-        untagged=untagged,
-        columns=columns,
+        untagged=tally.untagged,
+        columns=tally.columns,
         dropped=dict(sorted(dropped.items())),
         notes=_distinct(notes),
         kc_model=chosen[0] if chosen else None,

@@ -145,7 +145,6 @@ EDNET = Format(
     "ednet-kt1",
     marks=("solving_id", "question_id"),
     roles={
-        "student": "student",
         "correct": "user_answer",
         "kc": "tags",
         "workspace": "part",

@@ -40,7 +40,7 @@ def lines_sheet(file: File, lists: tuple[str, ...], label: str) -> Sheet:
     header = ["uid", *lists]
 
     def students() -> Iterator[tuple[int | str | None, ...]]:
-        text = (block.decode("utf-8", "backslashreplace") for block in whole_lines(file))
+        text = (block.decode(errors="replace") for block in whole_lines(file))
         every = (
             line.strip(", \t\r") for block in text for line in block.split("\n")[: _end(block)]
         )

@@ -100,7 +100,7 @@ def _statements(file: File) -> Iterator[Any]:
 
 def _parsed(text: bytes, file: File, lines_above: int) -> Any:
     try:
-        return json.loads(text.decode("utf-8-sig"), parse_int=str)
+        return json.loads(text, parse_int=str)
     except RecursionError as error:
         raise InputError(
             f"{file.name}: JSON nested more deeply than the limit of about 1,000 levels. "

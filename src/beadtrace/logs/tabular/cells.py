@@ -15,6 +15,8 @@ from beadtrace.files import unquote_formulas
 MISSING = (".", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n")
 
 _FEW = 4
+_LOST_LETTER = "\N{REPLACEMENT CHARACTER}"
+_PROBE = 1000  # Cells looked at to choose a method.
 _UNTIDY = r"^$|^[\s']|\s$|[^\x00-\x7f]"
 _THOUSANDS_COMMAS = r"^[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$"
 _DECIMAL_COMMA = r"^[+-]?(\d+|[1-9]\d{0,2}(\.\d{3})+),\d+([eE][+-]?\d+)?$"
@@ -28,11 +30,28 @@ def as_text(values: pl.Series) -> pl.Series:
     return values.cast(pl.String)
 
 
+def distinct(values: pl.Series) -> pl.Series:
+    """The values, each once and without null. Comparing neighbours is faster than hashing."""
+    start = values.head(_PROBE)
+    if len(values) > _PROBE and len(start.rle()) < _PROBE // 8:
+        values = values.rle().struct["value"].alias(values.name)
+    elif len(values) > _PROBE and 0 < len(few := start.unique().drop_nulls()) <= _FEW:
+        values = few.append(values.filter(reduce(and_, (values != v for v in few))))
+    return values.unique().drop_nulls()
+
+
 def tidy(values: pl.Series, unquote: bool = False) -> pl.Series:
     """Text without outer spaces, with accents composed, and null where blank."""
     text = as_text(values)
-    distinct = text.unique()
-    untidy = distinct.filter(distinct.str.contains(_UNTIDY))
+    return _tidied(text, _untidy_names(text), unquote)
+
+
+def _untidy_names(text: pl.Series) -> pl.Series:
+    names = distinct(text)
+    return names.filter(names.str.contains(_UNTIDY))
+
+
+def _tidied(text: pl.Series, untidy: pl.Series, unquote: bool) -> pl.Series:
     if untidy.is_empty():
         return text
     clean = untidy.str.strip_chars().str.normalize("NFC").replace("", None)
@@ -59,6 +78,7 @@ class Cells:
     file: str
     column: str
     unit: str = "row"
+    typed: bool = False
 
     def holding(self, values: pl.Series) -> "Cells":
         return replace(self, values=values)
@@ -72,6 +92,21 @@ class Cells:
             f"{self.file}, {self.unit} {self.rows[first]}, column {excerpt(self.column)}: "
             f"found {excerpt(as_text(self.values.slice(first, 1))[0])}. {advice}"
         )
+
+    def names(self) -> pl.Series:
+        """The cells as tidy text."""
+        text = as_text(self.values)
+        untidy = _untidy_names(text)
+        self.refuse_lost_letters(untidy)
+        return _tidied(text, untidy, unquote=not self.typed)
+
+    def refuse_lost_letters(self, among: pl.Series) -> None:
+        """Two names that differ only in a lost letter would pass for one."""
+        if not self.typed and among.str.contains(_LOST_LETTER).any():
+            self.refuse(
+                as_text(self.values).str.contains(_LOST_LETTER),
+                "It is not UTF-8 text. Save the table from its source as CSV UTF-8 or as .xlsx.",
+            )
 
     def filled(self) -> pl.Series:
         """The cells as text, null where a number or a date is marked as missing."""
@@ -130,28 +165,20 @@ class Cells:
     def coded(self, coding: Mapping[str, Any], dtype: type[pl.DataType], advice: str) -> pl.Series:
         """Each cell's meaning under a coding, whose keys are in lower case."""
         values = self.values if self.values.dtype.is_integer() else as_text(self.values)
-        distinct = _distinct(values)
-        keys = [_code(text) for text in as_text(distinct)]
+        codes = distinct(values)
+        keys = [_code(text) for text in as_text(codes)]
         unknown = [key not in coding and key not in ("", *MISSING) for key in keys]
         if any(unknown):
-            self.refuse(values.is_in(distinct.filter(unknown).implode()), advice)
+            self.refuse(values.is_in(codes.filter(unknown).implode()), advice)
         meanings = pl.Series([coding.get(key) for key in keys], dtype=dtype)
-        if distinct.is_empty():
+        if codes.is_empty():
             return pl.repeat(None, len(values), dtype=dtype, eager=True)
-        if meanings.equals(distinct, check_dtypes=True):
+        if meanings.equals(codes, check_dtypes=True):
             return values
-        if len(distinct) > _FEW:
-            return values.replace_strict(distinct, meanings, default=None, return_dtype=dtype)
-        index = reduce(add, ((values == v).cast(pl.UInt8) * i for i, v in enumerate(distinct)))
+        if len(codes) > _FEW:
+            return values.replace_strict(codes, meanings, default=None, return_dtype=dtype)
+        index = reduce(add, ((values == v).cast(pl.UInt8) * i for i, v in enumerate(codes)))
         return meanings.gather(index)
-
-
-def _distinct(values: pl.Series) -> pl.Series:
-    """Comparing with a few values is ten times faster than hashing."""
-    start = values.head(1000).unique().drop_nulls()
-    if 0 < len(start) <= _FEW:
-        values = start.append(values.filter(reduce(and_, (values != v for v in start))))
-    return values.unique().drop_nulls()
 
 
 def _code(text: str) -> str:

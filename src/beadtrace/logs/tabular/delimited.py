@@ -26,13 +26,16 @@ from beadtrace.logs.tabular.sheet import (
 from beadtrace.logs.tabular.sources import MIB, File
 
 MAX_LINE = 16 * MIB
+MAX_MISSING_CELLS = (
+    5_000_000  # In one block. A missing cell takes no room on disk, but does in memory.
+)
 SEPARATORS = "\t,;|"
 
 _MAX_LINES_IN_A_CELL = 1000
 
 
 def first_lines(head: bytes) -> list[str]:
-    text = head.decode("utf-8-sig", "backslashreplace")
+    text = head.decode("utf-8-sig", "replace")
     return re.split(r"\r\n|\r|\n", text, maxsplit=HEADER_SEARCH_ROWS)[:HEADER_SEARCH_ROWS]
 
 
@@ -81,9 +84,9 @@ def _count(block: bytes, character: str) -> int:
     return sum(int(np.count_nonzero(part == ord(character))) for part in steps)
 
 
-def delimited_sheet(file: File, head: bytes, is_header: IsHeader, strict_text: bool) -> Sheet:
+def delimited_sheet(file: File, head: bytes, is_header: IsHeader) -> Sheet:
     lines = first_lines(head)
-    if "\0" in lines[0] or head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+    if "\0" in lines[0]:
         raise NotATableError(
             f"{file.name}: not UTF-8 text, Parquet or a spreadsheet. "
             "Save the table as CSV UTF-8 or as .xlsx."
@@ -100,7 +103,7 @@ def delimited_sheet(file: File, head: bytes, is_header: IsHeader, strict_text: b
     header = [name.strip() for name in split[separator][above]]
     if len(header) > MAX_COLUMNS:
         raise InputError(f"{file.name}: more columns than the limit of {MAX_COLUMNS:,}.")
-    return text_sheet(file, header, separator, above + 1, strict_text)
+    return text_sheet(file, header, separator, above + 1)
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -112,9 +115,7 @@ def _split(line: str, separator: str) -> list[str]:
         return []
 
 
-def text_sheet(
-    file: File, header: list[str], separator: str, skip: int, strict_text: bool = False
-) -> Sheet:
+def text_sheet(file: File, header: list[str], separator: str, skip: int) -> Sheet:
     """The rows below the first `skip` lines."""
 
     def body() -> Iterator[bytes]:
@@ -130,28 +131,12 @@ def text_sheet(
         first_row = skip + 1
         for block, table in ahead(lambda block: (block, parser.quickly(block)), body()):
             if table is None:
-                block = as_utf8(block, first_row)
-                table = parser.quickly(block)
-            if table is None:
                 table = parser.line_by_line(block, first_row)
             parser.check_ending(block, first_row + table.height - 1)
             yield numbered(table, first_row)
             first_row += table.height
 
-    def as_utf8(block: bytes, first_row: int) -> bytes:
-        try:
-            text = block.decode("utf-8", "strict" if strict_text else "backslashreplace").encode()
-        except UnicodeDecodeError as error:
-            row = first_row + block.count(b"\n", 0, error.start)
-            raise InputError(
-                f"{file.name}, row {row}: not UTF-8 text. Save the table as CSV UTF-8 or as .xlsx."
-            ) from error
-        if len(text) != len(block):
-            sheet.notes.add(r"Bytes that are not UTF-8 were kept as escapes, such as \xe9.")
-        return text
-
-    sheet = Sheet(file.name, header, blocks)
-    return sheet
+    return Sheet(file.name, header, blocks)
 
 
 @dataclass(frozen=True)
@@ -163,6 +148,11 @@ class _Parser:
 
     def quickly(self, block: bytes) -> pl.DataFrame | None:
         """None where Polars fails, or might be wrong without saying so."""
+        if _count(block, "\n") * len(self.wanted) > len(block) + MAX_MISSING_CELLS:
+            raise InputError(
+                f"{self.file}: its empty or short lines lack more cells than the limit of "
+                f"{MAX_MISSING_CELLS:,}. Remove those lines."
+            )
         quoted, tabs = b'"' in block, self.separator == "\t"
         try:
             table = self._regular(block, quoted) if tabs or not quoted else None
@@ -175,6 +165,7 @@ class _Parser:
         return pl.read_csv(
             block,
             has_header=False,
+            encoding="utf8-lossy",  # Only the cells in use must be text; see `Cells.names`.
             separator=self.separator,
             quote_char=quote,
             schema={str(position): pl.String for position in range(self.width + 1)},
@@ -202,7 +193,7 @@ class _Parser:
         return None if (overflow.str.strip_chars() != "").any() else table
 
     def line_by_line(self, block: bytes, first_row: int) -> pl.DataFrame:
-        text, rows = block.decode(), []
+        text, rows = block.decode(errors="replace"), []
         lines = io.StringIO(text, newline="")
         try:
             for row in csv.reader(

@@ -24,19 +24,18 @@ from beadtrace.logs.tabular.sheet import (
     header_row,
     numbered,
 )
-from beadtrace.logs.tabular.sources import MIB, ZIP_MAGIC, File, check_expansion
+from beadtrace.logs.tabular.sources import MIB, ZIP_MAGIC, File
 
 BLOCK_ROWS = 2**19
 MAX_SPREADSHEET = 256 * MIB
-MAX_SPREADSHEET_CELLS = 100_000_000
+SPARSE_SHEET_CELLS = 2_000_000
 
 _PARQUET_MAGIC = b"PAR1"
+_FILLED_CELL = re.compile(rb"""\sr=["']([A-Za-z]{1,8})(\d{1,12})["'][^<>]*(?<!/)>""")
 _OLD_EXCEL_MAGIC = b"\xd0\xcf\x11\xe0"
 
 
-def open_sheets(
-    file: File, head: bytes, is_header: IsHeader, strict_text: bool = False
-) -> list[Sheet]:
+def open_sheets(file: File, head: bytes, is_header: IsHeader) -> list[Sheet]:
     """The file's one table, or each tab of a spreadsheet."""
     if not head.strip(b" \t\r\n\xef\xbb\xbf"):
         raise NotATableError(f"{file.name}: the file is empty. Export it again.")
@@ -44,7 +43,7 @@ def open_sheets(
         return [_parquet_sheet(file)]
     if head.startswith((ZIP_MAGIC, _OLD_EXCEL_MAGIC)):
         return _spreadsheet_tabs(file, is_header)
-    return [delimited_sheet(file, head, is_header, strict_text)]
+    return [delimited_sheet(file, head, is_header)]
 
 
 def as_frame(source: Any) -> pl.DataFrame | None:
@@ -104,7 +103,7 @@ def _parquet_sheet(file: File) -> Sheet:
     with parsing(file.name, "Parquet file"):
         scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
         header, height = scan.collect_schema().names(), scan.select(pl.len()).collect().item()
-    check_expansion(file.name, file.size, height)
+    file.check_expansion(height * len(header))
     # Spark and Arrow keep a column's value in the folder's name: workspace=a/part-0.parquet.
     folders = re.findall(r"([^/\\=]+)=([^/\\]*)(?=[/\\])", file.name) if file.in_folder else []
     constants = {key: pl.lit(unquote(value)) for key, value in folders if key not in header}
@@ -134,7 +133,7 @@ def _spreadsheet_tabs(file: File, is_header: IsHeader) -> list[Sheet]:
     content = file.content(MAX_SPREADSHEET, "Save the sheet as CSV.")
     with parsing(file.name, "spreadsheet"):
         if content.startswith(ZIP_MAGIC):
-            _check_extent(file.name, content)
+            _check_extent(file, content)
         book = fastexcel.read_excel(content)
         tabs = [
             book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
@@ -149,19 +148,23 @@ def _spreadsheet_tabs(file: File, is_header: IsHeader) -> list[Sheet]:
     ]
 
 
-def _check_extent(name: str, content: bytes) -> None:
+def _check_extent(file: File, content: bytes) -> None:
     """The reader holds every cell up to the farthest, so one stray cell can ask for gigabytes."""
     with zipfile.ZipFile(io.BytesIO(content)) as book:
-        check_expansion(name, len(content), sum(part.file_size for part in book.infolist()))
+        file.check_expansion(sum(part.file_size for part in book.infolist()))
         for part in (part for part in book.namelist() if part.startswith("xl/worksheets/")):
             xml = book.read(part)
-            columns = set(re.findall(rb'<c r="([A-Z]{2,3})\d+"[^>/]*>', xml)) or {b"Z"}
-            width = max(sum((c - 64) * 26**i for i, c in enumerate(n[::-1])) for n in columns)
-            height = max(map(int, re.findall(rb'<row r="(\d+)"[^>/]*>', xml)), default=0)
-            if width * height > MAX_SPREADSHEET_CELLS:
+            # Cells that are formatted but empty end in />, and take no memory.
+            filled = (cell.groups() for cell in _FILLED_CELL.finditer(xml))
+            column, height = b"", 0
+            for letters, row in filled:
+                column, height = max(column, letters.upper().rjust(8)), max(height, int(row))
+            width = sum((c - 64) * 26**i for i, c in enumerate(column.strip()[::-1]))
+            if width * height > max(SPARSE_SHEET_CELLS, len(xml)):
                 raise InputError(
-                    f"{name}: a sheet spans more than the limit of {MAX_SPREADSHEET_CELLS:,} "
-                    "cells. Clear any cells far from the table, or save it as CSV."
+                    f"{file.name}: a nearly empty sheet spans more than the limit of "
+                    f"{SPARSE_SHEET_CELLS:,} cells. Clear any cells far from the table, or save "
+                    "it as CSV."
                 )
 
 

@@ -44,7 +44,8 @@ class Sheet:
         return None
 
     def cells(self, block: pl.DataFrame, position: int) -> Cells:
-        return Cells(block[str(position)], block[ROW], self.name, self.header[position], self.unit)
+        values, column = block[str(position)], self.header[position]
+        return Cells(values, block[ROW], self.name, column, self.unit, self.typed)
 
     def column(self, position: int) -> Iterator[Cells]:
         return (self.cells(block, position) for block in self.blocks([position]))

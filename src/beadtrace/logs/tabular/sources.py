@@ -41,6 +41,7 @@ class File:
     size: int
     path: Path | None = None  # Set for a file on this machine's disks.
     in_folder: bool = False  # Found, not named by the user, so it may be anything.
+    most_bytes: int | None = None  # A limit on its size once unpacked.
     share_read: float = 0.0
 
     @classmethod
@@ -65,9 +66,21 @@ class File:
                 size if unpack or not self.path else _to_line_end(raw, size)
             ):
                 produced += len(chunk)
-                check_expansion(self.name, raw.tell(), produced)
+                self.check_expansion(produced, raw.tell())
                 self.share_read = raw.tell() / max(self.size, 1)
                 yield chunk
+
+    def check_expansion(self, unpacked: int, packed: int | None = None) -> None:
+        if self.most_bytes is not None and unpacked > self.most_bytes:
+            raise InputError(
+                f"{self.name}: larger, once unpacked, than the limit of {self.most_bytes:,} bytes "
+                "for a table of this kind. Check that it is the right file."
+            )
+        if unpacked > max(EXPANSION_ALLOWANCE, MAX_EXPANSION * (packed or self.size)):
+            raise InputError(
+                f"{self.name}: expands to more than {MAX_EXPANSION} times its size, which is the "
+                "limit. If it is a real log, unpack it first."
+            )
 
     def sha256(self) -> str:
         digest = hashlib.sha256()
@@ -92,14 +105,6 @@ def _to_line_end(file: IO[bytes], size: int) -> int:
     rest = len(file.readline(MIB // 16))
     file.seek(start)
     return size + rest
-
-
-def check_expansion(name: str, packed: int, unpacked: int) -> None:
-    if unpacked > max(EXPANSION_ALLOWANCE, MAX_EXPANSION * packed):
-        raise InputError(
-            f"{name}: expands to more than {MAX_EXPANSION} times its size, which is the limit. "
-            "If it is a real log, unpack it first."
-        )
 
 
 @contextmanager
@@ -199,7 +204,7 @@ def unzipped(file: File) -> list[File]:
                 return [file]
         archive = zipfile.ZipFile(file.path or file.open())
     members = archive.infolist()
-    check_expansion(file.name, file.size, sum(member.file_size for member in members))
+    file.check_expansion(sum(member.file_size for member in members))
     if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
         return [file]
     members = [m for m in members if not m.filename.endswith("/") and _is_visible(m.filename)]
@@ -209,6 +214,7 @@ def unzipped(file: File) -> list[File]:
             partial(archive.open, member),
             member.file_size,
             in_folder=file.in_folder or len(members) > 1,
+            most_bytes=file.most_bytes,
         )
         for member in sorted(members, key=lambda member: member.filename)
     ]

@@ -1,18 +1,19 @@
 """Small tables that people write by hand: parameters, rosters, ratings, workspace attributes."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
 
 from beadtrace.errors import InputError
-from beadtrace.logs.tabular.cells import Cells, listed, tidy
+from beadtrace.logs.tabular.cells import Cells, listed
 from beadtrace.logs.tabular.opening import as_frame, frame_sheet, open_sheets
 from beadtrace.logs.tabular.sheet import ROW, IsHeader, Sheet, header_key
 from beadtrace.logs.tabular.sources import File, stored_files, unzipped
 
 MAX_TABLE_CELLS = 20_000_000
+_BYTES_A_CELL = 100
 
 
 @dataclass(frozen=True)
@@ -46,10 +47,12 @@ def read_table(
     required: Iterable[str] = (),
     aliases: Mapping[str, Iterable[str]] | None = None,
     name: str | None = None,
+    most_cells: int = MAX_TABLE_CELLS,
 ) -> Table:
     """Read a path, bytes or a frame as text, with the header in snake case.
 
     `aliases` gives other names that a column may have. `name` stands for bytes in messages.
+    `most_cells` also bounds the unpacked size, at 100 bytes a cell.
     """
     required = list(required)
     others = {key: [header_key(alias) for alias in names] for key, names in (aliases or {}).items()}
@@ -66,14 +69,14 @@ def read_table(
         keys = set(renamed(row))
         return keys >= set(required) if required else bool(keys & set(others))
 
-    sheet = open_table(source, is_header, name)
+    sheet = open_table(source, is_header, name, most_cells)
     keys = renamed(sheet.header)
     if missing := [column for column in required if column not in keys]:
         raise InputError(
             f"{sheet.name}: no column named {listed(missing)}. Found {listed(sheet.header)}. "
             f"The header row needs: {', '.join(required)}."
         )
-    cells = text_cells(sheet)
+    cells = text_cells(sheet, most_cells)
     columns: dict[str, pl.Series] = {}
     for position, key in enumerate(keys):
         column = cells[str(position)]
@@ -84,32 +87,35 @@ def read_table(
     return Table(sheet.name, pl.DataFrame(columns), cells[ROW])
 
 
-def open_table(source: Any, is_header: IsHeader, name: str | None = None) -> Sheet:
+def open_table(
+    source: Any, is_header: IsHeader, name: str | None = None, most_cells: int = MAX_TABLE_CELLS
+) -> Sheet:
     if (frame := as_frame(source)) is not None:
         return frame_sheet(frame, name or "the frame")
     if isinstance(source, bytes):
         stored = [File.of_bytes(source, name or "the file")]
     else:
         stored = stored_files(source)
-    files = [member for file in stored for member in unzipped(file)]
+    bounded = (replace(file, most_bytes=most_cells * _BYTES_A_CELL) for file in stored)
+    files = [member for file in bounded for member in unzipped(file)]
     if len(files) != 1:
         raise InputError(f"{name or source}: holds {len(files)} files. Give one table.")
-    sheets = open_sheets(files[0], files[0].head(), is_header, strict_text=True)
+    sheets = open_sheets(files[0], files[0].head(), is_header)
     return next((sheet for sheet in sheets if is_header(sheet.header)), sheets[0])
 
 
-def text_cells(sheet: Sheet) -> pl.DataFrame:
+def text_cells(sheet: Sheet, most_cells: int = MAX_TABLE_CELLS) -> pl.DataFrame:
     """The whole sheet as one block of tidy text, without empty rows or a closing line."""
     positions = range(len(sheet.header))
     names = [str(position) for position in positions]
     blocks = [pl.DataFrame(schema={ROW: pl.Int64, **dict.fromkeys(names, pl.String)})]
     for block in sheet.blocks(positions) if names else ():
-        if block[ROW][-1:].sum() * len(names) > MAX_TABLE_CELLS:
+        if block[ROW][-1:].sum() * len(names) > most_cells:
             raise InputError(
-                f"{sheet.name}: more than the limit of {MAX_TABLE_CELLS:,} cells for a table of "
+                f"{sheet.name}: more than the limit of {most_cells:,} cells for a table of "
                 "this kind. Check that it is the right file."
             )
-        block = block.select(ROW, *(tidy(block[name], not sheet.typed) for name in names))
+        block = block.select(ROW, *(sheet.cells(block, at).names() for at in positions))
         blocks.append(block.filter(pl.any_horizontal(pl.col(names).is_not_null())))
     table = pl.concat(blocks)
     if table.height and not sheet.typed:
