@@ -12,7 +12,7 @@ from beadtrace.compiled import kernel
 from beadtrace.logs.schema import KC_SEPARATOR
 from beadtrace.models.coding import Coded as Coded
 from beadtrace.models.coding import Ints as Ints
-from beadtrace.models.coding import Runs, compact, encode_column, expanded, pair
+from beadtrace.models.coding import Runs, compact, encode_column, expanded, pair, read_only
 from beadtrace.models.coding import encode as encode
 from beadtrace.models.coding import offsets as offsets
 
@@ -225,9 +225,7 @@ class Histories:
             kc_names = pl.DataFrame({"kc": np.arange(self._tags.names.height + 1)})
             students = pair(students, compact(_first_kcs(self._tags) + 1, kc_names))
         groups, count = expanded(students).ids, students.names.height
-        order = self._table["order"].to_numpy()
-        order = order.view()
-        order.flags.writeable = False  # One compiled signature, whether or not Polars copied.
+        order = read_only(self._table["order"].to_numpy())
         sizes, grouped, ordered = _survey(groups, order, count)
         if ordered:
             return None if grouped else _group_rows(groups, offsets(sizes))

@@ -9,7 +9,7 @@ from beadtrace.compiled import helper, kernel
 from beadtrace.models.bkt.classes import Slots
 from beadtrace.models.bkt.compiled_step import likelihoods, posterior, transition
 from beadtrace.models.bkt.lanes import load, log, store
-from beadtrace.models.bkt.rates import FORGET, GUESS, LEARN, PRIOR, SLIP
+from beadtrace.models.bkt.rates import FORGET, GUESS, LEARN, PRIOR, SLIP, possible
 from beadtrace.models.bkt.threads import in_threads
 from beadtrace.models.bkt.tracing import NO_EVIDENCE
 from beadtrace.models.bkt.trie import Trie, build_trie, deal
@@ -70,7 +70,7 @@ class Forest:
         kcs = np.flatnonzero(active)
         sizes = np.diff(self._node_starts)[kcs]
         tries = self._node_starts, self.kc_starts, *self._nodes, self._answers, self._slots
-        flat_rates, flat_counts = rates.reshape(-1, *levels), counts.reshape(-1, *levels)
+        flat_rates, flat_counts = possible(rates).reshape(-1, *levels), counts.reshape(-1, *levels)
 
         def sweep_range(first: int, last: int) -> None:
             kept = np.empty((sizes[first:last].max(initial=0) * _KEPT, *levels))

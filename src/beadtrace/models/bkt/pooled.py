@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from beadtrace.models.bkt.lanes import LANES
-from beadtrace.models.bkt.rates import FORGET, GUESS, LEARN, SLIP, TYPICAL, Limits
+from beadtrace.models.bkt.rates import FORGET, GUESS, LEARN, SLIP, TYPICAL, Limits, possible
 from beadtrace.models.bkt.scoring import maximise
 from beadtrace.models.bkt.threads import in_threads
 from beadtrace.models.bkt.trie import Sequences, build_trie
@@ -67,8 +67,9 @@ def fit_pooled(
     )
     pseudo_counts = np.stack([strength * TYPICAL, strength * (1 - TYPICAL)], axis=1)
 
-    points = _starting_points(limits, starts, seed)
-    bounds = np.stack([limits.low, limits.high], axis=1)
+    usable = limits._replace(low=possible(limits.low), high=possible(limits.high))
+    points = _starting_points(usable, starts, seed)
+    bounds = np.stack([usable.low, usable.high], axis=1)
     rates, triangles = np.empty((count, 5)), np.empty((count, 15))
     log_likelihood, converged = np.empty(count), np.empty(count, np.bool_)
 
@@ -81,6 +82,7 @@ def fit_pooled(
             rates[kc], log_likelihood[kc], triangles[kc], converged[kc] = best
 
     in_threads(fit_range, first_tags, jobs)
+    rates = np.where(limits.free, rates, limits.low)
     information = np.empty((count, 5, 5))
     below, above = np.tril_indices(5)
     information[:, below, above] = information[:, above, below] = triangles

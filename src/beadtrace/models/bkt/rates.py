@@ -28,6 +28,13 @@ class Limits(NamedTuple):
         return Limits(*(limit[rows] for limit in self))
 
 
+def possible(rates: Floats) -> Floats:
+    """With no answer left impossible by a supplied guess or slip of 0 or 1."""
+    moved = rates.copy()
+    moved[:, GUESS : SLIP + 1] = rates[:, GUESS : SLIP + 1].clip(MARGIN**2, 1 - MARGIN**2)
+    return moved
+
+
 def limits(caps: Floats, guess_plus_slip: float, fixed: Floats) -> Limits:
     """caps: (rate,). fixed: (KC, rate), NaN where a rate is to be fitted."""
     free = np.isnan(fixed)

@@ -16,8 +16,11 @@ from beadtrace.models.histories import Floats, Ints
 _GRADIENT, _INFORMATION, _SUMS = 1, 6, 21
 _STATE = 7  # A belief, and the derivatives of `unknown` by each rate.
 
+_MOST_FACTORS = 16  # Chances that share one logarithm. None is below 1e-12.
+
 _TOLERANCE = 1e-5  # A start has converged when its next step promises less than this.
-_PATIENCE = 30  # A start is dropped when this many such steps would not catch the leader,
+_PATIENCE = 30  # A start is dropped when this many such steps would not pass the leader
+_WORTHWHILE = 0.01  # by this much,
 _SAME_HILL = 0.03  # or when no rate is further than this from the leader's.
 _NEAR_THE_TOP = 3.0  # Steps that change the log-likelihood by less tell of the true curvature.
 
@@ -108,7 +111,8 @@ def _climb(
             for i in range(5):
                 apart = max(apart, abs(best[i, lane] - best[i, leader]))
             if promises[lane] >= _TOLERANCE and apart > _SAME_HILL:
-                hopeful |= _PATIENCE * promises[lane] > sums[0, leader] - sums[0, lane]
+                behind = sums[0, leader] - sums[0, lane]
+                hopeful |= _PATIENCE * promises[lane] > behind + _WORTHWHILE
         if not hopeful:
             break
     return leader
@@ -148,6 +152,7 @@ def _pass(
     d_p, d_l, d_g, d_s, d_f = zero - 1.0, zero, zero, zero, zero
     total = g_p = g_l = g_g = g_s = g_f = zero
     pp = lp = ll = gp = gl = gg = sp = sl = sg = ss = fp = fl = fg = fs = ff = zero
+    product, factors = zero + 1.0, 0
     for node in range(1, len(outcomes)):
         parent = parents[np.uint64(node)]
         at = slots[np.uint32(parent)] * _STATE
@@ -168,7 +173,12 @@ def _pass(
         c_p, c_l, c_f = gap * d_p, gap * d_l, gap * d_f
         c_g, c_s = gap * d_g + by_guess, gap * d_s - by_slip
 
-        total += count * log(chance)
+        if count == 1 and factors < _MOST_FACTORS:
+            product, factors = product * chance, factors + 1
+        elif count == 1:
+            total, product, factors = total + log(product), chance, 1
+        else:
+            total += count * log(chance)
         weight = count * inverse
         g_p, g_l, g_g = g_p + weight * c_p, g_l + weight * c_l, g_g + weight * c_g
         g_s, g_f = g_s + weight * c_s, g_f + weight * c_f
@@ -191,5 +201,5 @@ def _pass(
 
     gradient = (g_p, g_l, g_g, g_s, g_f)
     information = (pp, lp, ll, gp, gl, gg, sp, sl, sg, ss, fp, fl, fg, fs, ff)
-    for row, value in enumerate((total, *gradient, *information)):
+    for row, value in enumerate((total + log(product), *gradient, *information)):
         store(sums, row, value)

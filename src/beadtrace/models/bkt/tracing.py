@@ -8,7 +8,7 @@ from beadtrace.compiled import kernel
 from beadtrace.models.bkt.ability import by_level
 from beadtrace.models.bkt.classes import Slots
 from beadtrace.models.bkt.compiled_step import p_correct, update
-from beadtrace.models.bkt.rates import FORGET, GUESS, LEARN, MARGIN, PRIOR, SLIP
+from beadtrace.models.bkt.rates import FORGET, GUESS, LEARN, MARGIN, PRIOR, SLIP, possible
 from beadtrace.models.bkt.threads import in_threads
 from beadtrace.models.histories import Bools, Floats, Histories, Ints
 
@@ -24,10 +24,7 @@ class Trace(NamedTuple):
 
 
 def traceable(rates: Floats, spread: float) -> tuple[Floats, Floats]:
-    """`by_level`, with no answer left impossible by a supplied guess or slip of 0 or 1."""
-    possible = rates.copy()
-    possible[:, GUESS : SLIP + 1] = rates[:, GUESS : SLIP + 1].clip(MARGIN**2, 1 - MARGIN**2)
-    return by_level(possible, spread)
+    return by_level(possible(rates), spread)
 
 
 def trace(
