@@ -1,6 +1,7 @@
 """A school's load on the real server, ended by `kill -9`. The children are simulated.
 
 python -m benchmarks.web [--children 300] [--history 2000] [--seconds 30] [--database URL]
+python -m benchmarks.web --pages --history N    # every page and button, for one class, as JSON
 """
 
 import argparse
@@ -24,15 +25,17 @@ import psutil
 
 from beadtrace.soroban import SKILLS, check_technique, steps_for
 from beadtrace.web.site import Site
+from benchmarks.measure import run_command
 
 CLASS_SIZE = 30
+BEADTRACE = (sys.executable, "-m", "beadtrace")
 CSRF = "b" * 32
 
 
 @contextmanager
 def serving(*options):
     """Run `beadtrace serve` on a free local port. Gives its process, address and first lines."""
-    command = [sys.executable, "-m", "beadtrace", "serve", "--port", "0", *map(str, options)]
+    command = [*BEADTRACE, "serve", "--port", "0", *map(str, options)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, encoding="utf-8") as process:
         try:
             printed = ""
@@ -49,7 +52,7 @@ class Browser:
     """One kept-alive connection with a signed-in session."""
 
     def __init__(self, address, session):
-        self.connection = HTTPConnection(urlsplit(address).netloc, timeout=30)
+        self.connection = HTTPConnection(urlsplit(address).netloc, timeout=900)
         self.headers = {
             "Cookie": f"beadtrace_session={session}; beadtrace_csrf={CSRF}",
             "X-CSRFToken": CSRF,
@@ -73,6 +76,10 @@ def taught_moves(terms):
     return [move.total for step in steps_for(terms) for move in step.moves]
 
 
+def step_on(page):
+    return json.loads(re.search(r'id="step"[^>]*>(.*?)</script>', page)[1])
+
+
 def make_school(children, history, policy="planner"):
     """Fill the open site. Gives the children's sessions, the teacher's, and the classes' ids."""
     from django.contrib.auth.models import User
@@ -83,7 +90,7 @@ def make_school(children, history, policy="planner"):
 
     from beadtrace.tutor import Tutor
     from beadtrace.web import histories, roster
-    from beadtrace.web.models import Classroom
+    from beadtrace.web.models import Classroom, Sitting
 
     rng, skills, now = random.Random(0), list(SKILLS), timezone.now()
     past = []
@@ -97,8 +104,8 @@ def make_school(children, history, policy="planner"):
     times = [connection.ops.adapt_datetimefield_value(when) for when in reversed(times)]
     insert = (
         "INSERT INTO web_answer (student_id, sitting_id, number, time, terms, given, correct, "
-        "seconds, moves, technique, probe, target, purpose, part, retry, help) "
-        "VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, '', 'focus', 'abacus', 0, 0)"
+        "seconds, moves, technique, probe, target, purpose, part, retry, help, reviewed) "
+        "VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, '', 'focus', 'abacus', 0, 0, false)"
     )
     teacher, sessions, classes = User.objects.create_user("benchmark"), [], []
     with transaction.atomic(), connection.cursor() as cursor:
@@ -109,14 +116,19 @@ def make_school(children, history, policy="planner"):
             for student in roster.enrol(classroom, names):
                 student.placed, student.reached, student.introduced = True, len(skills), skills
                 student.save()
-                old = student.sittings.create(kind="practice", way="screen", length=0, finished=now)
+                old = Sitting.objects.bulk_create(
+                    Sitting(student=student, kind="practice", way="screen", length=20, finished=now)
+                    for _ in times[::20]
+                )
                 rows = []
                 for number, when in enumerate(times):
                     terms, total, moves, technique = rng.choice(past)
                     right = rng.random() < 0.8
                     beads = (histories.as_text(moves), technique) if right else ("", "")
                     marked = (total + (not right), right, rng.uniform(4, 12), *beads, False)
-                    rows.append((student.pk, old.pk, number, when, terms, *marked))
+                    rows.append(
+                        (student.pk, old[number // 20].pk, number % 20, when, terms, *marked)
+                    )
                 cursor.executemany(insert, rows)
                 session = SessionStore()
                 session["child"] = {
@@ -138,8 +150,7 @@ def practise(browser, pace, killed, seed):
     try:
         while not killed.wait(max(0, due - time.perf_counter())):
             if "terms" not in step:
-                page = browser.open("/me/start/", way="screen")
-                step = json.loads(re.search(r'id="step"[^>]*>(.*?)</script>', page)[1])
+                step = step_on(browser.open("/me/start/", way="screen"))
                 sitting = int(browser.path.split("/")[2])
             else:
                 moves = taught_moves(step["terms"])
@@ -178,10 +189,89 @@ def lost(receipts):
     return set(receipts) - set(kept.values_list("sitting", "number", "given"))
 
 
-def timed(browser, path):
+def timed(browser, path, **form):
     start = time.perf_counter()
-    browser.open(path)
+    browser.open(path, **form)
     return 1000 * (time.perf_counter() - start)
+
+
+def report_load(process, teacher, children, classes, seconds):
+    first = [timed(teacher, f"/class/{number}/") for number in reversed(classes)]
+    quiet = [timed(teacher, f"/class/{number}/") for number in classes]
+    grids, used = [], {}
+
+    def watch_the_classes():
+        """Every class's live view is open, and asks every five seconds."""
+        server, start = psutil.Process(process.pid), time.perf_counter()
+        server.cpu_percent()
+        while (elapsed := time.perf_counter() - start) < seconds + 5:
+            time.sleep(max(0, len(grids) * 5 / len(classes) - elapsed))
+            grids.append(timed(teacher, f"/class/{classes[len(grids) % len(classes)]}/"))
+        used.update(cpu=server.cpu_percent(), memory=server.memory_info().rss / 2**20)
+
+    latencies, receipts, errors = under_load(process, children, 5, watch_the_classes)
+    cuts = [1000 * cut for cut in statistics.quantiles(latencies, n=100)]
+    print(
+        f"answer to next problem: median {cuts[49]:.0f} ms, p95 {cuts[94]:.0f} ms, "
+        f"p99 {cuts[98]:.0f} ms over {len(latencies):,} answers; errors: {len(errors)}"
+    )
+    for name, times in (("just after start-up", first), ("idle", quiet), ("under load", grids)):
+        print(
+            f"class grid, {name}: median {statistics.median(times):.0f} ms, "
+            f"slowest {max(times):.0f} ms"
+        )
+    print(f"server: {used['cpu']:.0f}% of one core, {used['memory']:.0f} MiB")
+    print(f"after kill -9: {len(lost(receipts))} of {len(receipts):,} acknowledged answers lost")
+
+
+def time_pages(teacher, child, classroom, options):
+    """Seconds for each page and button: the better of two tries where a try is cheap."""
+    from beadtrace.web.models import Report, Student
+
+    room, pupil = f"/class/{classroom}/", f"/child/{Student.objects.first().pk}/"
+    taken = {"class grid after a restart": timed(teacher, room)}
+    for name, browser, path, form in (
+        ("class grid", teacher, room, {}),
+        ("student page", teacher, pupil, {}),
+        ("skill page", teacher, f"{pupil}skill/basic.directAddition/", {}),
+        ("cards", teacher, f"{room}cards/", {}),
+        ("worksheet", teacher, f"{pupil}worksheet/", {"problems": 20}),
+        ("child menu", child, "/me/", {}),
+        ("start", child, "/me/start/", {"way": "own"}),
+    ):
+        taken[name] = min(timed(browser, path, **form) for _ in range(2))
+    answer = f"{child.path}answer/"
+    taken["answer"] = min(timed(child, answer, number=n, given=1, seconds=5) for n in range(2))
+    for format in ("attempts", "datashop", "xapi", "answers"):
+        taken[f"export {format}"] = timed(teacher, f"{room}export/{format}/")
+    seconds = {name: milliseconds / 1000 for name, milliseconds in taken.items()}
+    for kind in ("audit", "study"):
+        start = time.perf_counter()
+        teacher.open(f"{room}report/{kind}/", run=1)
+        while Report.objects.filter(page="", failure="").exists():
+            time.sleep(0.1)
+        seconds[kind] = time.perf_counter() - start
+        if failure := Report.objects.get(kind=kind).failure:
+            raise RuntimeError(failure)
+    seconds["priors"] = run_command(*BEADTRACE, "school", "priors", *options)[0]
+    return seconds
+
+
+@contextmanager
+def peak_memory(process):
+    """Gives a list whose one item is the most GiB that the process has held so far."""
+    peak, done, watched = [0.0], Event(), psutil.Process(process.pid)
+
+    def watch():
+        while not done.wait(0.05):
+            peak[0] = max(peak[0], watched.memory_info().rss / 2**30)
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(watch)
+        try:
+            yield peak
+        finally:
+            done.set()
 
 
 def main():
@@ -191,48 +281,26 @@ def main():
     parser.add_argument("--seconds", type=int, default=30)
     parser.add_argument("--policy", default="planner")
     parser.add_argument("--database", help="URL of an empty PostgreSQL database")
+    parser.add_argument("--pages", action="store_true")
     chosen = parser.parse_args()
+    size = CLASS_SIZE if chosen.pages else chosen.children
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         site = Site(Path(folder), chosen.database)
         site.create()
         site.open()
-        sessions, teacher_session, classes = make_school(
-            chosen.children, chosen.history, chosen.policy
-        )
-        database = ["--database", chosen.database] if chosen.database else []
+        sessions, teacher_session, classes = make_school(size, chosen.history, chosen.policy)
+        options = ["--data", folder, *(["--database", chosen.database] if chosen.database else [])]
         began = time.perf_counter()
-        with serving("--data", folder, *database) as (process, address, _):
-            print(f"{chosen.children} simulated children, {chosen.history:,} past answers each")
-            print(f"start-up: {time.perf_counter() - began:.1f} s")
-            teacher, grids, used = Browser(address, teacher_session), [], {}
-            first = [timed(teacher, f"/class/{number}/") for number in reversed(classes)]
-            quiet = [timed(teacher, f"/class/{number}/") for number in classes]
-
-            def watch_the_classes():
-                """Every class's live view is open, and asks every five seconds."""
-                server, start = psutil.Process(process.pid), time.perf_counter()
-                server.cpu_percent()
-                while (elapsed := time.perf_counter() - start) < chosen.seconds + 5:
-                    time.sleep(max(0, len(grids) * 5 / len(classes) - elapsed))
-                    grids.append(timed(teacher, f"/class/{classes[len(grids) % len(classes)]}/"))
-                used.update(cpu=server.cpu_percent(), memory=server.memory_info().rss / 2**20)
-
-            browsers = [Browser(address, session) for session in sessions]
-            latencies, receipts, errors = under_load(process, browsers, 5, watch_the_classes)
-        cuts = [1000 * cut for cut in statistics.quantiles(latencies, n=100)]
-        print(
-            f"answer to next problem: median {cuts[49]:.0f} ms, p95 {cuts[94]:.0f} ms, "
-            f"p99 {cuts[98]:.0f} ms over {len(latencies):,} answers; errors: {len(errors)}"
-        )
-        for name, times in (("just after start-up", first), ("idle", quiet), ("under load", grids)):
-            print(
-                f"class grid, {name}: median {statistics.median(times):.0f} ms, "
-                f"slowest {max(times):.0f} ms"
-            )
-        print(f"server: {used['cpu']:.0f}% of one core, {used['memory']:.0f} MiB")
-        print(
-            f"after kill -9: {len(lost(receipts))} of {len(receipts):,} acknowledged answers lost"
-        )
+        with serving(*options) as (process, address, _):
+            teacher, *children = (Browser(address, s) for s in (teacher_session, *sessions))
+            if chosen.pages:
+                with peak_memory(process) as peak:
+                    seconds = time_pages(teacher, children[0], classes[0], options)
+                print(json.dumps({"seconds": seconds, "gib": peak[0]}))
+            else:
+                print(f"{size} simulated children, {chosen.history:,} past answers each")
+                print(f"start-up: {time.perf_counter() - began:.1f} s")
+                report_load(process, teacher, children, classes, chosen.seconds)
 
 
 if __name__ == "__main__":

@@ -1,16 +1,21 @@
 """`serve` runs the practice app; `school` looks after its data."""
 
+from __future__ import annotations
+
 import signal
 import sys
 from contextlib import ExitStack
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from beadtrace.cli.output import AsJson, Seed, print_json, print_note, progress_bars
 from beadtrace.errors import InputError
+
+if TYPE_CHECKING:
+    from beadtrace.web.site import Site
 
 app = typer.Typer()
 school = typer.Typer(
@@ -61,18 +66,16 @@ def serve(
     from tempfile import TemporaryDirectory
 
     from beadtrace.web import server
-    from beadtrace.web.site import Site
+    from beadtrace.web.site import LOOPBACK, Site
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    on_network = host not in ("127.0.0.1", "localhost", "::1")
+    on_network = host not in LOOPBACK
     with ExitStack() as cleanup:
         if demo:
             scratch = TemporaryDirectory(prefix="beadtrace-demo-", ignore_cleanup_errors=True)
             data, database = Path(cleanup.enter_context(scratch)), None
         site = Site(data, database, url, on_network, demo)
-        site.create()
-        cleanup.enter_context(site.exclusively())
-        site.open()
+        cleanup.enter_context(site.occupied())
         listening = server.listen(host, port)
 
         from beadtrace.web.credentials import setup_path
@@ -85,6 +88,7 @@ def serve(
             populate(make_learner)
         server.prepare()
         address = server.address(listening, host)
+        site.address_file.write_text(address, encoding="utf-8")
         if on_network and not url:
             print_note("This is plain HTTP, which others on the network can read: see --url.")
         if path := setup_path():
@@ -99,12 +103,12 @@ def teacher(username: str, data: Data = DEFAULT_FOLDER, database: Database = Non
 
     Example: beadtrace school teacher room4
     """
-    _open(data, database)
+    known = _open(data, database).address_file
     from beadtrace.web.credentials import password_path
 
-    path = password_path(username)
-    print_note("Put the app's address before this path. It works once, within three days.")
-    print(path)
+    address = known.read_text(encoding="utf-8") if known.exists() else "http://127.0.0.1:8000"
+    print(address + password_path(username))
+    print_note(f"Give this link to {username}. It works once, within three days.")
 
 
 @school.command()
@@ -130,9 +134,7 @@ def restore(file: Path, data: Data = DEFAULT_FOLDER, database: Database = None) 
     if not file.is_file():
         raise InputError(f"{file}: no such file.")
     site = Site(data, database)
-    site.create()
-    with site.exclusively():
-        site.open()
+    with site.occupied():
         from beadtrace.web.backup import restore
 
         print(f"Restored {_contents(restore(file, site))} into {data}")
@@ -180,7 +182,7 @@ def audit(
 
     attempts = exports.attempts(exports.students_in(class_code))
     with progress_bars() as progress:
-        beadtrace.audit(attempts, seed=seed, progress=progress).write(out)
+        beadtrace.audit(attempts, out=out, seed=seed, progress=progress)
     print(f"The report is at {out / 'report.html'}")
 
 
@@ -213,10 +215,12 @@ def priors(
         print(verdict)
 
 
-def _open(data: Path, database: str | None) -> None:
+def _open(data: Path, database: str | None) -> Site:
     from beadtrace.web.site import Site
 
-    Site(data, database).open()
+    site = Site(data, database)
+    site.open()
+    return site
 
 
 def _contents(rows: dict[str, int]) -> str:

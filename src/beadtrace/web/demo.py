@@ -8,7 +8,7 @@ from django.contrib.auth.models import User
 from django.db import transaction
 from django.utils import timezone
 
-from beadtrace.soroban import SKILLS
+from beadtrace.soroban import SKILLS, steps_for
 from beadtrace.web import roster, sittings
 from beadtrace.web.models import Classroom, Student, Way
 
@@ -19,6 +19,7 @@ class _Child(NamedTuple):
     name: str
     reached: int
     weak: tuple[int, ...] = ()  # Positions in teaching order.
+    stalled: bool = False  # Whether practice fails to help the weak skills.
     days_away: int = 0
     working_now: bool = False
     guessing_now: bool = False
@@ -28,7 +29,7 @@ class _Child(NamedTuple):
 _CHILDREN = (
     _Child("Badger", 10, (7,), working_now=True),
     _Child("Crane", 14, days_away=15),
-    _Child("Dolphin", 16, (11, 15)),
+    _Child("Dolphin", 16, (11,), stalled=True),
     _Child("Fox", 8, (6,), working_now=True, guessing_now=True),
     _Child("Gecko", 12, (11,), working_now=True),
     _Child("Heron", 18),
@@ -51,7 +52,8 @@ def populate(make_learner: Callable[..., Any]) -> None:
         student.placed, student.reached, student.introduced = True, child.reached, _SKILLS
         student.save()
         weak = [_SKILLS[position] for position in child.weak]
-        learner = make_learner(_SKILLS[: child.reached], profile="fast", weak=weak, seed=seed)
+        harder = dict.fromkeys(weak, 20 if child.stalled else 1.5)
+        learner = make_learner(_SKILLS[: child.reached], "hill", "fast", weak, seed, harder)
         for day in range(_DAYS, 0, -1):
             began = now - timedelta(days=day + child.days_away, hours=1)
             _practise(student, learner, began, sets_answers=child.sets_answers and day == 1)
@@ -75,5 +77,6 @@ def _practise(
         if result.help:
             sittings.give_help(sitting, sitting.answered, result.help)
         now += timedelta(seconds=seconds)
-        moves = [given] if sets_answers else []
+        taught = [move.total for step in steps_for(problem.terms) for move in step.moves]
+        moves = [] if given != problem.answer else [given] if sets_answers else taught
         sittings.answer(sitting, sitting.answered, given, seconds, moves, now)

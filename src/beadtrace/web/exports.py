@@ -36,7 +36,8 @@ _ATTEMPTS = pl.Schema(
 )
 _ANSWER_COLUMNS = (
     *("time", "sitting__kind", "sitting__way", "sitting__policy", "purpose", "part", "terms"),
-    *("target", "given", "correct", "seconds", "help", "retry", "moves", "technique"),
+    *("target", "given", "correct", "seconds", "help", "reviewed", "retry"),
+    *("moves", "technique"),
 )
 
 

@@ -173,6 +173,8 @@ class Answer(models.Model):
     correct = models.BooleanField()
     seconds = models.FloatField(null=True)
     help = models.PositiveSmallIntegerField(default=0)
+    # Whether the child asked for the solution after missing it.
+    reviewed = models.BooleanField(default=False)
     # The abacus's value after each gesture, and the technique check's marking of them as JSON.
     moves = models.TextField(blank=True)
     technique = models.TextField(blank=True)

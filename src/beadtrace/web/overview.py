@@ -1,5 +1,6 @@
 """What a teacher is shown of a class and of one child."""
 
+from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
@@ -66,6 +67,17 @@ def class_status(classroom: Classroom, now: datetime) -> list[ChildStatus]:
     return statuses
 
 
+def headlines(children: list[ChildStatus]) -> dict[str, Any]:
+    """What a teacher looks for first."""
+    trouble = Counter(skill for child in children for skill in (*child.stuck, *child.weak))
+    return {
+        "working": sum(child.working_on is not None for child in children),
+        "in_need": sum(bool(child.stuck or child.weak or child.reasons) for child in children),
+        "absent": sum(not child.week for child in children),
+        "hardest": trouble.most_common(1),
+    }
+
+
 def skill_rows(student: Student, now: datetime) -> list[dict[str, Any]]:
     """Every skill, with the child's estimate and trajectory where the skill is open."""
     tutor = priors.tutor_for(student, priors.current())
@@ -114,6 +126,8 @@ def _last_week(students: list[Student], now: datetime) -> dict[int, dict[str, An
     totals = answers.values("student").annotate(
         answers=Count("id"),
         right=Count("id", filter=Q(correct=True)),
+        helped=Count("id", filter=Q(help__gt=0)),
+        sessions=Count("sitting", distinct=True),
         minutes=Sum("seconds") / 60,
         bypassed=Count("id", filter=bypassed),
     )

@@ -1,5 +1,6 @@
 """Who is in a class: reading a list of names, adding, moving and deleting children."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 
@@ -18,10 +19,12 @@ _HEADINGS = {
     "last_name": ["last", "lastname", "family_name", "surname"],
 }
 _KNOWN = {name_key(word) for key, words in _HEADINGS.items() for word in (key, *words)}
+_TITLE_LINES = 5
+_LIST_MARK = re.compile(r"^\s*(?:\d+[.)]|[-*\N{BULLET}])\s+")
 
 
 def names_in_file(content: bytes, file_name: str) -> list[str]:
-    rows = read_table(content, aliases=_HEADINGS, name=file_name).rows
+    rows = read_table(content, aliases=_HEADINGS, name=file_name, most_cells=100_000).rows
     for columns in (["name"], ["first_name", "last_name"], ["first_name"], ["student"]):
         if set(columns) <= set(rows.columns):
             return [" ".join(filter(None, cells)) for cells in rows.select(columns).iter_rows()]
@@ -32,12 +35,23 @@ def names_in_file(content: bytes, file_name: str) -> list[str]:
 
 
 def names_pasted(text: str) -> list[str]:
-    """One child a line, or cells copied from a spreadsheet with their headings."""
-    lines = text.strip().splitlines()
-    cells = lines[0].replace(",", "\t").replace(";", "\t").split("\t") if lines else []
-    if _KNOWN & set(map(name_key, cells)):
+    """One child a line, or cells copied from a spreadsheet, with or without their headings."""
+    lines = [line for line in text.splitlines() if line.strip()]
+    if any(_KNOWN & set(map(name_key, re.split("[\t,;]", line))) for line in lines[:_TITLE_LINES]):
         return names_in_file(text.encode(), "The pasted list")
-    return lines
+    return [_name_on(line) for line in lines]
+
+
+def _name_on(line: str) -> str:
+    """Cells with no letter, such as a row's number or a birthday, are no part of a name."""
+    cells = re.split("[\t,;]", _LIST_MARK.sub("", line))
+    parts = [cell for cell in cells if any(map(str.isalpha, cell))]
+    if len(parts) > 2:
+        raise InputError(
+            f"{line[:NAME_LENGTH]!r} holds more than a name. Put one child on each line, or paste "
+            "the columns with their headings."
+        )
+    return " ".join(parts) or line
 
 
 def tidy(name: str) -> str:
@@ -82,8 +96,10 @@ def place(student: Student, classroom: Classroom, name: str) -> None:
 
 def erase(record: Student | Classroom) -> None:
     """Delete a child or a class, with the reports that drew on their answers."""
-    classroom = record if isinstance(record, Classroom) else record.classroom
-    students = list(classroom.students.all()) if record is classroom else [record]
+    if isinstance(record, Classroom):
+        classroom, students = record, list(record.students.all())
+    else:
+        classroom, students = record.classroom, [record]
     with transaction.atomic():
         classroom.reports.all().delete()
         record.delete()
@@ -97,7 +113,7 @@ def erase(record: Student | Classroom) -> None:
 def _make_room(classroom: Classroom, keys: set[str], apart_from: Student | None = None) -> set[str]:
     """Lock the class, check that `keys` fit into it, and return the keys that it has."""
     Classroom.objects.select_for_update().get(pk=classroom.pk)
-    others = classroom.students.exclude(pk=apart_from.pk if apart_from else None)
+    others = classroom.students.exclude(pk__in=[apart_from.pk] if apart_from else [])
     present = set(others.values_list("key", flat=True))
     if len(present | keys) > CLASS_SIZE:
         raise InputError(f"A class holds {CLASS_SIZE} children at most. Make a second class.")

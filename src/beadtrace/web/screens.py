@@ -1,7 +1,7 @@
 """What a child's page is told. The answer to an open problem is never part of it."""
 
 from collections.abc import Iterable, Sequence
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from typing import Any
 
 from django.urls import reverse
@@ -10,7 +10,7 @@ from beadtrace.soroban import Help, Lesson, Step, error_signature, spoken
 from beadtrace.tutor import engagement
 from beadtrace.web import sittings
 from beadtrace.web.histories import history_of, numbers, technique_from
-from beadtrace.web.models import Answer, Kind, Sitting, Way
+from beadtrace.web.models import Answer, Kind, Sitting, Student, Way
 
 # An answer given as the clock runs out needs a moment to arrive.
 _GRACE = timedelta(seconds=3)
@@ -71,6 +71,14 @@ def lesson_examples(lesson: Lesson) -> list[dict[str, Any]]:
         {"terms": example.terms, "rods": _rods(example.terms), "frames": _frames(example.steps)}
         for example in lesson.examples
     ]
+
+
+def week(student: Student, now: datetime) -> list[tuple[date, bool]]:
+    """The last seven days by the server's clock, and whether the child practised on each."""
+    recent = student.answers.filter(time__gt=now - timedelta(days=7))
+    practised = {time.astimezone().date() for time in recent.values_list("time", flat=True)}
+    days = (now.astimezone().date() - timedelta(days=back) for back in range(6, -1, -1))
+    return [(day, day in practised) for day in days]
 
 
 def summary(sitting: Sitting) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Serving the app with waitress."""
 
 import gc
+import select
 import socket
 import sys
 from threading import Thread
@@ -25,7 +26,9 @@ def listen(host: str, port: int) -> Any:
             url_scheme="https" if settings.PUBLIC_URL else "http",
             max_request_body_size=settings.DATA_UPLOAD_MAX_MEMORY_SIZE,
             max_request_header_size=32_000,
-            connection_limit=900,
+            # Windows has only `select`, which fails past 512 sockets.
+            connection_limit=900 if hasattr(select, "poll") else 500,
+            threads=8,
             channel_timeout=30,
             cleanup_interval=5,
             asyncore_use_poll=True,

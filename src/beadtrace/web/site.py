@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 import dj_database_url
 import django
 from django.conf import settings
+from django.contrib.auth import get_user_model
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import call_command
 from django.db import DatabaseError, connection
@@ -18,10 +19,10 @@ from django.db.migrations.loader import MigrationLoader
 from filelock import FileLock, Timeout
 
 from beadtrace.errors import InputError
-from beadtrace.files import replacing
+from beadtrace.files import replacing, writing_to
 from beadtrace.web import settings as shared
 
-LOOPBACK = ["127.0.0.1", "localhost", "[::1]"]
+LOOPBACK = ["127.0.0.1", "localhost", "::1", "[::1]"]
 
 
 @dataclass(frozen=True)
@@ -36,10 +37,14 @@ class Site:
     def key_file(self) -> Path:
         return self.folder / "secret_key"
 
+    @property
+    def address_file(self) -> Path:
+        """Where the server last said that it could be reached."""
+        return self.folder / "address"
+
     def create(self) -> None:
-        """Make the folder and its key, readable by this user alone, unless they exist."""
-        if not self.key_file.exists():
-            self.store_key(secrets.token_urlsafe(48))
+        """Make the folder and its key, readable by this user alone."""
+        self.store_key(secrets.token_urlsafe(48))
 
     def store_key(self, key: str) -> None:
         with replacing(self.key_file) as scratch:
@@ -97,18 +102,42 @@ class Site:
             raise InputError(f"{place}: cannot open the database ({error}).") from error
 
     @contextmanager
-    def exclusively(self) -> Iterator[None]:
-        """Keep a second server, or a restore, off this folder."""
+    def occupied(self) -> Iterator[None]:
+        """Open the site, making it if need be, and keep a second server or a restore off it."""
+        with ExitStack() as locks:
+            with ExitStack() as on_failure:
+                with writing_to(self.folder):
+                    new_key = not self.key_file.exists()
+                if new_key:
+                    self.create()
+                    on_failure.callback(self.key_file.unlink)
+                with writing_to(self.folder):
+                    locks.enter_context(self._lock_folder())
+                self.open()
+                if new_key:
+                    self._refuse_if_in_use()
+                on_failure.pop_all()
+            if self.database_url:
+                _lock_postgresql()
+                locks.callback(connection.close)
+            yield
+
+    def _lock_folder(self) -> AbstractContextManager[object]:
         try:
-            held = FileLock(self.folder / "server.lock").acquire(blocking=False)
+            return FileLock(self.folder / "server.lock").acquire(blocking=False)
         except Timeout:
             raise InputError(
                 f"{self.folder}: a server is running on this folder. Stop it first."
             ) from None
-        except OSError as error:
-            raise InputError(f"{self.folder}: cannot write here ({error.strerror}).") from error
-        with held:
-            yield
+
+    def _refuse_if_in_use(self) -> None:
+        """Children's secrets derive from the key, so a new one would void every printed card."""
+        if get_user_model().objects.exists():
+            raise InputError(
+                f"{self.key_file} is missing, but the database already holds a school. Give "
+                "--data the folder with its secret_key. If that is lost, restore a backup, or "
+                "write 50 random letters to this file and print new sign-in cards."
+            )
 
     def _database(self) -> dict[str, Any]:
         if not self.database_url:
@@ -155,3 +184,11 @@ class Site:
             "CSRF_COOKIE_SECURE": True,
             "SECURE_HSTS_SECONDS": 365 * 24 * 60 * 60,
         }
+
+
+def _lock_postgresql() -> None:
+    """Held while connected. Each child's turn-taking and history live in one process."""
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_try_advisory_lock(hashtext('beadtrace'))")
+        if not cursor.fetchone()[0]:
+            raise InputError("--database: a server is running on this database. Stop it first.")

@@ -14,9 +14,18 @@ from django.db import connection, transaction
 
 from beadtrace.errors import InputError
 from beadtrace.soroban import Drill, Help, Problem, check_technique, help_for
+from beadtrace.soroban.guidance import SOLUTION
 from beadtrace.tutor import PLACEMENT_LENGTH, Tutor, placement, probes
 from beadtrace.web import priors, trials
-from beadtrace.web.histories import as_text, forget, history_of, lock_of, results_of, technique_text
+from beadtrace.web.histories import (
+    as_text,
+    forget,
+    history_of,
+    lock_of,
+    numbers,
+    results_of,
+    technique_text,
+)
 from beadtrace.web.models import Answer, Kind, Sitting, Student, Way, new_seed
 
 _PARTS = {
@@ -25,6 +34,7 @@ _PARTS = {
     Way.MENTAL: ("visualization", "linear"),
     Way.MIXED: ("abacus", "visualization", "linear"),
 }
+_LEAST_SUCCESS = 0.5  # A long run of misses teaches quickly, but no child comes back for more.
 _sqlite_writer = Lock()
 
 
@@ -64,7 +74,7 @@ def answer(
             given=given,
             correct=given == problem.answer,
             seconds=min(seconds, max(0.0, (now - sitting.posed).total_seconds())),
-            help=sitting.help,
+            help=SOLUTION if _was_reviewed(sitting, problem) else sitting.help,
             moves=as_text(watched),
             technique=technique_text(check_technique(problem.terms, watched)) if watched else "",
         )
@@ -81,6 +91,16 @@ def give_help(sitting: Sitting, number: int, level: int) -> Help | None:
         sitting.help = max(sitting.help, level)
         sitting.save(update_fields=["help"])
     return help_for(problem.terms, level, problem.target)
+
+
+def review(sitting: Sitting, number: int) -> Help | None:
+    """The solution to problem `number`, if the child has missed it in practice."""
+    missed = sitting.answers.filter(number=number, correct=False).first()
+    if missed is None or sitting.kind != Kind.PRACTICE:
+        return None
+    missed.reviewed = True
+    missed.save(update_fields=["reviewed"])
+    return help_for(numbers(missed.terms), SOLUTION)
 
 
 def stop(sitting: Sitting, now: datetime) -> None:
@@ -141,6 +161,12 @@ def _changing(student: Student) -> Iterator[None]:
         except BaseException:
             forget(student)  # Their history may hold an answer that was rolled back.
             raise
+
+
+def _was_reviewed(sitting: Sitting, problem: Problem) -> bool:
+    """Is this a retry of a problem whose solution the child has seen?"""
+    seen = {"reviewed": True, "terms": as_text(problem.terms)}
+    return problem.retry > 0 and sitting.answers.filter(**seen).exists()
 
 
 def _design(student: Student, drill: Drill | None, now: datetime) -> dict[str, Any]:
@@ -212,6 +238,7 @@ def _next_problem(sitting: Sitting, now: datetime) -> Problem | None:
         seed=sitting.seed,
         assigned=sitting.plan["assigned"],
         priors=priors.adopted(sitting.plan["priors"]),
+        min_success=_LEAST_SUCCESS,
     )
     parts = _PARTS[Way(sitting.way)]
     with history_of(sitting.student) as history:

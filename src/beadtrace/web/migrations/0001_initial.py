@@ -236,6 +236,7 @@ class Migration(migrations.Migration):
                 ("correct", models.BooleanField()),
                 ("seconds", models.FloatField(null=True)),
                 ("help", models.PositiveSmallIntegerField(default=0)),
+                ("reviewed", models.BooleanField(default=False)),
                 ("moves", models.TextField(blank=True)),
                 ("technique", models.TextField(blank=True)),
                 (

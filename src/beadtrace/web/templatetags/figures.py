@@ -11,6 +11,7 @@ from django.utils.safestring import SafeString, mark_safe
 from django.utils.timesince import timesince
 
 from beadtrace.soroban import Skill
+from beadtrace.tutor import Mastery
 from beadtrace.web.histories import numbers
 from beadtrace.web.overview import ChildStatus
 
@@ -40,6 +41,11 @@ def total(terms: str) -> int:
     return sum(numbers(terms))
 
 
+@register.filter
+def is_unsure(known: Mastery, confidence: int) -> bool:
+    return known.confidence < confidence / 100
+
+
 @register.simple_tag
 def grid_cells(child: ChildStatus, skills: Sequence[Skill], confidence: int) -> SafeString:
     """A child's row of the grid. A thousand cells are too slow for a template loop."""
@@ -52,7 +58,7 @@ def grid_cells(child: ChildStatus, skills: Sequence[Skill], confidence: int) -> 
         elif not known.attempts:
             cells.append('<td class="untried">new</td>')
         else:
-            unsure = " unsure" if known.confidence < confidence / 100 else ""
+            unsure = " unsure" if is_unsure(known, confidence) else ""
             cells.append(
                 f'<td class="{known.zone}{unsure}"><a href="{page}{escape(skill.id)}/">'
                 f'{100 * known.p_correct:.0f}<span class="unseen">% {known.zone}</span></a></td>'

@@ -99,6 +99,8 @@ def _admit_child(request: HttpRequest) -> HttpResponse:
 
 def _admit_teacher(request: HttpRequest) -> HttpResponse:
     typed = forms.checked(forms.TeacherSignIn, request).cleaned_data
+    if known := User.objects.filter(username__iexact=typed["username"]).first():
+        typed["username"] = known.username
     account = f"teacher:{typed['username']}"
     teacher = throttle.attempt(request, account, lambda: authenticate(request, **typed))
     if not isinstance(teacher, User):

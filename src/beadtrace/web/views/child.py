@@ -24,6 +24,7 @@ def menu(request: HttpRequest, student: Student) -> HttpResponse:
         "new_skill": SKILLS.get(student.next_lesson or ""),
         "skills": [(SKILLS[skill], known.mastered) for skill, known in mastery.items()],
         "still_to_come": len(SKILLS) - len(mastery),
+        "week": screens.week(student, timezone.now()),
         "ways": Way,
         "usual_way": last.way if last else Way.SCREEN,
         "grades": [(grade, kyu_test(grade)) for grade in range(10, 0, -1)],
@@ -87,7 +88,8 @@ def ask_help(request: HttpRequest, student: Student, sitting: Sitting) -> HttpRe
     form = forms.HelpRequest(request.POST)
     if not form.is_valid():
         return JsonResponse(form.errors, status=400)
-    given = sittings.give_help(sitting, **form.cleaned_data)
+    number, level = form.cleaned_data["number"], form.cleaned_data["level"]
+    given = sittings.give_help(sitting, number, level) or sittings.review(sitting, number)
     return JsonResponse(screens.help_page(given)) if given else JsonResponse({}, status=409)
 
 

@@ -1,6 +1,7 @@
 """A teacher's pages for a whole class."""
 
 from itertools import groupby
+from urllib.parse import urlsplit
 
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
@@ -14,6 +15,7 @@ from beadtrace.soroban import SKILLS
 from beadtrace.web import credentials, forms, overview, roster, teaching
 from beadtrace.web.access import for_teacher, site_address, teacher_of
 from beadtrace.web.models import Classroom, name_key
+from beadtrace.web.site import LOOPBACK
 from beadtrace.web.views.pages import showing_errors
 
 
@@ -34,7 +36,7 @@ def dashboard(request: HttpRequest, classroom: Classroom) -> HttpResponse:
     context = {
         "classroom": classroom,
         "children": children,
-        "working": sum(child.working_on is not None for child in children),
+        **overview.headlines(children),
         "shown": shown,
         "groups": [
             (overview.GROUPS[category], len(list(skills)))
@@ -97,9 +99,11 @@ def receive_child(request: HttpRequest, classroom: Classroom) -> HttpResponse:
 
 @for_teacher
 def cards(request: HttpRequest, classroom: Classroom) -> HttpResponse:
+    address = site_address(request)
     context = {
         "classroom": classroom,
-        "address": site_address(request),
+        "address": address,
+        "only_here": urlsplit(address).hostname in LOOPBACK,
         "cards": [(child, credentials.secret_of(child)) for child in classroom.students.all()],
     }
     return render(request, "teacher/cards.html", context)

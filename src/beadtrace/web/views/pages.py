@@ -16,7 +16,7 @@ from beadtrace.web.access import public
 _CLASS_TABS = (
     ("class", "Overview"),
     ("roster", "Roster"),
-    ("cards", "Sign-in cards"),
+    ("cards", "Cards"),
     ("research", "Research"),
     ("settings", "Settings"),
 )

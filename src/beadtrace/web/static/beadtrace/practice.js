@@ -27,10 +27,19 @@ function showBeads(shown) {
   find("keypad").hidden = shown;
 }
 
+/** A bead for each problem, which slides along the rod when it is done. */
+function showProgress(done) {
+  const rod = find("progress");
+  while (rod.children.length < step.length) rod.append(document.createElement("span"));
+  [...rod.children].forEach((bead, number) => bead.classList.toggle("done", number < done));
+  Object.assign(rod, { ariaValueMax: step.length, ariaValueNow: done });
+  rod.style.setProperty("--beads", step.length);
+}
+
 function show(next) {
   step = next;
   if (step.summary) return location.replace(step.summary);
-  Object.assign(find("progress"), { max: step.length, value: step.number });
+  showProgress(step.number);
   find("count").textContent = `${step.number + 1} of ${step.length}`;
   find("prompt").textContent = step.prompt;
   find("desk").classList.toggle("stacked", step.linear || (step.rods > 4 && innerWidth < 700) || step.rods > 7);
@@ -93,9 +102,10 @@ async function deliver(answer) {
   const { correct, advice, offerBreak } = reply.feedback;
   const heading = correct ? CHEERS[step.number % CHEERS.length] : "Not quite";
   say(heading, [advice], correct ? "right" : "wrong");
-  find("progress").value = step.number + 1;
+  showProgress(step.number + 1);
   upcoming = reply.step;
   enter("judged");
+  if (!correct && find("help")) Object.assign(find("help"), { disabled: false, textContent: "Show me how" });
   find("check").focus({ preventScroll: true });
   if (offerBreak && !breakOffered && !upcoming.summary) {
     breakOffered = true;
@@ -104,7 +114,8 @@ async function deliver(answer) {
 }
 
 async function askForHelp() {
-  const level = Math.min(3, step.helped + 1);
+  const missed = state === "judged";
+  const level = missed ? 3 : Math.min(3, step.helped + 1);
   enter("busy");
   const help = await post(form.dataset.help, { number: step.number, level });
   if (!help) return location.reload();
@@ -115,9 +126,9 @@ async function askForHelp() {
     await demonstrate(abacus, help.frames);
     showBeads(step.beads);
   }
-  say(help.frames.length ? "Your turn" : HELP[level - 1], help.lines);
-  enter("answering");
-  find("help").focus({ preventScroll: true });
+  say(missed ? "That's how" : help.frames.length ? "Your turn" : HELP[level - 1], help.lines);
+  enter(missed ? "judged" : "answering");
+  find(missed ? "check" : "help").focus({ preventScroll: true });
 }
 
 form.addEventListener("submit", (event) => {

@@ -41,3 +41,9 @@ document.getElementById("print")?.addEventListener("click", () => print());
 document.getElementById("all-right")?.addEventListener("click", () => {
   for (const mark of document.querySelectorAll("[value=right]")) mark.checked = true;
 });
+
+// The server would refuse it unread, with no page to come back from.
+document.querySelector("[type=file]")?.addEventListener("change", ({ target }) => {
+  const tooBig = target.files[0]?.size > target.dataset.mostBytes;
+  target.setCustomValidity(tooBig ? "This file is over 1 MB. Paste the names instead." : "");
+});
