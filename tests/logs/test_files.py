@@ -49,6 +49,9 @@ SAVED = {
     "separate accents": CLEAN.replace("é", "e\N{COMBINING ACUTE ACCENT}"),
     "spaces": 'student, kc, seconds, correct\n007, "é, b", 1.5, 1\n 7 , c, 1200.25, 0\n',
     "european": "sep=;\nstudent;kc;seconds;correct\n007;é, b;1,5;TRUE\n7;c;1.200,25;0,0\n",
+    "total": CLEAN + "Total,,1201.75,1\n\n",
+    "markdown": f"```csv\n{CLEAN}```\n",
+    "no-break space": CLEAN.replace(", b", ",\N{NO-BREAK SPACE}b"),
     "thousands": CLEAN.replace("1200.25", '"1,200.25"'),
     "quoted tabs": '"student"\tkc\tseconds\tcorrect\n"007"\t"é, b"\t1.5\t1\n7\tc\t1200.25\t"0"\n',
     "line in a cell": 'student\tkc\tseconds\tcorrect\tx\n007\té, b\t1.5\t1\t"a\tb\nc"\n'
@@ -123,6 +126,20 @@ def test_lone_quotes_between_tabs_swallow_no_rows(load):
     assert log["kcs"].to_list() == [['"open'], ["plain"], ['shut"']]
 
 
+def test_stray_quotes_between_commas_swallow_no_rows(load):
+    log = load('student,kc,correct\na,2" nail,1\nb,"x,y",0\nc,3" nail,1\n')
+    assert log["kcs"].to_list() == [['2" nail'], ["x,y"], ['3" nail']]
+
+
+@pytest.mark.parametrize(
+    ("cells", "seconds"),
+    [("1.500 2,5", [1500, 2.5]), ("1.500 2.5", [1.5, 2.5]), ("1,500 2.5", [1500, 2.5])],
+)
+def test_neighbours_settle_what_a_point_or_comma_means(load, cells, seconds):
+    rows = "".join(f"a;{cell};1\n" for cell in cells.split())
+    assert load(f"student;seconds;correct\n{rows}")["seconds"].to_list() == seconds
+
+
 @pytest.mark.parametrize("column", ["student", "kc", "workspace", "step"])
 def test_only_the_cells_in_use_must_be_utf8(load, column):
     text = "student,kc,workspace,step,correct,answer\na,b,c,d,1,x\na,b,c,e,0,é\n".encode("latin-1")
@@ -135,6 +152,7 @@ REFUSED = {
     "day or the month could come first": "student,time,correct\na,01/02/2024,1\n",
     "row 2, column 'time': found 'noon'": "student,time,correct\na,noon,1\n",
     "decimals or thousands": 'student,seconds,correct\na,"1,234",1\n',
+    "found '1.500'.*decimals or thousands": "student;seconds;correct\na;1.500;1\n",
     "found 'about 3'": "student,seconds,correct\na,about 3,1\n",
     "finite": "student,seconds,correct\na,inf,1\n",
     "whole number": "student,hints,correct\na,1.5,1\n",

@@ -1,4 +1,5 @@
 import json
+import re
 from datetime import datetime
 
 import polars as pl
@@ -87,6 +88,19 @@ def test_a_kc_model_is_chosen_by_name_and_others_kept_as_factors(load):
         load(text, kc_model="Mien")
     with pytest.raises(InputError, match="no column 'arm'"):
         load(text, factors=["arm"])
+
+
+def test_a_header_that_has_been_through_r(load):
+    header, rows = TEXTS["datashop-transaction"].split("\n", 1)
+    renamed = re.sub(r"[ ()]", ".", header) + ".1"
+    assert load(f"{renamed}\n{rows}")["workspace", "kcs"].equals(
+        load(TEXTS["datashop-transaction"])["workspace", "kcs"]
+    )
+
+
+def test_pybkt_columns_mix_with_native_ones(load):
+    log = load("user_id,skill_name,correct,workspace,problem,step\na,x,1,w,p,s\n")
+    assert log["workspace", "problem", "step"].rows() == [("w", "p", "s")]
 
 
 def test_units_and_partial_credit(save):

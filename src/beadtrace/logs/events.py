@@ -1,5 +1,6 @@
 """A block of cells as typed rows. This is all that can be decided one row at a time."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import partial
@@ -19,7 +20,7 @@ from beadtrace.logs.schema import (
     PROMOTED,
     STATUSES,
 )
-from beadtrace.logs.tabular.cells import Cells, as_text, tidy
+from beadtrace.logs.tabular.cells import Cells, as_text, code_of, distinct, tidy
 from beadtrace.logs.tabular.sheet import header_key
 from beadtrace.logs.tabular.times import Clock, in_utc, is_numbers
 
@@ -32,6 +33,7 @@ _STATUSES = {
     "promoted": PROMOTED,
     "not_completed": INCOMPLETE,
 }
+_FRACTION = re.compile(r"0\.\d+|[\d.]+e-\d+")
 _FLAGS = {"1": True, "true": True, "0": False, "false": False}
 
 
@@ -137,12 +139,12 @@ class Converter:
         format, cells = self.layout.format, self._cells(block, "correct")
         if cells.values.dtype == pl.Boolean and "hinted" not in self.layout.roles:
             return cells.values
+        coding = dict(format.outcomes)
         if format.partial_credit:
-            score = as_text(cells.values).cast(pl.Float64, strict=False)
-            partial_credit = score.is_between(0, 1, closed="none").fill_null(False)
-            if partial_credit.any():
+            scores = map(code_of, as_text(distinct(cells.values)))
+            if fractions := list(filter(_FRACTION.fullmatch, scores)):
                 self.notes.add("Partial credit was counted as wrong: only 1 is right.")
-                cells = cells.holding(as_text(cells.values).set(partial_credit, "0"))
+                coding |= dict.fromkeys(fractions, WRONG)
         advice = (
             "This format has 1 for a right answer and 2 for a wrong one."
             if format is HMM_SCALABLE
@@ -151,7 +153,7 @@ class Converter:
         )
         if format.datashop:
             advice = "Write correct, incorrect or hint, or 1 for right and 0 for wrong."
-        outcomes = cells.coded(format.outcomes, pl.Int8, advice)
+        outcomes = cells.coded(coding, pl.Int8, advice)
         if "hinted" in self.layout.roles:
             kinds = self._names(block, self.layout.roles["hinted"])
             hinted = kinds.is_in(["1", "HINT_REQUEST"]) & (outcomes.fill_null(WRONG) != RIGHT)

@@ -117,6 +117,7 @@ class Reading:
         self.is_finished = False
         self.remarks: list[Remarks] = []
         self.empty = pl.DataFrame()  # No rows, and every column that any file has.
+        self.is_uniform = True  # Every file has the same columns.
         layouts = self.log.layouts
         self.rule = Rule(
             actions=layouts[0].actions,
@@ -131,8 +132,7 @@ class Reading:
         for events in ahead(call, self._conversions()):
             self.remarks.append(events.remarks)
             table = with_positions(events.table, position)
-            if table.schema != self.empty.schema:
-                self.empty = self.joined([table.clear()])
+            self.meet(table)
             position += table.height
             tagged = tagged or (table["kcs"].list.len() > 0).any()
             yield table
@@ -149,8 +149,16 @@ class Reading:
     def dropped(self) -> Counter[str]:
         return sum((remarks.dropped for remarks in self.remarks), Counter[str]())
 
+    def meet(self, table: pl.DataFrame) -> None:
+        """Take note of a table's columns, so that `joined` can give them to every other."""
+        if not self.empty.width:
+            self.empty = table.clear()
+        elif table.schema != self.empty.schema:
+            self.is_uniform = False
+            self.empty = self.joined([table.clear()])
+
     def joined(self, tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
-        if all(table.schema == self.empty.schema for table in tables):
+        if self.is_uniform:
             return pl.concat(tables)
         table = pl.concat([self.empty, *tables], how="diagonal_relaxed")
         flags = [pl.col("ordered_by_kc").fill_null(False)] if "ordered_by_kc" in table else []

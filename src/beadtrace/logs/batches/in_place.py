@@ -47,7 +47,7 @@ def in_place(reading: Reading) -> list[Batch] | None:
         events = convert(block)
         rows = reading.joined([with_positions(events.table, stretch.start)])
         stored = block.drop(ROW).rename(lambda position: sheet.header[int(position)])
-        if rows.width != events.table.width + 1 or not _is_as_stored(events.table, stored):
+        if not reading.is_uniform or not _is_as_stored(events.table, stored):
             return Chunk(rows, None, events.remarks)
         parts: dict[str, list[Part]] = defaultdict(list)
         for name, start, length in runs(rows["workspace"]):
@@ -63,7 +63,7 @@ def in_place(reading: Reading) -> list[Batch] | None:
 
     ranks = {path: rank for rank, path in enumerate(paths)}
     for whole in wholes:
-        reading.empty = load(whole).rows
+        reading.meet(load(whole).rows)
     groups = filled(stretches, lambda name: sum(s.length for s in stretches[name]), BATCH_ROWS)
     return list(map(batch, groups))
 

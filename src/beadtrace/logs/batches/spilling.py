@@ -53,11 +53,8 @@ def spilled(reading: Reading, scratch: StrPath) -> list[Batch]:
     sole_owners = {n: name for name, n in numbers.items() if len(numbers) - _BUCKETS <= n}
 
     def load(spills: list[_Spill]) -> Chunk:
-        tables = [spill.part.load() for spill in spills]
-        rows = reading.joined(tables)
-        if any(t.schema != rows.schema for t in tables) or any(
-            spill.bucket not in sole_owners for spill in spills
-        ):
+        rows = reading.joined([spill.part.load() for spill in spills])
+        if not reading.is_uniform or any(spill.bucket not in sole_owners for spill in spills):
             return Chunk(rows)
         parts: dict[str, list[Part]] = defaultdict(list)
         for spill in spills:

@@ -1,13 +1,14 @@
 """Every format, as a declaration. One pipeline reads them all."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from beadtrace.errors import InputError, did_you_mean
 from beadtrace.logs.schema import KC_SEPARATOR
-from beadtrace.logs.tabular.sheet import header_key
+from beadtrace.logs.tabular.sheet import header_key, loose_key
 
 WRONG, RIGHT, HINT = 0, 1, 2
 
@@ -236,7 +237,14 @@ BY_HEADER = (
     Format(
         "pybkt",
         marks=("skill_name",),
-        roles={**_ASSISTMENTS_ROLES, "kc": "skill_name", "order": "order_id"},
+        roles={
+            **_ASSISTMENTS_ROLES,
+            "kc": "skill_name",
+            "workspace": "workspace|sequence_id",
+            "problem": "problem|problem_id",
+            "order": "order_id|order",
+            "step": "step",
+        },
         outcomes={**_OUTCOMES, "-1": None},
         milliseconds=True,
     ),
@@ -247,6 +255,7 @@ FORMATS = {format.name: format for format in (*BY_HEADER, THREE_LINE, HMM_SCALAB
 
 _KC_COLUMN = re.compile(r"KC(?: Model)?\s*\((.+)\)(?:\.\d+|_duplicated_\d+)?", re.IGNORECASE)
 _LEVEL_COLUMN = re.compile(r"Level\s*\((.+)\)", re.IGNORECASE)
+_AS_R_WRITES = re.compile(r"^(KC|Level)\.\.?(?!Category\.)(.+?)\.(?:\.\d+)?$")
 _USUAL_KC_MODELS = ("mathia", "mathia_new", "default", "original", "ktracedskills", "subskills")
 # Curriculum standards, DataShop's two automatic baselines, and the column it leaves for authors.
 _LAST_RESORTS = ("ccss", "fl", "single_kc", "unique_step", "new_kc_model_name")
@@ -267,24 +276,29 @@ def recognise(header: Sequence[str]) -> Format | None:
 
 @lru_cache(maxsize=256)  # A folder can hold 800,000 files with one header.
 def _recognise(header: tuple[str, ...]) -> Format | None:
-    keys = set(map(header_key, header))
+    keys = set(map(loose_key, header))
     for format in BY_HEADER:
         needed = [*format.marks, *filter(None, map(format.roles.get, ("student", "correct")))]
-        if all(keys & set(map(header_key, names.split("|"))) for names in needed):
+        if all(keys & set(map(loose_key, names.split("|"))) for names in needed):
             return format
     return None
+
+
+def _as_exported(column: str) -> str:
+    """R turns `KC (Default)` into `KC..Default.`"""
+    return _AS_R_WRITES.sub(r"\1 (\2)", unicodedata.normalize("NFKC", column))
 
 
 def datashop_kc_models(header: Sequence[str]) -> dict[str, list[int]]:
     """Each KC model's columns, the likeliest default first. Frames rename repeated columns."""
     models: dict[str, list[int]] = {}
     for position, column in enumerate(header):
-        if named := _KC_COLUMN.fullmatch(column):
+        if named := _KC_COLUMN.fullmatch(_as_exported(column)):
             models.setdefault(named[1].strip(), []).append(position)
     ranks = {name: rank for rank, name in enumerate((*_USUAL_KC_MODELS, "", *_LAST_RESORTS))}
     return dict(sorted(models.items(), key=lambda m: ranks.get(header_key(m[0]), ranks[""])))
 
 
 def datashop_levels(header: Sequence[str]) -> dict[str, int]:
-    named = (_LEVEL_COLUMN.fullmatch(column) for column in header)
+    named = (_LEVEL_COLUMN.fullmatch(_as_exported(column)) for column in header)
     return {level[1]: position for position, level in enumerate(named) if level}

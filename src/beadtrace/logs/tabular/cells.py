@@ -1,5 +1,6 @@
 """One column's cells as names, numbers or codes, with errors that say where."""
 
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -19,6 +20,7 @@ _LOST_LETTER = "\N{REPLACEMENT CHARACTER}"
 _PROBE = 1000  # Cells looked at to choose a method.
 _UNTIDY = r"^$|^[\s']|\s$|[^\x00-\x7f]"
 _THOUSANDS_COMMAS = r"^[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$"
+_THOUSANDS_POINTS = r"^[+-]?[1-9]\d{0,2}(\.\d{3})+$"
 _DECIMAL_COMMA = r"^[+-]?(\d+|[1-9]\d{0,2}(\.\d{3})+),\d+([eE][+-]?\d+)?$"
 
 
@@ -55,6 +57,7 @@ def _tidied(text: pl.Series, untidy: pl.Series, unquote: bool) -> pl.Series:
     if untidy.is_empty():
         return text
     clean = untidy.str.strip_chars().str.normalize("NFC").replace("", None)
+    clean = clean.str.replace_all("\N{NO-BREAK SPACE}", " ")
     if unquote:
         clean = unquote_formulas(clean.to_frame()).to_series()
     return text if clean.equals(untidy) else text.replace(untidy, clean)
@@ -79,6 +82,7 @@ class Cells:
     column: str
     unit: str = "row"
     typed: bool = False
+    semicolons: bool = False  # Saved, most likely, where 1.500 means 1500.
 
     def holding(self, values: pl.Series) -> "Cells":
         return replace(self, values=values)
@@ -117,9 +121,11 @@ class Cells:
         """Finite floats, null where missing."""
         plain = self.values if self.values.dtype.is_numeric() else as_text(self.values)
         numbers = plain.cast(pl.Float64, strict=False)
-        if numbers.null_count() > plain.null_count():
+        if plain.dtype == pl.String and (self.semicolons or numbers.has_nulls()):
             # DataShop's dots are too many to take the slow way.
             odd = numbers.is_null() & (plain != ".").fill_null(False)
+            if self.semicolons or plain.filter(odd).str.contains(",").any():
+                odd |= plain.str.contains(r"\d\.").fill_null(False)  # A point may group digits.
             if odd.any():
                 spelled = replace(self, values=plain.filter(odd), rows=self.rows.filter(odd))
                 numbers = numbers.scatter(odd.arg_true(), spelled._spelled_numbers())
@@ -133,21 +139,29 @@ class Cells:
         text = text.str.replace_all(r"(\d)[ '](\d{3})", "$1$2")
         percent = text.str.ends_with("%")
         text = text.str.strip_suffix("%").str.strip_chars()
-        thousands, decimal = text.str.contains(_THOUSANDS_COMMAS), text.str.contains(_DECIMAL_COMMA)
-        if (decimal & ~thousands).any():
-            text = text.str.replace_all(".", "", literal=True).zip_with(decimal, text)
-            text = text.str.replace(",", ".", literal=True)
-        elif (thousands & ~decimal).any():
-            text = text.str.replace_all(",", "", literal=True).zip_with(thousands, text)
-        else:
-            self.refuse(
-                decimal, "The comma could mark decimals or thousands. Write it as 1.234 or 1234."
-            )
+        text = self._with_decimal_points(text)
         numbers = text.cast(pl.Float64, strict=False)
         self.refuse(
             numbers.is_null() & text.is_not_null(), "Write a number, or leave the cell empty."
         )
         return (numbers / 100).zip_with(percent.fill_null(False), numbers)
+
+    def _with_decimal_points(self, text: pl.Series) -> pl.Series:
+        """What one cell leaves open, such as 1,500 or 1.500, its neighbours settle."""
+        commas, points, decimal = (
+            text.str.contains(pattern)
+            for pattern in (_THOUSANDS_COMMAS, _THOUSANDS_POINTS, _DECIMAL_COMMA)
+        )
+        if (decimal & ~commas).any() or (points & text.str.contains(r"\..*\.")).any():
+            text = text.str.replace_all(".", "", literal=True).zip_with(decimal | points, text)
+            return text.str.replace(",", ".", literal=True)
+        if (commas & ~decimal).any() or (text.str.contains(r"\d\.") & ~points).any():
+            return text.str.replace_all(",", "", literal=True).zip_with(commas, text)
+        self.refuse(
+            decimal | (points & self.semicolons),
+            "The mark could be for decimals or thousands. Write it as 1234, or as 1.2340.",
+        )
+        return text
 
     def whole_numbers(self, dtype: type[pl.DataType] = pl.Int64) -> pl.Series:
         if self.values.dtype.is_integer() or self.values.dtype == pl.String:
@@ -166,7 +180,7 @@ class Cells:
         """Each cell's meaning under a coding, whose keys are in lower case."""
         values = self.values if self.values.dtype.is_integer() else as_text(self.values)
         codes = distinct(values)
-        keys = [_code(text) for text in as_text(codes)]
+        keys = [code_of(text) for text in as_text(codes)]
         unknown = [key not in coding and key not in ("", *MISSING) for key in keys]
         if any(unknown):
             self.refuse(values.is_in(codes.filter(unknown).implode()), advice)
@@ -181,8 +195,9 @@ class Cells:
         return meanings.gather(index)
 
 
-def _code(text: str) -> str:
+def code_of(text: str) -> str:
     """One spelling for 1, 1.0 and 1,00, and for any letter case."""
+    text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
     try:
         return repr(float(text.replace(",", "."))).removesuffix(".0")
     except ValueError:

@@ -15,12 +15,14 @@ from beadtrace.errors import InputError
 from beadtrace.logs.tabular.cells import excerpt
 from beadtrace.logs.tabular.flow import ahead
 from beadtrace.logs.tabular.sheet import (
+    CLOSING_ROW_NOTE,
     HEADER_SEARCH_ROWS,
     MAX_COLUMNS,
     IsHeader,
     NotATableError,
     Sheet,
     header_row,
+    is_closing_row,
     numbered,
 )
 from beadtrace.logs.tabular.sources import MIB, File
@@ -84,6 +86,14 @@ def _count(block: bytes, character: str) -> int:
     return sum(int(np.count_nonzero(part == ord(character))) for part in steps)
 
 
+def _quotes_enclose_cells(block: bytes, separator: str) -> bool:
+    codes = np.frombuffer(b"\n" + block + b"\n", np.uint8)
+    quotes = np.flatnonzero(codes == ord('"'))
+    beside = np.concatenate([codes[quotes[::2] - 1], codes[quotes[1::2] + 1]])
+    edges = list(f'{separator}"\r\n'.encode())
+    return len(quotes) % 2 == 0 and bool(np.isin(beside, edges, kind="table").all())
+
+
 def delimited_sheet(file: File, head: bytes, is_header: IsHeader) -> Sheet:
     lines = first_lines(head)
     if "\0" in lines[0]:
@@ -119,12 +129,19 @@ def text_sheet(file: File, header: list[str], separator: str, skip: int) -> Shee
     """The rows below the first `skip` lines."""
 
     def body() -> Iterator[bytes]:
-        to_skip = skip
+        to_skip, held = skip, b""
         for block in whole_lines(file):
             while to_skip and block:
                 block, to_skip = block.partition(b"\n")[2], to_skip - 1
-            if block:
-                yield block
+            if held and block:
+                yield held
+            held = block or held
+        start = held.rfind(b"\n", 0, len(held.rstrip())) + 1
+        if is_closing_row(_split(held[start:].decode(errors="replace").strip("\r\n"), separator)):
+            held = held[:start]
+            sheet.notes.add(CLOSING_ROW_NOTE)
+        if held:
+            yield held
 
     def blocks(wanted: Sequence[int]) -> Iterator[pl.DataFrame]:
         parser = _Parser(file.name, separator, len(header), sorted(set(wanted)))
@@ -136,7 +153,8 @@ def text_sheet(file: File, header: list[str], separator: str, skip: int) -> Shee
             yield numbered(table, first_row)
             first_row += table.height
 
-    return Sheet(file.name, header, blocks)
+    sheet = Sheet(file.name, header, blocks, semicolons=separator == ";")
+    return sheet
 
 
 @dataclass(frozen=True)
@@ -181,19 +199,17 @@ class _Parser:
         table = self._read(block, self.wanted, quote=None)
         if _count(block, self.separator) != table.height * (self.width - 1):
             return None
-        if not quoted:
-            return table
-        return table.with_columns(_unquoted(c) for c in table if c.str.starts_with('"').any())
+        return _unquoted(table) if quoted else table
 
     def _irregular(self, block: bytes) -> pl.DataFrame | None:
-        if re.search(b'%s +"' % re.escape(self.separator.encode()), block[:MIB]):
-            return None  # Polars sees no quoting after a space.
+        if not _quotes_enclose_cells(block, self.separator):
+            return None  # Polars would join rows across a stray quote.
         table = self._read(block, [*self.wanted, self.width], quote='"')
         overflow = table.drop_in_place(str(self.width))
         return None if (overflow.str.strip_chars() != "").any() else table
 
     def line_by_line(self, block: bytes, first_row: int) -> pl.DataFrame:
-        text, rows = block.decode(errors="replace"), []
+        text, rows, is_raw = block.decode(errors="replace"), [], False
         lines = io.StringIO(text, newline="")
         try:
             for row in csv.reader(
@@ -210,6 +226,7 @@ class _Parser:
                 ) from error
             # DataShop quotes nothing, so a quote there is part of the text.
             rows = [line.split("\t") for line in text.removesuffix("\n").split("\n")]
+            is_raw = True
         for number, row in enumerate(rows, first_row):
             if extra := [cell for cell in row[self.width :] if cell.strip()]:
                 raise InputError(
@@ -220,21 +237,27 @@ class _Parser:
         columns = {
             str(p): [r[p] or None if p < len(r) else None for r in rows] for p in self.wanted
         }
-        return pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String))
+        table = pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String))
+        return _unquoted(table) if is_raw else table
 
     def check_ending(self, block: bytes, row: int) -> None:
         """A last line that is short and has no line end was cut off."""
         last = block[block.rfind(b"\n") + 1 :].decode(errors="replace")
         cells = max(len(_split(last, self.separator)), last.count(self.separator) + 1)
-        if last.strip(" `\r\x1a") and cells < self.width and last.count('"') % 2 == 0:
+        if last.strip(" \r\x1a") and cells < self.width and last.count('"') % 2 == 0:
             raise InputError(
                 f"{self.file}, row {row}: the file ends in the middle of this row, after {cells} "
                 f"of {self.width} cells, so it looks truncated. Export it again, or delete the row."
             )
 
 
-def _unquoted(column: pl.Series) -> pl.Series:
-    distinct = column.unique()
-    quoted = distinct.filter(distinct.str.contains(r'^"([^"]|"")*"$'))
-    inner = quoted.str.slice(1).str.strip_suffix('"').str.replace_all('""', '"', literal=True)
-    return column.replace(quoted, inner)
+def _unquoted(table: pl.DataFrame) -> pl.DataFrame:
+    """Take the quotes from cells that are wholly and properly quoted."""
+
+    def bare(column: pl.Series) -> pl.Series:
+        cells = column.unique()
+        quoted = cells.filter(cells.str.contains(r'^ *"([^"]|"")*"\s*$'))
+        inner = quoted.str.strip_chars().str.slice(1).str.strip_suffix('"')
+        return column.replace(quoted, inner.str.replace_all('""', '"', literal=True))
+
+    return table.with_columns(bare(c) for c in table if c.str.contains('"', literal=True).any())

@@ -17,11 +17,13 @@ import polars as pl
 from beadtrace.errors import InputError
 from beadtrace.logs.tabular.delimited import delimited_sheet
 from beadtrace.logs.tabular.sheet import (
+    CLOSING_ROW_NOTE,
     HEADER_SEARCH_ROWS,
     IsHeader,
     NotATableError,
     Sheet,
     header_row,
+    is_closing_row,
     numbered,
 )
 from beadtrace.logs.tabular.sources import MIB, ZIP_MAGIC, File
@@ -171,9 +173,11 @@ def _check_extent(file: File, content: bytes) -> None:
 def _grid_sheet(grid: pl.DataFrame, name: str, is_header: IsHeader) -> Sheet:
     top = [[cell or "" for cell in row] for row in grid.head(HEADER_SEARCH_ROWS).rows()]
     above = header_row(top, is_header)
+    body, notes = grid.slice(above + 1), set()
+    if body.height and is_closing_row([cell or "" for cell in body.row(-1)]):
+        body, notes = body.head(-1), {CLOSING_ROW_NOTE}
 
     def blocks(wanted: Sequence[int]) -> Iterator[pl.DataFrame]:
-        body = grid.slice(above + 1)
         yield numbered(pl.DataFrame({str(p): body.to_series(p) for p in wanted}), above + 2)
 
-    return Sheet(name, [cell.strip() for cell in top[above]], blocks)
+    return Sheet(name, [cell.strip() for cell in top[above]], blocks, notes=notes)

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 
 import polars as pl
 
@@ -13,6 +14,7 @@ from beadtrace.logs.tabular.cells import Cells
 ROW = "row"
 HEADER_SEARCH_ROWS = 30
 MAX_COLUMNS = 20_000
+CLOSING_ROW_NOTE = "The last row closes the table, as a total does, and was left out."
 
 IsHeader = Callable[[Sequence[str]], bool]
 
@@ -29,31 +31,47 @@ class Sheet:
     header: list[str]
     blocks: Callable[[Sequence[int]], Iterator[pl.DataFrame]]
     typed: bool = False  # From Parquet or a frame, where no spreadsheet can have had a hand.
+    semicolons: bool = False
     unit: str = "row"
     scan: pl.LazyFrame | None = None  # Set where any rows can be read from the file itself.
     notes: set[str] = field(default_factory=set)
 
     def find(self, *names: str) -> int | None:
         """The position of the first of these names in the header, spelled exactly or loosely."""
-        keys = [header_key(name) for name in self.header]
         for name in names:
             if name in self.header:
                 return self.header.index(name)
-            if header_key(name) and header_key(name) in keys:
-                return keys.index(header_key(name))
+            if loose_key(name) and loose_key(name) in self._keys:
+                return self._keys.index(loose_key(name))
         return None
+
+    @cached_property
+    def _keys(self) -> list[str]:
+        return list(map(loose_key, self.header))
 
     def cells(self, block: pl.DataFrame, position: int) -> Cells:
         values, column = block[str(position)], self.header[position]
-        return Cells(values, block[ROW], self.name, column, self.unit, self.typed)
+        return Cells(values, block[ROW], self.name, column, self.unit, self.typed, self.semicolons)
 
     def column(self, position: int) -> Iterator[Cells]:
         return (self.cells(block, position) for block in self.blocks([position]))
 
 
+@lru_cache(maxsize=4096)
 def header_key(name: str) -> str:
     """One spelling for `Design Pattern`, `design_pattern` and `DESIGN-PATTERN `."""
     return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", name).lower()).strip("_")
+
+
+def loose_key(name: str) -> str:
+    """Also one spelling for `studentId` and `Student Id`."""
+    return header_key(name).replace("_", "")
+
+
+def is_closing_row(cells: Sequence[str]) -> bool:
+    """A row of totals, which leaves the names blank, or the end of a Markdown block."""
+    first, *rest = [cell.strip() for cell in cells] or [""]
+    return first == "```" or (first.lower().rstrip(":") in ("total", "totals") and "" in rest)
 
 
 def numbered(block: pl.DataFrame, first_row: int) -> pl.DataFrame:

@@ -105,7 +105,7 @@ def open_table(
 
 
 def text_cells(sheet: Sheet, most_cells: int = MAX_TABLE_CELLS) -> pl.DataFrame:
-    """The whole sheet as one block of tidy text, without empty rows or a closing line."""
+    """The whole sheet as one block of tidy text, without empty rows."""
     positions = range(len(sheet.header))
     names = [str(position) for position in positions]
     blocks = [pl.DataFrame(schema={ROW: pl.Int64, **dict.fromkeys(names, pl.String)})]
@@ -117,9 +117,4 @@ def text_cells(sheet: Sheet, most_cells: int = MAX_TABLE_CELLS) -> pl.DataFrame:
             )
         block = block.select(ROW, *(sheet.cells(block, at).names() for at in positions))
         blocks.append(block.filter(pl.any_horizontal(pl.col(names).is_not_null())))
-    table = pl.concat(blocks)
-    if table.height and not sheet.typed:
-        first, *rest = table.row(-1)[1:]
-        if first == "```" or (header_key(first or "") in ("total", "totals") and None in rest):
-            return table.head(-1)
-    return table
+    return pl.concat(blocks)
