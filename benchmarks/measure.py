@@ -3,6 +3,7 @@
 import subprocess
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
 
@@ -36,3 +37,19 @@ def run_command(*command):
             raise subprocess.CalledProcessError(process.returncode, command)
         output.seek(0)
         return seconds, peak / 2**30, output.read()
+
+
+def with_peak(work):
+    """The result of `work()`, and this process's peak resident GiB meanwhile."""
+    process = psutil.Process()
+    with ThreadPoolExecutor(1) as thread:
+        running, peak = thread.submit(work), process.memory_info().rss
+        while wait([running], timeout=0.05).not_done:
+            peak = max(peak, process.memory_info().rss)
+        return running.result(), peak / 2**30
+
+
+def show(*cells, header=False):
+    """Print one row of a Markdown table."""
+    row = f"| {' | '.join(map(str, cells))} |"
+    print(f"\n{row}\n{'|---' * len(cells)}|" if header else row, flush=True)
