@@ -131,6 +131,13 @@ def test_broken_sequences_are_refused(load, text, message):
         load(text)
 
 
+@pytest.mark.parametrize(
+    "saved", ['"3";;\n"0";"2";"1"\n0;1;1\n', "3\t\t\r\n0\t2\t1\r\n0\t1\t1\r\n"]
+)
+def test_three_lines_saved_by_a_spreadsheet(load, saved):
+    assert load(saved).equals(load(TEXTS["three-line"]).head(3))
+
+
 def test_unnamed_students_of_two_files_stay_apart(save):
     paths = [save(TEXTS["three-line"], name) for name in ("a/train.csv", "b/train.csv", "test.csv")]
     assert read(paths)["student"].n_unique() == 6

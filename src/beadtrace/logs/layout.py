@@ -153,8 +153,13 @@ def _roles(sheet: Sheet, format: Format, chosen: Mapping[str, str]) -> dict[str,
             for role, name in guesses.items()
             if role in missing or (name and role not in roles)
         )
+        unnamed = (
+            "Three-line and hmm-scalable files have no header, and nothing may stand above "
+            "their data; name the format with --format to see what is wrong with one. "
+        )
         raise NotATableError(
             f"{sheet.name}: no {' or '.join(missing)} column. Found {listed(sheet.header, 40)}. "
+            f"{'' if roles or any(guesses.values()) else unnamed}"
             f"Say which is which, such as: {flags}"
         )
     for role, at in roles.items():

@@ -1,7 +1,7 @@
 """Settling a log a batch at a time, and a chunk at a time where rows need nothing of each other."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from operator import call
 from typing import Generic, TypeVar
 
@@ -29,9 +29,10 @@ def survey(
     """Call `work` on the attempts of each batch. It may be called again, to replace a result."""
     batches = (may_stay_in_place and in_place(reading)) or spilled(reading, scratch)
     visitor = _Visitor(reading, work, hopeful=reading.rule.can_tie and not reading.rule.actions)
-    visits = []
-    for batch in batches:
-        visits.append(visitor.visit(batch))
+    visits: list[_Visit[Item]] = []
+    # Streamed batches are light enough to take several at once.
+    for batch, streamed in zip(batches, ahead(visitor.streamed, batches), strict=True):
+        visits.append(streamed or visitor.whole(batch))
         reading.progress("Checking workspaces", len(visits), len(batches))
     ties = sum((visit.tally.ties for visit in visits), Ties())
     for index, visit in enumerate(visits):
@@ -49,7 +50,7 @@ class _UnsettledError(Exception):
 class _Visit(Generic[Item]):
     item: Item
     tally: Tally
-    remarks: list[Remarks] = field(default_factory=list)
+    remarks: list[Remarks]
 
 
 @dataclass
@@ -58,13 +59,12 @@ class _Visitor(Generic[Item]):
     work: Callable[[Iterator[Chunk]], Item]
     hopeful: bool  # No batch so far has needed settling.
 
-    def visit(self, batch: Batch) -> _Visit[Item]:
-        if self.hopeful:
-            try:
-                return self._streamed(batch)
-            except _UnsettledError:
-                self.hopeful = False
-        return self.whole(batch)
+    def streamed(self, batch: Batch) -> _Visit[Item] | None:
+        try:
+            return self._streamed(batch) if self.hopeful else None
+        except _UnsettledError:
+            self.hopeful = False
+            return None
 
     def whole(self, batch: Batch, meaning: Meaning | None = None) -> _Visit[Item]:
         chunks = list(ahead(call, batch))
@@ -79,18 +79,14 @@ class _Visitor(Generic[Item]):
     def _streamed(self, batch: Batch) -> _Visit[Item]:
         tallies, remarks = list[Tally](), list[Remarks]()
 
-        def examine(load: Callable[[], Chunk]) -> tuple[Chunk, Tally, pl.Series]:
-            chunk = load()
-            if chunk.rows["order"].has_nulls():
-                raise _UnsettledError
-            return chunk, Tally.of(Settled(chunk.rows)), tie_keys(chunk.rows, self.reading.rule)
-
         def chunks() -> Iterator[Chunk]:
             keys = []
-            for chunk, tally, own_keys in ahead(examine, batch):
-                tallies.append(tally)
+            for chunk in map(call, batch):
+                if chunk.rows["order"].has_nulls():
+                    raise _UnsettledError
+                tallies.append(Tally.of(Settled(chunk.rows)))
                 remarks.extend([chunk.remarks] if chunk.remarks else [])
-                keys.append(own_keys)
+                keys.append(tie_keys(chunk.rows, self.reading.rule))
                 yield chunk
             if not repeated(pl.concat(keys)).is_empty():
                 raise _UnsettledError

@@ -18,19 +18,20 @@ SIX_LINES = ("questions", "concepts", "responses", "timestamps", "usetimes")
 
 _LISTS = (*SIX_LINES, "selectmasks", "is_repeat")
 _STUDENTS_A_BLOCK = 2000
+_SPREADSHEET_MARKS = str.maketrans("\t;", ",,", '"\N{BYTE ORDER MARK}')
 _OUTCOME_LINE = re.compile(r"(\s*[01](\.0)?\s*(,|$))+[,\s]*")
 
 
 def line_layout(lines: Sequence[str]) -> tuple[str, ...] | None:
     """The lists that follow each student's first line, if the file starts like such a format."""
-    first, *rest = [line.strip(", \t") for line in lines if line.strip()] or [""]
+    first, *rest = list(filter(None, map(_plain, lines))) or [""]
 
     def holds_outcomes(index: int) -> bool:  # A long line may lie beyond the lines given.
         return len(rest) <= index or bool(_OUTCOME_LINE.fullmatch(rest[index][:4000]))
 
     if re.fullmatch(r"[0-9]+", first) and rest and holds_outcomes(1):
         return THREE_LINES
-    if re.fullmatch(r"[^,\t]+,[0-9]+", first) and rest and holds_outcomes(2):
+    if re.fullmatch(r"[^,]+,[0-9]+", first) and rest and holds_outcomes(2):
         return SIX_LINES
     return None
 
@@ -41,9 +42,7 @@ def lines_sheet(file: File, lists: tuple[str, ...], label: str) -> Sheet:
 
     def students() -> Iterator[tuple[int | str | None, ...]]:
         text = (block.decode(errors="replace") for block in whole_lines(file))
-        every = (
-            line.strip(", \t\r") for block in text for line in block.split("\n")[: _end(block)]
-        )
+        every = (_plain(line) for block in text for line in block.split("\n")[: _end(block)])
         lines = ((number, line) for number, line in enumerate(every, 1) if line)
         for count, (number, opening) in enumerate(lines, 1):
             name, _, length = opening.rpartition(",")
@@ -74,6 +73,11 @@ def lines_sheet(file: File, lists: tuple[str, ...], label: str) -> Sheet:
             yield by_position(pl.DataFrame(some, schema, orient="row"), header, wanted)
 
     return Sheet(file.name, header, blocks, unit="student at line")
+
+
+def _plain(line: str) -> str:
+    """A line as it was before a spreadsheet padded, quoted or separated it otherwise."""
+    return line.translate(_SPREADSHEET_MARKS).strip(", \r")
 
 
 def _end(block: str) -> int | None:

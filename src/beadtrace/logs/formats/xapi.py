@@ -35,11 +35,12 @@ _STANDARD = (
 _EXTENDED = ("kcs", "problem", "order", "hints", "errors", "status", "ordered_by_kc")
 _NUMBER = r"([0-9]{1,12}(?:\.[0-9]+)?)"
 _DURATION = re.compile(rf"P(?:{_NUMBER}D)?(?:T(?:{_NUMBER}H)?(?:{_NUMBER}M)?(?:{_NUMBER}S)?)?")
+_JSON_START = re.compile(rb'(\xef\xbb\xbf)?((//|```).*)?\s*(\[\s*[\[\]{]|\{\s*["}])')
 _STATEMENTS_A_BLOCK = 20_000
 
 
 def is_json(head: bytes) -> bool:
-    return re.match(rb'(\xef\xbb\xbf)?\s*(\[\s*[\[\]{]|\{\s*["}])', head) is not None
+    return _JSON_START.match(head) is not None
 
 
 def statements_sheet(file: File, asked_for: Sequence[str]) -> Sheet:
