@@ -1,9 +1,11 @@
 """How often planted faults are found, and healthy workspaces accused, in simulated portfolios.
 
 python -m benchmarks.findings [--each 10] [--healthy 100] [--seed 0]
+python -m benchmarks.findings --audit AUDIT_FOLDER --truth PORTFOLIO_FOLDER/truth.csv
 """
 
 import argparse
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -79,26 +81,33 @@ def score(truth, findings):
     )
 
 
+def show(title, scores):
+    by_fault = scores.group_by("fault", maintain_order=True).agg(pl.len(), pl.sum("^(fou|oth).*$"))
+    healthy, faulty = (scores.filter((pl.col("fault") == "healthy") == h) for h in (True, False))
+    with pl.Config(tbl_rows=-1, tbl_hide_dataframe_shape=True, tbl_hide_column_data_types=True):
+        print(title, by_fault, sep="\n")
+    print(f"Planted faults found with the right kind: {faulty['found'].mean():.1%}")
+    print(f"Healthy workspaces with a high finding: {healthy['other_high'].mean():.1%}\n")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--each", type=int, default=10, help="workspaces with each fault")
     parser.add_argument("--healthy", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--audit", type=Path, help="score this audit of `simulate portfolio`")
+    parser.add_argument("--truth", type=Path, help="that portfolio's truth.csv")
     options = parser.parse_args()
+    if options.audit:
+        truth = pl.read_csv(options.truth, infer_schema=False)
+        truth = truth.select("workspace", pl.col("fault").fill_null("healthy"), on="kc")
+        findings = pl.read_csv(options.audit / "findings.csv", infer_schema=False)
+        show(options.audit, score(truth, findings))
+        return
     faults = [*KINDS] * options.each + [None] * options.healthy
     for simulator in (from_portfolio_simulator, from_second_simulator):
         with threadpool_limits(1):
-            scores = score(*run(simulator, faults, options.seed))
-        by_fault = scores.group_by("fault", maintain_order=True).agg(
-            pl.len(), pl.sum("^(fou|oth).*$")
-        )
-        healthy, faulty = (
-            scores.filter((pl.col("fault") == "healthy") == h) for h in (True, False)
-        )
-        with pl.Config(tbl_rows=-1, tbl_hide_dataframe_shape=True, tbl_hide_column_data_types=True):
-            print(simulator.__name__.replace("_", " "), by_fault, sep="\n")
-        print(f"Planted faults found with the right kind: {faulty['found'].mean():.1%}")
-        print(f"Healthy workspaces with a high finding: {healthy['other_high'].mean():.1%}\n")
+            show(simulator.__name__.replace("_", " "), score(*run(simulator, faults, options.seed)))
 
 
 if __name__ == "__main__":

@@ -75,7 +75,7 @@ def made_up_audit(workspaces=12, kcs=3, name="Workspace {}", kc_name="Skill {}",
         "not_assessed": filled(DETAILS["not_assessed"], check=["gaming"]),
     }
     findings = filled(FINDINGS, finding=range(3), kc=skills[:1], severity=["high"]).with_columns(
-        kind=pl.Series(np.resize(KINDS, 3 * workspaces)), related_kc=None
+        kind=pl.Series(np.resize(KINDS, 3 * workspaces)), related_kc=None, cause=None
     )
     rates = dict.fromkeys(("attempts", "prior", "learn", "guess", "slip"), float)
     params = filled(pl.Schema({"workspace": str, "kc": str, **rates}), kc=skills).with_columns(

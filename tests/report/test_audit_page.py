@@ -4,7 +4,7 @@ from itertools import combinations
 import polars as pl
 import pytest
 
-from beadtrace.auditing.diagnosis.tables import KINDS
+from beadtrace.auditing.diagnosis.tables import FINDINGS, KINDS
 from beadtrace.report.audit_page import render
 from beadtrace.report.audit_page.briefs import FAULTS, write_briefs
 from beadtrace.report.audit_page.overview import chance_of_at_least, groupings
@@ -40,6 +40,39 @@ def test_a_pattern_is_blamed_only_when_it_holds_the_largest_gaps():
     assert (pattern.groups[0].name, len(pattern.groups[0].largest)) == ("solver", 10)
     assert pattern.beyond_chance
     assert course.attribute == "course" and not course.beyond_chance
+
+
+def with_findings(audit, *rows):
+    """The audit with these findings alone, all in its first workspace."""
+    usual = audit.findings.row(0, named=True) | {"workspace": audit.workspaces["workspace"][0]}
+    numbered = [usual | {"finding": number} | row for number, row in enumerate(rows)]
+    return replace(audit, findings=pl.DataFrame(numbered, schema=FINDINGS))
+
+
+def test_a_brief_leads_with_the_cause_and_folds_repeats(opened):
+    cause = {"kind": "gaming", "kc": None}
+    effect = {"kind": "too_hard", "severity": "low", "cause": 0}
+    repeats = [{"kind": "too_easy", "kc": f"k{n}", "severity": "medium"} for n in range(9)]
+    page = opened(render(with_findings(made_up_audit(), cause, *repeats, effect)))
+    assert page.locator(".featured summary:visible").all_inner_texts() == [
+        "High Students game the system",
+        "Medium Too easy: k0",
+        "8 more like this, 8 of medium severity",
+    ]
+    assert "Too hard" in page.locator(".featured .finding").first.inner_text()
+    assert "Too hard" not in page.inner_text("#faults") + page.inner_text(".ranking")
+
+
+@pytest.mark.parametrize(
+    ("action", "change"),
+    [
+        ("Teach it. Then test it.", "Mr. T: Teach it."),
+        ("Merge “Mr. T” and “b. c”. Then test it.", "Merge “Mr. T” and “b. c”."),
+    ],
+)
+def test_the_first_screen_gives_one_sentence_that_names_the_kc(action, change):
+    audit = with_findings(made_up_audit(), {"kc": "Mr. T", "action": action})
+    assert write_briefs(audit)[0].first_change == change
 
 
 def test_the_first_screen_holds_the_top_five_and_says_simulated(opened):

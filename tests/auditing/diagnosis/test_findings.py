@@ -81,6 +81,29 @@ def test_gaming_on_one_kc_names_it():
     assert findings_of(log).filter(kind="gaming")["kc"].to_list() == ["k2"]
 
 
+def test_students_who_game_are_not_counted_as_wheel_spinning():
+    log = simulate_workspace(Design(students=600, kcs=12, fault="gaming", strength=1)).log
+    assert "wheel_spinning" not in diagnose(fitted(log))["candidates"]["kind"]
+
+
+def test_errors_that_rise_with_practice_show_the_inverted_fit_that_they_ask_for():
+    log = planted_log(Style(stops_at_mastery=False, ability=0.3))
+    on_k0 = pl.col("kcs").list.first() == "k0"
+    findings = findings_of(log.with_columns(correct=pl.col("correct") ^ on_k0)).filter(kc="k0")
+    assert "Errors rise" in findings.filter(kind="no_learning")["action"].item()
+    assert "evidence against" in findings.filter(kind="degenerate_fit")["evidence"].item()
+
+
+def test_wrong_answers_that_are_only_somewhat_quicker_are_not_gaming():
+    spread = 1 + pl.col("order") % 7 / 20
+    log = planted_log(Style()).with_columns(
+        seconds=pl.when("correct").then(4.5).otherwise(2.8) * spread,
+        errors=(~pl.col("correct")).cast(pl.Int32),
+        hints=0,
+    )
+    assert "gaming" not in findings_of(log)["kind"]
+
+
 def test_a_quick_drill_is_not_gaming():
     log = planted_log(Style()).with_columns(pl.col("seconds") / 8)
     assert "gaming" not in findings_of(log)["kind"]

@@ -27,7 +27,7 @@ def test_q_values_are_benjamini_and_hochbergs_over_every_test():
 def test_an_illusion_of_another_fault_is_dropped():
     findings = select(
         [
-            {"kind": "duplicate_kc", "kc": "b", "related_kc": "a"},
+            {"kind": "merged_kc"},
             {"kind": "predictable_step"},
             {"kind": "merged_kc", "kc": "c"},
         ]
@@ -42,6 +42,23 @@ def test_a_consequence_stays_as_a_low_finding_that_names_its_cause():
         ("wheel_spinning", "low"),
     ]
     assert "too_hard" in findings["action"][1]
+    assert findings["cause"].to_list() == [None, findings["finding"][0]]
+
+
+def test_a_chain_of_effects_leads_back_to_its_root():
+    findings = select([{"kind": kind} for kind in ("wheel_spinning", "no_learning", "merged_kc")])
+    assert findings.select("kind", "cause").rows() == [
+        ("merged_kc", None),
+        ("no_learning", 2),
+        ("wheel_spinning", 2),
+    ]
+
+
+def test_gaming_is_not_drowned_by_its_effects_on_every_kc():
+    effects = [{"kind": "too_hard", "kc": kc, "severity": "medium"} for kc in "abcde"]
+    effects[3]["severity"] = "high"
+    findings = select([*effects, {"kind": "gaming", "kc": None}])
+    assert findings.select("kind", "kc").rows() == [("gaming", None), ("too_hard", "d")]
 
 
 def test_a_cause_that_chance_explains_hides_nothing():

@@ -1,4 +1,3 @@
-import polars as pl
 import pytest
 
 from beadtrace.auditing.diagnosis import diagnose, what_if
@@ -6,16 +5,11 @@ from beadtrace.errors import InputError
 from beadtrace.models.bkt import BKT
 from beadtrace.simulate.portfolio import Design, simulate_workspace
 from benchmarks.findings import fitted
+from benchmarks.findings_what_if import what_happened
 
 
 def simulated(cap, fault=None):
     return simulate_workspace(Design(students=2000, max_problems=cap, fault=fault, seed=4))
-
-
-def what_happened(log):
-    finished = log.filter(pl.col("status") != "incomplete")
-    students = finished.group_by("student").agg(pl.len(), failed=pl.last("status") == "promoted")
-    return students["failed"].mean(), students["len"].mean()
 
 
 @pytest.mark.parametrize("cap", [10, 20])
@@ -28,6 +22,19 @@ def test_a_forecast_matches_running_the_tutor_with_the_other_cap(cap):
         assert row["failure_rate"] == pytest.approx(failure_rate, abs=0.05)
         assert row["attempts"] == pytest.approx(attempts, rel=0.08)
         assert row["minutes"] == pytest.approx(attempts * log["seconds"].mean() / 60, rel=0.1)
+
+
+@pytest.mark.parametrize("fault", ["gaming", "wheel_spinning"])
+def test_a_higher_cap_is_not_forecast_to_rescue_students_who_are_stuck(fault):
+    forecast = what_if(simulated(25, fault).log, max_problems=40)["failure_rate"][1]
+    assert forecast == pytest.approx(what_happened(simulated(40, fault).log)[0], abs=0.08)
+
+
+def test_where_practice_outlasts_mastery_the_present_row_is_still_the_logs_own():
+    log = simulated(25, "over_practice").log
+    now, stopping, *_ = diagnose(fitted(log))["what_if"].to_dicts()
+    assert (now["failure_rate"], now["attempts"]) == pytest.approx(what_happened(log), rel=0.01)
+    assert stopping["attempts"] < 0.6 * now["attempts"]
 
 
 def test_a_higher_threshold_costs_time_and_leaves_less_unknown():
@@ -49,9 +56,9 @@ def test_hasty_parameters_save_time_and_leave_more_unknown():
 @pytest.mark.parametrize(
     ("cap", "fault", "advice"),
     [
-        (12, None, "Try cap of 20 problems"),
+        (12, None, "Try a cap of 20 problems"),
         (45, None, "Keep the present settings"),
-        (25, "over_practice", "does not seem to stop at mastery"),
+        (25, "over_practice", "Try stopping at mastery"),
     ],
 )
 def test_each_workspace_gets_one_recommendation(cap, fault, advice):

@@ -6,6 +6,7 @@ from scipy.special import chdtrc
 
 from beadtrace.auditing.diagnosis.baseline import Baseline
 from beadtrace.auditing.diagnosis.casebook import Bar, Candidate, Casebook, listed, severity
+from beadtrace.auditing.diagnosis.sample import KcRows, Sample
 from beadtrace.auditing.diagnosis.tables import HIGH
 from beadtrace.auditing.fitted import FittedWorkspace
 from beadtrace.models.base import log_probabilities
@@ -15,7 +16,7 @@ from beadtrace.models.histories import Floats
 
 _RATES = ("prior", "learn", "guess", "slip")
 _USUAL = 0.3  # The most that tutors commonly allow for guess and slip.
-_HIGH_GUESS, _HIGH_SLIP = 0.5, 0.4
+_HIGH_GUESS, _HIGH_SLIP = 0.55, 0.4
 # Of the best fit over a usual one, in log-likelihood: an attempt, and in all.
 _LEAST_LEAD, _LEAST_TOTAL_LEAD = 0.001, 5
 
@@ -33,28 +34,47 @@ def check_degenerate_fits(
                 casebook.add(_tutors_own(rates, flaw))
 
     casebook.tests["degenerate_fit"] += len(sample.testable_kcs)
-    fitted = baseline.rates.to_dicts()
+    kcs, seed = [kc for kc in sample.testable_kcs if kc.name not in broken], workspace.settings.seed
+    fitted, p_correct = baseline.rates.to_dicts(), baseline.trace.p_correct
+    # The audit's bounds keep a right answer from counting against a student. Where errors rise
+    # with practice, the data may ask for just that, and other software would deliver it.
+    flat = {found.kc for found in casebook.candidates if found.kind == "no_learning"}
+    if flat:
+        free = BKT(max_slip=1, max_guess_plus_slip=2, jobs=1, seed=seed).fit(sample.histories)
+        unbounded, p_free = free.params_for(sample.histories).to_dicts(), _traced(free, sample)
+        p_correct = p_correct.copy()
+        for kc in kcs:
+            if kc.name in flat and _matters(_lead(kc, p_free, p_correct)):
+                fitted[kc.id], p_correct[kc.tags] = unbounded[kc.id], p_free[kc.tags]
     suspects = [
         kc
-        for kc in sample.testable_kcs
-        if kc.name not in broken
-        and (fitted[kc.id]["guess"] > _HIGH_GUESS or fitted[kc.id]["slip"] > _HIGH_SLIP)
+        for kc in kcs
+        if fitted[kc.id]["guess"] > _HIGH_GUESS or fitted[kc.id]["slip"] > _HIGH_SLIP
     ]
     if not suspects:
         return
     # Many parameter sets fit about equally well, so extreme ones count only if usual ones do not.
-    usual = BKT(max_guess=_USUAL, max_slip=_USUAL, jobs=1, seed=workspace.settings.seed)
-    capped = usual.fit(sample.histories).trace(sample.histories).p_correct
-    extreme = []
-    for kc in suspects:
-        lead = log_probabilities(kc.correct, baseline.trace.p_correct[kc.tags])
-        lead -= log_probabilities(kc.correct, capped[kc.tags])
-        if lead.mean() >= _LEAST_LEAD and lead.sum() >= _LEAST_TOTAL_LEAD:
-            extreme.append((lead, fitted[kc.id]))
+    usual = BKT(max_guess=_USUAL, max_slip=_USUAL, jobs=1, seed=seed).fit(sample.histories)
+    p_usual = _traced(usual, sample)
+    leads = [(_lead(kc, p_correct, p_usual), fitted[kc.id]) for kc in suspects]
     # Where students improve gradually most KCs fit like this, which is one finding, not many.
-    extreme.sort(key=lambda found: -found[0].sum())
+    extreme = sorted((found for found in leads if _matters(found[0])), key=lambda f: -f[0].sum())
     if extreme:
         casebook.add(_wanted_by_data(*extreme[0], [rates["kc"] for _, rates in extreme[1:]]))
+
+
+def _traced(bkt: BKT, sample: Sample) -> Floats:
+    return bkt.trace(sample.histories).p_correct
+
+
+def _lead(kc: KcRows, ahead: Floats, behind: Floats) -> Floats:
+    """Of one fit's predictions over another's, in log-likelihood, at each of the KC's attempts."""
+    first, second = (log_probabilities(kc.correct, p[kc.tags]) for p in (ahead, behind))
+    return first - second
+
+
+def _matters(lead: Floats) -> bool:
+    return bool(lead.mean() >= _LEAST_LEAD and lead.sum() >= _LEAST_TOTAL_LEAD)
 
 
 def _flaw(rates: dict[str, Any], threshold: float) -> str | None:
@@ -96,9 +116,9 @@ def _wanted_by_data(lead: Floats, rates: dict[str, Any], others: list[str]) -> C
         kc=rates["kc"],
         severity=severity(high=False, medium=lead.mean() >= 0.01),
         p_value=float(chdtrc(2, 2 * lead.sum())),
-        evidence=f"The best fit has guess {rates['guess']:.2f} and slip {rates['slip']:.2f}, so "
-        f"{meaning}. Holding both to {_USUAL} costs {lead.sum():,.0f} in log-likelihood on "
-        f"{len(lead):,} attempts."
+        evidence=f"The data are fitted best by guess {rates['guess']:.2f} and slip "
+        f"{rates['slip']:.2f}, so {meaning}. Holding both to {_USUAL} costs {lead.sum():,.0f} in "
+        f"log-likelihood on {len(lead):,} attempts."
         + (f" The fit is also extreme for {listed(others)}." if others else ""),
         action="Check whether these steps can be guessed or copied; if so, give more choices or "
         "ask for a typed answer. Do not load this fit into the tutor unexamined."

@@ -27,6 +27,8 @@ def check_duplicate_kcs(baseline: Baseline, casebook: Casebook) -> None:
     if len(kcs) < 2:
         return
     promise = np.triu(_promise(baseline, kcs), 1)
+    # Among thousands of pairs, some are merely related or taught together.
+    least = _LEAST_LEAD * max(1, len(kcs) / 15) ** 0.7
     for pair in np.argsort(-promise, axis=None, kind="stable")[: max(2, len(kcs) // 3)]:
         if promise.flat[pair] < 3:
             break
@@ -37,7 +39,7 @@ def check_duplicate_kcs(baseline: Baseline, casebook: Casebook) -> None:
         attempts = np.setxor1d(first.attempts, second.attempts, assume_unique=True)
         transfer = compare_readings(baseline, attempts, np.isin(attempts, second.attempts))
         casebook.tests["duplicate_kc"] += 1
-        if transfer.lead.value >= _LEAST_LEAD and transfer.weaker_lead.high >= 0:
+        if transfer.lead.value >= least and transfer.weaker_lead.high >= 0:
             casebook.add(_candidate(sample, first, second, transfer))
 
 

@@ -36,7 +36,9 @@ class Forecast:
     """Students follow the fitted BKT; each rule meets the same students and the same answers.
 
     The log does not say how its tutor picks problems. So the simulated need is counted for an ideal
-    choice, then stretched until the present rule gives the log's own length and failure rate.
+    choice, then stretched so that under the present rule students take as long as the log's did,
+    rank for rank. Past the cap they go on finishing at the rate that the log shows just before it,
+    so students who are stuck are not taken to be slow.
     """
 
     def __init__(
@@ -52,16 +54,31 @@ class Forecast:
         knows = np.arange(_HORIZON)[:, None, None] >= self._learned_after
         chance = np.where(knows, np.float32(1 - slip), np.float32(guess))
         self._answers = rng.random(knows.shape, np.float32) < chance
-        self._jitter = rng.random(shape[0])  # Parts ties, so that any failure rate can be matched.
         self._best_beliefs: dict[int, Floats] = {}
 
         done = self._read_problems()[completed[sample.chosen]]
-        self.logged_attempts = np.bincount(sample.student)[completed[sample.chosen]].mean()
-        self._calibrate(done, failed.sum() / completed.sum())
+        failure_rate = failed.sum() / completed.sum()
+        self._stretch = self._calibrate(
+            done, failed[completed & sample.chosen], failure_rate, rng.random(shape[0])
+        )
+
+        attempts = np.bincount(sample.student)[completed[sample.chosen]].mean()
+        unknown = []
+        for kc in sample.kcs:
+            practised = np.bincount(kc.student, minlength=sample.students)[completed[sample.chosen]]
+            unknown.append((1 - prior[kc.id]) * (1 - learn[kc.id]) ** practised[practised > 0])
+        self.as_logged = Outcome(
+            failure_rate=float(failure_rate) if present.max_problems else None,
+            problems=float(done.mean()),
+            attempts=float(attempts),
+            minutes=self._minutes(attempts),
+            unknown_share=float(np.concatenate(unknown).sum() / max(sum(map(len, unknown)), 1)),
+        )
 
     def outcome(self, rule: Rule) -> Outcome:
+        """Under a tutor that stops at mastery, whether or not the log's own did."""
         opportunities = self._opportunities(rule)
-        need = np.interp(self._ideal_problems(opportunities), *self._stretch)
+        need = self._ideal_problems(opportunities) * self._stretch
         problems = np.minimum(np.ceil(need).clip(1), rule.max_problems or np.inf)
         given = np.round(opportunities * np.minimum(problems / need.clip(1e-9), 1)[:, None])
         attempts = (
@@ -69,14 +86,17 @@ class Forecast:
             if self._attempts_a_problem
             else given.sum(axis=1).mean()
         )
-        seconds = self._sample.seconds
         return Outcome(
             failure_rate=float((need > problems).mean()) if rule.max_problems else None,
             problems=float(problems.mean()),
             attempts=float(attempts),
-            minutes=None if seconds is None else float(attempts * np.nanmean(seconds) / 60),
+            minutes=self._minutes(attempts),
             unknown_share=float((self._learned_after > given)[self._meets].mean()),
         )
+
+    def _minutes(self, attempts: float) -> float | None:
+        seconds = self._sample.seconds
+        return None if seconds is None else float(attempts * np.nanmean(seconds) / 60)
 
     def _rates(self, bkt: BKT) -> Floats:
         rates = bkt.params_for(self._sample.histories)
@@ -116,22 +136,30 @@ class Forecast:
 
     def _ideal_problems(self, opportunities: Floats) -> Floats:
         slowest = (opportunities / self._yields).max(axis=1)
-        whole = np.ceil(np.maximum(slowest, opportunities.sum(axis=1) / self._tags_a_problem))
-        return np.asarray(whole.clip(1) - self._jitter)
+        overall = opportunities.sum(axis=1) / self._tags_a_problem
+        return np.asarray(np.maximum(slowest, overall).clip(1))
 
-    def _calibrate(self, done: Ints, failure_rate: float) -> None:
-        """Match the median student among those who pass, and the share who reach the cap."""
+    def _calibrate(self, done: Ints, failed: Bools, failure_rate: float, jitter: Floats) -> Floats:
+        """How many problems each simulated student needs for one of an ideal tutor's."""
         cap = self._present.max_problems
         ideal = self._ideal_problems(self._opportunities(self._present))
+        rank = (np.lexsort((jitter, ideal)).argsort() + 0.5) / len(ideal)
+        passed = done[~failed].clip(max=cap) if cap else done
         passing = 1 - failure_rate if cap else 1.0
-        simulated, at_cap = np.quantile(ideal, [passing / 2, passing]).tolist()
-        logged = float(np.quantile(done, passing / 2)) - 0.5
+        simulated, at_cap = np.quantile(ideal + jitter, [passing / 2, passing]).tolist()
         alike = np.mean(done == np.median(done)) >= 1 - passing / 2
-        self.stops_at_mastery = bool(logged <= 2.5 * simulated and not alike)
-        middle = logged if self.stops_at_mastery else simulated
-        knots = [(0.0, 0.0), (simulated, middle)]
-        # With no failures the log says only that nobody needed more than the cap.
-        if cap and (passing < 1 or at_cap * middle / simulated > cap):
-            knots = [*knots[: 1 + (middle < cap and simulated < at_cap)], (at_cap, cap)]
-        knots.append((1e4 * knots[-1][0], 1e4 * knots[-1][1]))
-        self._stretch = np.array(knots).T
+        self.stops_at_mastery = bool(
+            len(passed) and np.median(passed) <= 2.5 * simulated and not alike
+        )
+        if not self.stops_at_mastery:
+            # With no failures the log says only that nobody needed more than the cap.
+            scale = cap / at_cap if cap and (passing < 1 or at_cap > cap) else 1
+            return np.asarray(scale * (1 + jitter / ideal))
+        need = np.quantile(passed, (rank / passing).clip(max=1), method="inverted_cdf") - jitter
+        if cap and passing < 1:
+            late = passed[passed > 0.75 * cap] - int(0.75 * cap)
+            exposure = late.sum() + failed.sum() * (cap - int(0.75 * cap))
+            finishing = np.clip(len(late) / max(exposure, 1), 0.002, 0.9)
+            beyond = np.log((1 - rank) / (1 - passing)) / np.log1p(-finishing)
+            need = np.where(rank > passing, cap + beyond, need)
+        return np.asarray(need / ideal)

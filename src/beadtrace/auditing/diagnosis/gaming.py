@@ -13,14 +13,17 @@ from beadtrace.auditing.diagnosis.statistics import student_mean
 from beadtrace.models.histories import Bools, Floats, Ints
 
 _PACES = (1.5, 3.0)  # Seconds an action.
+_SHARE_OF_THINKING = 0.2  # A rushed action also takes at most this much of a right answer's time.
 _LEAST_EXCESS, _LEAST_EXCESS_ON_ONE_KC = 0.015, 0.04  # Shares of attempts.
 
 
-def check_gaming(sample: Sample, casebook: Casebook) -> None:
+def check_gaming(sample: Sample, casebook: Casebook) -> Bools:
+    """Returns, for each student, whether gaming was seen and they had a part in it."""
+    nobody = np.zeros(sample.students, bool)
     if sample.seconds is None:
         reason = "The log has no durations, so rushing cannot be told from struggling."
         casebook.cannot_assess(["gaming"], reason)
-        return
+        return nobody
     actions = np.ones(len(sample))
     for column in filter(sample.has, ("hints", "errors")):
         actions += np.nan_to_num(sample.numbers(pl.col(column)))
@@ -39,10 +42,10 @@ def check_gaming(sample: Sample, casebook: Casebook) -> None:
     student, rushed_rows = sample.student[rows], rows[rushed[rows]]
     effect = student_mean(excess[rows], student)
     if effect.value < least:
-        return
+        return nobody
     surely = student_mean((rushed - at_most_by_chance)[rows], student)
-    attempts = np.bincount(student)
-    habitual = np.bincount(student, rushed[rows]) >= np.maximum(0.2 * attempts, 2)
+    attempts, rushes = (np.bincount(student, n, sample.students) for n in (None, rushed[rows]))
+    habitual = rushes >= np.maximum(0.2 * attempts, 2)
     casebook.add(
         Candidate(
             kind="gaming",
@@ -54,8 +57,8 @@ def check_gaming(sample: Sample, casebook: Casebook) -> None:
             f"action; ordinary speed would explain {by_chance[rows].mean():.0%}. "
             f"{habitual.sum() / np.count_nonzero(attempts):.0%} of students do this on a fifth "
             "or more of their steps.",
-            action="Delay the last hint, and replace inputs that can be found by trying each in "
-            "turn. Judge the content by this, not a student.",
+            action="Delay the last hint, and replace inputs that yield to trying every answer. "
+            "Judge the content by this, not a student.",
             gain=f"Up to {sample.time_of(rushed_rows)} would become real practice.",
             measure="Share of attempts",
             bars=[
@@ -64,6 +67,7 @@ def check_gaming(sample: Sample, casebook: Casebook) -> None:
             ],
         )
     )
+    return np.asarray(rushes >= np.maximum(0.1 * attempts, 2))
 
 
 def _rushed(
@@ -83,7 +87,7 @@ def _rushed(
         wrong = kc.attempts[~kc.correct & timed[kc.attempts]]
         if min(len(right), len(wrong)) < 10:
             continue
-        limit = actions[wrong] * min(pace, right[len(right) // 2] / 3)
+        limit = actions[wrong] * min(pace, _SHARE_OF_THINKING * right[len(right) // 2])
         rushed[wrong] = seconds[wrong] <= limit
         generous[wrong] = right.searchsorted(limit, "right") / len(right)
         slowness = seconds[wrong] / limit

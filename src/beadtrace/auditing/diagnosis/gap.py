@@ -89,7 +89,8 @@ def _features(sample: Sample, bkt: Floats, departure: Floats) -> dict[str, list[
     ability = running_ability(sample, bkt)
     so_far = sample.place[sample.visit_start]
     wins = sum_before(sample.correct - sample.correct.mean(), sample.place)[sample.visit_start]
-    features[ABILITY] = [ability, wins / (so_far + 5), ability * logit(bkt)]
+    record = wins / (so_far + 5)
+    features[ABILITY] = [ability, record, record**2, record**3, record * logit(bkt)]
 
     if sample.has_problems:
         within, outcome = place_in_run(sample.visit), sample.correct - sample.correct.mean()
@@ -109,14 +110,16 @@ def _shapley(
     BKT's logits are moved towards DKT's as far as a linear fit on the chosen sources allows. The
     target is DKT's prediction, not the outcome, so a source is credited only with what DKT uses.
     """
-    design = np.concatenate(list(features.values()))
+    # BKT's own logits are always in the fit. Rescaling them changes no AUC, but it lets a source
+    # take the weight that BKT gave to the same evidence.
+    design = np.concatenate([*features.values(), logits[None]])
     design -= design.mean(axis=1, keepdims=True)
     owner = np.repeat(list(features), [len(columns) for columns in features.values()])
     gram, target = design @ design.T + np.eye(len(design)), design @ departure
     worth = {}
     for size in range(len(features) + 1):
         for sources in combinations(features, size):
-            used, weights = np.isin(owner, sources), np.zeros(len(design))
+            used, weights = np.append(np.isin(owner, sources), True), np.zeros(len(design))
             weights[used] = np.linalg.solve(gram[used][:, used], target[used])
             worth[frozenset(sources)] = auc(correct, logits + weights @ design)
     count = len(features)

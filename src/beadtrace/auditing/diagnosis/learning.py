@@ -19,6 +19,7 @@ from beadtrace.auditing.diagnosis.statistics import proportion
 _LOW_ERROR = 0.2  # DataShop's "low and flat".
 _HIGH_ERROR = 0.4  # DataShop's "still high".
 _FLAT_RATE, _FLAT_FALL = 0.04, 0.4  # Logits an opportunity, and over the whole curve.
+_FLAT_RATIO = 0.78  # Of the last error rate to the first.
 _SOUND_RATE, _SOUND_FALL = 0.08, 0.7  # What a curve must be shown to fall short of.
 
 
@@ -67,9 +68,8 @@ def _too_easy(sample: Sample, kc: KcRows, curve: Curve, length: int) -> Candidat
             medium=first.value <= 0.1 and overall <= 0.1,
         ),
         p_value=first.p_below(_LOW_ERROR),
-        evidence=f"Only {first.value:.0%} of {curve.students[0]:,} students err at their first "
-        f"opportunity, and {overall:.0%} of all attempts are wrong, yet each student gets "
-        f"{each:.1f} opportunities.",
+        evidence=f"The error rate is {first.value:.0%} at the first opportunity and {overall:.0%} "
+        f"overall, yet its {curve.students[0]:,} students get {each:.1f} opportunities each.",
         action="Raise this KC's prior so that one or two right answers settle it, or make its "
         "steps demand more.",
         gain=f"Up to {sample.time_of(extra)} after the first opportunity could be saved.",
@@ -92,11 +92,11 @@ def _too_hard(sample: Sample, kc: KcRows, curve: Curve, length: int) -> Candidat
         kc=kc.name,
         severity=severity(high=error.low >= bar + 0.2, medium=error.value >= bar + 0.1),
         p_value=error.p_above(bar - 0.05),
-        evidence=f"The error rate starts at {curve.error[0]:.0%} and is still {error.value:.0%} "
-        f"over opportunities {late.start + 1} to {length}, counting students who had left by then "
-        f"({students:,} of {curve.students[0]:,} remain).",
-        action="Teach this before testing it: add a worked example or easier first problems, or "
-        "break the step into smaller ones.",
+        evidence=f"The error rate starts at {curve.error[0]:.0%} and is {error.value:.0%} "
+        f"over opportunities {late.start + 1} to {length}, allowing for students who had left by "
+        f"then ({students:,} of {curve.students[0]:,} remain).",
+        action="Teach this before testing it, with a worked example or easier first problems. "
+        "If errors stay high, break the step into smaller ones.",
         gain=f"Halving its errors would turn {sample.time_of(kc.attempts[~kc.correct][::2])} from "
         "wrong to right.",
         measure="Error rate, had nobody left",
@@ -111,7 +111,7 @@ def _no_learning(sample: Sample, kc: KcRows, curve: Curve, length: int) -> Candi
         return None
     first, last, fall = measure_growth(kc, length)
     flat = min(_FLAT_RATE * (length - 1), _FLAT_FALL)
-    if fall.value > flat:
+    if fall.value > flat or last < _FLAT_RATIO * first:
         return None
     return Candidate(
         kind="no_learning",
@@ -124,8 +124,11 @@ def _no_learning(sample: Sample, kc: KcRows, curve: Curve, length: int) -> Candi
         evidence=f"The error rate's trend runs from {first:.0%} at the first opportunity to "
         f"{last:.0%} at opportunity {length}, allowing for ability and for students who had left "
         f"by then ({students[-1]:,} of {students[0]:,} remain).",
-        action="Rework the hints and feedback on these steps, and check that they share a skill "
-        "and do not get harder as they go: more of the same practice will not help.",
+        action="Errors rise with practice: look for later steps that are harder or need another "
+        "skill, and give those a KC and instruction of their own."
+        if fall.high < -_FLAT_FALL / 2
+        else "Rework the hints and feedback on these steps, and check that they share a skill: "
+        "more of the same practice will not help.",
         gain=f"Students now spend {sample.time_of(kc.attempts[kc.opportunity > 0])} after their "
         "first try, with little to show for it.",
         measure="Error rate",

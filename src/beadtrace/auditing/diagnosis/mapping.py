@@ -5,12 +5,12 @@ import polars as pl
 from scipy import sparse
 
 from beadtrace.auditing.diagnosis.casebook import Candidate, Casebook, listed, severity, share_bar
-from beadtrace.auditing.diagnosis.sample import Sample
+from beadtrace.auditing.diagnosis.sample import MIN_STUDENTS, Sample
 from beadtrace.auditing.diagnosis.statistics import proportion
 from beadtrace.models.histories import Ints
 
 _LEAST_UNMAPPED = 0.03
-_LEAST_OVERLAP = 0.6  # Of the attempts at either KC, those that credit both.
+_LEAST_OVERLAP = 0.65  # Of the attempts at either KC, those that credit both.
 
 
 def check_unmapped_steps(sample: Sample, casebook: Casebook) -> None:
@@ -19,7 +19,10 @@ def check_unmapped_steps(sample: Sample, casebook: Casebook) -> None:
     share = proportion(unmapped.sum(), len(sample))
     if share.value < _LEAST_UNMAPPED:
         return
-    unseen_errors = proportion((unmapped & wrong).sum(), wrong.sum())
+    unseen = (unmapped & wrong).sum()
+    unseen_errors = proportion(unseen, wrong.sum())
+    # A workspace with no KC at all is usually meant to be untraced.
+    weighty = unseen >= 10 and not unmapped.all()
     which = ""
     if grouping := next(iter(sample.groupings), None):
         counts = np.bincount(sample.groupings[grouping].ids[unmapped])
@@ -29,17 +32,22 @@ def check_unmapped_steps(sample: Sample, casebook: Casebook) -> None:
         Candidate(
             kind="unmapped_steps",
             kc=None,
-            severity=severity(high=unseen_errors.low >= 0.25, medium=unseen_errors.value >= 0.1),
+            severity=severity(
+                high=weighty and unseen_errors.low >= 0.25 and sample.students >= MIN_STUDENTS,
+                medium=weighty and unseen_errors.value >= 0.1,
+            ),
             p_value=share.p_above(_LEAST_UNMAPPED / 2),
             evidence=f"{share.value:.0%} of attempts have no KC, and they hold "
             f"{unseen_errors.value:.0%} of all errors.{which}",
-            action="Give a KC to each of these steps that students get wrong, and drop or "
+            action="If this workspace is meant to adapt to students, give its steps KCs."
+            if unmapped.all()
+            else "Give a KC to each of these steps that students get wrong, and drop or "
             "automate those that need no skill.",
             gain=f"The tutor would learn from {sample.time_of(unmapped)} that it now ignores.",
             measure="Share on steps without a KC",
             bars=[
                 share_bar("Attempts", unmapped.sum(), len(sample), flagged=True),
-                share_bar("Errors", (unmapped & wrong).sum(), wrong.sum(), flagged=True),
+                share_bar("Errors", unseen, wrong.sum(), flagged=True),
             ],
         )
     )

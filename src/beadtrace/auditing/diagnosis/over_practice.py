@@ -61,14 +61,14 @@ def check_over_practice(baseline: Baseline, threshold: float, casebook: Casebook
                 medium=overall.value >= (0.35 if sample.has("problem") else 0.75),
             ),
             p_value=min(p_values),
-            evidence=f"{known[mapped].mean():.0%} of the workspace's attempts come after the "
-            f"fitted model puts their KCs above {threshold:g}{whole}; "
-            f"{sample.correct[known].mean():.0%} of them are right. That is "
-            f"{known[worst[0].attempts].mean():.0%} of the practice on “{worst[0].name}”.",
+            evidence=f"{known[worst[0].attempts].mean():.0%} of the practice on “{worst[0].name}” "
+            f"comes after the fitted model puts it above {threshold:g}. Over the whole workspace "
+            f"it is {known[mapped].mean():.0%}{whole}: {sample.time_of(known)}, of which "
+            f"{sample.correct[known].mean():.0%} are right.",
             action=f"Load the fitted parameters into the tutor, and once {names} "
             f"{'is' if len(worst) == 1 else 'are'} mastered, skip those problems or fill in "
             "those steps.",
-            gain=f"Skipping mastered steps would save {sample.time_of(known)}.",
+            gain=f"Skipping mastered steps would cut practice by {known.mean():.0%}.",
             measure="Share of practice that comes after mastery",
             bars=[
                 *(

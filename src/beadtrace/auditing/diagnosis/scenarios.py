@@ -18,7 +18,7 @@ from beadtrace.models.bkt import BKT
 from beadtrace.models.bkt.step import MASTERY
 from beadtrace.models.histories import Histories
 
-PRESENT = "Present settings"
+PRESENT, _STOPPING = "Present settings", "Stopping at mastery"
 _MOST_ATTEMPTS = 100_000
 _TOO_FEW = f"It needs KCs and at least {MIN_STUDENTS} students who finished the workspace."
 
@@ -80,22 +80,27 @@ def weigh_scenarios(workspace: FittedWorkspace, sample: Sample, casebook: Casebo
     rules = {PRESENT: present}
     doubt = 1 - present.threshold
     for threshold in (max(1 - 2 * doubt, present.threshold / 2), 1 - 0.4 * doubt):
-        rules[f"Threshold {threshold:.4g}"] = replace(present, threshold=round(threshold, 4))
+        rules[f"A threshold of {threshold:.4g}"] = replace(present, threshold=round(threshold, 4))
     if present.max_problems:
         for factor in (0.8, 1.2, 1.6):
             cap = int(np.ceil(present.max_problems * factor))
             if cap != present.max_problems:
-                rules[f"Cap of {cap} problems"] = replace(present, max_problems=cap)
+                rules[f"A cap of {cap} problems"] = replace(present, max_problems=cap)
     if workspace.tutor_bkt is not workspace.bkt:
-        rules["Fitted parameters"] = replace(present, bkt=workspace.bkt)
+        rules["The fitted parameters"] = replace(present, bkt=workspace.bkt)
     ending = workspace.completed, workspace.failed
     forecast = Forecast(sample, workspace.bkt, present, *ending, workspace.settings.seed)
     _record(forecast, rules, casebook)
 
 
 def _record(forecast: Forecast, rules: dict[str, Rule], casebook: Casebook) -> None:
+    if not forecast.stops_at_mastery:
+        others = {f"{_STOPPING} with {_in_text(name)}": rules[name] for name in list(rules)[1:]}
+        rules = dict.fromkeys((PRESENT, _STOPPING), rules[PRESENT]) | others
     outcomes = {name: forecast.outcome(rule) for name, rule in rules.items()}
-    choice, advice = _recommend(forecast, outcomes)
+    if not forecast.stops_at_mastery:
+        outcomes[PRESENT] = forecast.as_logged
+    choice, advice = _recommend(outcomes)
     casebook.record(
         "what_if",
         (
@@ -112,14 +117,12 @@ def _record(forecast: Forecast, rules: dict[str, Rule], casebook: Casebook) -> N
     )
 
 
-def _recommend(forecast: Forecast, outcomes: dict[str, Outcome]) -> tuple[str, str]:
+def _in_text(scenario: str) -> str:
+    return scenario[0].lower() + scenario[1:]
+
+
+def _recommend(outcomes: dict[str, Outcome]) -> tuple[str, str]:
     now = outcomes[PRESENT]
-    if not forecast.stops_at_mastery:
-        return PRESENT, (
-            f"Practice here does not seem to stop at mastery: students make "
-            f"{forecast.logged_attempts:.0f} attempts each, and stopping there would take about "
-            f"{now.attempts:.0f}. The figures show a tutor that does stop."
-        )
 
     def worth(name: str) -> float:
         """A point of KCs left unknown is worth 2 of failure rate, or 5% more practice."""
@@ -137,13 +140,11 @@ def _recommend(forecast: Forecast, outcomes: dict[str, Outcome]) -> tuple[str, s
             "be worth its cost."
         )
     then = outcomes[best]
-    failing = (
-        f"the failure rate goes from {now.failure_rate:.1%} to {then.failure_rate:.1%}, "
-        if now.failure_rate is not None and then.failure_rate is not None
-        else ""
-    )
+    change = then.attempts / now.attempts - 1
+    effect = f"{abs(change):.0%} {'more' if change > 0 else 'less'} practice"
+    if now.failure_rate is not None and then.failure_rate is not None:
+        effect = f"{then.failure_rate:.0%} would fail, not {now.failure_rate:.0%}, with {effect}"
     return best, (
-        f"Try {best[0].lower()}{best[1:]}: {failing}practice changes by "
-        f"{then.attempts / now.attempts - 1:+.0%}, and the share of KCs left unknown goes from "
+        f"Try {_in_text(best)}: {effect}. The share of KCs left unknown would go from "
         f"{now.unknown_share:.1%} to {then.unknown_share:.1%}."
     )

@@ -1,5 +1,6 @@
 """From every workspace's candidates to the portfolio's findings."""
 
+from collections import defaultdict
 from typing import Any
 
 import polars as pl
@@ -43,6 +44,7 @@ def select_findings(details: dict[str, pl.DataFrame]) -> pl.DataFrame:
     return pl.DataFrame(findings, schema=FINDINGS).sort(
         "workspace",
         pl.col("severity").cast(pl.Enum(SEVERITIES)),
+        pl.col("cause").is_not_null(),
         pl.col("kind").cast(pl.Enum(KINDS)),
         "finding",
     )
@@ -60,33 +62,59 @@ def _with_q_values(candidates: pl.DataFrame, tests: pl.DataFrame) -> pl.DataFram
 
 
 def _settle_causes(findings: list[Finding]) -> list[Finding]:
-    findings.sort(key=lambda finding: KINDS.index(finding["kind"]))
+    findings.sort(key=lambda f: (SEVERITIES.index(f["severity"]), KINDS.index(f["kind"])))
+    about: dict[str | None, list[Finding]] = defaultdict(list)
+    for finding in findings:
+        for kc in _kcs(finding):
+            about[kc].append(finding)
+    everywhere = [f for f in findings if f["kind"] == "gaming" and f["kc"] is None]
     twins = {f["related_kc"]: f["kc"] for f in findings if f["kind"] == "double_credit"}
     reported = {(finding["kind"], finding["kc"]) for finding in findings}
-    settled = []
+
+    kept: dict[int, Finding] = {}
+    causes: dict[int, Finding] = {}
     for finding in findings:
         kind, twin = finding["kind"], twins.get(finding["kc"])
-        rivals = [other["kind"] for other in findings if _bears_on(other, finding)]
-        causes = [rival for rival in rivals if kind in _CONSEQUENCES.get(rival, ())]
-        illusory = any(kind in _ILLUSIONS.get(rival, ()) for rival in rivals)
-        slight = "gaming" in causes and finding["severity"] == LOW  # Gaming drags on every KC.
-        if illusory or slight or (twin and (kind, twin) in reported):
+        nearby = [*everywhere, *(other for kc in _kcs(finding) for other in about[kc])]
+        rivals = [other for other in nearby if _can_explain(other, finding)]
+        illusory = any(kind in _ILLUSIONS.get(rival["kind"], ()) for rival in rivals)
+        if illusory or (twin and (kind, twin) in reported):
             continue
-        if causes:
-            first = f"Fix the {causes[0]} finding first: this may follow from it."
-            finding = finding | {"severity": LOW, "action": f"{first} {finding['action']}"}
-        settled.append(finding)
-    return settled
+        kept[finding["finding"]] = finding
+        if cause := next((r for r in rivals if kind in _CONSEQUENCES.get(r["kind"], ())), None):
+            causes[finding["finding"]] = cause
+
+    settled: dict[object, Finding] = {}
+    for number, finding in kept.items():
+        root = _root(finding, causes, kept)
+        if root is finding:
+            settled[number] = finding
+            continue
+        first = f"Fix the {root['kind']} finding first: this may follow from it."
+        effect = {
+            "severity": LOW,
+            "action": f"{first} {finding['action']}",
+            "cause": root["finding"],
+        }
+        # A cause that drags on every KC is shown by the gravest of its effects of each kind.
+        settled.setdefault((root["finding"], finding["kind"]), finding | effect)
+    return list(settled.values())
 
 
-def _bears_on(cause: Finding, effect: Finding) -> bool:
-    """Whether it is on the same KC, and strong enough to be the reason."""
-    everywhere = cause["kind"] == "gaming" and cause["kc"] is None
-    shared = {cause["kc"], cause["related_kc"]} & {effect["kc"], effect["related_kc"]} - {None}
-    if not (everywhere or shared):
-        return False
+def _kcs(finding: Finding) -> list[str]:
+    return [kc for kc in (finding["kc"], finding["related_kc"]) if kc is not None]
+
+
+def _root(finding: Finding, causes: dict[int, Finding], kept: dict[int, Finding]) -> Finding:
+    while (cause := causes.get(finding["finding"])) and cause["finding"] in kept:
+        finding = cause
+    return finding
+
+
+def _can_explain(cause: Finding, effect: Finding) -> bool:
+    """Whether it is strong enough to be the reason."""
     weaker_by = SEVERITIES.index(cause["severity"]) - SEVERITIES.index(effect["severity"])
     if cause["kind"] in _CONSEQUENCES.get(effect["kind"], ()):
         # Each can cause the other, so the more severe is taken as the cause.
         return weaker_by < (cause["kind"] in ("too_hard", "predictable_step"))
-    return bool(cause["severity"] != LOW or weaker_by <= 0)
+    return bool(weaker_by <= 0 or (cause["severity"] != LOW and cause["kind"] != "gaming"))

@@ -6,7 +6,6 @@ import numpy as np
 
 from beadtrace.auditing.diagnosis.baseline import Baseline
 from beadtrace.auditing.diagnosis.casebook import (
-    Bar,
     Candidate,
     Casebook,
     listed,
@@ -16,14 +15,19 @@ from beadtrace.auditing.diagnosis.casebook import (
 from beadtrace.auditing.diagnosis.runs import pairs_within
 from beadtrace.auditing.diagnosis.sample import KcRows, Sample
 from beadtrace.auditing.diagnosis.statistics import Effect, from_other_students, log_odds
+from beadtrace.auditing.diagnosis.tables import LOW
 from beadtrace.auditing.diagnosis.transfer import compare_readings
 from beadtrace.models.histories import Bools, Floats, Ints
 
 _LEAST_GAP = 0.7  # Logits between the harder and the easier steps.
 _LEAST_DIFFERENCE = 0.12  # The same, in error rate.
+_SHARE_IF_UNUSUAL = 0.7  # Of those two, where the other KCs' steps are much more alike.
 _LEAST_SIDE = 0.08  # Of the KC's attempts.
 _LEAST_LEAD = 0.003  # Of two skills over one, in log-likelihood an attempt.
 _MOST_LINKED_STEPS = 150
+
+Steps = dict[str, tuple[Ints, Ints]]
+"""For each useful grouping: its ids in one KC, and each attempt's index into them."""
 
 
 class Split(NamedTuple):
@@ -41,23 +45,22 @@ def check_merged_kcs(baseline: Baseline, casebook: Casebook) -> None:
     if not sample.groupings:
         casebook.cannot_assess(["merged_kc"], "The log names neither problems nor steps.")
         return
-    unrepeated = []
-    for kc in sample.testable_kcs:
-        steps = _repeated_steps(sample, kc)
-        if not steps:
-            unrepeated.append(kc.name)
-            continue
-        casebook.tests["merged_kc"] += len(steps) + 1
-        if candidate := _examine(baseline, kc, steps):
-            casebook.add(candidate)
-    if unrepeated:
+    repeated = [(kc, _repeated_steps(sample, kc)) for kc in sample.testable_kcs]
+    if unrepeated := [kc.name for kc, steps in repeated if not steps]:
         reason = f"No two named steps are each met by several students in {listed(unrepeated)}."
         casebook.cannot_assess(["merged_kc"], reason)
+    examined = [(kc, steps, _best_split(baseline, kc, steps)) for kc, steps in repeated if steps]
+    gaps = np.array([best.gap.value if best else 0 for _, _, best in examined])
+    for number, (kc, steps, best) in enumerate(examined):
+        casebook.tests["merged_kc"] += len({len(ids) for ids, _ in steps.values()}) + 1
+        usual = np.median(np.delete(gaps, number)) if len(gaps) > 1 else _LEAST_GAP / 2
+        candidate = best and _unequal_steps(sample, kc, best, usual)
+        if candidate := candidate or _separate_skills(baseline, kc, steps, best):
+            casebook.add(candidate)
 
 
-def _repeated_steps(sample: Sample, kc: KcRows) -> dict[str, tuple[Ints, Ints]]:
-    """For each useful grouping: its ids in this KC, and each attempt's index into them."""
-    found: dict[str, tuple[Ints, Ints]] = {}
+def _repeated_steps(sample: Sample, kc: KcRows) -> Steps:
+    found: Steps = {}
     for grouping, coded in sample.groupings.items():
         ids = coded.ids[kc.attempts]
         present = np.bincount(ids) > 0
@@ -66,31 +69,37 @@ def _repeated_steps(sample: Sample, kc: KcRows) -> dict[str, tuple[Ints, Ints]]:
     return found
 
 
-def _examine(
-    baseline: Baseline, kc: KcRows, steps: dict[str, tuple[Ints, Ints]]
-) -> Candidate | None:
-    sample, expected = baseline.sample, baseline.expected[kc.attempts]
+def _best_split(baseline: Baseline, kc: KcRows, steps: Steps) -> Split | None:
+    expected = baseline.expected[kc.attempts]
     splits = [_by_difficulty(kc, expected, grouping, *steps[grouping]) for grouping in steps]
     # Step names make the plainest split, so another grouping has to do clearly better.
-    best = max(
+    return max(
         filter(None, splits),
         key=lambda split: split.gap.value / split.gap.se * (1.2 if split.grouping == "step" else 1),
         default=None,
     )
-    if best and best.gap.value >= _LEAST_GAP and best.difference >= _LEAST_DIFFERENCE:
-        return _candidate(
-            sample,
-            kc,
-            best,
-            p_value=best.gap.p_above(_LEAST_GAP / 2),
-            level=severity(
-                high=best.gap.low >= 1.5 and best.difference >= 0.3,
-                medium=best.gap.low >= 0.8 and best.difference >= 0.2,
-            ),
-            why=f"At equal practice and ability the difference is {100 * best.difference:.0f} "
-            "points.",
-        )
 
+
+def _unequal_steps(sample: Sample, kc: KcRows, split: Split, usual: float) -> Candidate | None:
+    """Steps always differ somewhat, so a mild gap is judged against the other KCs' `usual` one."""
+    gap, difference = split.gap, split.difference
+    level = severity(
+        high=gap.low >= 1.5 and difference >= 0.3, medium=gap.low >= 0.8 and difference >= 0.2
+    )
+    scale = _SHARE_IF_UNUSUAL if gap.value >= 2.5 * usual else 1
+    if gap.value < scale * _LEAST_GAP or difference < scale * _LEAST_DIFFERENCE:
+        return None
+    if level == LOW and gap.low < usual:
+        return None
+    why = f"At equal practice and ability the difference is {100 * difference:.0f} points."
+    p_value = gap.p_above(scale * _LEAST_GAP / 2)
+    return _candidate(sample, kc, split, p_value=p_value, level=level, why=why)
+
+
+def _separate_skills(
+    baseline: Baseline, kc: KcRows, steps: Steps, best: Split | None
+) -> Candidate | None:
+    sample, expected = baseline.sample, baseline.expected[kc.attempts]
     earlier, later = pairs_within(kc.student, reach=4)
     apart = sample.visit[kc.attempts[earlier]] != sample.visit[kc.attempts[later]]
     pairs = earlier[apart], later[apart]
@@ -187,24 +196,33 @@ def _measured(
 def _candidate(
     sample: Sample, kc: KcRows, split: Split, *, p_value: float, level: str, why: str
 ) -> Candidate:
-    names = listed(sample.names_in(split.grouping, split.hard_steps), most=4)
-    noun = ("problem" if split.grouping == "problem" else "step") + "s" * (
-        len(split.hard_steps) > 1
-    )
-    named = np.isin(sample.groupings[split.grouping].ids[kc.attempts], split.hard_steps)
-    bars: list[Bar] = [
-        share_bar(label, (side & ~kc.correct).sum(), side.sum(), flagged=side is named)
-        for label, side in ((f"The {noun} to split off", named), ("The rest of the KC", ~named))
+    steps, ids = split.hard_steps, sample.groupings[split.grouping].ids[kc.attempts]
+    names, named = sample.names_in(split.grouping, steps), np.isin(ids, steps)
+    noun = ("problem" if split.grouping == "problem" else "step") + "s" * (len(steps) > 1)
+    parts = {
+        f"The {noun} to split off": named,
+        **{
+            name: ids == step
+            for name, step in zip(names[:4], steps, strict=False)
+            if steps[1:].size
+        },
+        "The rest of the KC": ~named,
+    }
+    bars = [
+        share_bar(label, (part & ~kc.correct).sum(), part.sum(), flagged=bool(named[part].any()))
+        for label, part in parts.items()
     ]
+    which = f"{noun} {listed(names)}" if len(steps) <= 2 else f"the {len(steps):,} harder {noun}"
     return Candidate(
         kind="merged_kc",
         kc=kc.name,
         severity=level,
         p_value=p_value,
-        evidence=f"The error rate is {bars[0].value:.0%} on {noun} {names} ({named.mean():.0%} of "
-        f"the KC's attempts) and {bars[1].value:.0%} on the rest. {why}",
-        action=f"Give {noun} {names} a separate KC, unless a flaw in the wording explains the "
-        "errors. `beadtrace refine` tests splits and writes the mapping.",
+        evidence=f"The error rate is {bars[0].value:.0%} on {named.mean():.0%} of the KC's "
+        f"attempts and {bars[-1].value:.0%} on the rest. {why} The {noun} to split off: "
+        f"{listed(names, most=8)}.",
+        action=f"Give {which} a separate KC, unless a flaw in the wording explains the errors. "
+        "To test splits and get the mapping, run beadtrace refine.",
         gain="Success on one part would stop counting as mastery of the other; "
         f"{sample.time_of(kc.attempts[named])} would be traced on their own.",
         measure="Error rate",

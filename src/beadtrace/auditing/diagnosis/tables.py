@@ -32,13 +32,15 @@ FINDINGS = pl.Schema(
         "related_kc": _TEXT,  # The other KC of a pair.
         "q_value": _NUMBER,  # The lowest false discovery rate at which it would be reported.
         "finding": _COUNT,  # With `workspace`, the key into the evidence table.
+        "cause": _COUNT,  # The finding of the same workspace from which this one may follow.
     }
 )
 
 DETAILS = {
     # Effects large enough to matter, before false discoveries are controlled.
     "candidates": pl.Schema(
-        {name: kind for name, kind in FINDINGS.items() if name != "q_value"} | {"p_value": _NUMBER}
+        {name: kind for name, kind in FINDINGS.items() if name not in ("q_value", "cause")}
+        | {"p_value": _NUMBER}
     ),
     # How many hypotheses of each kind were examined, candidates or not.
     "tests": pl.Schema({"workspace": _TEXT, "kind": _TEXT, "tests": _COUNT}),

@@ -1,12 +1,16 @@
 """Everything that the audit knows about one workspace, gathered for its brief."""
 
 import math
+import re
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import polars as pl
 
+from beadtrace.auditing.diagnosis.sample import MIN_STUDENTS
+from beadtrace.auditing.diagnosis.tables import LOW
 from beadtrace.auditing.tables import AuditTables
 
 Row = dict[str, Any]
@@ -20,12 +24,18 @@ FAULTS = {
     "gaming": "Students game the system",
     "too_easy": "Too easy",
     "too_hard": "Too hard",
-    "no_learning": "Practice does not help",
+    "no_learning": "Practice barely helps",
     "wheel_spinning": "Students get stuck",
     "over_practice": "Practice goes on after mastery",
     "degenerate_fit": "The fitted parameters are not credible",
 }
-_CHECKS = {"gap": "sources of the gap", "blockers": "blocking KCs", "what_if": "other settings"}
+_CHECKS = {
+    "gap": "sources of the gap",
+    "blockers": "blocking KCs",
+    "what_if": "other settings",
+    "kcs": "rare KCs",
+}
+_HOLD_BACK = ("gaming", "too_hard", "no_learning", "wheel_spinning")  # No setting cures these.
 _SMALLEST_GAP = 0.01  # Students who follow BKT exactly give gaps up to this.
 _DRAWN = ("opportunity", "students", "error", "low", "high", "fitted", "adjusted")
 
@@ -42,7 +52,7 @@ class Brief:
     anchor: str
     row: Row  # Of the workspaces table.
     attributes: dict[str, str]
-    findings: list[Row]  # Gravest first, each with the `bars` of its evidence.
+    findings: list[Row]  # Root causes, gravest first, each with its `bars` and its `effects`.
     kcs: list[Row]
     curves: list[Curve]
     gap_sources: list[Row]
@@ -55,19 +65,36 @@ class Brief:
     def name(self) -> str:
         return str(self.row["workspace"])
 
+    @cached_property
+    def by_kind(self) -> list[list[Row]]:
+        kinds = defaultdict(list)
+        for finding in self.findings:
+            kinds[finding["kind"]].append(finding)
+        return list(kinds.values())
+
     @property
     def faults(self) -> list[Row]:
         """The gravest finding of each kind."""
-        gravest: dict[str, Row] = {}
-        for finding in self.findings:
-            gravest.setdefault(finding["kind"], finding)
-        return list(gravest.values())
+        return [findings[0] for findings in self.by_kind]
 
     @property
-    def repeats(self) -> list[Row]:
-        """The findings that `faults` leaves out."""
-        first = {finding["finding"] for finding in self.faults}
-        return [finding for finding in self.findings if finding["finding"] not in first]
+    def too_small(self) -> bool:
+        return bool(self.row["students"] < MIN_STUDENTS)
+
+    @property
+    def holds_students_back(self) -> bool:
+        return any(f["kind"] in _HOLD_BACK and f["severity"] != LOW for f in self.findings)
+
+    @property
+    def first_change(self) -> str | None:
+        """One sentence: on a serious fault, else on the settings, else on a slight fault."""
+        gravest = self.findings[0] if self.findings else None
+        if self.better_settings and (not gravest or gravest["severity"] == LOW):
+            return _first_sentence(self.better_settings)
+        if not gravest:
+            return None
+        action, kc = _first_sentence(gravest["action"]), gravest["kc"]
+        return action if kc is None or f"“{kc}”" in action else f"{kc}: {action}"
 
     @property
     def better_settings(self) -> str | None:
@@ -105,6 +132,9 @@ def write_briefs(tables: AuditTables) -> list[Brief]:
     briefs = []
     for number, row in enumerate(_plain(tables.workspaces), start=1):
         name = row["workspace"]
+        causes = _root_causes(findings[name])
+        gravest = {finding["kc"]: place for place, finding in reversed(list(enumerate(causes)))}
+        curves[name].sort(key=lambda curve: gravest.get(curve["kc"], len(causes)))
         briefs.append(
             Brief(
                 anchor=f"workspace-{number}",
@@ -115,7 +145,7 @@ def write_briefs(tables: AuditTables) -> list[Brief]:
                     for attribute, value in known.items()
                     if attribute != "workspace" and value is not None
                 },
-                findings=findings[name],
+                findings=causes,
                 kcs=kcs[name],
                 curves=[
                     Curve(kc["kc"], {drawn: kc[drawn] for drawn in _DRAWN}, kc["first_error"][-1])
@@ -126,6 +156,18 @@ def write_briefs(tables: AuditTables) -> list[Brief]:
             )
         )
     return briefs
+
+
+def _first_sentence(text: str) -> str:
+    """A full stop inside a quoted name ends nothing."""
+    return re.split(r"(?<=\.) (?![^“]*”)", text, maxsplit=1)[0]
+
+
+def _root_causes(findings: list[Row]) -> list[Row]:
+    effects = defaultdict(list)
+    for finding in findings:
+        effects[finding["cause"]].append(finding)
+    return [cause | {"effects": effects[cause["finding"]]} for cause in effects[None]]
 
 
 def _plain(table: pl.DataFrame) -> list[Row]:
@@ -153,5 +195,7 @@ def _one_row_a_kc(curves: pl.DataFrame) -> pl.DataFrame:
 def _by_reason(skipped: list[Row]) -> dict[str, list[str]]:
     checks = defaultdict(list)
     for row in skipped:
-        checks[row["reason"]].append(_CHECKS.get(row["check"], row["check"].replace("_", " ")))
+        checks[row["reason"]].append(
+            _CHECKS.get(row["check"], row["check"].replace("_kc", " KC").replace("_", " "))
+        )
     return checks

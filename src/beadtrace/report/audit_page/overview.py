@@ -1,6 +1,6 @@
 """What can be said across workspaces."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from math import comb
 from statistics import median
@@ -15,6 +15,7 @@ class CommonFault:
     kind: str
     briefs: list[Brief]
     high: int  # In how many of them it is of high severity.
+    kcs: list[tuple[str, int]]  # The KCs that have it in several workspaces, and in how many.
 
 
 @dataclass(frozen=True)
@@ -70,14 +71,23 @@ def points(briefs: list[Brief]) -> dict[str, list[object]]:
 def common_faults(briefs: list[Brief]) -> list[CommonFault]:
     grave: dict[str, list[Brief]] = defaultdict(list)
     mild: dict[str, list[Brief]] = defaultdict(list)
+    kcs: dict[str, Counter[str]] = defaultdict(Counter)
     for brief in briefs:
+        for findings in brief.by_kind:
+            kcs[findings[0]["kind"]].update(sorted({f["kc"] for f in findings} - {None}))
         for finding in brief.faults:
             (grave if finding["severity"] == "high" else mild)[finding["kind"]].append(brief)
     faults = [
-        CommonFault(kind, grave[kind] + mild[kind], len(grave[kind]))
+        CommonFault(kind, grave[kind] + mild[kind], len(grave[kind]), _recurring(kcs[kind]))
         for kind in sorted({*grave, *mild})
     ]
     return sorted(faults, key=lambda fault: (-fault.high, -len(fault.briefs)))
+
+
+def _recurring(kcs: Counter[str]) -> list[tuple[str, int]]:
+    """Where every workspace numbers its KCs alike, a name recurs a little by chance."""
+    least = max(3, kcs.total() / 4)
+    return [(kc, workspaces) for kc, workspaces in kcs.most_common(2) if workspaces >= least]
 
 
 def groupings(briefs: list[Brief]) -> list[Grouping]:

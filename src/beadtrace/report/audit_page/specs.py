@@ -90,7 +90,7 @@ def _learning_curve() -> alt.TopLevelMixin:
         along.title("Opportunity").axis(tickMinStep=1, tickCount=6, format="d"),
         alt.Y("students:Q", title="Students")
         .scale(nice=2)
-        .axis(format="~s", tickCount=2, tickMinStep=1, labelOverlap=True),
+        .axis(labelExpr="format(datum.value, '~s')", tickCount=2, tickMinStep=1, labelOverlap=True),
         tooltip=[alt.Tooltip("students:Q", title="Students", format=",")],
     )
     return alt.vconcat(errors, students.properties(height=34), spacing=12).add_params(

@@ -49,7 +49,7 @@ watchCharts(document);
 unpackChosenBrief();
 addEventListener("hashchange", unpackChosenBrief);
 addEventListener("beforeprint", () => {
-  for (const folded of document.querySelectorAll(".brief:target details")) folded.open = true;
+  for (const folded of document.querySelectorAll(".brief:target details, .brief:only-of-type details")) folded.open = true;
   for (const chart of undrawn) if (chart.checkVisibility()) draw(chart);
 });
 

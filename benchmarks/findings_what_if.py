@@ -1,0 +1,60 @@
+"""What-if forecasts beside what the simulated tutor really does under the other settings.
+
+python -m benchmarks.findings_what_if
+"""
+
+from dataclasses import replace
+from unittest.mock import patch
+
+import polars as pl
+
+from beadtrace.auditing.diagnosis import what_if
+from beadtrace.models.bkt import BKT
+from beadtrace.simulate.portfolio import Design, simulate_workspace
+
+FAULTS = (None, "gaming", "wheel_spinning", "too_hard", "merged_kc", "no_learning")
+SETTINGS = ((0.95, 15), (0.95, 30), (0.9, 20), (0.98, 20))  # The present ones are 0.95 and 20.
+
+
+def what_happened(log):
+    """The failure rate and the attempts a student, among those who finished."""
+    finished = log.filter(pl.col("status") != "incomplete")
+    students = finished.group_by("student").agg(pl.len(), failed=pl.last("status") == "promoted")
+    return students["failed"].mean(), students["len"].mean()
+
+
+def main():
+    rows = []
+    for seed, fault in enumerate(FAULTS):
+        design = Design(students=2000, max_problems=20, fault=fault, seed=seed)
+        before = simulate_workspace(design)
+        tutor = BKT.from_params(before.bkt_params)
+        for threshold, cap in SETTINGS:
+            table = what_if(before.log, threshold=threshold, max_problems=cap, current_bkt=tutor)
+            with patch("beadtrace.simulate.portfolio.practice.MASTERY", threshold):
+                after = simulate_workspace(replace(design, max_problems=cap)).log
+            failed, attempts = what_happened(after)
+            rows.append(
+                {
+                    "fault": fault or "none",
+                    "settings": f"{threshold}, {cap}",
+                    "failed_before": table["failure_rate"][0],
+                    "forecast": table["failure_rate"][-1],
+                    "failed": failed,
+                    "failure_error": abs(table["failure_rate"][-1] - failed),
+                    "practice_error": abs(table["attempts"][-1] / attempts - 1),
+                }
+            )
+    results = pl.DataFrame(rows)
+    errors = pl.col("failure_error", "practice_error")
+    with pl.Config(tbl_rows=-1, float_precision=3, tbl_hide_column_data_types=True):
+        print(results)
+        print(
+            results.group_by("settings", maintain_order=True).agg(
+                errors.mean(), errors.max().name.prefix("worst_")
+            )
+        )
+
+
+if __name__ == "__main__":
+    main()
