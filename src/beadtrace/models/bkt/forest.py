@@ -18,6 +18,7 @@ from beadtrace.models.histories import Bools, Floats, Ints, offsets
 
 # What each node keeps: the belief and log-likelihood after it, then what its descendants add.
 _KNOWN, _UNKNOWN, _PATH, _IF_KNOWN, _IF_UNKNOWN, _ENDING, _KEPT = range(7)
+_NODES_AN_ATTEMPT = 4  # One sweep is brief, so it takes more nodes to be worth a thread.
 _LEAST_DOUBT = 1e-200  # Leaves room for the backward pass, which grows as its inverse.
 
 
@@ -77,7 +78,7 @@ class Forest:
             given = logs[:0] if weights is None else weights
             _sweep(kcs[first:last], *tries, flat_rates, given, kept, logs, flat_counts)
 
-        in_threads(sweep_range, offsets(sizes), self._jobs)
+        in_threads(sweep_range, offsets(sizes) // _NODES_AN_ATTEMPT, self._jobs)
         return logs, counts
 
 

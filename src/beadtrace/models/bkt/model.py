@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -24,6 +24,7 @@ from beadtrace.models.bkt.tracing import Trace, trace
 from beadtrace.models.bkt.trie import deal
 from beadtrace.models.bkt.variants import VariantProblem
 from beadtrace.models.histories import Bools, Coded, Floats, Histories, encode
+from beadtrace.models.options import check_switches, check_whole, chosen
 
 _MAX_FORGET = 0.5
 
@@ -69,12 +70,13 @@ class BKT(Model):
     def __post_init__(self) -> None:
         for option, most in (("max_guess", 1), ("max_slip", 1), ("max_guess_plus_slip", 2)):
             setattr(self, option, _number(option, getattr(self, option), 10 * MARGIN, most))
-        for option, least in (("starts", 1), ("max_iterations", 1), ("jobs", 1), ("seed", 0)):
-            value = getattr(self, option)
-            if (option, value) != ("jobs", None) and not (
-                isinstance(value, Integral) and value >= least
-            ):
-                raise InputError(f"{option} is {value!r}. Give a whole number, {least} or more.")
+        check_whole(1, starts=self.starts, max_iterations=self.max_iterations)
+        check_whole(1, **chosen(jobs=self.jobs))
+        check_whole(0, seed=self.seed)
+        check_switches(type(self), self.options)
+        for option, column in self._variant._asdict().items():
+            if not isinstance(column, str | bool):
+                raise InputError(f"{option} is {column!r}. Give a column's name, or True.")
         if self.multilearn and self.multipair:
             raise InputError("multilearn and multipair both set the learn rate. Choose one.")
         if self.fixed is not None:
@@ -82,7 +84,8 @@ class BKT(Model):
 
     @classmethod
     def from_params(cls, source: Any, *, otherwise: "BKT | None" = None, **options: Any) -> Self:
-        """A model with the parameters in a table or file: ours, pyBKT's or hmm-scalable's.
+        """A model with the parameters in a table or file (ours, pyBKT's or hmm-scalable's), or
+        in a mapping such as {"area": {"prior": 0.3, "learn": 0.2, "guess": 0.2, "slip": 0.1}}.
 
         KCs that the table lacks take their parameters from `otherwise`, if it is given.
         """

@@ -94,9 +94,9 @@ def fit_pooled(
 
 
 def log_prior(rates: Floats, pseudo_counts: Floats) -> Floats:
-    inside = np.where(pseudo_counts.any(axis=1), rates, 0.5)
+    inside = np.where(pseudo_counts[:, 0] > 0, rates, 0.5)
     terms = pseudo_counts[:, 0] * np.log(inside) + pseudo_counts[:, 1] * np.log1p(-inside)
-    return np.asarray(terms.sum(axis=1))
+    return np.asarray(np.einsum("ij->i", terms))
 
 
 def _starting_points(limits: Limits, starts: int, seed: int) -> Floats:

@@ -19,7 +19,7 @@ _STATE = 7  # A belief, and the derivatives of `unknown` by each rate.
 _MOST_FACTORS = 16  # Chances that share one logarithm. None is below 1e-12.
 
 _TOLERANCE = 1e-5  # A start has converged when its next step promises less than this.
-_PATIENCE = 30  # A start is dropped when this many such steps would not pass the leader
+_PATIENCE = 20  # A start is dropped when this many such steps would not pass the leader
 _WORTHWHILE = 0.01  # by this much,
 _SAME_HILL = 0.03  # or when no rate is further than this from the leader's.
 _NEAR_THE_TOP = 3.0  # Steps that change the log-likelihood by less tell of the true curvature.

@@ -1,10 +1,12 @@
 """Parameters as files: our tables, pyBKT's `params()` and hmm-scalable's models."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from beadtrace.errors import InputError, did_you_mean
@@ -42,6 +44,8 @@ def read_parameters(source: Any, variant: Variant) -> Parameters:
     name = None
     if isinstance(source, str | os.PathLike) and hmm_scalable.is_model(Path(source)):
         name, source = str(source), hmm_scalable.read_model(Path(source))
+    elif isinstance(source, Mapping):
+        name, source = "the parameters", _from_mapping(source)
     elif hasattr(source, "reset_index") and any(source.index.names):
         source = source.reset_index()  # pyBKT keeps skill, param and class in the index.
     table = read_table(source, required=["kc"], aliases=_ALIASES, name=name)
@@ -96,6 +100,19 @@ def write_parameters(parameters: Parameters, variant: Variant, path: StrPath, fo
         write_csv(columns, path)
     else:
         raise InputError(f"This variant cannot be written for {format}. Use format='beadtrace'.")
+
+
+def _from_mapping(rates_by_kc: Mapping[Any, Any]) -> pl.DataFrame:
+    """{kc: {rate: value}}, where pyBKT's `coef_` puts each value in an array."""
+    rows = []
+    for kc, rates in rates_by_kc.items():
+        if not isinstance(rates, Mapping) or any(np.size(value) != 1 for value in rates.values()):
+            raise InputError(
+                f"The parameters of {kc!r} are {rates!r}. Give one value a rate, as in "
+                "{'area': {'prior': 0.3, 'learn': 0.2, 'guess': 0.2, 'slip': 0.1}}, or a table."
+            )
+        rows += [(str(kc), str(rate), str(np.ravel(value)[0])) for rate, value in rates.items()]
+    return pl.DataFrame(rows, dict.fromkeys(("kc", "parameter", "value"), pl.String), orient="row")
 
 
 def _keys(table: Table, *names: str) -> pl.DataFrame:

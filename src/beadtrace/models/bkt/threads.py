@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import numpy as np
 
@@ -23,6 +24,7 @@ def in_threads(work: Callable[[int, int], object], starts: Ints, jobs: int | Non
         work(0, groups)
         return
     inner = np.searchsorted(starts, np.linspace(0, starts[-1], 8 * jobs, endpoint=False))
-    cuts = sorted({*inner.tolist(), groups})
+    ranges = pairwise(sorted({*inner.tolist(), groups}))
+    largest_first = sorted(ranges, key=lambda bounds: starts[bounds[0]] - starts[bounds[1]])
     with ThreadPoolExecutor(jobs) as pool:
-        list(pool.map(work, cuts[:-1], cuts[1:]))
+        list(pool.map(lambda bounds: work(*bounds), largest_first))
