@@ -141,8 +141,8 @@ def test_neighbours_settle_what_a_point_or_comma_means(load, cells, seconds):
 
 
 @pytest.mark.parametrize("column", ["student", "kc", "workspace", "step"])
-def test_only_the_cells_in_use_must_be_utf8(load, column):
-    text = "student,kc,workspace,step,correct,answer\na,b,c,d,1,x\na,b,c,e,0,é\n".encode("latin-1")
+def test_stray_bytes_of_assistments_pass_only_in_cells_that_are_not_used(load, column):
+    text = "order_id,user_id,skill_id,correct,answer\n1,a,b,1,x\n2,a,b,0,é\n".encode("latin-1")
     assert load(text).height == 2
     with pytest.raises(InputError, match=r"row 3, column 'answer'.*not UTF-8"):
         load(text, columns={column: "answer"})
@@ -164,6 +164,7 @@ REFUSED = {
     "truncated, damaged": gzip.compress(CLEAN.encode())[:-12],
     "damaged Parquet": b"PAR1" + bytes(100),
     "not UTF-8 text": CLEAN.encode("utf-16"),
+    "row 3: This is not UTF-8": "student,correct\na,1\nJosé,1\n".encode("latin-1"),
     "invalid JSON": TEXTS["xapi"][:-30],
     "no xAPI statements": '[{"student": "a"}]',
     "nested more deeply": '[{"actor":' + "[" * 200_000,
@@ -244,7 +245,7 @@ def test_a_small_table_is_text_under_a_plain_header():
 def test_a_small_table_of_one_column_or_from_a_frame():
     assert read_table(b"Name\nOtter\nRed Fox", required=["name"]).rows["name"].len() == 2
     assert read_table(pl.DataFrame({"A b": [1.0, None]})).rows.to_dicts() == [{"a_b": "1"}]
-    with pytest.raises(InputError, match=r"row 2, column 'name'.*not UTF-8"):
+    with pytest.raises(InputError, match=r"row 2: This is not UTF-8"):
         read_table("name\nJosé\n".encode("latin-1"))
 
 

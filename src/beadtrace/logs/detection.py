@@ -66,6 +66,7 @@ def detect(source: Any, options: Options) -> Log:
 
     tabs = Counter(id(item.file) for item in found)
     for file, sheet, format in found:
+        sheet.lossy = format is not None and format.stray_bytes
         if format in (SEQUENCES, THREE_LINE):
             sheet = sequences.unfolded(sheet)
         try:

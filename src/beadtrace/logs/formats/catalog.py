@@ -46,6 +46,7 @@ class Format:
     order_is_id: bool = False  # Rows that share an order are one answer.
     timed: bool = True  # Without an order column, time gives the order.
     partial_credit: bool = False
+    stray_bytes: bool = False  # Its free text, such as what students typed, is not always UTF-8.
     milliseconds: bool = False  # The unit of `seconds`.
     note: str | None = None
 
@@ -101,6 +102,7 @@ TRANSACTIONS = replace(
         "hinted": "Student Response Type",
     },
     actions=True,
+    stray_bytes=True,
 )
 
 
@@ -189,6 +191,7 @@ BY_HEADER = (
         kc_models=("skill_id", "skill_name"),
         kc_separator="_",
         order_is_id=True,
+        stray_bytes=True,
         partial_credit=True,
         milliseconds=True,
     ),
@@ -197,6 +200,7 @@ BY_HEADER = (
         marks=("problem_log_id|problemlogid", "start_time"),
         roles={**_ASSISTMENTS_ROLES, "time": "start_time"},
         kc_models=("skill_id", "skill"),
+        stray_bytes=True,
         partial_credit=True,
         milliseconds=True,
     ),
@@ -246,6 +250,7 @@ BY_HEADER = (
             "step": "step",
         },
         outcomes={**_OUTCOMES, "-1": None},
+        stray_bytes=True,
         milliseconds=True,
     ),
     SEQUENCES,

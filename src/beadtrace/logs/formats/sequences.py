@@ -9,7 +9,7 @@ import polars as pl
 
 from beadtrace.errors import InputError
 from beadtrace.logs.tabular.cells import as_text, excerpt
-from beadtrace.logs.tabular.delimited import whole_lines
+from beadtrace.logs.tabular.delimited import decoded, whole_lines
 from beadtrace.logs.tabular.sheet import ROW, Sheet, by_position
 from beadtrace.logs.tabular.sources import File
 
@@ -41,8 +41,7 @@ def lines_sheet(file: File, lists: tuple[str, ...], label: str) -> Sheet:
     header = ["uid", *lists]
 
     def students() -> Iterator[tuple[int | str | None, ...]]:
-        text = (block.decode(errors="replace") for block in whole_lines(file))
-        every = (_plain(line) for block in text for line in block.split("\n")[: _end(block)])
+        every = map(_plain, _lines(file))
         lines = ((number, line) for number, line in enumerate(every, 1) if line)
         for count, (number, opening) in enumerate(lines, 1):
             name, _, length = opening.rpartition(",")
@@ -80,8 +79,12 @@ def _plain(line: str) -> str:
     return line.translate(_SPREADSHEET_MARKS).strip(", \r")
 
 
-def _end(block: str) -> int | None:
-    return -1 if block.endswith("\n") else None
+def _lines(file: File) -> Iterator[str]:
+    number = 1
+    for block in whole_lines(file):
+        lines = decoded(block, file.name, number).removesuffix("\n").split("\n")
+        yield from lines
+        number += len(lines)
 
 
 def unfolded(sheet: Sheet) -> Sheet:

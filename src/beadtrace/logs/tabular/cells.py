@@ -15,6 +15,8 @@ from beadtrace.files import unquote_formulas
 # How statistics packages, databases and DataShop write a missing value. Never applied to names.
 MISSING = (".", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n")
 
+NOT_UTF8 = "This is not UTF-8 text. Save the table as CSV UTF-8 or as .xlsx."
+
 _FEW = 4
 _LOST_LETTER = "\N{REPLACEMENT CHARACTER}"
 _PROBE = 1000  # Cells looked at to choose a method.
@@ -83,6 +85,7 @@ class Cells:
     unit: str = "row"
     typed: bool = False
     semicolons: bool = False  # Saved, most likely, where 1.500 means 1500.
+    lossy: bool = False
 
     def holding(self, values: pl.Series) -> "Cells":
         return replace(self, values=values)
@@ -106,11 +109,8 @@ class Cells:
 
     def refuse_lost_letters(self, among: pl.Series) -> None:
         """Two names that differ only in a lost letter would pass for one."""
-        if not self.typed and among.str.contains(_LOST_LETTER).any():
-            self.refuse(
-                as_text(self.values).str.contains(_LOST_LETTER),
-                "It is not UTF-8 text. Save the table from its source as CSV UTF-8 or as .xlsx.",
-            )
+        if self.lossy and among.str.contains(_LOST_LETTER).any():
+            self.refuse(as_text(self.values).str.contains(_LOST_LETTER), NOT_UTF8)
 
     def filled(self) -> pl.Series:
         """The cells as text, null where a number or a date is marked as missing."""

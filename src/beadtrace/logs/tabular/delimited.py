@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from beadtrace.errors import InputError
-from beadtrace.logs.tabular.cells import excerpt
+from beadtrace.logs.tabular.cells import NOT_UTF8, excerpt
 from beadtrace.logs.tabular.flow import ahead
 from beadtrace.logs.tabular.sheet import (
     CLOSING_ROW_NOTE,
@@ -39,6 +39,14 @@ _MAX_LINES_IN_A_CELL = 1000
 def first_lines(head: bytes) -> list[str]:
     text = head.decode("utf-8-sig", "replace")
     return re.split(r"\r\n|\r|\n", text, maxsplit=HEADER_SEARCH_ROWS)[:HEADER_SEARCH_ROWS]
+
+
+def decoded(block: bytes, file: str, first_row: int, lossy: bool = False) -> str:
+    try:
+        return block.decode(errors="replace" if lossy else "strict")
+    except UnicodeDecodeError as error:
+        row = first_row + block.count(b"\n", 0, error.start)
+        raise InputError(f"{file}, row {row}: {NOT_UTF8}") from error
 
 
 def whole_lines(file: File) -> Iterator[bytes]:
@@ -144,7 +152,7 @@ def text_sheet(file: File, header: list[str], separator: str, skip: int) -> Shee
             yield held
 
     def blocks(wanted: Sequence[int]) -> Iterator[pl.DataFrame]:
-        parser = _Parser(file.name, separator, len(header), sorted(set(wanted)))
+        parser = _Parser(file.name, separator, len(header), sorted(set(wanted)), sheet.lossy)
         first_row = skip + 1
         for block, table in ahead(lambda block: (block, parser.quickly(block)), body()):
             if table is None:
@@ -163,14 +171,10 @@ class _Parser:
     separator: str
     width: int
     wanted: list[int]
+    lossy: bool
 
     def quickly(self, block: bytes) -> pl.DataFrame | None:
         """None where Polars fails, or might be wrong without saying so."""
-        if _count(block, "\n") * len(self.wanted) > len(block) + MAX_MISSING_CELLS:
-            raise InputError(
-                f"{self.file}: its empty or short lines lack more cells than the limit of "
-                f"{MAX_MISSING_CELLS:,}. Remove those lines."
-            )
         quoted, tabs = b'"' in block, self.separator == "\t"
         try:
             table = self._regular(block, quoted) if tabs or not quoted else None
@@ -180,10 +184,11 @@ class _Parser:
             return None
 
     def _read(self, block: bytes, wanted: list[int], quote: str | None) -> pl.DataFrame:
-        return pl.read_csv(
+        most = (len(block) + MAX_MISSING_CELLS) // max(len(wanted), 1)
+        table = pl.read_csv(
             block,
             has_header=False,
-            encoding="utf8-lossy",  # Only the cells in use must be text; see `Cells.names`.
+            encoding="utf8-lossy" if self.lossy else "utf8",
             separator=self.separator,
             quote_char=quote,
             schema={str(position): pl.String for position in range(self.width + 1)},
@@ -192,7 +197,14 @@ class _Parser:
             extra_columns="ignore",
             missing_columns="insert",
             raise_if_empty=False,
+            n_rows=most,
         )
+        if table.height == most:
+            raise InputError(
+                f"{self.file}: its empty or short lines lack more cells than the limit of "
+                f"{MAX_MISSING_CELLS:,}. Remove those lines."
+            )
+        return table
 
     def _regular(self, block: bytes, quoted: bool) -> pl.DataFrame | None:
         """Every line has the header's width, so no separator or line end is inside quotes."""
@@ -209,7 +221,7 @@ class _Parser:
         return None if (overflow.str.strip_chars() != "").any() else table
 
     def line_by_line(self, block: bytes, first_row: int) -> pl.DataFrame:
-        text, rows, is_raw = block.decode(errors="replace"), [], False
+        text, rows, is_raw = decoded(block, self.file, first_row, self.lossy), [], False
         lines = io.StringIO(text, newline="")
         try:
             for row in csv.reader(

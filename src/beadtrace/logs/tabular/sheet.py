@@ -32,6 +32,7 @@ class Sheet:
     blocks: Callable[[Sequence[int]], Iterator[pl.DataFrame]]
     typed: bool = False  # From Parquet or a frame, where no spreadsheet can have had a hand.
     semicolons: bool = False
+    lossy: bool = False  # Cells that are not used may hold bytes that are not text.
     unit: str = "row"
     scan: pl.LazyFrame | None = None  # Set where any rows can be read from the file itself.
     notes: set[str] = field(default_factory=set)
@@ -51,7 +52,16 @@ class Sheet:
 
     def cells(self, block: pl.DataFrame, position: int) -> Cells:
         values, column = block[str(position)], self.header[position]
-        return Cells(values, block[ROW], self.name, column, self.unit, self.typed, self.semicolons)
+        return Cells(
+            values,
+            block[ROW],
+            self.name,
+            column,
+            self.unit,
+            self.typed,
+            self.semicolons,
+            self.lossy,
+        )
 
     def column(self, position: int) -> Iterator[Cells]:
         return (self.cells(block, position) for block in self.blocks([position]))

@@ -55,7 +55,7 @@ class File:
     def head(self, size: int = MIB // 4) -> bytes:
         return next(self.chunks(size), b"")
 
-    def chunks(self, size: int = 15 * MIB) -> Iterator[bytes]:
+    def chunks(self, size: int = 8 * MIB) -> Iterator[bytes]:
         """The content, decompressed if its first bytes say so."""
         with _reporting_damage(self.name), self.open() as raw:
             magic = raw.read(8)
