@@ -3,7 +3,7 @@
 import numpy as np
 
 from beadtrace.auditing.diagnosis.casebook import Casebook
-from beadtrace.auditing.diagnosis.sample import choose_students
+from beadtrace.auditing.diagnosis.sample import MIN_STUDENTS, choose_students
 from beadtrace.auditing.fitted import FittedWorkspace
 
 _MOST_ATTEMPTS = 300_000
@@ -12,7 +12,7 @@ _MOST_ROWS = 6
 
 def find_blockers(workspace: FittedWorkspace, casebook: Casebook) -> None:
     histories, failed = workspace.histories, workspace.failed
-    if not failed.any():
+    if not failed.any() or workspace.completed.sum() < MIN_STUDENTS:
         return
     theirs = np.diff(histories.student_starts)[failed].sum()
     attempts = _MOST_ATTEMPTS * len(histories) // theirs

@@ -2,13 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import polars as pl
 
 from beadtrace.auditing.diagnosis.tables import DETAILS, HIGH, LOW, MEDIUM
 from beadtrace.evaluation.intervals import wilson
+
+_EMPTY = {name: schema.to_frame() for name, schema in DETAILS.items()}
 
 
 class Bar(NamedTuple):
@@ -45,8 +47,8 @@ class Candidate:
     evidence: str
     action: str
     gain: str
-    measure: str
-    bars: list[Bar]
+    measure: str = ""
+    bars: Sequence[Bar] = ()
 
 
 class Casebook:
@@ -59,7 +61,7 @@ class Casebook:
     def add(self, candidate: Candidate) -> None:
         self.candidates.append(candidate)
         key = {"finding": len(self.candidates), "measure": candidate.measure}
-        self.record("candidates", [asdict(candidate) | key])
+        self.record("candidates", [vars(candidate) | key])
         self.record("evidence", [bar._asdict() | key for bar in candidate.bars])
 
     def cannot_assess(self, checks: Iterable[str], reason: str) -> None:
@@ -74,6 +76,6 @@ class Casebook:
             for kind, count in self.tests.items()
         ]
         return {
-            name: pl.DataFrame(rows, schema=DETAILS[name])
+            name: pl.DataFrame(rows, schema=DETAILS[name]) if rows else _EMPTY[name]
             for name, rows in (self._rows | {"tests": tests}).items()
         }

@@ -39,9 +39,10 @@ class Curve:
 
 
 def learning_curves(histories: Histories, bkt: BKT) -> list[Curve]:
-    tags, trace = histories.kcs, bkt.trace(histories)
-    if not len(tags.ids):
+    tags = histories.kcs
+    if not len(tags.ids) or histories.students.names.height < MIN_POINT_STUDENTS:
         return []
+    trace = bkt.trace(histories)
     opportunity, wrong = kc_counts(histories).attempts, ~histories.per_tag(histories.correct)
     wrong_at_first = wrong & (opportunity == 0)
     starts = tags.starts[histories.sequence_starts]

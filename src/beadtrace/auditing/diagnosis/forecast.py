@@ -75,13 +75,17 @@ class Forecast:
             unknown_share=float(np.concatenate(unknown).sum() / max(sum(map(len, unknown)), 1)),
         )
 
+        self._attempts_scale = 1.0
+        if self.stops_at_mastery:
+            self._attempts_scale = attempts / max(self.outcome(present).attempts, 1e-9)
+
     def outcome(self, rule: Rule) -> Outcome:
         """Under a tutor that stops at mastery, whether or not the log's own did."""
         opportunities = self._opportunities(rule)
         need = self._ideal_problems(opportunities) * self._stretch
         problems = np.minimum(np.ceil(need).clip(1), rule.max_problems or np.inf)
         given = np.round(opportunities * np.minimum(problems / need.clip(1e-9), 1)[:, None])
-        attempts = (
+        attempts = self._attempts_scale * (
             self._attempts_a_problem * problems.mean()
             if self._attempts_a_problem
             else given.sum(axis=1).mean()

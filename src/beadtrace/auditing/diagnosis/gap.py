@@ -18,9 +18,12 @@ from beadtrace.models.histories import Bools, Floats, Ints
 
 _MOST_ATTEMPTS = 30_000
 _MOST_PLACES = 6
+_POSITIONS = 60
 
-ITEMS, RECENCY, ABILITY, DEPENDENCE, REMAINING = _MEANINGS = {
+ITEMS, POSITION, RECENCY, ABILITY, DEPENDENCE, REMAINING = _MEANINGS = {
     "Item difficulty": "Steps of one KC differ in difficulty, and their order gives that away.",
+    "Item difficulty, by position": "The log names no steps, but some opportunities are harder "
+    "than BKT's smooth curve allows, as when everyone meets the same problems in one order.",
     "Recency and forgetting": "Recent answers, and time away, say more than BKT allows.",
     "Student ability": "Students who do well keep doing well, whatever their P(known).",
     "Within-problem dependence": "Earlier steps of a problem foretell its later ones.",
@@ -68,12 +71,17 @@ def _features(sample: Sample, bkt: Floats, departure: Floats) -> dict[str, list[
         return signal * from_other_students(groups, sample.student, signal * departure, signal**2)
 
     features: dict[str, list[Floats]] = {}
+    # A KC's own level is BKT's business; only differences within it are the items'.
+    level = by_group(kc, ones)
     if sample.groupings:
-        # A KC's own level is BKT's business; only differences within it are the items'.
-        level = by_group(kc, ones)
         features[ITEMS] = [by_group(ids, ones) - level for ids, _ in sample.groupings.values()]
+    else:
+        position = np.zeros(len(sample), np.intp)
+        for rows in sample.kcs:
+            position[rows.attempts] = rows.opportunity.clip(max=_POSITIONS - 1)
+        features[POSITION] = [by_group(kc * _POSITIONS + position, ones) - level]
 
-    recency = np.zeros((5, len(sample)))
+    recency = np.zeros((4, len(sample)))
     clock = sample.numbers(pl.col("time").dt.epoch("s")) if sample.has("time") else None
     for rows in sample.kcs:
         attempts, again = rows.attempts, rows.opportunity > 0
@@ -83,8 +91,7 @@ def _features(sample: Sample, bkt: Floats, departure: Floats) -> dict[str, list[
         if clock is not None:
             away = np.nan_to_num(np.diff(clock[attempts], prepend=0)).clip(0)
             recency[3, attempts] = np.log1p(away / 600) * again
-    recency[4] = by_group(kc, recency[1])
-    features[RECENCY] = list(recency)
+    features[RECENCY] = [*recency, by_group(kc, recency[0]), by_group(kc, recency[1])]
 
     ability = running_ability(sample, bkt)
     so_far = sample.place[sample.visit_start]

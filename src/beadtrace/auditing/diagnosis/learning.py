@@ -3,14 +3,7 @@
 import numpy as np
 from scipy.special import logit
 
-from beadtrace.auditing.diagnosis.casebook import (
-    Bar,
-    Candidate,
-    Casebook,
-    listed,
-    severity,
-    share_bar,
-)
+from beadtrace.auditing.diagnosis.casebook import Candidate, Casebook, listed, severity
 from beadtrace.auditing.diagnosis.curves import Curve
 from beadtrace.auditing.diagnosis.growth import measure_growth
 from beadtrace.auditing.diagnosis.sample import MIN_STUDENTS, KcRows, Sample
@@ -43,14 +36,6 @@ def check_curves(sample: Sample, curves: dict[str, Curve], casebook: Casebook) -
         casebook.cannot_assess(["no_learning", "too_hard"], reason)
 
 
-def _bars(curve: Curve, length: int) -> list[Bar]:
-    bars = []
-    for n in np.unique(np.linspace(0, length - 1, 5).round().astype(int)).tolist():
-        students = curve.students[n]
-        bars.append(share_bar(f"Opportunity {n + 1}", curve.adjusted[n] * students, students, True))
-    return bars
-
-
 def _too_easy(sample: Sample, kc: KcRows, curve: Curve, length: int) -> Candidate | None:
     first = proportion(curve.error[0] * curve.students[0], curve.students[0])
     overall = 1 - kc.correct.mean()
@@ -73,8 +58,6 @@ def _too_easy(sample: Sample, kc: KcRows, curve: Curve, length: int) -> Candidat
         action="Raise this KC's prior so that one or two right answers settle it, or make its "
         "steps demand more.",
         gain=f"Up to {sample.time_of(extra)} after the first opportunity could be saved.",
-        measure="Error rate, had nobody left",
-        bars=_bars(curve, length),
     )
 
 
@@ -99,8 +82,6 @@ def _too_hard(sample: Sample, kc: KcRows, curve: Curve, length: int) -> Candidat
         "If errors stay high, break the step into smaller ones.",
         gain=f"Halving its errors would turn {sample.time_of(kc.attempts[~kc.correct][::2])} from "
         "wrong to right.",
-        measure="Error rate, had nobody left",
-        bars=_bars(curve, length),
     )
 
 
@@ -131,15 +112,4 @@ def _no_learning(sample: Sample, kc: KcRows, curve: Curve, length: int) -> Candi
         "more of the same practice will not help.",
         gain=f"Students now spend {sample.time_of(kc.attempts[kc.opportunity > 0])} after their "
         "first try, with little to show for it.",
-        measure="Error rate",
-        bars=[
-            share_bar("Opportunity 1", curve.error[0] * students[0], students[0]),
-            Bar("Trend at opportunity 1", first, flagged=True),
-            Bar(f"Trend at opportunity {length}, had nobody left", last, flagged=True),
-            share_bar(
-                f"Opportunity {length}, those still there",
-                curve.error[length - 1] * students[-1],
-                students[-1],
-            ),
-        ],
     )

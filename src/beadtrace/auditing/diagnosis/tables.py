@@ -9,13 +9,14 @@ KINDS = (
     "unmapped_steps",
     "predictable_step",
     "gaming",
-    "too_easy",
-    "too_hard",
     "no_learning",
+    "too_hard",
     "wheel_spinning",
+    "too_easy",
     "over_practice",
     "degenerate_fit",
 )
+CURVE_KINDS = ("no_learning", "too_hard", "too_easy")  # Their chart is the KC's learning curve.
 SEVERITIES = HIGH, MEDIUM, LOW = ("high", "medium", "low")
 
 _TEXT, _COUNT, _NUMBER = pl.String(), pl.Int64(), pl.Float64()

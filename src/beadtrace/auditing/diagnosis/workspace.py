@@ -5,7 +5,7 @@ import polars as pl
 from beadtrace.auditing.diagnosis.baseline import Baseline
 from beadtrace.auditing.diagnosis.blockers import find_blockers
 from beadtrace.auditing.diagnosis.casebook import Casebook, listed
-from beadtrace.auditing.diagnosis.curves import Curve, learning_curves
+from beadtrace.auditing.diagnosis.curves import MIN_POINT_STUDENTS, Curve, learning_curves
 from beadtrace.auditing.diagnosis.degeneracy import check_degenerate_fits
 from beadtrace.auditing.diagnosis.dependence import check_predictable_steps
 from beadtrace.auditing.diagnosis.duplicates import check_duplicate_kcs
@@ -17,7 +17,7 @@ from beadtrace.auditing.diagnosis.over_practice import check_over_practice
 from beadtrace.auditing.diagnosis.sample import MIN_STUDENTS, Sample, choose_students
 from beadtrace.auditing.diagnosis.scenarios import weigh_scenarios
 from beadtrace.auditing.diagnosis.splits import check_merged_kcs
-from beadtrace.auditing.diagnosis.tables import KINDS
+from beadtrace.auditing.diagnosis.tables import CURVE_KINDS, KINDS
 from beadtrace.auditing.diagnosis.wheel_spinning import check_wheel_spinning
 from beadtrace.auditing.fitted import FittedWorkspace
 
@@ -45,9 +45,13 @@ def diagnose(workspace: FittedWorkspace) -> dict[str, pl.DataFrame]:
     explain_gap(workspace.held_out, seed, casebook)
     weigh_scenarios(workspace, sample, casebook)
 
-    flagged = {candidate.kc for candidate in casebook.candidates}
-    by_interest = sorted(curves, key=lambda kc: (kc not in flagged, -curves[kc].students.sum()))
-    for kc in sorted(by_interest[:_MOST_CURVES]):
+    flagged = {found.kc for found in casebook.candidates}
+    charted = {found.kc for found in casebook.candidates if found.kind in CURVE_KINDS}
+    by_interest = sorted(
+        curves, key=lambda kc: (kc not in charted, kc not in flagged, -curves[kc].students.sum())
+    )
+    drawable = [kc for kc in by_interest if curves[kc].students[0] >= MIN_POINT_STUDENTS]
+    for kc in sorted(drawable[:_MOST_CURVES]):
         casebook.record("curves", curves[kc].rows())
     return casebook.tables()
 

@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from beadtrace.auditing.diagnosis.sample import MIN_STUDENTS
-from beadtrace.auditing.diagnosis.tables import LOW
+from beadtrace.auditing.diagnosis.tables import CURVE_KINDS, LOW
 from beadtrace.auditing.tables import AuditTables
 
 Row = dict[str, Any]
@@ -77,6 +77,10 @@ class Brief:
         """The gravest finding of each kind."""
         return [findings[0] for findings in self.by_kind]
 
+    def curve_behind(self, finding: Row) -> Curve | None:
+        of_its_kc = (curve for curve in self.curves if curve.kc == finding["kc"])
+        return next(of_its_kc, None) if finding["kind"] in CURVE_KINDS else None
+
     @property
     def too_small(self) -> bool:
         return bool(self.row["students"] < MIN_STUDENTS)
@@ -106,7 +110,7 @@ class Brief:
         """Whether the gap is large enough to be worth explaining."""
         return bool((self.row["auc_gap"] or 0) >= _SMALLEST_GAP)
 
-    @property
+    @cached_property
     def error_ceiling(self) -> float:
         """One top for all the curves' axes, so that they can be compared by eye."""
         highest = max(
