@@ -1,6 +1,6 @@
 """Forward-backward over every KC's trie: the expected counts that EM needs, for any variant."""
 
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 import polars as pl
@@ -12,7 +12,7 @@ from beadtrace.models.bkt.lanes import load, log, store
 from beadtrace.models.bkt.rates import FORGET, GUESS, LEARN, PRIOR, SLIP, possible
 from beadtrace.models.bkt.threads import in_threads
 from beadtrace.models.bkt.tracing import NO_EVIDENCE
-from beadtrace.models.bkt.trie import Trie, build_trie, deal
+from beadtrace.models.bkt.trie import build_tries, deal
 from beadtrace.models.coding import Coded, compact, pair
 from beadtrace.models.histories import Bools, Floats, Ints, offsets
 
@@ -46,18 +46,10 @@ class Forest:
         sequences = deal(symbols, parts[0], self.kc_count, run_starts, jobs)
         self.runs, self.kc_starts = sequences.runs % self.run_count, sequences.kc_starts
 
-        tries: dict[int, Trie] = {}
-        in_threads(
-            lambda first, last: tries.update(
-                {kc: build_trie(sequences, kc) for kc in range(first, last)}
-            ),
-            sequences.starts[sequences.kc_starts],
-            jobs,
-        )
-        ordered = [tries[kc] for kc in range(self.kc_count)]
-        self._node_starts = offsets(np.array([len(trie.parents) for trie in ordered]))
+        ranges = in_threads(partial(build_tries, sequences), sequences.first_tags, jobs)
+        self._node_starts = offsets(np.concatenate([np.diff(tries.starts) for tries in ranges]))
         self._nodes = [
-            np.concatenate([getattr(trie, part) for trie in ordered])
+            np.concatenate([getattr(tries, part) for tries in ranges])
             for part in ("symbols", "parents", "ends")
         ]
 

@@ -14,6 +14,9 @@ from beadtrace.models.vocabulary import lookup
 
 KEY = ("workspace", "kc")
 Key = tuple[str | None, str]
+QUALIFIED_NAME = pl.concat_str(
+    KEY, separator="__", ignore_nulls=True
+)  # For tools with no workspaces.
 CLASS_KEY = (*KEY, "parameter", "class", "previous")
 CLASS_SCHEMA = pl.Schema(
     {**dict.fromkeys(CLASS_KEY, pl.String()), "value": pl.Float64(), "attempts": pl.Int64()}
@@ -32,9 +35,10 @@ class Parameters:
         """Each KC's row of `kcs`, or -1."""
         known = self.kcs.select(KEY)
         rows = lookup(names, known)
-        if (rows < 0).any():
-            anywhere = lookup(names.with_columns(workspace=pl.lit(None, pl.String)), known)
-            rows = np.where(rows < 0, anywhere, rows)
+        for name in (pl.col("kc"), QUALIFIED_NAME):
+            if (rows < 0).any():
+                anywhere = names.select(workspace=pl.lit(None, pl.String), kc=name)
+                rows = np.where(rows < 0, lookup(anywhere, known), rows)
         return rows
 
     def kc_rates(self, names: pl.DataFrame, rows: Ints) -> Floats:
@@ -70,18 +74,25 @@ class Parameters:
 
     # One attempt at a time, through dictionaries: a table look-up would take a millisecond.
 
-    def one_kc(self, key: Key) -> Floats:
-        if key not in self._by_key:
-            names = pl.DataFrame([key], dict.fromkeys(KEY, pl.String), orient="row")
-            return np.asarray(self.kc_rates(names, self.rows_for(names))[0])
-        return np.asarray(self._rates[self._by_key[key]])
-
     def one_slot(self, key: Key, label: str | None, previous: str | None) -> Floats:
-        key = key if key in self._by_key or (None, key[1]) not in self._by_key else (None, key[1])
-        pooled = zip(RATES, self.one_kc(key), strict=True)
+        home, own = self._one_kc(key)
+        if not self._by_class:
+            return own
+        pooled = zip(RATES, own, strict=True)
         return np.array(
-            [self._by_class.get((*key, rate, label, previous), own) for rate, own in pooled]
+            [self._by_class.get((*home, rate, label, previous), v) for rate, v in pooled]
         )
+
+    def one_kc(self, key: Key) -> Floats:
+        return self._one_kc(key)[1]
+
+    def _one_kc(self, key: Key) -> tuple[Key, Floats]:
+        """The key that the tables know this KC by, and its rates."""
+        for home in (key, (None, key[1]), (None, "__".join(filter(None, key)))):
+            if home in self._by_key:
+                return home, self._rates[self._by_key[home]]
+        names = pl.DataFrame([key], dict.fromkeys(KEY, pl.String), orient="row")
+        return key, self.kc_rates(names, np.array([-1]))[0]
 
     def unmapped_chance(self, workspace: str) -> float:
         return float(self.unmapped_chances(pl.DataFrame({"workspace": [workspace]}))[0])

@@ -6,9 +6,9 @@ import numpy as np
 
 from beadtrace.models.bkt.lanes import LANES
 from beadtrace.models.bkt.rates import FORGET, GUESS, LEARN, SLIP, TYPICAL, Limits, possible
-from beadtrace.models.bkt.scoring import maximise
+from beadtrace.models.bkt.scoring import Optima, maximise
 from beadtrace.models.bkt.threads import in_threads
-from beadtrace.models.bkt.trie import Sequences, build_trie
+from beadtrace.models.bkt.trie import Sequences, build_tries
 from beadtrace.models.histories import Bools, Floats, Ints
 
 _FEW_ATTEMPTS, _FEW_IF_CONSTANT = 20, 50
@@ -53,7 +53,7 @@ def fit_pooled(
     seed: int,
     jobs: int | None,
 ) -> PooledFit:
-    first_tags = sequences.starts[sequences.kc_starts]
+    first_tags = sequences.first_tags
     attempts, count = np.diff(first_tags), len(first_tags) - 1
     constant = np.minimum.reduceat(sequences.symbols, first_tags[:-1]) == np.maximum.reduceat(
         sequences.symbols, first_tags[:-1]
@@ -70,18 +70,16 @@ def fit_pooled(
     usable = limits._replace(low=possible(limits.low), high=possible(limits.high))
     points = _starting_points(usable, starts, seed)
     bounds = np.stack([usable.low, usable.high], axis=1)
-    rates, triangles = np.empty((count, 5)), np.empty((count, 15))
-    log_likelihood, converged = np.empty(count), np.empty(count, np.bool_)
 
-    def fit_range(first: int, last: int) -> None:
-        for kc in range(first, last):
-            trie = build_trie(sequences, kc)
-            setting = bounds[kc], limits.guess_plus_slip[kc], pseudo_counts[kc], max_iterations
-            found = (maximise(trie, batch, *setting) for batch in points[kc])
-            best = max(found, key=lambda optimum: optimum.objective)
-            rates[kc], log_likelihood[kc], triangles[kc], converged[kc] = best
+    def fit_range(first: int, last: int) -> Optima:
+        within, caps = bounds[first:last], limits.guess_plus_slip[first:last]
+        tries = build_tries(sequences, first, last)
+        return maximise(
+            tries, points[first:last], within, caps, pseudo_counts[first:last], max_iterations
+        )
 
-    in_threads(fit_range, first_tags, jobs)
+    ranges = in_threads(fit_range, first_tags, jobs)
+    rates, log_likelihood, triangles, converged = map(np.concatenate, zip(*ranges, strict=True))
     rates = np.where(limits.free, rates, limits.low)
     information = np.empty((count, 5, 5))
     below, above = np.tril_indices(5)

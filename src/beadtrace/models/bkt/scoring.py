@@ -1,4 +1,4 @@
-"""Maximum likelihood for one KC: damped Fisher scoring inside limits, eight starts at a time."""
+"""Maximum likelihood for each KC: damped Fisher scoring inside limits, eight starts at a time."""
 
 from typing import NamedTuple
 
@@ -9,8 +9,8 @@ from beadtrace.models.bkt.compiled_step import likelihoods, posterior, transitio
 from beadtrace.models.bkt.lanes import LANES, load, log, store
 from beadtrace.models.bkt.proposal import WORK_ROWS, add_secant, propose
 from beadtrace.models.bkt.rates import FORGET, GUESS, LEARN, PRIOR, SLIP
-from beadtrace.models.bkt.trie import Trie
-from beadtrace.models.histories import Floats, Ints
+from beadtrace.models.bkt.trie import Tries
+from beadtrace.models.histories import Bools, Floats, Ints
 
 # Rows of a pass's sums: the log-likelihood, its gradient, and the information's lower triangle.
 _GRADIENT, _INFORMATION, _SUMS = 1, 6, 21
@@ -25,39 +25,52 @@ _SAME_HILL = 0.03  # or when no rate is further than this from the leader's.
 _NEAR_THE_TOP = 3.0  # Steps that change the log-likelihood by less tell of the true curvature.
 
 
-class Optimum(NamedTuple):
+class Optima(NamedTuple):
+    """Each array has a row per KC."""
+
     rates: Floats
-    objective: float
+    objective: Floats
     information: Floats  # The lower triangle, row by row.
-    converged: bool
+    converged: Bools
 
 
 def maximise(
-    trie: Trie, starts: Floats, bounds: Floats, cap: float, pseudo_counts: Floats, iterations: int
-) -> Optimum:
-    """The best point found from `starts`, (rate, lane), with guess + slip at most `cap`.
+    tries: Tries,
+    starts: Floats,
+    bounds: Floats,
+    caps: Floats,
+    pseudo_counts: Floats,
+    iterations: int,
+) -> Optima:
+    """Each KC's best point from `starts`, (KC, batch, rate, lane), with guess + slip within `caps`.
 
-    bounds: (low or high, rate). pseudo_counts: (yes or no, rate).
+    bounds: (KC, low or high, rate). pseudo_counts: (KC, yes or no, rate).
     """
-    states = np.empty(((trie.slots.max() + 1) * _STATE, LANES))
-    best, sums, promises = starts.copy(), np.zeros((_SUMS, LANES)), np.full(LANES, np.inf)
-    trial = starts.copy(), np.empty_like(sums), np.full(LANES, 0.1)
+    kcs, batches = starts.shape[:2]
+    found = np.empty((kcs, batches, _SUMS + 6))
+    states = np.empty(((tries.slots.max(initial=0) + 1) * _STATE, LANES))
+    setting = starts.reshape(-1, 5, LANES), batches, bounds, caps, pseudo_counts, iterations
+    trial, best = [
+        (np.zeros((5, LANES)), np.zeros((_SUMS, LANES)), np.zeros(LANES)) for _ in range(2)
+    ]
     work = np.empty((5, 5)), np.empty((WORK_ROWS, 5))
-    setting = bounds, cap, pseudo_counts, iterations
-    lane = _climb(*trie[:4], states, *setting, *trial, *work, best, sums, promises)
-    found = sums[:, lane]
-    return Optimum(best[:, lane], found[0], found[_INFORMATION:], promises[lane] < _TOLERANCE)
+    _climb(*tries[:5], states, *setting, *trial, *work, *best, found.reshape(-1, _SUMS + 6))
+    top = found[np.arange(kcs), found[:, :, 0].argmax(axis=1)]
+    return Optima(top[:, _SUMS:-1], top[:, 0], top[:, _INFORMATION:_SUMS], top[:, -1] < _TOLERANCE)
 
 
 @kernel
 def _climb(
+    roots: Ints,
     outcomes: Ints,
     counts: Ints,
     parents: Ints,
     slots: Ints,
     states: Floats,
+    starts: Floats,
+    batches: int,
     bounds: Floats,
-    cap: float,
+    caps: Floats,
     pseudo_counts: Floats,
     iterations: int,
     trial: Floats,
@@ -68,54 +81,75 @@ def _climb(
     best: Floats,
     sums: Floats,
     promises: Floats,
-) -> int:
-    """Fills `best`, its `sums` and the gain that a further step promises. Returns the best lane."""
-    leader = 0
-    for iteration in range(iterations + 1):
-        _pass(outcomes, counts, parents, slots, states, trial, trial_sums)
+    found: Floats,
+) -> None:
+    """Each batch's row of `found` gets the best lane's sums, rates and promise of further gain."""
+    for task in range(len(starts)):
+        kc = task // batches
         for lane in range(LANES):
-            if promises[lane] < _TOLERANCE:
-                continue
-            _add_pseudo_counts(pseudo_counts, trial, trial_sums, lane)
-            gained = trial_sums[0, lane] - sums[0, lane] if iteration else np.inf
-            if gained > promises[lane] / 2:
-                damping[lane] /= 5
-            elif not gained > 0:
-                damping[lane] = max(damping[lane] * 8, 0.01)
+            promises[lane], damping[lane], sums[0, lane] = np.inf, 0.1, -np.inf
             for i in range(5):
-                work[0, i] = trial[i, lane] - best[i, lane]
-                work[1, i] = sums[_GRADIENT + i, lane] - trial_sums[_GRADIENT + i, lane]
-            if gained > 0:
+                trial[i, lane] = best[i, lane] = starts[task, i, lane]
+        leader = 0
+        for _ in range(iterations + 1):
+            _pass(
+                roots[kc],
+                roots[kc + 1],
+                outcomes,
+                counts,
+                parents,
+                slots,
+                states,
+                trial,
+                trial_sums,
+            )
+            for lane in range(LANES):
+                if promises[lane] < _TOLERANCE:
+                    continue
+                _add_pseudo_counts(pseudo_counts[kc], trial, trial_sums, lane)
+                gained = trial_sums[0, lane] - sums[0, lane]
+                if gained > promises[lane] / 2:
+                    damping[lane] /= 5
+                elif not gained > 0:
+                    damping[lane] = max(damping[lane] * 8, 0.01)
                 for i in range(5):
-                    best[i, lane] = trial[i, lane]
-                for row in range(_SUMS):
-                    sums[row, lane] = trial_sums[row, lane]
-            for i in range(5):
-                for j in range(i + 1):
-                    entry = sums[_INFORMATION + i * (i + 1) // 2 + j, lane]
-                    curvature[i, j] = curvature[j, i] = entry
-            if abs(gained) < _NEAR_THE_TOP:
-                add_secant(curvature, work)
-            for i in range(5):
-                curvature[i, i] += damping[lane] * curvature[i, i] + 1e-7
-                work[0, i], work[1, i] = best[i, lane], sums[_GRADIENT + i, lane]
-            promises[lane] = propose(curvature, bounds, cap, work)
-            for i in range(5):
-                trial[i, lane] = work[2, i]
-            if sums[0, lane] > sums[0, leader]:
-                leader = lane
+                    work[0, i] = trial[i, lane] - best[i, lane]
+                    work[1, i] = sums[_GRADIENT + i, lane] - trial_sums[_GRADIENT + i, lane]
+                if gained > 0:
+                    for i in range(5):
+                        best[i, lane] = trial[i, lane]
+                    for row in range(_SUMS):
+                        sums[row, lane] = trial_sums[row, lane]
+                for i in range(5):
+                    for j in range(i + 1):
+                        entry = sums[_INFORMATION + i * (i + 1) // 2 + j, lane]
+                        curvature[i, j] = curvature[j, i] = entry
+                if abs(gained) < _NEAR_THE_TOP:
+                    add_secant(curvature, work)
+                for i in range(5):
+                    curvature[i, i] += damping[lane] * curvature[i, i] + 1e-7
+                    work[0, i], work[1, i] = best[i, lane], sums[_GRADIENT + i, lane]
+                promises[lane] = propose(curvature, bounds[kc], caps[kc], work)
+                for i in range(5):
+                    trial[i, lane] = work[2, i]
+                if sums[0, lane] > sums[0, leader]:
+                    leader = lane
 
-        hopeful = promises[leader] >= _TOLERANCE
-        for lane in range(LANES):
-            apart = 0.0
-            for i in range(5):
-                apart = max(apart, abs(best[i, lane] - best[i, leader]))
-            if promises[lane] >= _TOLERANCE and apart > _SAME_HILL:
-                behind = sums[0, leader] - sums[0, lane]
-                hopeful |= _PATIENCE * promises[lane] > behind + _WORTHWHILE
-        if not hopeful:
-            break
-    return leader
+            hopeful = promises[leader] >= _TOLERANCE
+            for lane in range(LANES):
+                apart = 0.0
+                for i in range(5):
+                    apart = max(apart, abs(best[i, lane] - best[i, leader]))
+                if promises[lane] >= _TOLERANCE and apart > _SAME_HILL:
+                    behind = sums[0, leader] - sums[0, lane]
+                    hopeful |= _PATIENCE * promises[lane] > behind + _WORTHWHILE
+            if not hopeful:
+                break
+        for row in range(_SUMS):
+            found[task, row] = sums[row, leader]
+        for i in range(5):
+            found[task, _SUMS + i] = best[i, leader]
+        found[task, _SUMS + 5] = promises[leader]
 
 
 @helper
@@ -131,6 +165,8 @@ def _add_pseudo_counts(pseudo_counts: Floats, rates: Floats, sums: Floats, lane:
 
 @helper
 def _pass(
+    root: int,
+    end: int,
     outcomes: Ints,
     counts: Ints,
     parents: Ints,
@@ -153,9 +189,9 @@ def _pass(
     total = g_p = g_l = g_g = g_s = g_f = zero
     pp = lp = ll = gp = gl = gg = sp = sl = sg = ss = fp = fl = fg = fs = ff = zero
     product, factors = zero + 1.0, 0
-    for node in range(1, len(outcomes)):
-        parent = parents[np.uint64(node)]
-        at = slots[np.uint32(parent)] * _STATE
+    for node in range(root + 1, end):
+        parent = root + parents[np.uint64(node)]
+        at = slots[np.uint64(parent)] * _STATE
         if parent != node - 1:
             known, unknown = load(states, at), load(states, at + 1)
             d_p, d_l, d_g = load(states, at + 2), load(states, at + 3), load(states, at + 4)

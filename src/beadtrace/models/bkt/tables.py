@@ -14,7 +14,7 @@ from beadtrace.files import StrPath, replacing, write_csv
 from beadtrace.logs import Table, read_table
 from beadtrace.models.bkt import hmm_scalable, report, step
 from beadtrace.models.bkt.classes import FIRST_ANSWERS, Variant
-from beadtrace.models.bkt.parameters import CLASS_KEY, CLASS_SCHEMA, KEY, Parameters
+from beadtrace.models.bkt.parameters import CLASS_KEY, CLASS_SCHEMA, KEY, QUALIFIED_NAME, Parameters
 from beadtrace.models.bkt.rates import RATES
 
 FORMATS = ("beadtrace", "pybkt", "hmm-scalable")
@@ -233,5 +233,4 @@ def _long(parameters: Parameters) -> pl.DataFrame:
 
 def _skill_names(rows: pl.DataFrame, kcs: pl.DataFrame) -> pl.DataFrame:
     """The other tools have no workspaces, so where KC names repeat all become workspace__kc."""
-    parts = KEY if kcs["kc"].is_duplicated().any() else ("kc",)
-    return rows.with_columns(skill=pl.concat_str(parts, separator="__", ignore_nulls=True))
+    return rows.with_columns(skill=QUALIFIED_NAME if kcs["kc"].is_duplicated().any() else "kc")

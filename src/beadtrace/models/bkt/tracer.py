@@ -120,16 +120,16 @@ class Tracer:
 
     def _rates(self, key: Key, label: str | None = None, previous: str | None = None) -> Floats:
         """(rate, level)"""
-        rates = self._parameters.one_slot(key, label, previous)
+        return self._by_level(self._parameters.one_slot(key, label, previous))
+
+    def _by_level(self, rates: Floats) -> Floats:
         return np.asarray(traceable(rates[None], self._parameters.ability_spread)[0][0])
 
     def _belief(self, key: Key, columns: Mapping[str, Any]) -> _Belief:
         if key in self._beliefs:
             return self._beliefs[key]
         if self._variant.by_first_answer:
-            known = traceable(self._parameters.one_kc(key)[None], self._parameters.ability_spread)[
-                0
-            ][0, PRIOR]
+            known = self._by_level(self._parameters.one_kc(key))[PRIOR]
         else:
             known = self._rates(key, _label(self._variant.multiprior, columns))[PRIOR]
         return _Belief(known, 1 - known, None)

@@ -18,10 +18,16 @@ class Sequences(NamedTuple):
     runs: Ints  # The run, usually a student, that each sequence came from.
     kc_starts: Ints  # KC k has the sequences kc_starts[k]:kc_starts[k + 1].
 
+    @property
+    def first_tags(self) -> Ints:
+        """Where each KC starts in `symbols`."""
+        return self.starts[self.kc_starts]
 
-class Trie(NamedTuple):
-    """Nodes in depth-first order. Node 0 is the root, which holds no answer."""
 
+class Tries(NamedTuple):
+    """Each KC's nodes in depth-first order, numbered from its root, which holds no answer."""
+
+    starts: Ints  # The kth KC has the nodes starts[k]:starts[k + 1].
     symbols: Ints
     counts: Ints  # Sequences that pass through.
     parents: Ints
@@ -58,16 +64,17 @@ def deal(
     return dealt
 
 
-def build_trie(sequences: Sequences, kc: int) -> Trie:
-    first, last = sequences.kc_starts[kc : kc + 2]
-    starts = sequences.starts[first : last + 1]
-    room, count = starts[-1] - starts[0] + 1, last - first
-    symbols = np.empty(room, sequences.symbols.dtype)
-    nodes, ends = np.empty((3, room), np.int32), np.empty(count, np.int32)
-    members, keys = np.arange(count), np.empty(count, np.int64)
-    pending = np.empty((count + 1, 4), np.int64)
-    size = _grow(sequences.symbols, starts, members, keys, pending, symbols, nodes, ends)
-    return Trie(symbols[:size], nodes[0, :size], nodes[1, :size], nodes[2, :size], ends)
+def build_tries(sequences: Sequences, first: int, last: int) -> Tries:
+    """Of the KCs first:last."""
+    kc_starts = sequences.kc_starts[first : last + 1]
+    starts = sequences.starts[kc_starts[0] : kc_starts[-1] + 1]
+    room, count = starts[-1] - starts[0] + last - first, len(starts) - 1
+    symbols, nodes = np.empty(room, sequences.symbols.dtype), np.empty((3, room), np.int32)
+    roots, ends = np.zeros(len(kc_starts), np.int64), np.empty(count, np.int32)
+    work = np.arange(count), np.empty(count, np.int64), np.empty((count + 1, 4), np.int64)
+    _grow(sequences.symbols, starts, kc_starts - kc_starts[0], *work, roots, symbols, nodes, ends)
+    counts, parents, slots = nodes[:, : roots[-1]]
+    return Tries(roots, symbols[: roots[-1]], counts, parents, slots, ends)
 
 
 @kernel
@@ -113,21 +120,26 @@ def _fill(
 def _grow(
     flat: Ints,
     starts: Ints,
+    kc_starts: Ints,
     members: Ints,
     keys: Ints,
     pending: Ints,
+    roots: Ints,
     symbols: Ints,
     nodes: Ints,
     ends: Ints,
-) -> int:
+) -> None:
     """Multikey quicksort of the sequences, with a node for each group that agrees so far.
 
-    Symbols are not negative. Fills `symbols`, `ends` and `nodes` (counts, parents, slots).
+    Symbols are not negative. Fills `roots`, `symbols`, `ends` and `nodes` (counts, parents, slots).
     """
-    symbols[0], nodes[0, 0], nodes[1, 0], nodes[2, 0] = 0, len(members), 0, 0
-    pending[0, 0], pending[0, 1], pending[0, 2], pending[0, 3] = 0, len(members), 0, 0
-    size = height = 1
-    while height:
+    kc = root = size = height = 0
+    while height or kc < len(kc_starts) - 1:
+        if not height:
+            low, high, root = kc_starts[kc], kc_starts[kc + 1], size
+            symbols[root], nodes[0, root], nodes[1, root], nodes[2, root] = 0, high - low, 0, 0
+            pending[0, 0], pending[0, 1], pending[0, 2], pending[0, 3] = low, high, 0, 0
+            kc, size, height = kc + 1, size + 1, 1
         height -= 1
         low, high = pending[height, 0], pending[height, 1]
         depth, parent = pending[height, 2], pending[height, 3]
@@ -160,12 +172,12 @@ def _grow(
             elif high > low:
                 symbols[size], nodes[0, size] = least, high - low
                 nodes[1, size], nodes[2, size] = parent, height
-                parent, size, depth = size, size + 1, depth + 1
+                parent, size, depth = size - root, size + 1, depth + 1
         if high > low:
             member = members[low]
             for position in range(starts[member] + depth, starts[member + 1]):
                 symbols[size], nodes[0, size] = flat[position], 1
                 nodes[1, size], nodes[2, size] = parent, height
-                parent, size = size, size + 1
+                parent, size = size - root, size + 1
             ends[member] = parent
-    return size
+        roots[kc] = size
