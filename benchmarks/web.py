@@ -102,6 +102,7 @@ def make_school(children, history, policy="planner"):
     # Twenty answers a day, up to yesterday.
     times = [now - timedelta(days=1 + n // 20, seconds=30 * (n % 20)) for n in range(history)]
     times = [connection.ops.adapt_datetimefield_value(when) for when in reversed(times)]
+    days = times[::20]
     insert = (
         "INSERT INTO web_answer (student_id, sitting_id, number, time, terms, given, correct, "
         "seconds, moves, technique, probe, target, purpose, part, retry, help, reviewed) "
@@ -116,10 +117,8 @@ def make_school(children, history, policy="planner"):
             for student in roster.enrol(classroom, names):
                 student.placed, student.reached, student.introduced = True, len(skills), skills
                 student.save()
-                old = Sitting.objects.bulk_create(
-                    Sitting(student=student, kind="practice", way="screen", length=20, finished=now)
-                    for _ in times[::20]
-                )
+                done = {"kind": "practice", "way": "screen", "length": 20, "finished": now}
+                old = Sitting.objects.bulk_create(Sitting(student=student, **done) for _ in days)
                 rows = []
                 for number, when in enumerate(times):
                     terms, total, moves, technique = rng.choice(past)

@@ -1,43 +1,55 @@
-"""Django starts here, on a scratch site. BEADTRACE_TEST_DATABASE points it at PostgreSQL."""
+"""Django starts here, on a scratch site. Every test runs on SQLite and then on PostgreSQL."""
 
 import atexit
-import os
 import random
 import shutil
 import tempfile
+from contextlib import nullcontext
+from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from threading import Thread
 from types import SimpleNamespace
 
 import pytest
 from django.conf import settings
+from django.db import connection, connections
 
 from beadtrace.web.site import Site
+from tests.web import postgres
 
-SITE = Site(
-    Path(tempfile.mkdtemp(prefix="beadtrace-web-")), os.environ.get("BEADTRACE_TEST_DATABASE")
-)
+SITE = Site(Path(tempfile.mkdtemp(prefix="beadtrace-web-")))
 atexit.register(shutil.rmtree, SITE.folder, ignore_errors=True)
 SITE.create()
 SITE.configure()
 settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 
 
-@pytest.fixture(scope="session")
-def site():
-    SITE.migrate()
-    return SITE
+@pytest.fixture(scope="session", params=["sqlite", "postgresql"])
+def site(request):
+    with postgres.cluster() if request.param == "postgresql" else nullcontext() as url:
+        chosen = replace(SITE, database_url=url)
+        connections.settings.update(connections.configure_settings({"default": chosen._database()}))
+        yield chosen
 
 
 @pytest.fixture(autouse=True)
 def empty_database(site, monkeypatch):
     """Tests commit for real, as the app does, so each starts by emptying the tables."""
-    from django.core.management import call_command
+    from beadtrace.web import priors
+    from tests.web.people import empty_tables
 
     # Playwright's event loop runs in the test's thread.
     monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
-    call_command("flush", interactive=False, inhibit_post_migrate=True, reset_sequences=False)
+    if connection.settings_dict is not connections.settings["default"]:
+        connection.close()
+        del connections["default"]
+    assert connection.vendor == ("postgresql" if site.database_url else "sqlite")
+    if "web_answer" not in connection.introspection.table_names():
+        site.migrate()
+    empty_tables()
+    priors.adopted.cache_clear()
 
 
 @pytest.fixture
@@ -62,9 +74,18 @@ def otter(classroom):
     return Child(enrol(classroom, "Otter"))
 
 
+@pytest.fixture
+def school_command(site, cli, monkeypatch):
+    """Run `beadtrace school ...` on the tests' site, on which Django has already started."""
+    monkeypatch.setattr(Site, "configure", lambda self: None)
+    monkeypatch.setenv("BEADTRACE_DATA", str(site.folder))
+    monkeypatch.setenv("BEADTRACE_DATABASE", site.database_url or "")
+    return partial(cli, "school")
+
+
 @pytest.fixture(scope="session")
 def live(site):
-    """The address of the real server, running in this process."""
+    """The address of the real server, running in this process on the site's database."""
     from beadtrace.web import server
 
     listening = server.listen("127.0.0.1", 0)

@@ -3,14 +3,18 @@
 import json
 import re
 
+import pytest
+from django.apps import apps
 from django.contrib.auth.models import User
 from django.test import Client
 
-from beadtrace.soroban import SKILLS, steps_for
+from beadtrace.soroban import SKILLS
 from beadtrace.web import credentials, roster
-from beadtrace.web.models import Classroom, Sitting
+from beadtrace.web.models import Classroom, FailedSignIn, Sitting
 
 PASSWORD = "beads-on-a-rod"
+# For slow tests whose subject is not the database.
+on_sqlite_only = pytest.mark.parametrize("site", ["sqlite"], indirect=True)
 
 
 def visitor(**options):
@@ -43,12 +47,20 @@ def card(student):
     return {"code": student.classroom.code, "name": student.name, "secret": secret}
 
 
-def taught_moves(terms):
-    return [move.total for step in steps_for(terms) for move in step.moves]
+def stored():
+    """Every row that a school would miss."""
+    kept = [m for m in apps.get_app_config("web").get_models() if m is not FailedSignIn]
+    return {model: list(model.objects.order_by("pk").values()) for model in (User, *kept)}
+
+
+def empty_tables():
+    for name in ("Classroom", "Trial", "AdoptedPriors", "FailedSignIn"):
+        apps.get_model("web", name).objects.all().delete()
+    User.objects.all().delete()
 
 
 def text(response):
-    return response.content.decode()
+    return response.getvalue().decode()
 
 
 class Child:

@@ -1,18 +1,19 @@
 """Every URL, as everyone who should not get in."""
 
 import re
+from dataclasses import replace
 
 import pytest
-from django.apps import apps
 from django.conf import settings
-from django.contrib.auth.models import User
+from django.core import checks
+from django.core.management import call_command
 from django.test import override_settings
 from django.urls import reverse
 from django.utils import timezone
 
 from beadtrace.web import access, credentials, sittings, trials
 from beadtrace.web.urls import urlpatterns
-from tests.web.people import Child, card, enrol, make_class, teacher_client, text, visitor
+from tests.web.people import Child, card, enrol, make_class, stored, teacher_client, text, visitor
 
 PUBLIC = {"home", "health", "sign-out", "setup", "password", "teacher-sign-in"}
 # A body that each form would act on, if the guard let it through.
@@ -45,11 +46,6 @@ def school(classroom, otter):
 
 def address(pattern, values):
     return reverse(pattern.name, kwargs={name: values[name] for name in pattern.pattern.converters})
-
-
-def stored():
-    kept = [m for m in apps.get_app_config("web").get_models() if m.__name__ != "FailedSignIn"]
-    return [list(model.objects.order_by("pk").values()) for model in (User, *kept)]
 
 
 def test_every_url_declares_its_audience():
@@ -127,7 +123,7 @@ def test_pages_are_private_and_load_nothing_from_elsewhere(otter):
 
 
 def test_cookies_are_secure_behind_https(site, otter):
-    behind_proxy = type(site)(site.folder, public_url="https://beads.school.example")
+    behind_proxy = replace(site, public_url="https://beads.school.example")
     with override_settings(**behind_proxy._address()):
         client = visitor()
         page = client.get("/", secure=True, headers={"host": "beads.school.example"})
@@ -135,6 +131,16 @@ def test_cookies_are_secure_behind_https(site, otter):
     assert "max-age" in page["Strict-Transport-Security"]
     assert len(client.cookies) == 3
     assert all(cookie["secure"] and cookie["httponly"] for cookie in client.cookies.values())
+
+
+def test_the_settings_pass_djangos_deployment_checks(site):
+    behind_proxy = replace(site, public_url="https://beads.school.example")
+    with override_settings(**behind_proxy._address()):
+        warned = {found.id for found in checks.run_checks(None, ["security"], True)}
+    # The app's own middleware denies framing. HSTS for subdomains, its preloading and the
+    # redirect to HTTPS are the proxy's to decide.
+    assert warned == {f"security.W{number:03}" for number in (2, 5, 8, 21)}
+    call_command("makemigrations", "--check", "--dry-run", verbosity=0)
 
 
 def test_names_stay_text(school, classroom, teacher, otter):

@@ -34,7 +34,7 @@ def test_a_password_link_works_once():
     link = credentials.password_path("room4")
     assert visitor().post(link, NEW_PASSWORD).url == "/teacher/"
     assert visitor().get(link).status_code == 404
-    typed = {"username": "room4", "password": "five-and-four"}
+    typed = {"username": "Room4", "password": "five-and-four"}
     assert visitor().post("/teacher/sign-in/", typed).url == "/teacher/"
     with pytest.raises(InputError, match="valid username"):
         credentials.password_path("two words")

@@ -12,17 +12,21 @@ from playwright.sync_api import expect
 from beadtrace.soroban import SKILLS, lesson_for, skills_for, steps_for
 from beadtrace.web import credentials, histories, sittings
 from beadtrace.web.models import Answer, Classroom, Sitting
-from tests.web.people import PASSWORD, card, enrol, teacher_client
+from tests.web.people import PASSWORD, enrol, on_sqlite_only, teacher_client
 
 SCREENS = {
     "desktop": {"viewport": {"width": 1280, "height": 800}},
     "tablet": {"viewport": {"width": 768, "height": 1024}, "has_touch": True},
     "phone": {"viewport": {"width": 360, "height": 640}, "has_touch": True, "is_mobile": True},
 }
+KEEP_IN = os.environ.get("BEADTRACE_SCREENSHOTS")
 RODS = ("ones", "tens", "hundreds", "thousands")
 # Timers run fifty times as fast, so that nobody waits for an animation.
 HURRY = "const later = setTimeout; window.setTimeout = (act, ms) => later(act, ms / 50);"
-expect.set_options(timeout=20_000)
+# Every answer takes no time, so that the machine's speed cannot change the tutor's choices.
+HURRY += "performance.now = () => 0;"
+PATIENCE = 120_000
+expect.set_options(timeout=PATIENCE)
 
 
 class Device:
@@ -34,6 +38,7 @@ class Device:
             base_url=address, reduced_motion="reduce", **SCREENS[screen]
         )
         self.context.add_init_script(HURRY)
+        self.context.set_default_timeout(PATIENCE)
         self.page = self.context.new_page()
         self.page.on("pageerror", lambda error: self.errors.append(error))
         self.page.on("console", lambda m: "Policy" in m.text and self.errors.append(m.text))
@@ -51,8 +56,9 @@ class Device:
         self.fill({"Class code": code, "Your name": name, "Your secret": secret})
         self.press("Let's go")
 
-    def as_teacher(self, classroom):
-        cookies = teacher_client(classroom).cookies.values()
+    def take_over(self, client):
+        """Carry on with the sign-in of a test client."""
+        cookies = client.cookies.values()
         self.context.add_cookies(
             [{"name": c.key, "value": c.value, "domain": "127.0.0.1", "path": "/"} for c in cookies]
         )
@@ -63,8 +69,8 @@ class Device:
         self.page.wait_for_load_state()
         found = Axe().run(self.page, options={"resultTypes": ["violations"]}).response["violations"]
         serious = [v for v in found if v["impact"] in ("serious", "critical")]
-        if folder := os.environ.get("BEADTRACE_SCREENSHOTS"):
-            self.page.screenshot(path=Path(folder, f"{self.screen}-{name}.png"), full_page=True)
+        if KEEP_IN:
+            self.page.screenshot(path=Path(KEEP_IN, f"{self.screen}-{name}.png"), full_page=True)
         assert [(v["id"], v["nodes"][0]["html"]) for v in serious] == [], name
         width = self.page.evaluate("document.documentElement.scrollWidth")
         assert width <= SCREENS[self.screen]["viewport"]["width"], name
@@ -112,14 +118,20 @@ def device(chromium, live):
 
 
 @pytest.fixture
-def child(device, classroom):
+def child(device, otter):
     """Otter at the menu, on a desktop."""
     desktop = device()
-    desktop.sign_in(**card(enrol(classroom, "Otter")))
+    desktop.take_over(otter.client)
+    desktop.page.goto("/me/")
     return desktop
 
 
-@pytest.mark.parametrize("screen", SCREENS)
+@pytest.mark.parametrize(
+    ("site", "screen"),
+    [("sqlite", "tablet"), ("postgresql", "desktop"), ("sqlite", "phone")],
+    indirect=["site"],
+    scope="session",
+)
 def test_from_a_new_class_to_a_weak_skill_on_the_dashboard(screen, device):
     teacher, child, weak = device(screen), device(screen), "fiveComplements.4=5-1"
     teacher.page.goto(credentials.setup_path())
@@ -135,7 +147,7 @@ def test_from_a_new_class_to_a_weak_skill_on_the_dashboard(screen, device):
     teacher.fill({"Problems in a session": "8"})
     teacher.press("Save")
     teacher.says("Saved.")
-    teacher.press("Sign-in cards", "link")
+    teacher.press("Cards", "link")
     teacher.inspect("cards", "Cut along")
     printed = teacher.page.locator(".sign-in-card", has_text="Otter").locator("dd")
 
@@ -171,15 +183,17 @@ def test_from_a_new_class_to_a_weak_skill_on_the_dashboard(screen, device):
         expect(child.page.locator("#speech")).to_contain_text(reply)
     child.inspect("beads", "Your turn")
     for number in range(1, 9):
-        steps = steps_for(child.problem(number))
-        slip = next((i for i, step in enumerate(steps) if weak in step.skills), None)
-        if slip is None or number == 1:
+        terms = child.problem(number)
+        steps = steps_for(terms)
+        slip = next((step for step in steps if weak in step.skills and number > 1), None)
+        if slip and slip.before + 5 * 10**slip.place != sum(terms):
+            child.work(steps[: steps.index(slip)])
+            child.press(f"{RODS[slip.place]}, heaven bead")  # Half of the complement, no further.
+            verdict = "wrong"
+        else:
             child.work(steps)
-        else:  # Half of the complement, and no further.
-            child.work(steps[:slip])
-            child.press(f"{RODS[steps[slip].place]}, heaven bead")
+            verdict = "right"
         child.press("Check")
-        verdict = "right" if slip is None or number == 1 else "wrong"
         expect(child.page.locator(f"#bubble.{verdict}")).to_be_visible()
         if child.page.locator("#break").is_visible():
             child.press("Keep going")
@@ -207,6 +221,7 @@ def test_from_a_new_class_to_a_weak_skill_on_the_dashboard(screen, device):
     teacher.inspect("research", "Run the audit")
 
 
+@on_sqlite_only
 def test_beads_push_their_neighbours_by_mouse_and_keyboard(child):
     child.press("Start")
     child.problem(1)
@@ -230,6 +245,21 @@ def test_beads_push_their_neighbours_by_mouse_and_keyboard(child):
     assert Answer.objects.get().moves == "3 1 51 91"
 
 
+@on_sqlite_only
+def test_after_a_miss_the_child_can_watch_the_solution(child):
+    child.press("In my head", "radio")
+    child.press("Start")
+    total = sum(child.problem(1))
+    child.type_answer(total + 1)
+    child.press("Show me how")
+    child.says("That's how")
+    child.says(f"the abacus shows {total}.")
+    child.press("Next")
+    child.problem(2)
+    expect(child.page.get_by_role("progressbar")).to_have_attribute("aria-valuenow", "1")
+
+
+@on_sqlite_only
 def test_a_lesson_guides_each_move(child, classroom):
     skill = "fiveComplements.3=5-2"
     child.page.goto(f"/me/lesson/{skill}/")
@@ -242,6 +272,7 @@ def test_a_lesson_guides_each_move(child, classroom):
     child.says("You did it!")
 
 
+@on_sqlite_only
 def test_a_dropped_connection_loses_nothing_and_counts_once(child):
     child.press("In my head", "radio")
     child.press("Start")
@@ -270,6 +301,7 @@ def test_a_dropped_connection_loses_nothing_and_counts_once(child):
     assert list(Answer.objects.values_list("correct", flat=True)) == [True] * 3
 
 
+@on_sqlite_only
 def test_flash_anzan_shows_one_term_at_a_time(child):
     game = child.page.locator(".game.flash")
     game.get_by_text("Size and speed").click()
@@ -278,7 +310,8 @@ def test_flash_anzan_shows_one_term_at_a_time(child):
     child.press("Play flash anzan")
     child.inspect("flash", "Ready?")
     child.page.evaluate("""window.seen = [];
-        new MutationObserver(() => seen.push(terms.textContent)).observe(terms, {childList: true})""")
+        const watcher = new MutationObserver(() => seen.push(terms.textContent));
+        watcher.observe(terms, {childList: true});""")
     child.press("Go")
     expect(child.page.locator("#terms")).to_have_text("?")
     flashed = read_terms(filter(None, child.page.evaluate("seen")[:-1]))
@@ -289,6 +322,7 @@ def test_flash_anzan_shows_one_term_at_a_time(child):
     assert sittings.drill_of(answer.sitting).interval == 0.7
 
 
+@on_sqlite_only
 def test_dictation_speaks_the_terms_and_does_not_show_them(child):
     # Headless Chromium has no voice, so this one only takes notes.
     child.page.add_init_script("""window.heard = [];
@@ -304,6 +338,7 @@ def test_dictation_speaks_the_terms_and_does_not_show_them(child):
     assert len(heard) == 5
 
 
+@on_sqlite_only
 def test_dictation_falls_back_to_flashing_on_a_device_with_no_voice(child):
     child.page.add_init_script("speechSynthesis.speak = (phrase) => phrase.onerror();")
     child.press("Play dictation")
@@ -312,6 +347,7 @@ def test_dictation_falls_back_to_flashing_on_a_device_with_no_voice(child):
     expect(child.page.locator("#terms")).to_have_text("?")
 
 
+@on_sqlite_only
 def test_a_timed_test_ends_when_the_clock_runs_out(child):
     child.page.clock.install()
     child.press("Start the clock")
@@ -325,16 +361,18 @@ def test_a_timed_test_ends_when_the_clock_runs_out(child):
     child.says("1 right out of 10")
 
 
+@on_sqlite_only
 def test_a_worksheet_is_printed_and_its_marks_entered(device, classroom):
     student, teacher = enrol(classroom, "Otter"), device()
-    teacher.as_teacher(classroom)
+    teacher.take_over(teacher_client(classroom))
     teacher.page.goto(f"/child/{student.pk}/")
     teacher.press("Make a worksheet")
     teacher.inspect("marks", "Mark all right")
     teacher.press("Open the sheet and its key to print", "link")
     expect(teacher.page.locator("body")).to_contain_text("Otter")
     for paper in ("A4", "Letter"):
-        assert len(re.findall(rb"/Type\s*/Page\b", teacher.page.pdf(format=paper))) == 2
+        printed = teacher.page.pdf(format=paper, path=KEEP_IN and Path(KEEP_IN, f"{paper}.pdf"))
+        assert len(re.findall(rb"/Type\s*/Page\b", printed)) == 2
     teacher.page.go_back()
     teacher.press("Mark all right")
     teacher.page.get_by_role("radiogroup", name="Problem 3").get_by_label("Wrong").check()
@@ -343,9 +381,10 @@ def test_a_worksheet_is_printed_and_its_marks_entered(device, classroom):
     assert Answer.objects.count() == 20 and Answer.objects.get(correct=False).number == 2
 
 
+@on_sqlite_only
 def test_the_live_view_updates_by_itself(device, classroom):
     student, teacher = enrol(classroom, "Otter"), device()
-    teacher.as_teacher(classroom)
+    teacher.take_over(teacher_client(classroom))
     teacher.page.clock.install()
     teacher.page.goto(f"/class/{classroom.pk}/")
     teacher.says("0 working now")

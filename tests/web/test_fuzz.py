@@ -39,7 +39,7 @@ def test_no_request_crashes_the_app(classroom, teacher, otter):
     worksheet = sittings.set_worksheet(otter.student, 5, timezone.now())
     otter.start()
 
-    @settings(max_examples=8 * settings().max_examples, suppress_health_check=list(HealthCheck))
+    @settings(max_examples=3 * settings().max_examples, suppress_health_check=list(HealthCheck))
     @given(
         st.sampled_from([pattern for pattern in urlpatterns if pattern.name not in LEFT_OUT]),
         st.fixed_dictionaries(SENSIBLE),

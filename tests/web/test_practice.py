@@ -1,5 +1,6 @@
 """A child's sittings, through HTTP."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -8,9 +9,10 @@ from django.utils import timezone
 
 from beadtrace.soroban import SKILLS, skills_for, steps_for
 from beadtrace.tutor import POLICIES, Tutor
-from beadtrace.web import histories, overview, sittings
+from beadtrace.web import histories, overview, screens, sittings
 from beadtrace.web.models import Answer
-from tests.web.people import Child, enrol, taught_moves, text
+from benchmarks.web import taught_moves
+from tests.web.people import Child, enrol, on_sqlite_only, text
 
 
 def held_results(student):
@@ -54,6 +56,29 @@ def test_the_answer_is_sent_only_as_the_full_solution(otter):
     assert ahead.status_code == 409
 
 
+def test_the_solution_to_a_miss_is_recorded_and_counts_as_help_on_its_retry(classroom, otter):
+    classroom.policy = "classic"
+    classroom.save()
+    terms = otter.start().step["terms"]
+    otter.answer(off_by=1)
+    otter.answer()
+    missed, right = (
+        otter.client.post(f"{otter.url}help/", {"number": number, "level": 3}) for number in (0, 1)
+    )
+    assert missed.json()["frames"][-1]["value"] == sum(terms) and right.status_code == 409
+    otter.finish()
+    assert Answer.objects.get(reviewed=True).number == 0
+    assert Answer.objects.get(help=3).retry == 1
+
+
+def test_the_menu_shows_the_days_practised(otter, clock):
+    for _ in range(2):
+        Child(otter.student).start().finish()
+        clock(2 * 86400)
+    week = screens.week(otter.student, timezone.now())
+    assert [practised for _, practised in week] == [0, 0, 1, 0, 1, 0, 0]
+
+
 def test_another_device_resumes_with_the_same_problem_and_help(otter):
     otter.start().answer()
     otter.ask_help(2)
@@ -78,6 +103,18 @@ def test_a_resent_answer_counts_once_and_gets_the_same_reply(otter):
     assert Answer.objects.count() == held_results(otter.student) == 1
 
 
+@on_sqlite_only
+def test_an_answer_is_flushed_to_disk_before_the_reply(otter, site, monkeypatch):
+    flushed = []
+    otter.start()
+    monkeypatch.setattr(
+        os, "fsync", lambda f: flushed.append((os.fstat(f), Answer.objects.count()))
+    )
+    otter.answer()
+    ((file, answers),) = flushed
+    assert os.path.samestat(file, (site.folder / "tutor.sqlite3-wal").stat()) and answers == 1
+
+
 def test_an_answer_that_was_on_its_way_when_the_session_ended_is_kept(otter):
     otter.start().client.post(f"{otter.url}stop/")
     assert otter.answer()["correct"] and not otter.working
@@ -98,10 +135,22 @@ def test_mastery_in_memory_equals_a_replay_of_the_database(otter, classroom):
         otter.start("screen")
         while otter.working:
             otter.answer(off_by, taught_moves(otter.step["terms"]))
-    now = timezone.now()
+    worksheet = sittings.set_worksheet(otter.student, 5, now := timezone.now())
+    sittings.mark_worksheet(worksheet, [True, False, None, True, True], now)
     (shown,) = overview.class_status(classroom, now)
     replayed = histories.results_of(Answer.objects.all())
     assert shown.mastery == Tutor(shown.student.curriculum.skills).mastery(replayed, now)
+
+
+def test_a_session_carries_on_after_a_restart(classroom, otter):
+    classroom.policy = "classic"
+    classroom.save()
+    missed = otter.start().step["terms"]
+    otter.answer(off_by=1)
+    histories.forget(otter.student)
+    otter.finish()
+    assert histories.numbers(Answer.objects.get(retry=1).terms) == tuple(missed)
+    assert held_results(otter.student) == 7
 
 
 def test_bead_moves_credit_skills_and_expose_a_bypass(otter, teacher, classroom):

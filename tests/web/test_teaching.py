@@ -42,14 +42,16 @@ def names(classroom):
     "sent",
     [
         "Red Fox\r\n\r\n  Sea   Otter \r\nÉmeu Bleu\r\n",
-        "Red\tFox\nSea\tOtter\nÉmeu\tBleu",
+        "1\tRed\tFox\t2019-03-01\n2\tSea\tOtter\n3\tÉmeu\tBleu",
+        "1. Red Fox\n2) Sea Otter\n\N{BULLET} Émeu Bleu",
+        "Class 3\n\nName\nRed Fox\nSea Otter\nÉmeu Bleu",
         "No\tFirst name\tSurname\n1\tRed\tFox\n2\tSea\tOtter\n3\tÉmeu\tBleu",
         "Name\nRed Fox\nSea Otter\nÉmeu Bleu".encode("utf-8-sig"),
         "Class 3;\r\n\r\nLast Name;First Name\r\nFox;Red\r\nOtter;Sea\r\nBleu;Émeu\r\n;".encode(),
         "Pupil\tAge\nRed Fox\t7\nSea Otter\t8\nÉmeu Bleu\t7\n".encode(),
         workbook(["Name", "Age"], *([name, 7] for name in NAMES)),
     ],
-    ids=["lines", "cells", "cells with headings", "csv", "semicolons", "tabs", "xlsx"],
+    ids=["lines", "cells", "list", "title", "headings", "csv", "semicolons", "tabs", "xlsx"],
 )
 def test_a_roster_is_read_as_people_paste_or_save_it(sent, teacher, classroom):
     assert "Added 3 children" in send_roster(teacher, classroom, sent)
@@ -68,8 +70,9 @@ def test_a_roster_is_read_as_people_paste_or_save_it(sent, teacher, classroom):
         (b"Name\nFox\nOt\x00ter\n", "cannot be a name"),
         ("Name\nÉmeu".encode("cp1252"), "Save the table as CSV UTF-8"),
         ("", "this list has 0"),
+        ("Fox, Otter, Badger", "one child on each line"),
     ],
-    ids=["twice", "long", "no letters", "too many", "no heading", "binary", "not UTF-8", "empty"],
+    ids=["twice", "long", "dashes", "many", "no heading", "binary", "cp1252", "empty", "one line"],
 )
 def test_a_bad_roster_adds_nobody_and_says_why(sent, refusal, teacher, classroom):
     assert refusal in send_roster(teacher, classroom, sent)

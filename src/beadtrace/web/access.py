@@ -14,7 +14,7 @@ from django.conf import settings
 from django.contrib.auth import logout
 from django.contrib.auth.models import User
 from django.core.exceptions import PermissionDenied
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponseBase
 from django.middleware.csrf import rotate_token
 from django.shortcuts import get_object_or_404, redirect
 from django.utils.deprecation import MiddlewareMixin
@@ -22,7 +22,7 @@ from django.utils.deprecation import MiddlewareMixin
 from beadtrace.web.histories import lock_of
 from beadtrace.web.models import Classroom, Kind, Sitting, Student
 
-View = Callable[..., HttpResponse]
+View = Callable[..., HttpResponseBase]
 
 POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -43,7 +43,7 @@ def for_child(view: View) -> View:
     """
 
     @wraps(view)
-    def guarded(request: HttpRequest, **named: Any) -> HttpResponse:
+    def guarded(request: HttpRequest, **named: Any) -> HttpResponseBase:
         if "child" not in request.session:
             return redirect("home")
         with lock_of(UUID(request.session["child"]["pseudonym"])):
@@ -65,7 +65,7 @@ def for_teacher(view: View) -> View:
     """The view gets the `classroom`, `student` or `worksheet` that the URL names."""
 
     @wraps(view)
-    def guarded(request: HttpRequest, **named: Any) -> HttpResponse:
+    def guarded(request: HttpRequest, **named: Any) -> HttpResponseBase:
         teacher = request.user
         if not teacher.is_authenticated:
             return redirect("teacher-sign-in")
@@ -115,7 +115,7 @@ class DenyUnguarded(MiddlewareMixin):
 def private_by_default(respond: View) -> View:
     """Pages load nothing from elsewhere, and a shared device keeps no copy of them."""
 
-    def middleware(request: HttpRequest) -> HttpResponse:
+    def middleware(request: HttpRequest) -> HttpResponseBase:
         response = respond(request)
         response.headers.setdefault("Content-Security-Policy", POLICY)
         response["X-Frame-Options"] = "DENY"

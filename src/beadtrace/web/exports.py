@@ -1,6 +1,7 @@
 """The app's answers as tables. Children appear only under random pseudonyms."""
 
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 from uuid import UUID
@@ -34,6 +35,7 @@ _ATTEMPTS = pl.Schema(
         "bypassed": pl.Boolean(),
     }
 )
+_BATCH = 10_000
 _ANSWER_COLUMNS = (
     *("time", "sitting__kind", "sitting__way", "sitting__policy", "purpose", "part", "terms"),
     *("target", "given", "correct", "seconds", "help", "reviewed", "retry"),
@@ -82,13 +84,14 @@ def every_answer(students: QuerySet[Student]) -> pl.DataFrame:
 
 
 def _table(records: QuerySet[Any], columns: dict[str, str]) -> pl.DataFrame:
-    rows = records.values_list("student__pseudonym", *columns.values())
-    return pl.DataFrame(
-        [(_student_id(pseudonym), *rest) for pseudonym, *rest in rows],
-        schema=["student", *columns],
-        orient="row",
-        infer_schema_length=None,
-    )
+    rows = records.values_list("student__pseudonym", *columns.values()).iterator(_BATCH)
+    named = ((_student_id(pseudonym), *rest) for pseudonym, *rest in rows)
+    tables = [pl.DataFrame(schema=["student", *columns])]
+    while batch := list(islice(named, _BATCH)):
+        tables.append(
+            pl.DataFrame(batch, tables[0].columns, orient="row", infer_schema_length=None)
+        )
+    return pl.concat(tables, how="vertical_relaxed")
 
 
 def _student_id(pseudonym: UUID) -> str:

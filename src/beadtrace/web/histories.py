@@ -1,4 +1,7 @@
-"""Each child's answers as the tutor reads them, kept in memory and topped up from the database."""
+"""Each child's answers as the tutor reads them: loaded once, then kept in step in memory.
+
+That is sound because only the one server process that occupies the site stores answers.
+"""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -16,7 +19,7 @@ from django.utils import timezone
 
 from beadtrace.soroban import Technique
 from beadtrace.tutor import History, Result
-from beadtrace.web.models import Answer, Student
+from beadtrace.web.models import Answer, Sitting, Student
 
 RESULT_COLUMNS = ("terms", "correct", "seconds", "help", "time", "given", "retry", "technique")
 _CHILDREN_IN_MEMORY = 2000
@@ -25,8 +28,8 @@ _CHILDREN_IN_MEMORY = 2000
 @dataclass
 class _Slot:
     lock: RLock = field(default_factory=RLock)
-    history: History = field(default_factory=History)
-    last_answer: int = 0
+    history: History | None = None
+    latest_sitting: dict[int, list[Result]] = field(default_factory=dict)
 
 
 _slots = lru_cache(_CHILDREN_IN_MEMORY)(lambda pseudonym: _Slot())
@@ -39,15 +42,29 @@ def lock_of(pseudonym: UUID) -> RLock:
 
 
 @contextmanager
-def history_of(student: Student, top_up: bool = True) -> Iterator[History]:
+def history_of(student: Student) -> Iterator[History]:
     slot = _slot(student.pseudonym)
     with slot.lock:
-        if top_up:
-            fresh = evidence(student).filter(id__gt=slot.last_answer).order_by("id")
-            if rows := list(fresh.values_list("id", *RESULT_COLUMNS)):
-                slot.history.extend([as_result(*row[1:]) for row in rows])
-                slot.last_answer = rows[-1][0]
+        if slot.history is None:
+            slot.history = History(results_of(evidence(student)))
         yield slot.history
+
+
+def results_in(sitting: Sitting) -> list[Result]:
+    """The sitting's answers so far, in a list that `note` extends. Needs the child's lock."""
+    slot = _slot(sitting.student.pseudonym)
+    if sitting.pk not in slot.latest_sitting:
+        slot.latest_sitting = {sitting.pk: results_of(sitting.answers.all())}
+    return slot.latest_sitting[sitting.pk]
+
+
+def note(student: Student, answer: Answer) -> None:
+    """Add an answer that is being stored. Needs the child's lock."""
+    slot = _slot(student.pseudonym)
+    result = as_result(*(getattr(answer, column) for column in RESULT_COLUMNS))
+    slot.latest_sitting.get(answer.sitting_id, []).append(result)
+    if slot.history is not None and not answer.probe:
+        slot.history.append(result)
 
 
 def evidence(student: Student) -> QuerySet[Answer]:
@@ -98,7 +115,7 @@ def preload() -> None:
 def forget(student: Student) -> None:
     slot = _slot(student.pseudonym)
     with slot.lock:
-        slot.history, slot.last_answer = History(), 0
+        slot.history, slot.latest_sitting = None, {}
 
 
 def _slot(pseudonym: UUID) -> _Slot:

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
+from django.core.paginator import Paginator
 from django.db.models import Count, Max, Q, Sum
 
 from beadtrace.soroban import SKILLS, Skill
-from beadtrace.tutor import Mastery, engagement
+from beadtrace.tutor import Explanation, Mastery, engagement
 from beadtrace.web import priors
 from beadtrace.web.histories import evidence, history_of, technique_from
 from beadtrace.web.models import Answer, Classroom, Kind, Sitting, Student
@@ -23,7 +24,7 @@ GROUPS = {
     "tenComplementsSub": "Subtracting with ten",
     "advanced": "Cascades",
 }
-_CHART_POINTS = 60
+_CHART_POINTS, _PROBLEMS_ON_A_PAGE = 60, 40
 
 
 @dataclass(frozen=True)
@@ -98,26 +99,35 @@ def skill_rows(student: Student, now: datetime) -> list[dict[str, Any]]:
     ]
 
 
-def problems_behind(student: Student, skill: str) -> list[dict[str, Any]]:
-    """The answers that moved this skill's estimate, newest first, with where the blame went."""
+def skill_story(student: Student, skill: str, now: datetime, page: str | None) -> dict[str, Any]:
+    """One skill's estimate, and a page of the answers behind it, newest first."""
+    tutor = priors.tutor_for(student, priors.current())
     with history_of(student) as history:
-        explanations = priors.tutor_for(student, priors.current()).explain(history)
-        answers = list(evidence(student).select_related("sitting").defer("sitting__plan"))
-    rows = []
-    for answer, explanation in zip(answers, explanations, strict=True):
-        if skill in explanation.after:
-            technique = technique_from(answer.technique)
-            blame = sorted(explanation.blame.items(), key=lambda share: -share[1])
-            rows.append(
-                {
-                    "answer": answer,
-                    "before": explanation.before[skill],
-                    "after": explanation.after[skill],
-                    "blame": [(SKILLS[name], share) for name, share in blame if share >= 0.05],
-                    "bypass": BYPASSES.get(technique.bypass or "") if technique else None,
-                }
-            )
-    return rows[::-1]
+        mastery = tutor.mastery(history, now, student.classroom.confidence / 100)
+        every = zip(
+            evidence(student).values_list("id", flat=True), tutor.explain(history), strict=True
+        )
+        behind = [(key, explanation) for key, explanation in every if skill in explanation.after]
+    line = _polyline([explanation.after[skill] for _, explanation in behind])
+    shown = Paginator(behind[::-1], _PROBLEMS_ON_A_PAGE).get_page(page)
+    answers = Answer.objects.select_related("sitting").in_bulk([key for key, _ in shown])
+    return {
+        "row": {"skill": SKILLS[skill], "mastery": mastery[skill], "line": line},
+        "paging": shown,
+        "problems": [_problem_row(answers[key], explanation, skill) for key, explanation in shown],
+    }
+
+
+def _problem_row(answer: Answer, explanation: Explanation, skill: str) -> dict[str, Any]:
+    technique = technique_from(answer.technique)
+    blame = sorted(explanation.blame.items(), key=lambda share: -share[1])
+    return {
+        "answer": answer,
+        "before": explanation.before[skill],
+        "after": explanation.after[skill],
+        "blame": [(SKILLS[name], share) for name, share in blame if share >= 0.05],
+        "bypass": BYPASSES.get(technique.bypass or "") if technique else None,
+    }
 
 
 def _last_week(students: list[Student], now: datetime) -> dict[int, dict[str, Any]]:

@@ -57,7 +57,7 @@ def feedback(sitting: Sitting, answer: Answer) -> dict[str, Any] | None:
     else:
         signature = error_signature(numbers(answer.terms), answer.given or 0)
         advice = signature.text if signature else "That one was tricky. Keep going!"
-    with history_of(sitting.student, top_up=False) as history:
+    with history_of(sitting.student) as history:
         tired = engagement(history).offer_break
     return {"correct": answer.correct, "advice": advice, "offerBreak": tired}
 

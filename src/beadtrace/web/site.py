@@ -148,9 +148,10 @@ class Site:
                 "OPTIONS": {
                     "timeout": 30,
                     "transaction_mode": "IMMEDIATE",
-                    # FULL: an acknowledged answer also survives a power cut.
-                    "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; "
-                    "PRAGMA secure_delete=ON",
+                    # NORMAL is safe from a power cut only together with `durability`.
+                    # A checkpoint holds up every writer, so they are made rare.
+                    "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; "
+                    "PRAGMA secure_delete=ON; PRAGMA wal_autocheckpoint=10000",
                 },
             }
         # The message leaves the URL out, since it may hold a password.

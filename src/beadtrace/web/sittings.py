@@ -15,17 +15,9 @@ from django.db import connection, transaction
 from beadtrace.errors import InputError
 from beadtrace.soroban import Drill, Help, Problem, check_technique, help_for
 from beadtrace.soroban.guidance import SOLUTION
-from beadtrace.tutor import PLACEMENT_LENGTH, Tutor, placement, probes
-from beadtrace.web import priors, trials
-from beadtrace.web.histories import (
-    as_text,
-    forget,
-    history_of,
-    lock_of,
-    numbers,
-    results_of,
-    technique_text,
-)
+from beadtrace.tutor import PLACEMENT_LENGTH, Result, Tutor, placement, probes
+from beadtrace.web import histories, priors, trials
+from beadtrace.web.histories import as_text, history_of, numbers, technique_text
 from beadtrace.web.models import Answer, Kind, Sitting, Student, Way, new_seed
 
 _PARTS = {
@@ -48,8 +40,10 @@ def start(student: Student, way: str, now: datetime, drill: Drill | None = None)
         if unfinished := open_sitting(student):
             return unfinished
         sitting = Sitting(student=student, way=way, started=now, **_design(student, drill, now))
-        sitting.save()
-        _pose(sitting, now)
+        problem = _next_problem(sitting, [], now)
+        with _writing():
+            sitting.save()
+            _pose(sitting, problem, now)
         return sitting
 
 
@@ -67,7 +61,8 @@ def answer(
         if problem is None or number != sitting.answered:
             return sitting.answers.filter(number=number).first()
         watched = list(moves) if uses_screen_beads(sitting, problem) else []
-        stored = _store(
+        answered = histories.results_in(sitting)
+        marked = _record(
             sitting,
             problem,
             now,
@@ -78,8 +73,11 @@ def answer(
             moves=as_text(watched),
             technique=technique_text(check_technique(problem.terms, watched)) if watched else "",
         )
-        _pose(sitting, now)
-        return stored
+        following = _next_problem(sitting, answered, now)
+        with _writing():
+            marked.save()
+            _pose(sitting, following, now)
+        return marked
 
 
 def give_help(sitting: Sitting, number: int, level: int) -> Help | None:
@@ -87,7 +85,7 @@ def give_help(sitting: Sitting, number: int, level: int) -> Help | None:
     problem = posed_problem(sitting)
     if problem is None or number != sitting.answered or sitting.kind != Kind.PRACTICE:
         return None
-    with _changing(sitting.student):
+    with _writing():
         sitting.help = max(sitting.help, level)
         sitting.save(update_fields=["help"])
     return help_for(problem.terms, level, problem.target)
@@ -105,7 +103,7 @@ def review(sitting: Sitting, number: int) -> Help | None:
 
 def stop(sitting: Sitting, now: datetime) -> None:
     """End a sitting early. Its problem stays, since an answer may still be on its way."""
-    with _changing(sitting.student):
+    with _writing():
         if sitting.finished is None and sitting.kind not in (Kind.PLACEMENT, Kind.PROBE):
             _finish(sitting, now)
             sitting.save(update_fields=["finished"])
@@ -120,7 +118,7 @@ def set_worksheet(student: Student, length: int, now: datetime) -> Sitting:
 
 def mark_worksheet(worksheet: Sitting, marks: Sequence[bool | None], now: datetime) -> None:
     """Store a teacher's marks, one for each problem; None is a problem that was not done."""
-    with _changing(worksheet.student):
+    with _changing(worksheet.student), _writing():
         worksheet.refresh_from_db(fields=["finished"])
         if worksheet.finished:
             raise InputError("This worksheet's marks are already in.")
@@ -128,7 +126,7 @@ def mark_worksheet(worksheet: Sitting, marks: Sequence[bool | None], now: dateti
             if correct is None:
                 worksheet.answered += 1
             else:
-                _store(worksheet, problem, now, correct=correct)
+                _record(worksheet, problem, now, correct=correct).save()
         _finish(worksheet, now)
         worksheet.save()
 
@@ -151,16 +149,20 @@ def uses_screen_beads(sitting: Sitting, problem: Problem) -> bool:
 
 @contextmanager
 def _changing(student: Student) -> Iterator[None]:
-    """A change to a child's record, whole and on disk when the block ends."""
-    # SQLite takes one writer at a time and has the others sleep and retry; a queue is quicker.
-    turn = _sqlite_writer if connection.vendor == "sqlite" else nullcontext()
-    with lock_of(student.pseudonym), turn:
+    with histories.lock_of(student.pseudonym):
         try:
-            with transaction.atomic():
-                yield
+            yield
         except BaseException:
-            forget(student)  # Their history may hold an answer that was rolled back.
+            histories.forget(student)  # Their history may hold an answer that was not stored.
             raise
+
+
+@contextmanager
+def _writing() -> Iterator[None]:
+    """A change that is stored whole or not at all. Think first: others are waiting."""
+    # SQLite takes one writer at a time and has the others sleep and retry; a queue is quicker.
+    with _sqlite_writer if connection.vendor == "sqlite" else nullcontext(), transaction.atomic():
+        yield
 
 
 def _was_reviewed(sitting: Sitting, problem: Problem) -> bool:
@@ -197,9 +199,10 @@ def _fixed(problems: Sequence[Problem], **plan: object) -> dict[str, Any]:
     return {"length": len(problems), "plan": {"problems": [asdict(p) for p in problems], **plan}}
 
 
-def _store(sitting: Sitting, problem: Problem, now: datetime, **outcome: object) -> Answer:
+def _record(sitting: Sitting, problem: Problem, now: datetime, **outcome: object) -> Answer:
+    """The answer, added to the child's history in memory and still to be saved."""
     sitting.answered += 1
-    return Answer.objects.create(
+    marked = Answer(
         student_id=sitting.student_id,
         sitting=sitting,
         number=sitting.answered - 1,
@@ -212,11 +215,11 @@ def _store(sitting: Sitting, problem: Problem, now: datetime, **outcome: object)
         probe=sitting.kind == Kind.PROBE,
         **outcome,
     )
+    histories.note(sitting.student, marked)
+    return marked
 
 
-def _pose(sitting: Sitting, now: datetime) -> None:
-    over = sitting.finished or (sitting.deadline and now > sitting.deadline)
-    problem = None if over else _next_problem(sitting, now)
+def _pose(sitting: Sitting, problem: Problem | None, now: datetime) -> None:
     sitting.problem, sitting.posed, sitting.help = problem and asdict(problem), now, 0
     changed = ["answered", "problem", "posed", "help"]
     if problem is None and sitting.finished is None:
@@ -225,11 +228,12 @@ def _pose(sitting: Sitting, now: datetime) -> None:
     sitting.save(update_fields=changed)
 
 
-def _next_problem(sitting: Sitting, now: datetime) -> Problem | None:
+def _next_problem(sitting: Sitting, answered: Sequence[Result], now: datetime) -> Problem | None:
+    if sitting.finished or (sitting.deadline and now > sitting.deadline):
+        return None
     if "problems" in sitting.plan:
         remaining = sitting.plan["problems"][sitting.answered :]
         return Problem(**remaining[0]) if remaining else None
-    answered = results_of(Answer.objects.filter(sitting=sitting.pk))
     if sitting.kind == Kind.PLACEMENT:
         return placement(answered, sitting.seed).problem
     tutor = Tutor(
@@ -249,9 +253,7 @@ def _finish(sitting: Sitting, now: datetime) -> None:
     sitting.finished = now
     student = sitting.student
     if sitting.kind == Kind.PLACEMENT:
-        found = placement(
-            results_of(Answer.objects.filter(sitting=sitting.pk)), sitting.seed
-        ).reached
+        found = placement(histories.results_in(sitting), sitting.seed).reached
         student.placed, student.reached = True, max(student.reached, found)
         # The child has shown the earlier skills, so only the newest needs its lesson.
         shown = student.curriculum.skills[: found - 1]

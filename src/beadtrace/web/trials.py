@@ -38,8 +38,11 @@ def assignment_of(student: Student, now: datetime) -> Assignment | None:
     own = _running().filter(student=student).select_related("trial")
     if not own.exists():
         open_trials = Trial.objects.filter(classroom=student.classroom_id, ended=None)
-        if trial := open_trials.select_for_update().first():
-            _assign_newcomers(trial, now)
+        if not open_trials.exists():
+            return None
+        with transaction.atomic():
+            if trial := open_trials.select_for_update().first():
+                _assign_newcomers(trial, now)
     return own.first()
 
 

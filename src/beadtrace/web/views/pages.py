@@ -7,7 +7,7 @@ from typing import Any
 from django.conf import settings
 from django.contrib import messages
 from django.db import connection
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.shortcuts import render
 
 from beadtrace.errors import InputError
@@ -47,6 +47,7 @@ def showing_errors(request: HttpRequest) -> Iterator[None]:
         messages.error(request, str(error)[:1000])
 
 
-def download(text: str, name: str) -> HttpResponse:
+def download(text: str | Iterator[str], name: str) -> HttpResponseBase:
     headers = {"Content-Disposition": f'attachment; filename="{name}"'}
-    return HttpResponse(text, content_type="text/plain; charset=utf-8", headers=headers)
+    response = HttpResponse if isinstance(text, str) else StreamingHttpResponse
+    return response(text, content_type="text/plain; charset=utf-8", headers=headers)

@@ -1,9 +1,11 @@
 """A class's trial, exports, audit and study."""
 
 import json
+from collections.abc import Iterator
 
+import polars as pl
 from django.contrib import messages
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
@@ -57,20 +59,16 @@ def end_trial(request: HttpRequest, classroom: Classroom) -> HttpResponse:
 
 
 @for_teacher
-def export(request: HttpRequest, classroom: Classroom, format: str) -> HttpResponse:
+def export(request: HttpRequest, classroom: Classroom, format: str) -> HttpResponseBase:
     if format not in _FILES:
         raise Http404
     students = classroom.students.all()
     with showing_errors(request):
         if format in ("answers", "ratings"):
             table = exports.ratings if format == "ratings" else exports.every_answer
-            text = quote_formulas(table(students)).write_csv()
-        elif format == "xapi":
-            text = json.dumps(logs.xapi_statements(exports.attempts(students)))
-        else:
-            write = logs.student_step_text if format == "datashop" else logs.native_csv
-            text = write(exports.attempts(students))
-        return download(text, _FILES[format])
+            return download(quote_formulas(table(students)).write_csv(), _FILES[format])
+        write = {"attempts": logs.native_csv, "datashop": logs.student_step_text}.get(format)
+        return download((write or _xapi_array)(exports.attempts(students)), _FILES[format])
     return redirect("research", classroom.pk)
 
 
@@ -85,3 +83,10 @@ def report(request: HttpRequest, classroom: Classroom, kind: str) -> HttpRespons
         return redirect("research", classroom.pk)
     made = get_object_or_404(classroom.reports.exclude(page=""), kind=kind)
     return HttpResponse(made.page, headers={"Content-Security-Policy": SANDBOX_POLICY})
+
+
+def _xapi_array(attempts: pl.DataFrame) -> Iterator[str]:
+    """A child at a time: statements take a hundred times the memory of the table."""
+    for number, child in enumerate(attempts.partition_by("student")):
+        yield ("," if number else "[") + json.dumps(logs.xapi_statements(child))[1:-1]
+    yield "]"

@@ -4,8 +4,7 @@ from uuid import uuid4
 
 from django.conf import settings
 from django.contrib import messages
-from django.core.paginator import Paginator
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
 from django.utils import timezone
 from django.views.decorators.http import require_POST
@@ -50,14 +49,8 @@ def profile(request: HttpRequest, student: Student) -> HttpResponse:
 def skill_detail(request: HttpRequest, student: Student, skill: str) -> HttpResponse:
     if skill not in student.curriculum.skills:
         raise Http404
-    rows = overview.skill_rows(student, timezone.now())
-    problems = Paginator(overview.problems_behind(student, skill), 40)
-    context = {
-        "student": student,
-        "classroom": student.classroom,
-        "row": next(row for row in rows if row["skill"].id == skill),
-        "problems": problems.get_page(request.GET.get("page")),
-    }
+    story = overview.skill_story(student, skill, timezone.now(), request.GET.get("page"))
+    context = {"student": student, "classroom": student.classroom, **story}
     return render(request, "teacher/skill.html", context)
 
 
@@ -82,7 +75,7 @@ def reset_secret(request: HttpRequest, student: Student) -> HttpResponse:
 
 
 @for_teacher
-def export(request: HttpRequest, student: Student) -> HttpResponse:
+def export(request: HttpRequest, student: Student) -> HttpResponseBase:
     answers = exports.every_answer(Student.objects.filter(pk=student.pk))
     return download(quote_formulas(answers).write_csv(), "answers.csv")
 

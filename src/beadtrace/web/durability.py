@@ -1,0 +1,27 @@
+"""What the app acknowledges survives a power cut, without writers queueing for the disk.
+
+SQLite's own `synchronous=FULL` waits for the disk while it holds the only write lock. So commits
+just reach the write-ahead log, which is flushed before the reply, by any number of threads at once.
+"""
+
+import os
+from pathlib import Path
+
+from django.db import connection
+from django.http import HttpRequest, HttpResponseBase
+
+from beadtrace.web.access import View
+
+
+def flush_before_replying(respond: View) -> View:
+    def middleware(request: HttpRequest) -> HttpResponseBase:
+        response = respond(request)
+        if request.method == "POST" and connection.vendor == "sqlite":
+            # SQLite holds no lock on the log itself, so closing it here releases none.
+            log = Path(f"{connection.settings_dict['NAME']}-wal")
+            if log.exists():
+                with log.open("rb+") as file:
+                    os.fsync(file.fileno())
+        return response
+
+    return middleware

@@ -1,0 +1,59 @@
+"""Simulated children practise over HTTP in two arms, and their export is audited and studied."""
+
+import json
+import math
+from statistics import mean
+
+import polars as pl
+
+from beadtrace.simulate.learners import make_learner
+from beadtrace.soroban import SKILLS, skills_for
+from tests.web.people import Child, enrol, make_class, on_sqlite_only, teacher_client
+
+CHILDREN, REACHED = 24, 7
+*_, LEARNABLE, HARD = list(SKILLS)[:REACHED]
+
+
+def sit(child, learner, clock):
+    """One sitting. Gives the learner's true chance at each problem."""
+    practice, chances = child.start().sitting.kind == "practice", []
+    while child.working:
+        terms = child.step["terms"]
+        chances.append(min(max(math.prod(map(learner.p, skills_for(terms))), 0.02), 0.98))
+        result = learner.answer(terms, teach=practice)
+        clock(result.seconds)
+        child.answer(given=result.given, seconds=result.seconds)
+    return chances
+
+
+@on_sqlite_only
+def test_the_audit_finds_the_hard_phase_and_the_study_the_arms_difference(
+    school_command, cli, clock, tmp_path
+):
+    classroom = make_class("room1", session_length=60)
+    students = [enrol(classroom, f"Child {number}", REACHED) for number in range(CHILDREN)]
+    trial = {"arms": ["classic", "planner"], "probe_every": 2}
+    teacher_client(classroom).post(f"/class/{classroom.pk}/trial/", trial)
+    truth = {"classic": [], "planner": []}
+    for seed, student in enumerate(students):
+        learner = make_learner(SKILLS, "hill", "benchmark", [HARD, LEARNABLE], seed, {HARD: 50})
+        child = Child(student)
+        _baseline, _, _, probe = (sit(child, learner, clock) for _ in range(4))
+        truth[student.assignments.get().arm] += probe
+
+    log = tmp_path / "class.csv"
+    school_command("export", "--out", log)
+    seen = json.loads(cli("inspect", log, "--json").out)
+    assert (seen["students"], seen["attempts"]) == (CHILDREN, CHILDREN * (8 + 60 + 60 + 8))
+    assert not seen["dropped"] and not seen["notes"]
+
+    assert school_command("audit", "--out", tmp_path / "audit").code == 0
+    first = pl.read_csv(tmp_path / "audit" / "workspaces.csv").filter(priority=1)
+    too_hard = pl.read_csv(tmp_path / "audit" / "findings.csv").filter(kind="too_hard")
+    assert first["workspace"].item() == SKILLS[HARD].phase
+    assert set(too_hard["workspace"]) == {SKILLS[HARD].phase} and HARD in too_hard["kc"]
+
+    studied = json.loads(cli("study", log, "--out", tmp_path / "study", "--json").out)
+    found = studied["trial"]["comparisons"][0]
+    assert found["measure"] == "probe_accuracy" and found["high"] - found["low"] < 0.25
+    assert found["low"] < mean(truth["planner"]) - mean(truth["classic"]) < found["high"]

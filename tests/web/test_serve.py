@@ -1,0 +1,82 @@
+"""`beadtrace serve`, as a process of its own."""
+
+import re
+import socket
+import time
+from dataclasses import replace
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
+from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
+
+import pytest
+from django.conf import settings
+
+from beadtrace.errors import InputError
+from beadtrace.web import server
+from beadtrace.web.models import Answer
+from benchmarks.web import Browser, lost, make_school, serving, under_load
+from tests.web.people import on_sqlite_only
+
+
+def reader():
+    opener = build_opener(ProxyHandler({}), HTTPCookieProcessor())
+    return lambda url: opener.open(url).read().decode()
+
+
+def test_kill_9_loses_no_acknowledged_answer(site, school_command, tmp_path):
+    sessions, _, _ = make_school(children=6, history=0)
+    (empty := tmp_path / "empty.backup").touch()
+    with serving() as (process, address, _):  # The site is named in the environment.
+        assert reader()(f"{address}/healthz") == "ok"
+        assert school_command("teacher", "room4").out.startswith(f"{address}/password/")
+        assert "a server is running on this folder" in school_command("restore", empty).err
+        if site.database_url:
+            (tmp_path / "secret_key").write_text("a copy")
+            refused = school_command("restore", empty, "--data", tmp_path)
+            assert "a server is running on this database" in refused.err
+
+        def until_busy():
+            give_up = time.monotonic() + 120
+            while Answer.objects.count() < 60 and time.monotonic() < give_up:
+                time.sleep(0.05)
+
+        browsers = [Browser(address, session) for session in sessions]
+        _, receipts, errors = under_load(process, browsers, 0.01, until_busy)
+    assert errors == [] and len(receipts) > 50
+    assert lost(receipts) == set()
+
+
+@on_sqlite_only
+def test_the_demo_opens_on_a_simulated_class_and_leaves_real_data_alone(tmp_path):
+    unused = ("--data", tmp_path / "real", "--database", "postgresql:///never-opened")
+    with serving("--demo", *unused) as (_, address, printed):
+        read = reader()
+        page = read(address)
+        assert "children are simulated" in page and "Who needs what" in page
+        log = read(address + re.search(r"/class/\d+/", page)[0] + "export/attempts/")
+    assert all(line.startswith("simulated-") for line in log.splitlines()[1:])
+    assert "setup" not in printed and list(tmp_path.iterdir()) == []
+
+
+def test_an_oversized_body_is_refused_before_it_is_sent(live):
+    connection = HTTPConnection(urlsplit(live).netloc)
+    size = settings.DATA_UPLOAD_MAX_MEMORY_SIZE + 1
+    connection.request("POST", "/", headers={"Content-Length": size})
+    assert connection.getresponse().status == 413
+    connection.close()
+
+
+@on_sqlite_only
+def test_bad_options_name_their_fix(site, cli, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(InputError, match="--port"):
+        server.listen("127.0.0.1", taken.getsockname()[1])
+    for url in ("http://beads.school.example", "https://school.example/beads", "https://["):
+        with pytest.raises(InputError, match="HTTPS address"):
+            replace(site, public_url=url)._address()
+    for url in ("mysql://room1:hidden@localhost/beads", "hidden", "postgresql://room1:hidden@"):
+        with pytest.raises(InputError, match="must look like") as refusal:
+            replace(site, database_url=url)._database()
+        assert "hidden" not in str(refusal.value)
+    (tmp_path / "file").touch()
+    assert "cannot write here" in cli("serve", "--data", tmp_path / "file").err
+    assert "--data the folder" in cli("school", "backup", "b", "--data", tmp_path / "none").err

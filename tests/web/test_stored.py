@@ -1,0 +1,57 @@
+"""What a school stored with 0.1 must open whole in every later version.
+
+`stored/0.1.zip` holds a data folder and a backup of it, with simulated children. Never remake it;
+add another beside it when a release changes the schema.
+"""
+
+import json
+import re
+import zipfile
+from pathlib import Path
+from urllib.parse import urlencode
+from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
+
+import pytest
+
+from benchmarks.web import serving, step_on
+from tests.web.people import on_sqlite_only, stored
+
+RELEASES = sorted((Path(__file__).parent / "stored").glob("*.zip"))
+
+
+@pytest.fixture(params=RELEASES, ids=lambda path: path.stem)
+def kept(request, tmp_path):
+    """Unpacks a release's files, and gives what they are known to hold."""
+    with zipfile.ZipFile(request.param) as archive:
+        archive.extractall(tmp_path)
+    return json.loads((tmp_path / "holds.json").read_text(encoding="utf-8"))
+
+
+def signed_in(address, page, fields):
+    opener = build_opener(ProxyHandler({}), HTTPCookieProcessor())
+
+    def read(path, form=None):
+        return opener.open(address + path, form and urlencode(form).encode()).read().decode()
+
+    token = re.search(r'csrfmiddlewaretoken" value="(\w+)', read(page))[1]
+    read(page, fields | {"csrfmiddlewaretoken": token})
+    return read
+
+
+@on_sqlite_only
+def test_a_database_opens_with_its_cards_passwords_and_answers(kept, tmp_path):
+    with serving("--data", tmp_path / "data") as (_, address, _):
+        teacher = signed_in(address, "/teacher/sign-in/", kept["teacher"])
+        child = signed_in(address, "/", kept["card"])
+        assert step_on(child(kept["unfinished"]["page"]))["terms"] == kept["unfinished"]["terms"]
+        for page, words in kept["pages"].items():
+            assert words in teacher(page), page
+        answers = teacher("/class/1/export/answers/")
+        assert len(answers.splitlines()) == 1 + kept["rows"]["Answer"]
+
+
+def test_a_backup_restores_every_row(kept, school_command, tmp_path):
+    restored = school_command("restore", tmp_path / "school.backup", "--data", tmp_path / "new")
+    assert restored.code == 0, restored.err
+    rows = {model.__name__: len(rows) for model, rows in stored().items()}
+    assert kept["rows"].items() <= rows.items()
