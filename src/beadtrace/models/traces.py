@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numba import njit
 
+from beadtrace.compiled import kernel
 from beadtrace.models.histories import Floats, Histories, Ints, offsets
 
 
@@ -46,7 +46,7 @@ def traces(
     return summed
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@kernel
 def _trace(
     ids: Ints,
     values: Floats,

@@ -6,10 +6,11 @@ import polars as pl
 import pytest
 import torch
 
-from beadtrace import BKT, DKT, InputError
+from beadtrace import BKT, DKT, InputError, evaluate
 from beadtrace.evaluation.metrics import auc
 from beadtrace.evaluation.splits import split
 from beadtrace.models.dkt.inputs import Encoder
+from beadtrace.models.dkt.network import STAGE_GAIN
 from beadtrace.models.dkt.training import Plan, _windows
 from beadtrace.models.histories import Histories, offsets
 from beadtrace.simulate.portfolio import Design, simulate_workspace
@@ -51,7 +52,9 @@ def test_windows_and_lanes_give_what_a_textbook_lstm_gives_step_by_step():
         cell = sigmoid(keep) * cell + sigmoid(admit) * np.tanh(new)
         hidden = sigmoid(show) * np.tanh(cell)
         readout = embed(parts["readout"], t) + parts["shared_readout"]
-        expected.append(sigmoid(readout @ np.concatenate([hidden, summary, [1]])))
+        stages = sequence.stages[sequence.kc_starts[t] : sequence.kc_starts[t + 1]]
+        bias = STAGE_GAIN * parts["stage_bias"][stages].mean()
+        expected.append(sigmoid(readout @ np.concatenate([hidden, summary, [1]]) + bias))
     assert model.p_correct(histories)[sequence.rows] == pytest.approx(expected, abs=1e-5)
 
 
@@ -79,9 +82,32 @@ def test_it_finds_a_step_that_copies_the_one_before():
     assert gap(DKT(items=False), train, test) > 0.05
 
 
+def test_it_finds_the_hard_places_in_a_fixed_order_of_problems():
+    rng = np.random.default_rng(0)
+    truth = np.tile(rng.choice([0.6, 0.9], 30), 500)
+    row = pl.int_range(len(truth))
+    log = pl.select(
+        student=(row // 30).cast(pl.String),
+        correct=pl.Series(rng.random(len(truth)) < truth),
+        kcs=pl.lit(["k"]),
+        workspace=pl.lit("w"),
+        order=row,
+    )
+    _, test = split(Histories(log))
+    found = evaluate(log, DKT(items=False)).scores["auc"][0]
+    assert found > auc(test.correct, truth[: len(test)]) - 0.015
+
+
+def test_a_budget_that_proves_too_small_is_extended():
+    train, _ = simulated(0.2, students=500, fault="predictable_step")
+    model = DKT(items=False, effort=0.05)
+    allowed = model.fit(train)._plan(np.diff(train.student_starts), True).attempts
+    assert model.epochs_trained * len(train) > 2 * allowed
+
+
 def test_too_little_training_is_flagged():
     train, _ = simulated(0.2, students=300)
-    model = DKT(effort=0.02).fit(train)
+    model = DKT(effort=0.005).fit(train)
     assert model.undertrained
     assert "under-trained" in model.warnings[0]
 

@@ -18,6 +18,7 @@ KC_DECAYS = (0.0, 0.5, 0.8, 1.0)
 ITEM_DECAYS = (0.0, 1.0)
 OVERALL_DECAYS = (0.95, 1.0)
 LEAD_RATES = (-1.0, -0.35)
+STAGES = 40  # Opportunities on a KC that are told apart.
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,10 @@ class Vocabulary:
         item_decays = () if self.items is None else ITEM_DECAYS
         return 2 * len(KC_DECAYS + OVERALL_DECAYS + item_decays) + len(LEAD_RATES)
 
+    @property
+    def stages(self) -> int:
+        return (FIRST_KC + self.kcs.height) * STAGES
+
 
 class Sequences(NamedTuple):
     """Sequences end to end. Attempt t has the KC symbols kcs[kc_starts[t]:kc_starts[t + 1]]."""
@@ -55,6 +60,7 @@ class Sequences(NamedTuple):
     kcs: Ints
     items: Ints | None
     summaries: Floats  # (attempts, summaries)
+    stages: Ints  # Beside `kcs`: one number for each KC and count of earlier attempts at it.
 
 
 class Encoder:
@@ -93,8 +99,11 @@ class Encoder:
         tags = self.tags[first_tags if one_each else ranges(first_tags, tag_counts)]
         items = None if self.item_symbols is None else self.histories.items.ids[rows]
 
-        summaries = np.empty((len(rows), 0), np.float32)
+        kcs = self.kc_symbols[tags]
+        summaries, stages = np.empty((len(rows), 0), np.float32), kcs[:0]
         if self.summaries:
+            earlier = traces(tags, np.ones((len(tags), 1), np.float32), tag_starts[starts], (1.0,))
+            stages = kcs * STAGES + np.minimum(earlier[:, 0], STAGES - 1).astype(np.int64)
             if one_each:
                 by_kc = _kc_summaries(tags, correct, starts)
             else:
@@ -107,9 +116,7 @@ class Encoder:
             summaries = np.concatenate(parts, axis=1)
 
         item_symbols = None if self.item_symbols is None else self.item_symbols[items]
-        return Sequences(
-            starts, rows, correct, tag_starts, self.kc_symbols[tags], item_symbols, summaries
-        )
+        return Sequences(starts, rows, correct, tag_starts, kcs, item_symbols, summaries, stages)
 
 
 def _log_counts(ids: Ints, correct: Bools, starts: Ints, decays: tuple[float, ...]) -> Floats:

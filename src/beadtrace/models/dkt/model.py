@@ -5,24 +5,24 @@ from math import ceil
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import polars as pl
 import torch
 
 from beadtrace.errors import InputError
 from beadtrace.models.base import Model, State
 from beadtrace.models.catalog import MODELS
-from beadtrace.models.dkt.inputs import Encoder, Vocabulary
+from beadtrace.models.dkt.inputs import FIRST_KC, Encoder, Vocabulary
 from beadtrace.models.dkt.network import Network
 from beadtrace.models.dkt.threads import one_fast_thread
-from beadtrace.models.dkt.training import Plan, train
+from beadtrace.models.dkt.training import Plan, still_falling, train
 from beadtrace.models.histories import Bools, Floats, Histories, Ints
 from beadtrace.models.options import check_positive, check_switches, check_whole, chosen
 from beadtrace.models.validation import unvalidated, validation_students
 
 MOST_VALIDATION_ATTEMPTS = 25_000
 FEW_SYMBOLS = 24  # A tutor's workspace: the smallest network and budget are enough.
+FULL_BUDGET_KCS = 9  # Fewer have fewer regularities to find.
 UNVALIDATED_EPOCHS = 5
-# Falling by this share since about half the training was done is worth about 0.005 of AUC.
-STILL_FALLING = 0.0075
 
 
 @dataclass
@@ -30,7 +30,7 @@ class DKT(Model):
     """An LSTM over each student's attempts. Options left as None are chosen from the log.
 
     items: also use the problem and step, where the log has them.
-    summaries: also feed the network the KC asked and fading counts of earlier answers.
+    summaries: also feed the network the KC asked and counts of earlier attempts and answers.
     effort: multiplies the training budget. epochs: replaces it, and turns early stopping off.
     batch_size: sequences trained side by side. window: attempts that a gradient reaches back.
     """
@@ -67,10 +67,7 @@ class DKT(Model):
     def undertrained(self) -> bool:
         """Whether the validation loss was still falling markedly when training ended."""
         self._require_fitted()
-        losses = self.validation_losses
-        if not losses or losses[-1] > min(losses):
-            return False
-        return len(losses) <= 3 or losses[-1] < (1 - STILL_FALLING) * min(losses[:-3])
+        return still_falling(self.validation_losses)
 
     @property
     def warnings(self) -> list[str]:
@@ -90,8 +87,8 @@ class DKT(Model):
         validating = held_back[histories.students.ids[histories.sequence_starts[:-1]]]
         hidden = self.hidden or (32 if vocabulary.kcs.height < 100 else 64)
         embedding = min(2 * len(vocabulary), 18 if hidden <= 32 else hidden // 2)
-        summaries = vocabulary.summaries if self.summaries else 0
-        self._network = Network(len(vocabulary), embedding, hidden, summaries)
+        extras = (vocabulary.summaries, vocabulary.stages) if self.summaries else (0, 0)
+        self._network = Network(len(vocabulary), embedding, hidden, *extras)
         plan = self._plan(encoder.lengths[~validating], bool(held_back.any()))
         with one_fast_thread(), torch.enable_grad():
             trained = train(self._network, encoder, validating, plan, rng, self._device())
@@ -104,8 +101,10 @@ class DKT(Model):
         window = self.window or int(np.clip(lengths.mean() / 3, 12, 32))
         window = min(window, int(lengths.max()))
         filled = rows / (np.ceil(lengths / window).sum() * window)
-        breadth = max(len(self._vocabulary) / FEW_SYMBOLS, 1) ** 0.6
-        affordable = min(50_000 * rows**0.25, 1_500_000) * breadth * filled
+        symbols = len(self._vocabulary)
+        share = np.clip((symbols - FIRST_KC) / FULL_BUDGET_KCS, 0.4, 1)
+        breadth = max(symbols / FEW_SYMBOLS, 1) ** 0.6
+        affordable = min(50_000 * rows**0.25, 1_500_000) * share * breadth * filled
         useful = max(30 * rows, 100_000 * filled) if validated else UNVALIDATED_EPOCHS * rows
         budget = min(affordable, useful)
         step_size = np.clip(budget / filled / 800, 384, 1024 * breadth**0.25)
@@ -134,6 +133,18 @@ class DKT(Model):
 
     def _fallback(self, histories: Histories) -> Bools:
         return Encoder(histories, self._vocabulary, self.summaries).fallback()
+
+    def _overview(self) -> pl.DataFrame:
+        items = self._vocabulary.items
+        figures = {
+            "kcs": self._vocabulary.kcs.height,
+            "items": 0 if items is None else items.height,
+            "hidden": self._network.hidden,
+            "weights": self._network.size,
+            "epochs": self.epochs_trained,
+            "validation_loss": min(self.validation_losses, default=None),
+        }
+        return pl.DataFrame([figures])
 
     def _state(self) -> State:
         return {

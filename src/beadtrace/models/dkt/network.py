@@ -21,6 +21,7 @@ from beadtrace.models.traces import ranges
 Memory = tuple[Tensor, Tensor]
 """The LSTM's hidden and cell states, each (1, lanes, hidden)."""
 
+STAGE_GAIN = 2.0  # Each of these weights is seldom used, so it takes longer strides.
 PREDICTION_LANES = 256
 PREDICTION_WINDOW_ATTEMPTS = 4096
 
@@ -31,6 +32,7 @@ class Network:
     embedding: int
     hidden: int
     summaries: int  # 0 for the plain network, which sees only the previous KC and answer.
+    stages: int  # 0 there too.
 
     @cached_property
     def shapes(self) -> dict[str, tuple[int, ...]]:
@@ -45,6 +47,7 @@ class Network:
             "asked": (self.symbols, self.embedding),
             "readout": (self.symbols, readout),
             "shared_readout": (readout,),
+            "stage_bias": (self.stages, 1),
             # Set from the training data, and not trained.
             "whitening": (self.summaries, self.summaries),
             "centring": (self.summaries,),
@@ -116,7 +119,12 @@ class Network:
         )
         evidence = torch.cat([states.flatten(0, 1), summaries, torch.ones_like(carried)], 1)
         readout = _embed(parts["readout"], sequences, flat) + parts["shared_readout"]
-        return (evidence * readout).sum(1), (hidden.detach(), cell.detach())
+        logits = (evidence * readout).sum(1)
+        if self.stages:
+            # Where problems come in a fixed order, an LSTM is slow to learn to count them.
+            staged = sequences._replace(kcs=sequences.stages, items=None)
+            logits = logits.add(_embed(parts["stage_bias"], staged, flat)[:, 0], alpha=STAGE_GAIN)
+        return logits, (hidden.detach(), cell.detach())
 
     def run(self, weights: Tensor, sequences: Sequences) -> Floats:
         """Every attempt's logit. Sequences come longest first, and leave as they end."""

@@ -1,7 +1,7 @@
 """Training by truncated backpropagation, stopped on students held back for validation."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil
 from typing import NamedTuple
 
@@ -17,13 +17,18 @@ from beadtrace.models.traces import ranges
 
 # Validation comes at steps that grow by a ratio, since the best step may be the 50th or 5,000th.
 FIRST_CHECK, CHECK_RATIO = 40, 1.3
-PATIENCE = 2.5  # Stop at this multiple of the best step.
+PATIENCE = 2.5  # Stop at this multiple of the best step,
+PLATEAU_STEPS, OVERFITTED = 500, 1.01  # but sooner than these steps only once the loss has risen.
+# Falling by this share since about half the training was done is worth about 0.005 of AUC.
+STILL_FALLING = 0.0075
+SECOND_BUDGET = 3  # Times the first.
 
 # Precisions of Gaussian priors, so that the penalty fades as the data grow.
 PRECISIONS = {
     "answered": 10.0,
     "asked": 10.0,
     "readout": 30.0,
+    "stage_bias": 40.0,
     "input_gates": 1.0,
     "hidden_gates": 1.0,
 }
@@ -52,6 +57,12 @@ class Window(NamedTuple):
     opening: Bools  # Per lane.
 
 
+def still_falling(losses: list[float]) -> bool:
+    if not losses or losses[-1] > min(losses):
+        return False
+    return len(losses) <= 3 or losses[-1] < (1 - STILL_FALLING) * min(losses[:-3])
+
+
 def train(
     network: Network,
     encoder: Encoder,
@@ -61,12 +72,31 @@ def train(
     device: torch.device,
 ) -> Trained:
     """validating: marks the sequences that judge the training and take no part in it."""
+    first = _round(network, encoder, validating, plan, rng, device)
+    if not (plan.stops_early and still_falling(first.validation_losses)):
+        return first
+    longer = replace(plan, attempts=SECOND_BUDGET * plan.attempts)
+    second = _round(network, encoder, validating, longer, rng, device, first.weights)
+    better = min(first, second, key=lambda trained: min(trained.validation_losses))
+    return Trained(better.weights, second.validation_losses, first.epochs + second.epochs)
+
+
+def _round(
+    network: Network,
+    encoder: Encoder,
+    validating: Bools,
+    plan: Plan,
+    rng: np.random.Generator,
+    device: torch.device,
+    start: Tensor | None = None,
+) -> Trained:
     lengths = encoder.lengths
     training = encoder.take(_sample(np.flatnonzero(~validating), lengths, plan.attempts, rng))
     judges = np.flatnonzero(validating)
     validation = encoder.take(judges[np.argsort(-lengths[judges], kind="stable")])
 
-    weights = network.first_weights(training, rng).to(device).requires_grad_()
+    weights = network.first_weights(training, rng) if start is None else start.clone()
+    weights = weights.to(device).requires_grad_()
     steps, windows = _windows(training.starts, plan, rng)
     optimizer = (
         Adam(
@@ -92,7 +122,11 @@ def train(
             losses.append(float(np.logaddexp(0, signed).mean()))
             if losses[-1] == min(losses):
                 best, best_step = optimizer.result.clone(), step
-            elif plan.stops_early and step > PATIENCE * best_step:
+            elif (
+                plan.stops_early
+                and step > PATIENCE * best_step
+                and (step > PLATEAU_STEPS or losses[-1] > OVERFITTED * min(losses))
+            ):
                 break
     return Trained(best, losses, plan.attempts * step / steps / int(lengths[~validating].sum()))
 
