@@ -44,7 +44,9 @@ def test_patterns_and_gaps_look_back_within_the_student_and_group():
     past = Past(Histories(log), [])
     digits = [np.base_repr(pattern, 3).zfill(2) for pattern in past.pattern("kcs", 2)]
     assert digits == ["11", "11", "21", "02", "11"]
-    np.testing.assert_array_equal(past.since("kcs", past.position), [np.nan, np.nan, 2, 1, np.nan])
+    np.testing.assert_array_equal(
+        past.since("kcs", past.position, past.position), [np.nan, np.nan, 2, 1, np.nan]
+    )
 
 
 def test_names_that_run_together_keep_different_keys():
@@ -64,15 +66,22 @@ def test_coin_flips_on_rare_items_and_doubled_kcs_cannot_be_predicted():
 
 
 @pytest.mark.parametrize("clue", ["time", "hints"])
-def test_it_uses_pauses_and_the_previous_attempts_hints(clue):
+def test_it_uses_breaks_and_the_previous_attempts_hints(clue):
     log = made_up_log(students=80)
     noise = pl.Series(np.random.default_rng(0).integers(2, size=log.height), dtype=pl.Int32)
     telling = {
-        "time": pl.col("time").diff().dt.total_seconds() < 900,
+        "time": pl.col("time").diff().dt.total_seconds() <= 1800,
         "hints": pl.col("hints").shift() == 0,
     }
     log = log.with_columns(hints=noise).with_columns(correct=telling[clue].fill_null(True))
     assert evaluate(log, Boosted(trees=30, jobs=1)).scores["auc"][0] > 0.95
+
+
+def test_how_long_an_answer_took_does_not_reach_its_own_prediction():
+    quick = np.random.default_rng(0).random(LOG.height) < 0.5
+    stamps = pl.Series(np.cumsum(np.where(quick, 5, 60)) * 10**6).cast(pl.Datetime("us"))
+    scores = evaluate(LOG.with_columns(correct=quick, time=stamps), Boosted(jobs=1), folds=2).scores
+    assert scores["auc"][0] == pytest.approx(0.5, abs=0.05)
 
 
 def test_threads_and_prediction_blocks_change_nothing(monkeypatch):

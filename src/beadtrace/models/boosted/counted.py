@@ -35,16 +35,16 @@ def _counts(past: Past) -> Features:
         yield f"{name} pattern", past.pattern(name, 4)
         yield f"{name} streak", right - wrong
         if name != "anything":
-            yield f"attempts since {name}", past.since(name, past.position)
+            yield f"attempts since {name}", past.since(name, past.position, past.position)
         if name in ("kcs", "problem"):
             yield from _within(f"{name} run", _runs(past, ids != np.roll(ids, 1)), past)
 
 
 def _times(past: Past) -> Features:
     for name in past.groups:
-        yield f"seconds since {name}", past.since(name, past.time)
-    yield "seconds since start", past.time - past.time[past.first_rows]
-    session = _runs(past, past.since("anything", past.time) > SESSION_BREAK_SECONDS)
+        yield f"seconds since {name}", past.since(name, past.time, past.now)
+    yield "seconds since start", past.now - past.time[past.first_rows]
+    session = _runs(past, past.pause > SESSION_BREAK_SECONDS)
     yield from _within("session", session, past)
     kcs = past.groups["kcs"].ids
     pairs = np.unique(session * (int(kcs.max()) + 1) + kcs, return_inverse=True)[1]

@@ -106,8 +106,6 @@ class LearnedFeatures:
             effect = self.effects.of(f"{name} by {group}", keys, unusual, weights, 2.0).value
             usual, unusual = usual + effect, unusual - effect * known
         yield f"usual {name}", usual
-        if name == "pause":
-            yield "unusual pause", unusual
         for group, (ids, _) in past.groups.items():
             last, recent = traces(ids, unusual[:, None], past.starts, (0.0, 0.9)).T
             yield f"last {name} on {group}", last

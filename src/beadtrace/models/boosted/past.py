@@ -63,11 +63,23 @@ class Past:
         return self.numbers("time") / 1e6
 
     @cached_property
+    def pause(self) -> Floats:
+        return self.since("anything", self.time, self.time)
+
+    @cached_property
+    def now(self) -> Floats:
+        """The time as known before the answer: the last attempt's, unless a break came between.
+
+        Many logs stamp an attempt when it is answered, so a short pause is its own answer time.
+        """
+        return np.where(self.pause <= SESSION_BREAK_SECONDS, np.roll(self.time, 1), self.time)
+
+    @cached_property
     def behaviours(self) -> dict[str, Floats]:
-        """How each attempt went. Only the pause before it is known ahead of its answer."""
+        """How each attempt went, which only later attempts may use."""
         amounts = {name: self.numbers(name) for name in BEHAVIOURS if name in self.columns}
         if "time" in self.columns:
-            amounts["pause"] = self.since("anything", self.time).clip(0, SESSION_BREAK_SECONDS)
+            amounts["pause"] = self.pause.clip(0, SESSION_BREAK_SECONDS)
         return {name: np.log1p(each.clip(0), dtype=np.float32) for name, each in amounts.items()}
 
     @cached_property
@@ -108,9 +120,10 @@ class Past:
     def lag(self, values: Floats, steps: int) -> Floats:
         return np.where(self.position >= steps, np.roll(values, steps), np.nan)
 
-    def since(self, group: str, clock: NDArray[Any]) -> Floats:
+    def since(self, group: str, then: NDArray[Any], now: NDArray[Any]) -> Floats:
+        """`now` at this attempt less `then` at the last earlier one in its group."""
         earlier = self.earlier[group]
-        return np.where(earlier < 0, np.nan, clock - clock[earlier])
+        return np.where(earlier < 0, np.nan, now - then[earlier])
 
     def pattern(self, group: str, length: int) -> Ints:
         """The group's last outcomes as base-3 digits, latest first: wrong, none, right."""
