@@ -5,7 +5,14 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 from sklearn import metrics
 
-from beadtrace.evaluation.intervals import auc_gap, auc_interval, mean_interval, wilson
+from beadtrace.evaluation.intervals import (
+    MOST_STUDENTS_DRAWN,
+    RESAMPLES,
+    auc_gap,
+    auc_interval,
+    mean_interval,
+    wilson,
+)
 from beadtrace.evaluation.metrics import auc, log_loss, placements, rmse
 
 
@@ -38,19 +45,20 @@ def test_metrics_match_scikit_learn_with_ties(rows):
     assert placements(correct, p)[~correct] == pytest.approx(beats.mean(axis=0))
 
 
-@pytest.mark.parametrize("students", [25, 100, 500])
+@pytest.mark.parametrize("students", [6, 25, 100, 500])
 def test_the_gap_interval_matches_ranking_every_resample_anew(students):
     correct, first, second, student = clustered(students)
-    draws = np.random.default_rng(1).multinomial(students, np.ones(students) / students, 1000)
+    drawn = np.random.default_rng(0).integers(students, size=(RESAMPLES, students))
+    draws = np.array([np.bincount(row, minlength=students) for row in drawn])
     gaps = [
         weighted_auc(correct, first, weights) - weighted_auc(correct, second, weights)
         for weights in draws[:, student]
     ]
     found = auc_gap(correct, first, second, student)
     assert found.value == pytest.approx(auc(correct, first) - auc(correct, second))
-    assert found.se == pytest.approx(np.std(gaps), rel=0.1)
-    expected = np.quantile(gaps, [0.025, 0.975])
-    assert [found.low, found.high] == pytest.approx(expected, abs=0.35 * found.se)
+    expected = [*np.nanquantile(gaps, [0.025, 0.975]).tolist(), float(np.nanstd(gaps))]
+    slack = 1e-12 if students <= MOST_STUDENTS_DRAWN else 0.2 * found.se
+    assert [found.low, found.high, found.se] == pytest.approx(expected, abs=slack)
 
 
 def test_identical_models_have_a_gap_of_exactly_zero():

@@ -30,7 +30,8 @@ class Spy(Model):
 
 @pytest.mark.parametrize("split", [{}, {"folds": 5}, {"test_share": 0.01}, {"test_share": 0.99}])
 def test_nobody_is_on_both_sides_and_constant_predictions_score_a_half(split):
-    result = evaluate(made_up_log(students=10), Spy(), **split)
+    log = pl.DataFrame({"student": list("0123456789") * 2, "correct": [0] * 10 + [1] * 10})
+    result = evaluate(log.with_columns(kc=pl.lit("k")), Spy(), **split)
     assert (result.predictions["p_spy"] == 0.6).all()
     assert result.scores["auc"][0] == pytest.approx(0.5)
 
@@ -93,6 +94,13 @@ def test_shared_students_fallbacks_and_under_training_are_reported():
     said = " ".join(result.warnings)
     assert "in both logs" in said and "plain: 50 of 50" in said and "hasty: DKT is under" in said
     assert result.scores["attempts"].to_list() == [50, 50]
+
+
+def test_a_result_reads_well_in_a_terminal_and_a_notebook():
+    result = evaluate(LOG, {"<b>": "bkt", "other": "pfa"})
+    for shown in (repr(result), result._repr_html_()):
+        assert f"{result.scores['auc'][1]:.4f}" in shown and "6 of 30 students held out" in shown
+    assert "<td>&lt;b&gt;</td>" in result._repr_html_()
 
 
 def test_the_callers_model_is_left_unfitted():

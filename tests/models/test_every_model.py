@@ -104,9 +104,20 @@ def test_unseen_kcs_and_items_get_a_marked_and_moderate_fallback(kind):
     assert predicted["p_correct"].is_between(0.001, 0.999).all()
 
 
-def test_a_log_without_the_optional_columns_can_be_predicted(kind):
+def test_a_log_without_the_optional_columns_is_predicted_or_plainly_refused(kind):
     bare = LOG.select("student", "correct", "kcs", "workspace", "order")
-    assert np.isfinite(p_correct(fitted(kind), bare)).all()
+    if kind in ("bkt-multilearn", "bkt-multigs", "bkt-multipair"):  # Their classes are items.
+        with pytest.raises(bt.InputError, match="no problem or step column"):
+            fitted(kind).predict(bare)
+    else:
+        assert np.isfinite(p_correct(fitted(kind), bare)).all()
+
+
+def test_a_notebook_shows_the_fit_with_names_as_text(kind):
+    model = model_of(kind, seed=5)
+    assert "Not fitted" in model._repr_html_()
+    shown = model.fit(LOG.head(200).with_columns(workspace=pl.lit("<script>")))._repr_html_()
+    assert "seed=5" in shown and "<td>" in shown and "<script>" not in shown
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -12,9 +12,6 @@ from beadtrace.cli.output import AsJson, Seed, print_json, print_note, print_tab
 from beadtrace.cli.reading import Columns, Format, KcModel, Logs, read_logs
 from beadtrace.errors import InputError
 from beadtrace.models.catalog import MODELS, create_each
-
-if TYPE_CHECKING:
-    import polars as pl
 
 app = typer.Typer()
 
@@ -69,16 +66,17 @@ def fit(
         progress("Fitting", 0, 1)
         fitted.fit(histories).save(out)
         figures = {"model": model} | fitted.fit_statistics(histories)
-    params = getattr(fitted, "params", None)
-    if params_out and params is not None:
+    if params_out and (params := getattr(fitted, "params", None)) is not None:
         write_csv(params, params_out)
     for warning in fitted.warnings:
         print_note(warning)
     if as_json:
         print_json(figures | {"warnings": fitted.warnings})
         return
-    if params is not None:
-        _print_params(params)
+    if (overview := fitted._overview()) is not None:
+        print_table(overview[:MOST_ROWS_SHOWN])
+        if overview.height > MOST_ROWS_SHOWN:
+            print(f"... and {overview.height - MOST_ROWS_SHOWN:,} more; --params-out writes all.")
     print_table(pl.DataFrame({name: [v] for name, v in figures.items() if v is not None}))
     print(f"Saved the model to {out}")
 
@@ -182,12 +180,13 @@ def evaluate(
         print_note(warning)
     if out:
         result.write(out)
-    rows = result.scores.to_dicts()
     if as_json:
+        rows = result.scores.to_dicts()
         about = {"unit": "first attempt", "pooled": True, "split": result.split}
         print_json(rows[0] | about | {"models": rows, "warnings": result.warnings})
     else:
-        _print_scores(rows, result.split)
+        print_table(result.summary)
+        print(result.caption)
 
 
 def _parsed(options: list[str] | None) -> dict[str, Any]:
@@ -211,34 +210,3 @@ def _keep_inputs(inputs: list[str], *outputs: Path | None) -> None:
         if output.resolve() in taken:
             raise InputError(f"{output}: this command already uses that file. Write to another.")
         taken.add(output.resolve())
-
-
-def _print_params(params: pl.DataFrame) -> None:
-    # The first columns are the estimates; --params-out has their errors and flags too.
-    print_table(params[:MOST_ROWS_SHOWN, :8])
-    if params.height > MOST_ROWS_SHOWN:
-        print(f"... and {params.height - MOST_ROWS_SHOWN:,} more; --params-out writes them all.")
-
-
-def _print_scores(rows: list[dict[str, Any]], split: str) -> None:
-    import polars as pl
-
-    from beadtrace.evaluation.tables import METRICS
-
-    def shown(value: float | None, low: float | None, high: float | None, sign: str = "") -> str:
-        if value is None:
-            return "undefined"
-        interval = "" if low is None else f"\n{low:{sign}.3f} to {high:{sign}.3f}"
-        return f"{value:{sign}.4f}{interval}"
-
-    first, table = rows[0], {"model": [row["model"] for row in rows]}
-    for name in METRICS:
-        table[name] = [shown(r[name], r[f"{name}_low"], r[f"{name}_high"]) for r in rows]
-    if len(rows) > 1:
-        gaps = [shown(r["auc_gap"], r["gap_low"], r["gap_high"], "+") for r in rows[1:]]
-        table[f"auc - {first['model']}"] = ["", *gaps]
-    print_table(pl.DataFrame(table))
-    print(
-        f"Pooled over {first['attempts']:,} first attempts by {first['students']:,} students "
-        f"({split}).\nRanges are 95% intervals, from resampling students."
-    )

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from beadtrace.compiled import kernel
 from beadtrace.evaluation.metrics import has_both_outcomes, placements
 from beadtrace.models.histories import Bools, Floats, Ints
 
@@ -47,9 +48,15 @@ def wilson(successes: Any, trials: Any) -> tuple[Any, Any]:
 
 def mean_interval(values: Floats, students: Ints, seed: int | None = 0) -> Estimate:
     """The mean over rows, with a student-level bootstrap interval."""
-    mean = float(values.mean())
-    totals = np.bincount(students, values - mean).astype(float)
-    return _bootstrap(mean, totals[:, None], np.bincount(students)[:, None], seed)
+    mean, (students, count) = float(values.mean()), _renumbered(students)
+    totals = np.bincount(students, values - mean)
+    if count < 2:
+        return UNDEFINED._replace(value=mean)
+    if seed is None or count > MOST_STUDENTS_DRAWN:
+        return _normal(mean, totals / len(values))
+    draws = _draws(count, seed)
+    shifts = (draws * totals).sum(axis=1) / (draws * np.bincount(students)).sum(axis=1)
+    return _percentiles(mean, mean + shifts)
 
 
 def auc_interval(
@@ -57,7 +64,7 @@ def auc_interval(
 ) -> Estimate:
     if not has_both_outcomes(correct):
         return UNDEFINED
-    return _placed_interval(placements(correct, p_correct), correct, students, seed)
+    return _auc_estimate(correct, placements(correct, p_correct), [(1, p_correct)], students, seed)
 
 
 def auc_gap(correct: Bools, first: Floats, second: Floats, students: Ints, seed: int = 0) -> Gap:
@@ -65,45 +72,82 @@ def auc_gap(correct: Bools, first: Floats, second: Floats, students: Ints, seed:
     if not has_both_outcomes(correct):
         return Gap(np.nan, np.nan, *UNDEFINED)
     placed = placements(correct, first), placements(correct, second)
+    gap = _auc_estimate(correct, placed[0] - placed[1], [(1, first), (-1, second)], students, seed)
     # Each outcome's rows average to the AUC, so all rows do.
-    first_auc, second_auc = (float(each.mean()) for each in placed)
-    return Gap(
-        first_auc, second_auc, *_placed_interval(placed[0] - placed[1], correct, students, seed)
-    )
+    return Gap(float(placed[0].mean()), float(placed[1].mean()), *gap)
 
 
-def _placed_interval(placed: Floats, correct: Bools, students: Ints, seed: int | None) -> Estimate:
-    """Resample each student's summed placements in place of ranking every resample anew.
-
-    To first order a resample moves the AUC by its shift in the right answers' mean placement
-    plus its shift in the wrong answers' (Obuchowski, 1997).
-    """
-    value = float(placed.mean())
-    cells = 2 * students.astype(np.intp) + correct
-    size = 2 * (int(students.max()) + 1)
-    counts = np.bincount(cells, minlength=size).reshape(-1, 2)
-    totals = np.bincount(cells, placed, minlength=size).reshape(-1, 2) - value * counts
-    return _bootstrap(value, totals, counts, seed)
-
-
-def _bootstrap(value: float, totals: Floats, counts: Ints, seed: int | None) -> Estimate:
-    """The spread of value + the sum over parts of (resampled totals / resampled counts).
-
-    totals, counts: (students, parts); each part's totals sum to zero.
-    """
-    present = counts.any(axis=1)
-    totals, counts = totals[present], counts[present]
-    students = len(counts)
-    if students < 2:
+def _auc_estimate(
+    correct: Bools,
+    placed: Floats,
+    signed_models: list[tuple[int, Floats]],
+    students: Ints,
+    seed: int | None,
+) -> Estimate:
+    """A signed sum of AUCs. placed: the same sum of the models' placements."""
+    value, (students, count) = float(placed.mean()), _renumbered(students)
+    if count < 2:
         return UNDEFINED._replace(value=value)
-    if seed is None or students > MOST_STUDENTS_DRAWN:
-        se = float(np.sqrt(np.square((totals / counts.sum(axis=0)).sum(axis=1)).sum()))
-        return Estimate(value, value - Z * se, value + Z * se, se)
-    drawn = np.random.default_rng(seed).integers(students, size=(students, RESAMPLES))
-    drawn_totals, drawn_counts = (
-        np.stack([part[drawn].sum(axis=0) for part in table.T]) for table in (totals, counts)
-    )
-    defined = drawn_counts.all(axis=0)
-    shifts = (drawn_totals[:, defined] / drawn_counts[:, defined]).sum(axis=0)
-    low, high = value + np.quantile(shifts, [0.025, 0.975])
-    return Estimate(value, float(low), float(high), float(shifts.std()))
+    cells = 2 * students + correct
+    outcomes = np.bincount(cells, minlength=2 * count).reshape(count, 2)
+    if seed is None or count > MOST_STUDENTS_DRAWN:
+        # To first order a student moves the AUC by their pull on the right answers' mean
+        # placement plus their pull on the wrong answers' (Obuchowski, 1997).
+        totals = np.bincount(cells, placed - value, minlength=2 * count).reshape(count, 2)
+        return _normal(value, (totals / outcomes.sum(axis=0)).sum(axis=1))
+    # With the pairs counted once for every two students, no resample needs ranking anew.
+    wins = np.zeros((count, count))
+    for sign, p_correct in signed_models:
+        order = np.argsort(p_correct)
+        _add_wins(p_correct[order].astype(np.float64), cells[order], sign / 2, wins)
+    draws = _draws(count, seed)
+    pairs = (draws @ outcomes).prod(axis=1)
+    won = ((draws @ wins) * draws).sum(axis=1)  # Sums of halves: exact on any number of threads.
+    return _percentiles(value, won[pairs > 0] / pairs[pairs > 0])
+
+
+@kernel
+def _add_wins(ranked: Floats, cells: Ints, half: float, wins: Floats) -> None:
+    """Add to wins[i, j] two halves for each right answer of i that outscores a wrong one of j.
+
+    A tie adds one half. ranked: ascending scores. cells: 2 * student + outcome.
+    """
+    beaten, first = np.zeros(len(wins)), 0
+    while first < len(ranked):
+        end = first + 1
+        while end < len(ranked) and ranked[end] == ranked[first]:
+            end += 1
+        for cell in cells[first:end]:
+            beaten[cell // 2] += half * (1 - cell % 2)
+        for cell in cells[first:end]:
+            if cell % 2:
+                row = wins[cell // 2]
+                for other in range(len(row)):
+                    row[other] += beaten[other]
+        for cell in cells[first:end]:
+            beaten[cell // 2] += half * (1 - cell % 2)
+        first = end
+
+
+def _renumbered(students: Ints) -> tuple[Ints, int]:
+    """Numbers from 0 with none left out, and how many there are."""
+    numbers = np.cumsum(np.bincount(students) > 0, dtype=np.int64)
+    return (numbers - 1).take(students), int(numbers[-1])
+
+
+def _draws(students: int, seed: int) -> Floats:
+    """(resamples, students): how often each student is drawn."""
+    drawn = np.random.default_rng(seed).integers(students, size=(RESAMPLES, students))
+    drawn += students * np.arange(RESAMPLES)[:, None]
+    return np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).astype(float)
+
+
+def _percentiles(value: float, resampled: Floats) -> Estimate:
+    low, high = np.quantile(resampled, [0.025, 0.975])
+    return Estimate(value, float(low), float(high), float(resampled.std()))
+
+
+def _normal(value: float, pulls: Floats) -> Estimate:
+    """pulls: how far each student moves the value."""
+    se = float(np.sqrt(np.square(pulls).sum()))
+    return Estimate(value, value - Z * se, value + Z * se, se)

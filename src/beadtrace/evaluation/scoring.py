@@ -54,8 +54,8 @@ def evaluate(
         rounds: Iterable[_Round] = [_Round(histories, tested, slice(None))]
         if shared := students.names.join(tested.students.names, on="student").height:
             warnings.append(
-                f"{shared:,} student ids are in both logs. If they are the same people, "
-                "the scores may be better than new students would give."
+                f"{shared:,} of the test log's student ids are in both logs. If they are the same "
+                "people, the scores may be better than new students would give."
             )
     elif folds is not None:
         fold = fold_numbers(students.names.height, folds, seed)

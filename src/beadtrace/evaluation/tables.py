@@ -13,13 +13,14 @@ from beadtrace.evaluation.intervals import Estimate, auc_gap, auc_interval, mean
 from beadtrace.files import StrPath, write_csv
 from beadtrace.logs import write_native
 from beadtrace.models.base import log_probabilities
+from beadtrace.models.display import as_html
 from beadtrace.models.histories import Bools, Floats, Histories, Ints, offsets
 
 BINS = 10
 METRICS = ("auc", "rmse", "log_loss", "accuracy", "calibration_error")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Evaluation:
     """Every model's predictions for the same attempts. A score that is undefined is null."""
 
@@ -79,6 +80,39 @@ class Evaluation:
             *(pl.Series(f"p_{model}", in_order(p)) for model, p in self.p_correct.items()),
         ).sort("row")
 
+    @property
+    def summary(self) -> pl.DataFrame:
+        """`scores` as text to read: each value above its interval."""
+        rows = self.scores.to_dicts()
+        table = {"model": list(self.p_correct)}
+        for name in METRICS:
+            table[name] = [_shown(r[name], r[f"{name}_low"], r[f"{name}_high"]) for r in rows]
+        if len(rows) > 1:
+            gaps = [_shown(r["auc_gap"], r["gap_low"], r["gap_high"], "+") for r in rows[1:]]
+            table[f"auc - {rows[0]['model']}"] = ["", *gaps]
+        return pl.DataFrame(table)
+
+    @property
+    def caption(self) -> str:
+        """What the scores were measured on."""
+        return (
+            f"Pooled over {len(self.tested):,} first attempts by "
+            f"{self.tested.students.names.height:,} students ({self.split}).\n"
+            "Ranges are 95% intervals, from resampling students."
+        )
+
+    def __repr__(self) -> str:
+        with pl.Config(
+            tbl_hide_dataframe_shape=True,
+            tbl_hide_column_data_types=True,
+            tbl_rows=-1,
+            tbl_width_chars=140,
+        ):
+            return "\n".join([str(self.summary), self.caption, *self.warnings])
+
+    def _repr_html_(self) -> str:
+        return as_html("Held-out scores", self.summary, [self.caption, *self.warnings])
+
     def write(self, folder: StrPath) -> None:
         for name in ("scores", "by_workspace", "by_kc", "calibration"):
             write_csv(getattr(self, name), Path(folder) / f"{name}.csv")
@@ -120,6 +154,13 @@ def _scores(correct: Bools, p_correct: Floats, students: Ints, seed: int | None)
 def _columns(name: str, estimate: Estimate, most: float) -> dict[str, float]:
     value, low, high = np.clip(estimate[:3], 0, most)
     return {name: value, f"{name}_low": low, f"{name}_high": high}
+
+
+def _shown(value: float | None, low: float | None, high: float | None, sign: str = "") -> str:
+    if value is None:
+        return "undefined"
+    interval = "" if low is None else f"\n{low:{sign}.3f} to {high:{sign}.3f}"
+    return f"{value:{sign}.4f}{interval}"
 
 
 def _bins(p_correct: Floats) -> Ints:

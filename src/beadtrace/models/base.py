@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from beadtrace.errors import InputError
 from beadtrace.files import StrPath
+from beadtrace.models.display import as_html
 from beadtrace.models.histories import Bools, Floats, Histories
 
 State = dict[str, Any]
@@ -106,6 +107,21 @@ class Model(ABC):
         from beadtrace.models.storage import save
 
         save(self, path)
+
+    def _repr_html_(self) -> str:
+        changed = (
+            f"{name}={getattr(self, name)!r}"
+            for name, option in signature(type(self)).parameters.items()
+            if getattr(self, name) != option.default
+        )
+        call = f"{type(self).__name__}({', '.join(changed)})"
+        if not self._is_fitted:
+            return as_html(call, None, ["Not fitted."])
+        return as_html(call, self._overview(), self.warnings)
+
+    def _overview(self) -> pl.DataFrame | None:
+        """The table that a notebook shows."""
+        return getattr(self, "params", None)
 
     def _require_fitted(self) -> None:
         if not self._is_fitted:
