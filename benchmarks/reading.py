@@ -1,18 +1,21 @@
 """Reading, beside Polars' bare scan of the same columns. All logs here are simulated.
 
-python -m benchmarks.reading [--megabytes 2000] [--attempts 20000000]
+python -m benchmarks.reading [export] [scaling] [partition] [refusals] [--megabytes 2000]
+
+Each measurement is of a fresh process, from after its imports.
 """
 
 import argparse
+import gzip
+import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from beadtrace.logs import partition, read
-from benchmarks.measure import best_of
+from beadtrace.logs import write_native
+from benchmarks.measure import run_command
 
 NEEDED = [
     *("Anon Student Id", "Problem Hierarchy", "Problem Name", "Step Name"),
@@ -98,53 +101,95 @@ def write_export(path, megabytes):
             file.write(body.replace(b"Stu_00000000", b"Stu_%08x" % block))
 
 
-def compare_export(path):
-    def bare():
-        return pl.scan_csv(path, separator="\t", null_values=".").select(NEEDED).collect().height
+def measure(statement):
+    """Wall seconds, processor seconds and peak GiB of a Python statement."""
+    script = (
+        "import time, fsspec, polars as pl, beadtrace.logs as logs\n"
+        "from contextlib import suppress; from beadtrace import InputError\n"
+        f"start = time.perf_counter(), time.process_time()\n{statement}\n"
+        "print(time.perf_counter() - start[0], time.process_time() - start[1])"
+    )
+    _, peak, printed = run_command(sys.executable, "-c", script)
+    return *map(float, printed.split()), peak
 
-    # Taking turns gives both the same share of a busy machine and of a warm allocator.
-    rounds = [(best_of(1, bare), best_of(1, lambda: read(path).height)) for _ in range(3)]
-    (theirs, rows), (ours, read_rows) = map(min, zip(*rounds, strict=True))
-    assert rows == read_rows
+
+def export(folder, sizes):
+    write_export(path := folder / "export.txt", sizes.megabytes)
+    bare = (
+        f"pl.scan_csv({str(path)!r}, separator='\\t', null_values='.').select({NEEDED}).collect()"
+    )
+    # Taking turns gives both the same share of a busy machine.
+    rounds = [(measure(bare), measure(f"logs.read({str(path)!r})")) for _ in range(3)]
+    theirs, ours = map(min, zip(*rounds, strict=True))
     print(
-        f"DataShop export, {path.stat().st_size / 1e9:.2f} GB, {rows:,} rows: "
-        f"read {ours:.2f} s, Polars' scan {theirs:.2f} s, ratio {ours / theirs:.2f}"
+        f"DataShop export, {path.stat().st_size / 1e9:.2f} GB: read {ours[0]:.2f} s and "
+        f"{ours[2]:.2f} GiB, Polars' scan {theirs[0]:.2f} s and {theirs[2]:.2f} GiB, "
+        f"ratio {ours[0] / theirs[0]:.2f}"
     )
 
 
-def time_partition(label, log, folder):
-    path = folder / "log.parquet"
-    log.write_parquet(path)
-    start = time.process_time()
-    pieces = partition(path, folder / label).pieces
-    middle = time.process_time()
-    assert sum(piece.load().height for piece in pieces) == log.height
-    split, loaded = middle - start, time.process_time() - middle
-    print(
-        f"Parquet, {label}, {log.height:,} attempts in {len(pieces):,} workspaces: partition "
-        f"{split / log.height * 1e6:.2f}, load {loaded / log.height * 1e6:.2f} core-microseconds "
-        "an attempt"
-    )
+def scaling(folder, sizes):
+    small, large = folder / "small.txt", folder / "export.txt"
+    write_export(small, sizes.megabytes / 10)
+    write_export(large, sizes.megabytes)
+    growth = large.stat().st_size / small.stat().st_size
+    for name, more in {
+        "read": "",
+        "inspect": "",
+        "convert": repr(str(folder / "a.parquet")),
+    }.items():
+        less, most = (measure(f"logs.{name}({str(path)!r}, {more})") for path in (small, large))
+        print(
+            f"{name}, {growth:.1f} times the input: {less[0]:.2f} s and {less[2]:.2f} GiB, then "
+            f"{most[0]:.2f} s and {most[2]:.2f} GiB, ratio {most[0] / less[0]:.1f}"
+        )
+
+
+def partition(folder, sizes):
+    log = pl.concat(attempts(block, workspaces=8) for block in range(sizes.attempts // BLOCK))
+    grouped = log.sort("workspace", maintain_order=True)
+    many = (attempts(block, workspaces=300) for block in range(sizes.attempts // BLOCK))
+    logs = {
+        "grouped.parquet": grouped,
+        "shuffled.parquet": pl.concat(many).sample(fraction=1, shuffle=True, seed=0),
+        "grouped.csv": grouped,
+    }
+    for name, rows in logs.items():
+        write_native(rows, folder / name)
+        places = str(folder / name), str(folder / f"pieces of {name}")
+        wall, processor, peak = measure(f"logs.partition(*{places})")
+        print(
+            f"partition, {name}, {log.height:,} attempts: {wall:.1f} s, {peak:.2f} GiB, "
+            f"{processor / log.height * 1e6:.2f} processor seconds a million"
+        )
+
+
+def refusals(folder, sizes):
+    header = b"student,correct\n"
+    files = {
+        "8 GiB of rows in a gzip file": gzip.compress(header)
+        + gzip.compress(b"a,1\n" * 2**22) * 512,
+        "a line of 256 MiB": header + b"a" * 2**28,
+        "JSON a million levels deep": b'[{"actor":' + b"[" * 10**6,
+        "64 million empty lines": header + b"\n" * 2**26,
+    }
+    for name, content in files.items():
+        (path := folder / "bad").write_bytes(content)
+        refused = f"with suppress(InputError):\n logs.read({str(path)!r}); raise SystemExit(1)"
+        wall, _, peak = measure(refused)
+        print(f"refused, {name}: {wall:.2f} s, {peak:.2f} GiB")
 
 
 def main():
+    parts = {part.__name__: part for part in (export, scaling, partition, refusals)}
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     parser.add_argument("--megabytes", type=int, default=2000)
     parser.add_argument("--attempts", type=int, default=6_000_000)
     sizes = parser.parse_args()
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        for megabytes in (sizes.megabytes // 10, sizes.megabytes) if sizes.megabytes else ():
-            write_export(folder / "export.txt", megabytes)
-            compare_export(folder / "export.txt")
-        if blocks := range(sizes.attempts // BLOCK):
-            log = pl.concat(attempts(block, workspaces=8) for block in blocks)
-            seconds, _ = best_of(5, lambda: read(log))
-            print(f"A frame in the schema: {seconds / log.height * 1e9:.2f} ms a million rows")
-            time_partition("grouped", log.sort("workspace", maintain_order=True), folder)
-            time_partition("interleaved", log, folder)
-            tiny = pl.concat(attempts(block, workspaces=3000) for block in blocks[:5])
-            time_partition("tiny", tiny, folder)
+    for name in sizes.parts:
+        with tempfile.TemporaryDirectory() as folder:
+            parts[name](Path(folder), sizes)
 
 
 if __name__ == "__main__":

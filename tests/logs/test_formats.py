@@ -192,6 +192,17 @@ def test_xapi_voiding_repeats_offsets_and_extensions(save):
     assert summary.dropped == dict.fromkeys(reasons, 1)
 
 
+def test_xapi_pages_void_and_repeat_each_others_statements(save):
+    wrong, right = STATEMENTS[:2]
+    right = right | {"result": {"success": True, "duration": "P0Y0M0DT0H1M2S"}}
+    voiding = statement("a", "", None, 9, verb={"id": "http://adlnet.gov/expapi/verbs/voided"})
+    voiding["object"] = {"objectType": "StatementRef", "id": wrong["id"].upper()}
+    pages = [[wrong, right], [right, voiding]]
+    log, summary = read_with_summary([save(json.dumps(p), f"{n}") for n, p in enumerate(pages)])
+    assert log["correct", "seconds"].rows() == [(True, 62.0)]
+    assert summary.dropped == {"not an answer": 1, "sent twice": 1, "voided": 1}
+
+
 @pytest.mark.parametrize(
     ("name", "students", "attempts", "correct_rate", "kcs", "workspaces"),
     [

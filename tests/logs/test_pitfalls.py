@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from sklearn.metrics import roc_auc_score
 
-from beadtrace import InputError
+from beadtrace import BKT, InputError
 from beadtrace.logs import convert, read, read_with_summary
 
 
@@ -157,6 +158,22 @@ def test_an_answer_exported_once_per_kc_is_one_attempt(shape):
     assert log["correct"].equals(answers["correct"])
     assert log["kcs"].to_list() == [["A", "B"]] * answers.height
     assert "ordered_by_kc" not in log
+
+
+def test_coin_flips_exported_twice_cannot_be_predicted():
+    answers = coin_flips(students=200)
+    twice = answers.join(pl.DataFrame({"kc": ["A", "B"]}), how="cross", maintain_order="left_right")
+    predicted = BKT().fit(twice).predict(twice)
+    assert predicted.height == answers.height
+    assert roc_auc_score(predicted["correct"], predicted["p_correct"]) == pytest.approx(
+        0.5, abs=0.04
+    )
+
+
+def test_shuffling_a_log_changes_no_history():
+    log = coin_flips().with_columns(kc=pl.col("order") % 3)
+    shuffled = log.sample(fraction=1, shuffle=True, seed=0)
+    assert read(shuffled).sort("student", "order").equals(read(log).sort("student", "order"))
 
 
 def by_kc():

@@ -105,6 +105,7 @@ class _Opener:
     skipped: list[tuple[str, InputError]]
     seen: set[str] = field(default_factory=set)
     labels: Counter[str] = field(default_factory=Counter)
+    statements: xapi.Register = field(default_factory=xapi.Register)
 
     @property
     def forced(self) -> Format | None:
@@ -145,7 +146,7 @@ class _Opener:
         lists = sequences.line_layout(lines) if forced in (None, SEQUENCES) else None
         if forced is XAPI or (forced is None and xapi.is_json(head)):
             asked_for = [*self.options.columns.values(), *self.options.factors]
-            yield _Found(file, xapi.statements_sheet(file, asked_for), XAPI)
+            yield _Found(file, xapi.statements_sheet(file, asked_for, self.statements), XAPI)
         elif forced is THREE_LINE or lists:
             self.labels[file.stem] += 1
             label = file.stem + "+" * (self.labels[file.stem] - 1)

@@ -179,7 +179,7 @@ class Converter:
             names = pl.select(path).to_series()
         else:
             return pl.repeat(DEFAULT_WORKSPACE, block.height, eager=True)
-        return names.fill_null(DEFAULT_WORKSPACE)
+        return names.fill_null(DEFAULT_WORKSPACE) if names.has_nulls() else names
 
     def _seconds(self, cells: Cells) -> pl.Series:
         if cells.values.dtype == pl.Duration:

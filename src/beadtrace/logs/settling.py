@@ -7,6 +7,8 @@ workspaces at a time. Only the meaning of tied orders is judged over the whole l
 from collections import Counter
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import reduce
+from operator import xor
 
 import numpy as np
 import polars as pl
@@ -153,7 +155,9 @@ def tie_keys(events: pl.DataFrame, rule: Rule) -> pl.Series:
     # A coarse clock ties many rows, but few on one step.
     step = [name for name in ("step", "problem") if name in events][:1]
     keys = [*_VISIT, "order"] if rule.counted else ["student", "order", *step]
-    return (events.clear() if _is_ordered_by_kc(events) else events).select(keys).hash_rows()
+    hashes = reduce(xor, (pl.col(key).hash(seed) for seed, key in enumerate(keys)))
+    rows = events.clear() if _is_ordered_by_kc(events) else events
+    return rows.lazy().select(hashes).collect().to_series()
 
 
 def repeated(hashes: pl.Series) -> pl.Series:

@@ -1,6 +1,5 @@
 """Rows on disk that any process can load: in a scratch folder, or in the user's own Parquet."""
 
-import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -11,6 +10,7 @@ import polars as pl
 from beadtrace.errors import InputError
 from beadtrace.files import StrPath
 from beadtrace.logs.events import Remarks
+from beadtrace.logs.tabular.flow import ahead
 from beadtrace.logs.tabular.sources import file_system, is_url, shown
 
 CHUNK_ROWS = 2**19
@@ -95,18 +95,20 @@ def shelve(tables: Iterable[tuple[Key, pl.DataFrame]], folder: StrPath) -> dict[
     try:
         system.makedirs(root, exist_ok=True)
         with system.open(f"{root.rstrip('/')}/{name}", "wb") as file:
-            for key, table in tables:
-                packed = io.BytesIO()
-                table.write_ipc_stream(packed, compression="lz4")
-                file.write(packed.getvalue())
-                shelved[key] = Shelved(place, start, start + packed.tell())
-                start += packed.tell()
+            for key, packed in ahead(_packed, tables):
+                file.write(packed)
+                shelved[key] = Shelved(place, start, start + len(packed))
+                start += len(packed)
     except OSError as error:
         raise InputError(
             f"{shown(folder)}: cannot write scratch files here ({error.strerror or error}). "
             "Choose a place that you can write to and that has free space."
         ) from error
     return shelved
+
+
+def _packed(keyed: tuple[Key, pl.DataFrame]) -> tuple[Key, bytes]:
+    return keyed[0], keyed[1].write_ipc_stream(None, compression="lz4").getvalue()
 
 
 def runs(keys: pl.Series) -> Iterator[tuple[Any, int, int]]:

@@ -31,7 +31,8 @@ def line_layout(lines: Sequence[str]) -> tuple[str, ...] | None:
 
     if re.fullmatch(r"[0-9]+", first) and rest and holds_outcomes(1):
         return THREE_LINES
-    if re.fullmatch(r"[^,]+,[0-9]+", first) and rest and holds_outcomes(2):
+    # Some versions of pyKT write the student as a tuple: (7,),120
+    if re.fullmatch(r"([^,]+|\([^,]+,\)),[0-9]+", first) and rest and holds_outcomes(2):
         return SIX_LINES
     return None
 

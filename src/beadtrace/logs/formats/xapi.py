@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import islice
 from typing import Any
@@ -33,8 +34,13 @@ _STANDARD = (
     "dropped",
 )
 _EXTENDED = ("kcs", "problem", "order", "hints", "errors", "status", "ordered_by_kc")
+_OUR_EXTENSIONS = {_OURS + name for name in _EXTENDED}
 _NUMBER = r"([0-9]{1,12}(?:\.[0-9]+)?)"
-_DURATION = re.compile(rf"P(?:{_NUMBER}D)?(?:T(?:{_NUMBER}H)?(?:{_NUMBER}M)?(?:{_NUMBER}S)?)?")
+_DURATION = re.compile(
+    rf"P(?:0+Y)?(?:0+M)?(?:{_NUMBER}W)?(?:{_NUMBER}D)?"
+    rf"(?:T(?:{_NUMBER}H)?(?:{_NUMBER}M)?(?:{_NUMBER}S)?)?"
+)
+_SECONDS_A_UNIT = (604_800, 86_400, 3600, 60, 1)
 _JSON_START = re.compile(rb'(\xef\xbb\xbf)?((//|```).*)?\s*(\[\s*[\[\]{]|\{\s*["}])')
 _STATEMENTS_A_BLOCK = 20_000
 
@@ -43,37 +49,58 @@ def is_json(head: bytes) -> bool:
     return _JSON_START.match(head) is not None
 
 
-def statements_sheet(file: File, asked_for: Sequence[str]) -> Sheet:
+@dataclass
+class Register:
+    """The statement ids of a whole log, since a store exports its statements in pages."""
+
+    first_seen: dict[str | None, tuple[str, int]] = field(default_factory=dict)
+    voided: set[str | None] = field(default_factory=set)
+
+    def note(self, statement: Any, place: tuple[str, int]) -> None:
+        self.first_seen.setdefault(_identity(statement), place)
+        if _at(statement, "verb", "id") == _VOIDED:
+            self.voided.add(_identity(_at(statement, "object")))
+
+    def reason_to_drop(self, statement: Any, place: tuple[str, int]) -> str | None:
+        if not str(_at(statement, "verb", "id")).endswith("/answered"):
+            return "not an answer"
+        if (identity := _identity(statement)) is None:
+            return None
+        if identity in self.voided:
+            return "voided"
+        return None if self.first_seen.get(identity, place) == place else "sent twice"
+
+
+def _identity(statement: Any) -> str | None:
+    """An id is a UUID, which has no letter case."""
+    return (_text(_at(statement, "id")) or "").lower() or None
+
+
+def statements_sheet(file: File, asked_for: Sequence[str], register: Register) -> Sheet:
     """One row per statement. `asked_for` names extensions, or kinds of context activity."""
     if b'"actor"' not in file.head():
         raise NotATableError(
             f"{file.name}: this JSON holds no xAPI statements, which have an actor, a verb and "
             "an object. Save any other log as a table."
         )
-    ours, voided, found = set(), set(), set()
-    for statement in _statements(file):
-        ours |= {name for name in _EXTENDED if _extension(statement, _OURS + name) is not None}
+    ours, found = set(), set()
+    for number, statement in enumerate(_statements(file), 1):
+        ours |= _extensions(statement).keys() & _OUR_EXTENSIONS
         found |= {name for name in asked_for if _asked(statement, name) is not None}
-        if _at(statement, "verb", "id") == _VOIDED:
-            voided.add(_text(_at(statement, "object", "id")))
-    extra = [name for name in _EXTENDED if name in ours], sorted(found - {*_STANDARD, *_EXTENDED})
+        register.note(statement, (file.name, number))
+    extra = (
+        [name for name in _EXTENDED if _OURS + name in ours],
+        sorted(found - {*_STANDARD, *_EXTENDED}),
+    )
     header = [*_STANDARD, *extra[0], *extra[1]]
 
     def rows() -> Iterator[list[Any]]:
-        seen = set()
         for number, statement in enumerate(_statements(file), 1):
-            identity, dropped = _text(_at(statement, "id")), None
-            if not str(_at(statement, "verb", "id")).endswith("/answered"):
-                dropped = "not an answer"
-            elif identity is not None and identity in voided:
-                dropped = "voided"
-            elif identity is not None and identity in seen:
-                dropped = "sent twice"
-            seen.add(identity)
+            extensions = _extensions(statement)
             values = [
-                *_standard_cells(statement),
-                dropped,
-                *(_extension(statement, _OURS + name) for name in extra[0]),
+                *_standard_cells(statement, extensions),
+                register.reason_to_drop(statement, (file.name, number)),
+                *(extensions.get(_OURS + name) for name in extra[0]),
                 *(_asked(statement, name) for name in extra[1]),
             ]
             yield [number, *map(_text, values)]
@@ -129,10 +156,12 @@ def _text(value: Any) -> str | None:
     return str(value).encode("utf-8", "backslashreplace").decode()  # JSON allows lone surrogates.
 
 
-def _extension(statement: Any, name: str) -> Any:
-    places = (("context",), ("result",), ("object", "definition"))
-    values = (_at(statement, *place, "extensions", name) for place in places)
-    return next((value for value in values if value is not None), None)
+def _extensions(statement: Any) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for place in (("object", "definition"), ("result",), ("context",)):
+        if isinstance(more := _at(statement, *place, "extensions"), dict):
+            found |= more
+    return found
 
 
 def _activities(statement: Any, kind: str) -> list[Any]:
@@ -142,10 +171,10 @@ def _activities(statement: Any, kind: str) -> list[Any]:
 
 
 def _asked(statement: Any, name: str) -> Any:
-    return _activities(statement, name) or _extension(statement, name)
+    return _activities(statement, name) or _extensions(statement).get(name)
 
 
-def _standard_cells(statement: Any) -> list[Any]:
+def _standard_cells(statement: Any, extensions: dict[str, Any]) -> list[Any]:
     actor = _at(statement, "actor")
     home, student = _at(actor, "account", "homePage"), _at(actor, "account", "name")
     if student is None:
@@ -155,9 +184,9 @@ def _standard_cells(statement: Any) -> list[Any]:
     parents = _activities(statement, "parent") or _activities(statement, "grouping") or [None]
     workspace, step = parents[0], _at(statement, "object", "id")
     if str(step).startswith(_OURS):
-        workspace, step = (_extension(statement, _OURS + name) for name in ("workspace", "step"))
+        workspace, step = (extensions.get(_OURS + name) for name in ("workspace", "step"))
     duration = _DURATION.fullmatch(_text(_at(statement, "result", "duration")) or "")
-    units = zip(duration.groups() if duration else (), (86_400, 3600, 60, 1), strict=False)
+    units = zip(duration.groups() if duration else (), _SECONDS_A_UNIT, strict=False)
     return [
         student,
         _at(statement, "result", "success"),

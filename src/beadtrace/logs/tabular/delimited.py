@@ -109,6 +109,8 @@ def delimited_sheet(file: File, head: bytes, is_header: IsHeader) -> Sheet:
             f"{file.name}: not UTF-8 text, Parquet or a spreadsheet. "
             "Save the table as CSV UTF-8 or as .xlsx."
         )
+    if any(is_header(_split(lines[0], mark)) for mark in SEPARATORS):
+        lines = lines[:1]
     split = {mark: [_split(line, mark) for line in lines] for mark in SEPARATORS}
 
     def fitness(mark: str) -> tuple[int, int, int]:
