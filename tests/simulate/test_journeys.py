@@ -50,7 +50,7 @@ def test_the_planner_beats_adaptive_bkt_on_each_learner_model(model):
 def test_estimates_track_the_truth_and_intervals_cover_it():
     planner = run_studies(["estimates"], seeds=4)["estimates"].filter(setting="planner")
     assert planner["correlation"].mean() > 0.8
-    assert planner["coverage"].mean() == pytest.approx(0.9, abs=0.05)
+    assert planner["coverage"].mean() == pytest.approx(0.95, abs=0.05)
 
 
 def test_the_command_prints_json_and_writes_the_page(cli, tmp_path):

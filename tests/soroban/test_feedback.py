@@ -53,6 +53,8 @@ def test_the_taught_moves_credit_every_skill(totals):
         ([7, 4], [5, 7, 17, 12, 11], "+6..9 +4=10-6", "", None),  # The carry first.
         ([3, 4], [3, 4, 9, 5, 6, 7], "+1..4", "+4=5-1", "counted_by_ones"),
         ([7, 4, 2], [10, 13], "", "", "set_directly"),
+        ([7, 4, 2], [10, 12], "", "", "set_directly"),  # A wrong answer from the head.
+        ([7, 4, 2], [5, 6, 1, 0, 10, 12], "", "+6..9", None),  # The first term is mis-set.
         ([7, 4, 2], [5, 7, 2, 1, 3], "+6..9", "+4=10-6", None),  # The carry is lost.
         ([7, 6], [5, 7, 2, 12], "+6..9", "-4=-5+1", None),  # The nested five is half done.
         ([99, 1], [50, 90, 95, 99, 94, 90], "+6..9", "99+1", None),

@@ -71,7 +71,7 @@ def test_an_explanation_uses_no_later_result(policy):
         tutor.predict(results[:5], results[5].terms), 1e-4
     )
     for result, explanation in zip(results, explained, strict=True):
-        assert sum(explanation.blame.values()) == pytest.approx(not result.correct)
+        assert sum(explanation.blame.values()) == pytest.approx(1 - result.correct)
     last = tutor.trajectories(results)[WEAK][-1][1]
     assert last == pytest.approx(tutor.mastery(results)[WEAK].p_correct, abs=0.05)
 
@@ -110,6 +110,18 @@ def test_a_skill_that_does_not_improve_is_flagged_and_rested():
     results, problems = practise(tutor, learner, 300)
     assert tutor.mastery(results)[WEAK].status == "promoted"
     assert 10 <= sum(WEAK in problem.skills for problem in problems[200:]) <= 40
+
+
+def test_two_gaps_practised_together_are_still_told_apart():
+    errors = []
+    for seed in range(4):
+        learner = make_learner(weak=[WEAK, ALL[12]], seed=seed, difficulty={WEAK: 0.5})
+        unlimited = learner.p
+        learner.p = lambda skill, p=unlimited: min(p(skill), 0.45 if skill == WEAK else 1)
+        tutor = Tutor(ALL[:14], seed=seed)
+        mastery = tutor.mastery(practise(tutor, learner, 300)[0])
+        errors += [abs(mastery[skill].p_correct - learner.p(skill)) for skill in learner.weak]
+    assert np.mean(errors) < 0.12
 
 
 def test_min_success_keeps_half_the_answers_right_on_a_hard_skill():

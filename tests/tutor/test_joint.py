@@ -82,5 +82,6 @@ def test_a_right_answer_by_counting_blames_the_skill_that_was_dodged():
 
 @pytest.mark.parametrize("how", [{"help": 3}, {"technique": Technique(bypass="set_directly")}])
 def test_copied_answers_never_add_up_to_mastery(how):
-    assert not Tutor(ALL).mastery([Result((3, 4), True, **how)] * 200)[FIVE].mastered
+    copied = Tutor(ALL).mastery([Result((3, 4), True, **how)] * 200)[FIVE]
+    assert (copied.mastered, copied.zone) == (False, "learning")
     assert Tutor(ALL).mastery([Result((3, 4), True)] * 12)[FIVE].mastered

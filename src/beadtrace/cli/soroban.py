@@ -12,7 +12,9 @@ app = typer.Typer()
 # Without this setting a negative term would be read as an option.
 @app.command(context_settings={"ignore_unknown_options": True})
 def tag(
-    terms: Annotated[list[int], typer.Argument(help="Whole numbers; a minus sign subtracts.")],
+    words: Annotated[
+        list[str], typer.Argument(metavar="TERM...", help="Whole numbers; a minus sign subtracts.")
+    ],
     as_json: AsJson = False,
 ) -> None:
     """Print the skills that a problem needs and the bead moves that solve it.
@@ -21,8 +23,9 @@ def tag(
     """
     from dataclasses import asdict
 
-    from beadtrace.soroban import SKILLS, check_skills, skills_for, steps_for
+    from beadtrace.soroban import SKILLS, check_skills, parse_terms, skills_for, steps_for
 
+    terms = parse_terms(" ".join(words))
     skills, steps = check_skills(skills_for(terms)), steps_for(terms)
     if as_json:
         worked = [asdict(step) for step in steps]

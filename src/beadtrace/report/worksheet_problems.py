@@ -1,6 +1,5 @@
 """The problems for a worksheet that is set without the practice app."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,11 +8,13 @@ import polars as pl
 from beadtrace.errors import InputError
 from beadtrace.files import StrPath
 from beadtrace.logs import read_table
-from beadtrace.soroban import SKILLS, Problem, check_skills, generate, skills_for
+from beadtrace.soroban import SKILLS, Problem, check_skills, generate, parse_terms, skills_for
 from beadtrace.tutor import Result, Tutor
 
-_TERM = r"[+\-]?\s*\d{1,12}"
-_MARKS = {"1": True, "true": True, "right": True, "0": False, "false": False, "wrong": False}
+_MARKS = {
+    **dict.fromkeys(("1", "1.0", "true", "right", "correct", "yes", "y"), True),
+    **dict.fromkeys(("0", "0.0", "false", "wrong", "incorrect", "no", "n"), False),
+}
 
 
 def choose_problems(
@@ -45,16 +46,12 @@ def choose_problems(
 def read_results(path: StrPath) -> list[Result]:
     """A child's marked work, oldest first: the columns `terms`, as 7 + 4 - 2, and `correct`."""
     table = read_table(path, required=("terms", "correct"), aliases={"terms": ["problem"]})
-    written = table.rows["terms"].fill_null("").str.replace_all("\N{MINUS SIGN}", "-")
-    is_sum = written.str.contains(rf"^{_TERM}(?:(?:\s*[+\-]\s*|\s+)\d{{1,12}})+$")
-    table.refuse(~is_sum, "terms", "Write the problem as in 7 + 4 - 2.")
     marks = table.rows["correct"].str.to_lowercase().replace_strict(_MARKS, default=None)
     table.refuse(marks.is_null(), "correct", "Write 1 for a right answer and 0 for a wrong one.")
     results = []
-    for row, (text, correct) in enumerate(zip(written, marks, strict=True)):
-        terms = tuple(int("".join(term.split())) for term in re.findall(_TERM, text))
+    for row, (text, correct) in enumerate(zip(table.rows["terms"], marks, strict=True)):
         try:
-            results.append(Result(terms, correct))
+            results.append(Result(parse_terms(text or ""), correct))
         except InputError as error:
             table.refuse(pl.int_range(pl.len()) == row, "terms", str(error))
     return results

@@ -62,9 +62,9 @@ def run_studies(
             for name, setting in _settings(study).items()
         }
         if study == "estimates":
-            tables[study] = _estimates(settings, numbers, progress)
+            tables[study] = estimate_accuracy(settings, numbers, progress)
         else:
-            tables[study] = _compare(study, list(_cases(study, numbers)), settings, progress)
+            tables[study] = compare(study, list(_cases(study, numbers)), settings, progress)
     return tables
 
 
@@ -99,12 +99,12 @@ def _cases(study: str, numbers: Iterable[int]) -> Iterator[tuple[tuple[str, ...]
     for number in numbers:
         if study == "policies":
             for index, profile in enumerate(PROFILES):
-                layout, scenario = _anywhere(4 * number + index, profile)
+                layout, scenario = gap_anywhere(4 * number + index, profile)
                 yield (profile, layout), scenario
         elif study == "learners":
             profile = list(PROFILES)[number % len(PROFILES)]
             for model in list(MODELS)[1:]:
-                yield (model,), replace(_anywhere(number, profile)[1], model=model)
+                yield (model,), replace(gap_anywhere(number, profile)[1], model=model)
         else:
             for index, skill in enumerate(PUBLISHED):
                 scenario = Scenario(TWELVE_SKILLS, skill, seed=6 * number + index)
@@ -114,7 +114,7 @@ def _cases(study: str, numbers: Iterable[int]) -> Iterator[tuple[tuple[str, ...]
                     yield (), scenario
 
 
-def _anywhere(seed: int, profile: str) -> tuple[str, Scenario]:
+def gap_anywhere(seed: int, profile: str) -> tuple[str, Scenario]:
     """Three layouts take turns, so that a policy cannot count on where the gap is."""
     rng = np.random.default_rng(seed)
     layout = ("newest skill", "any of the twelve", "any earlier skill")[seed % 3]
@@ -123,8 +123,8 @@ def _anywhere(seed: int, profile: str) -> tuple[str, Scenario]:
     return layout, Scenario(skills, deficient, profile, seed=seed)
 
 
-def _compare(
-    study: str, cases: Cases, settings: Mapping[str, Setting], progress: Progress
+def compare(
+    study: str, cases: Cases, settings: Mapping[str, Setting], progress: Progress = silent
 ) -> pl.DataFrame:
     at_least = HORIZON if study == "policies" else 0
     runs: dict[str, list[Any]] = {name: [] for name in settings}
@@ -191,8 +191,8 @@ def _beside_published(table: pl.DataFrame) -> pl.DataFrame:
     return table.join(published, ["group", "setting"], "left", maintain_order="left")
 
 
-def _estimates(
-    settings: Mapping[str, Setting], numbers: Sequence[int], progress: Progress
+def estimate_accuracy(
+    settings: Mapping[str, Setting], numbers: Sequence[int], progress: Progress = silent
 ) -> pl.DataFrame:
     """How near each estimator comes to the truth, on the problems that its own policy set."""
     rows: list[dict[str, Any]] = []

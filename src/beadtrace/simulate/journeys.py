@@ -7,17 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from beadtrace.simulate.learners import Learner, make_learner
-from beadtrace.soroban import generate
 from beadtrace.soroban.combinations import skill_sets
+from beadtrace.soroban.generator import build, generate
 from beadtrace.soroban.problems import Problem
 from beadtrace.soroban.skills import INDEX, SKILL_IDS, mask_of, skills_in
 from beadtrace.tutor import History, Result, Targeting, Tutor
+from beadtrace.tutor.history import DAY
 from beadtrace.tutor.sessions import SESSION_LENGTH
 
 ORACLE = "oracle"
 LIMIT = 2000
 HORIZON = 12 * SESSION_LENGTH
-_GOAL = 0.8
 
 
 @dataclass(frozen=True)
@@ -58,59 +58,65 @@ class Journey(NamedTuple):
     reached: bool
     fatigue: float
     accuracy: float
-    curve: list[float]  # The deficient skill's true level, at the start and after each session.
-    assessed: float  # Its score on 20 trials when the journey ends.
+    curve: list[
+        float
+    ]  # The lowest true level of a weak skill, at the start and after each session.
+    assessed: float  # The deficient skill's score on 20 trials when the journey ends.
 
 
 def run_journey(scenario: Scenario, setting: Setting, at_least: int = 0) -> Journey:
-    """Practise until the deficient skill reaches 80%, and for `at_least` so many problems."""
-    skills, skill, seed = scenario.skills, scenario.deficient, scenario.seed
-    learner = make_learner(skills, scenario.model, scenario.profile, [skill], seed)
-    curve, right, to_50 = [learner.p(skill)], 0, LIMIT
-    at_goal = None
-    for count, result in enumerate(practise(learner, skills, setting, seed, History(), skill), 1):
-        level = round(learner.p(skill), 2)
-        right += result.correct
+    """Practise until every weak skill has reached 80%, and for `at_least` so many problems."""
+    skills, seed = scenario.skills, scenario.seed
+    learner = make_learner(skills, scenario.model, scenario.profile, [scenario.deficient], seed)
+    results = practise(learner, skills, setting, seed, History())
+    curve, count, right, to_50, at_goal = [min(map(learner.p, learner.weak))], 0, 0, LIMIT, None
+    while at_goal is None or count < at_least:
+        count, right = count + 1, right + next(results).correct
+        level = min(map(learner.p, learner.weak))
         if count % SESSION_LENGTH == 0 and count <= at_least:
-            curve.append(learner.p(skill))
-        if level >= 0.5:
+            curve.append(level)
+        if _has_reached(level, 0.5):
             to_50 = min(to_50, count)
-        if at_goal is None and (level >= _GOAL or count == LIMIT):
-            at_goal = (count, level >= _GOAL, learner.fatigue, right / count)
-        if at_goal and count >= at_least:
-            return Journey(to_50, *at_goal, curve, learner.assess(skill))
-    raise AssertionError("Practice is endless.")
+        if at_goal is None and (_has_reached(level) or count == LIMIT):
+            at_goal = (count, _has_reached(level), learner.fatigue, right / count)
+    return Journey(to_50, *at_goal, curve, learner.assess(scenario.deficient))
 
 
 def practise(
-    learner: Learner,
-    skills: tuple[str, ...],
-    setting: Setting,
-    seed: int,
-    history: History,
-    goal: str = SKILL_IDS[0],
+    learner: Learner, skills: tuple[str, ...], setting: Setting, seed: int, history: History
 ) -> Iterator[Result]:
-    """Answer problems without end, one a minute, adding each result to `history`.
+    """Answer problems without end, a session a day, adding each result to `history`.
 
-    Only the oracle is shown the learner, and the `goal` skill. A tutor is shown the history.
+    Only the oracle is shown the learner. A tutor is shown the history.
     """
     tutor = None if setting.policy == ORACLE else setting.tutor(skills, seed)
+    rng = np.random.default_rng(seed)
     while True:
         if tutor is None:
-            problems = [_oracle_problem(learner, skills, goal, seed + len(history))]
+            problems = [_oracle_problem(learner, skills, rng)]
         else:
             problems = [tutor.next_problem(history)] if setting.live else tutor.plan(history)
         for problem in problems:
-            result = learner.answer(problem.terms, 60.0 * len(history))
+            day, minute = divmod(len(history), SESSION_LENGTH)
+            result = learner.answer(problem.terms, day * DAY + 60 * minute)
             history.append(result if setting.typed else replace(result, given=None))
             yield result
 
 
-def _oracle_problem(learner: Learner, skills: tuple[str, ...], goal: str, seed: int) -> Problem:
-    """The easiest problem with the goal skill, or once that is reached, with the weakest."""
-    target = goal if learner.p(goal) < _GOAL else min(skills, key=learner.p)
+def _oracle_problem(learner: Learner, skills: tuple[str, ...], rng: np.random.Generator) -> Problem:
+    """All the unfinished weak skills at once. For just one, the easiest problem that has it."""
+    unfinished = [skill for skill in learner.weak if not _has_reached(learner.p(skill))]
+    targets = sorted(unfinished, key=learner.p) or [min(skills, key=learner.p)]
+    for count in range(len(targets), 1, -1):
+        needs = [mask_of([skill]) for skill in targets[:count]]
+        if terms := build(mask_of(skills), needs, (2, 6), 2, rng):
+            return Problem(terms)
     masks = skill_sets(mask_of(skills))
-    masks = masks[masks >> INDEX[target] & 1 > 0]
+    masks = masks[masks >> INDEX[targets[0]] & 1 > 0]
     levels = np.array([max(learner.p(skill), 1e-3) for skill in SKILL_IDS])
     success = (masks[:, None] >> np.arange(len(levels)) & 1) @ np.log(levels)
-    return generate(skills_in(int(masks[success.argmax()])), [target], terms=(2, 6), seed=seed)
+    return generate(skills_in(int(masks[success.argmax()])), targets[:1], terms=(2, 6), seed=rng)
+
+
+def _has_reached(level: float, goal: float = 0.8) -> bool:
+    return round(level, 2) >= goal

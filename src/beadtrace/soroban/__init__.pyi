@@ -1,5 +1,6 @@
 from .abacus import Move as Move
 from .abacus import Step as Step
+from .abacus import parse_terms as parse_terms
 from .abacus import skills_for as skills_for
 from .abacus import steps_for as steps_for
 from .drills import Drill as Drill

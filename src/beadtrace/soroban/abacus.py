@@ -1,6 +1,7 @@
 """Work a problem on the rods. Tags, hints and worked solutions all come from this one walk."""
 
 import operator
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -58,6 +59,15 @@ def steps_for(terms: Iterable[int]) -> list[Step]:
             steps.append(_step(index, total, place, digit))
             total = steps[-1].after
     return steps
+
+
+def parse_terms(text: str) -> tuple[int, ...]:
+    """The terms of a problem written as `7 + 4 - 2`, `7 4 -2` or `7, 4, -2`."""
+    plain = re.sub("[\N{MINUS SIGN}\N{EN DASH}]", "-", text).strip().rstrip("= ")
+    # A comma needs a space after it, or 1,000 would pass for two terms.
+    if not re.fullmatch(r"[+-]?\s*\d{1,99}(?:(?:,\s|\s|(?=[+-]))\s*+(?:[+-]\s*)?\d{1,99})*", plain):
+        raise InputError(f"Cannot read {text[:60]!r}. Write whole numbers, as in 7 + 4 - 2.")
+    return check_terms(int(sign + size) for sign, size in re.findall(r"([+-]?)\s*(\d+)", plain))
 
 
 def check_terms(terms: Iterable[int]) -> tuple[int, ...]:

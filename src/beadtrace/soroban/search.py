@@ -4,9 +4,9 @@ in whether it finds one."""
 from functools import cache
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from beadtrace.compiled import kernel
 from beadtrace.soroban.abacus import digit_mask
 
 Ints = NDArray[np.int64]
@@ -40,7 +40,7 @@ def transitions(digits: int, totals: int) -> tuple[Ints, Ints]:
     return terms, masks
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@kernel
 def find_terms(
     terms: Ints,
     masks: Ints,

@@ -34,7 +34,9 @@ def check_technique(terms: Iterable[int], moves: Sequence[int]) -> Technique:
     for _, members in groupby(steps if len(shown) > 1 else (), key=lambda step: step.term):
         term = list(members)
         end = _find(shown, term[-1].after, position)
-        if end is None and shown[-1] == steps[-1].after:
+        if end is None and (
+            shown[-1] == steps[-1].after or (not position and _is_one_number(shown, steps))
+        ):
             return _verdict(credited, blamed, SET_DIRECTLY)
         for step in term:
             reached = _find(shown[: None if end is None else end + 1], step.after, position)
@@ -55,6 +57,12 @@ def check_technique(terms: Iterable[int], moves: Sequence[int]) -> Technique:
 
 def _find(shown: list[int], value: int, position: int) -> int | None:
     return next((i for i in range(position + 1, len(shown)) if shown[i] == value), None)
+
+
+def _is_one_number(shown: list[int], steps: list[Step]) -> bool:
+    """Were the beads only pushed to the bar, in too few gestures to have worked the problem?"""
+    gestures, taught = len(shown) - 1, sum(len(step.moves) for step in steps)
+    return shown == sorted(shown) and gestures <= 2 * len(str(shown[-1])) and gestures < taught
 
 
 def _is_counting(step: Step, route: list[int]) -> bool:

@@ -1,16 +1,12 @@
 """The published learner model: conjunctive BKT with weighted evidence."""
 
 import numpy as np
-from numba import njit
-from numba.extending import register_jitable
 
-from beadtrace.models.bkt.step import likelihoods, p_correct, posterior, transition
+from beadtrace.compiled import kernel
+from beadtrace.models.bkt.compiled_step import likelihoods, p_correct, posterior, transition
 from beadtrace.soroban.skills import SKILLS
 from beadtrace.tutor.history import Floats, Rows
 from beadtrace.tutor.tally import Tally
-
-for _step in (likelihoods, p_correct, posterior, transition):
-    register_jitable(_step)
 
 BLAMES = ("heuristic", "exact")
 _RATES = {
@@ -59,7 +55,7 @@ def _weights(rows: Rows) -> Floats:
     return weights
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@kernel
 def _replay(rows: Rows, weights: Floats, exact: bool, keep_trail: bool) -> Floats:
     trail = np.empty((len(rows) + 1 if keep_trail else 1, len(PRIOR)))
     known, used = PRIOR.copy(), np.empty(len(PRIOR), np.int64)

@@ -165,7 +165,8 @@ class Tutor:
         suspected = rows["skills"] * (1 - rows["correct"])
         if self.policy == "planner":
             known, after = joint.trail(rows, self._tables())
-            before, suspected = known, rows["blamed"] | rows["judged"] * (1 - rows["correct"])
+            missed = np.where(rows["suspects"], rows["suspects"], rows["judged"] & suspected)
+            before, suspected = known, rows["blamed"] | missed
         else:
             known = conjunctive.trail(rows, self.blame)
             before, after = conjunctive.chance(known[:-1]), conjunctive.chance(known[1:])

@@ -33,25 +33,33 @@ def beta_levels(mean: float, spread: float) -> Floats:
 
 
 UNLEARNED, ANYWHERE = beta_levels(0.04, 0.06), beta_levels(0.5, 0.3)
-_WORKING, _FLUENT = beta_levels(0.8, 0.11), beta_levels(0.94, 0.045)
-
-# Kinds of learner, as the levels at which their skills start. A child's answers on some skills
-# say which kind they are, and so what to expect of the rest.
-KINDS = {
-    "fluent": 0.90 * _FLUENT + 0.04 * ANYWHERE + 0.06 * UNLEARNED,
-    "gap": 0.84 * _WORKING + 0.10 * ANYWHERE + 0.06 * UNLEARNED,
-    "patchy": 0.35 * _WORKING + 0.15 * _FLUENT + 0.30 * ANYWHERE + 0.20 * UNLEARNED,
-    "uneven": 0.97 * beta_levels(0.63, 0.2) + 0.03 * UNLEARNED,
-    "mixed": 0.95 * ANYWHERE + 0.05 * UNLEARNED,
-    "beginner": 0.05 * _WORKING + 0.25 * ANYWHERE + 0.70 * UNLEARNED,
-}
+FLUENT = beta_levels(0.94, 0.045)
+# By base cost: where a skill that has been learned stands, and how many paces slower it grows.
+_WORKING = ((0.92, 0.05), (0.85, 0.07), (0.73, 0.11), (0.85, 0.11))
+_SLOWER = (-0.6, 0.0, 0.6, 0.0)
 
 
-def _pace_families() -> Floats:
+def kinds(cost: int) -> dict[str, Floats]:
+    """Kinds of learner, as the level at which a skill of this base cost starts.
+
+    A child's answers on some skills say which kind they are, and so what to expect of the rest.
+    """
+    working = beta_levels(*_WORKING[cost])
+    return {
+        "fluent": 0.90 * FLUENT + 0.04 * ANYWHERE + 0.06 * UNLEARNED,
+        "gap": 0.90 * working + 0.04 * ANYWHERE + 0.06 * UNLEARNED,
+        "patchy": 0.35 * working + 0.15 * FLUENT + 0.30 * ANYWHERE + 0.20 * UNLEARNED,
+        "uneven": 0.97 * beta_levels(0.63, 0.2) + 0.03 * UNLEARNED,
+        "mixed": 0.95 * ANYWHERE + 0.05 * UNLEARNED,
+        "beginner": 0.05 * working + 0.25 * ANYWHERE + 0.70 * UNLEARNED,
+    }
+
+
+def pace_families(cost: int) -> Floats:
     """Likewise, a child's skills grow at similar paces: (n_paces, n_paces), a row a child."""
     steady = np.arange(len(_HALF_WAY))
     families = np.eye(N_PACES)
-    families[1:-1, 1:-1] = np.exp(-0.5 * ((steady[:, None] - steady) / 0.9) ** 2)
+    families[1:-1, 1:-1] = np.exp(-0.5 * ((steady[:, None] - _SLOWER[cost] - steady) / 0.8) ** 2)
     families /= families.sum(axis=1, keepdims=True)
     return 0.94 * families + 0.06 / N_PACES
 
@@ -72,6 +80,6 @@ def _moves() -> Floats:
     return np.concatenate([moves, leap[None]]).reshape(4, N_STATES)
 
 
-PACE_FAMILIES = _pace_families()
+KINDS = tuple(kinds(0))
 MOVES = _moves()
-LANDING = np.outer([0.4, *[0.4 / 6] * 6, 0.2], 0.5 * _FLUENT + 0.5 * ANYWHERE).ravel()
+LANDING = np.outer([0.4, *[0.4 / 6] * 6, 0.2], 0.5 * FLUENT + 0.5 * ANYWHERE).ravel()

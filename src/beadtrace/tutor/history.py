@@ -25,13 +25,15 @@ Floats = NDArray[np.float64]
 
 DAY = 86_400.0
 # `credited` and `blamed` skills were each seen on the beads. The answer speaks for the `judged`
-# ones together: all worked if it is right, and at least one failed if it is wrong.
+# ones together: all worked if it is right, and at least one failed if it is wrong. The typed
+# answer is what a typical slip of any of the `suspects` would leave.
 ROW = np.dtype(
-    [(name, "<i8") for name in ("skills", "judged", "credited", "blamed")]
+    [(name, "<i8") for name in ("skills", "judged", "credited", "blamed", "suspects")]
     + [("time", "<f8"), ("seconds", "<f4")]
-    + [(name, "u1") for name in ("correct", "help", "retry", "narrowed")]
+    + [(name, "u1") for name in ("correct", "help", "retry")],
+    align=True,
 )
-_pack = struct.Struct("<4qdf4B").pack
+_pack = struct.Struct("<5qdf3Bx").pack
 _RECENT = 40
 
 
@@ -70,10 +72,10 @@ class Result:
         if self.given is not None and not self.correct:
             suspects = suspects_for(terms, self.given - sum(terms))[1] & judged
         row = _pack(
-            *(skills, suspects or judged, credited, blamed),
+            *(skills, judged, credited, blamed, suspects),
             timestamp(self.time),
             math.nan if self.seconds is None else min(self.seconds, DAY),
-            *(int(self.correct), int(self.help), min(int(self.retry), 9), bool(suspects)),
+            *(int(self.correct), int(self.help), min(int(self.retry), 9)),
         )
         object.__setattr__(self, "row", row)
 

@@ -12,7 +12,7 @@ from beadtrace.tutor.history import Floats, Rows
 from beadtrace.tutor.passes import CEILING, FLOORS, PAD, Singles, backward, forward
 from beadtrace.tutor.priors import PriorTables
 
-INTERVAL_LEVEL = 0.9
+INTERVAL_LEVEL = 0.95
 WINDOW = 256  # Answers this recent are explained again in the light of later ones.
 _SWEEPS = 2
 _N_SKILLS = len(SKILLS)

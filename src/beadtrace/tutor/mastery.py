@@ -89,10 +89,15 @@ def report(
             INDEX[skill]
         ]
         known, correct, low, high = figures
-        mastered = zone_of(known, confidence) == "automated" and unaided >= _UNAIDED_FOR_MASTERY
+        proven = unaided >= _UNAIDED_FOR_MASTERY
+        mastered = proven and zone_of(known, confidence) == "automated"
+        zone = zone_of(known, confidence, threshold)
+        # The planner expects practice to teach, even copied work, so it asks for proof as well.
+        if level is not None and zone == "automated" and not proven:
+            zone = "learning"
         masteries[skill] = Mastery(
             *(skill, known, correct, low, high, level, confidence),
-            zone=zone_of(known, confidence, threshold),
+            zone=zone,
             attempts=int(attempts),
             accuracy=accuracy,
             days_since=None if math.isnan(days) else days,

@@ -7,10 +7,12 @@ passes is expectation propagation, and a first forward pass alone is a filter.
 Beliefs carry two zeros in front and hindsight two behind, so that a climb is a plain shift.
 """
 
+from functools import partial
+
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from beadtrace.compiled import kernel
 from beadtrace.tutor.history import Rows
 
 Singles = NDArray[np.float32]
@@ -18,14 +20,14 @@ PAD = 2
 _VECTORISE = {"reassoc", "contract"}  # Not all of fastmath: seconds may be NaN.
 
 # The chance of a right answer when the skills fail, by level of help, and when they all work.
-FLOORS = (0.02, 0.13, 0.22, 0.5)
+FLOORS = (0.02, 0.16, 0.22, 0.5)
 CEILING = 0.99
 _RETRY_FLOOR, _SOLVED = 0.3, 3
-_NARROWED_CEILING = 0.92  # A typed answer can match a slip by chance.
+_COINCIDENCE = 0.5  # How often a miss from some other cause looks like a suspect's slip.
 _RUSHED_SECONDS, _RUSHED_CEILING = 1.5, 0.6
 
 
-@njit(cache=True, nogil=True, fastmath=_VECTORISE)  # type: ignore[untyped-decorator]
+@partial(kernel, fastmath=_VECTORISE)
 def forward(
     rows: Rows, beliefs: Singles, hindsight: Singles, model: Singles, messages: Singles
 ) -> None:
@@ -42,7 +44,7 @@ def forward(
     used, means = np.empty(n_skills, np.int64), np.empty(n_skills)
     own, totals, entry = np.empty(n_skills), np.empty(n_skills), 0
     for row in rows:
-        count, all_work = 0, 1.0
+        count, all_work, suspects_work = 0, 1.0, 1.0
         for skill in range(n_skills):
             used[count] = skill
             count += row["skills"] >> skill & 1
@@ -71,21 +73,28 @@ def forward(
                 means[k] = moment / mass
             if row["judged"] >> skill & 1:
                 all_work *= means[k]
+            if row["suspects"] >> skill & 1:
+                suspects_work *= means[k]
 
         floor = max(FLOORS[row["help"]], _RETRY_FLOOR * (row["retry"] > 0))
-        ceiling = _NARROWED_CEILING if row["narrowed"] else CEILING
-        if not row["correct"] and row["seconds"] < _RUSHED_SECONDS:
-            ceiling = _RUSHED_CEILING
+        rushed = not row["correct"] and row["seconds"] < _RUSHED_SECONDS
+        span = (_RUSHED_CEILING if rushed else CEILING) - floor
+        trust = 1 - _COINCIDENCE if row["suspects"] else 0.0
         for k in range(count):
             skill = used[k]
-            if row["judged"] >> skill & 1:
-                worked, slope = row["correct"] > 0, (ceiling - floor) * all_work / means[k]
+            offset = floor
+            if row["suspects"] >> skill & 1:
+                mixed = trust * suspects_work + (1 - trust) * all_work
+                worked, slope = False, span * mixed / means[k]
+            elif row["judged"] >> skill & 1:
+                worked, slope = row["correct"] > 0, span * (1 - trust) * all_work / means[k]
+                offset += span * trust * suspects_work
             else:
                 seen = (row["credited"] | row["blamed"]) >> skill & 1
-                worked, slope = row["credited"] >> skill & 1 > 0, (ceiling - floor) * seen
+                worked, slope = row["credited"] >> skill & 1 > 0, span * seen
             if worked and row["help"] == _SOLVED:
                 slope = 0.0  # Copying the solution shows nothing.
-            offset, slope = (floor, slope) if worked else (1 - floor, -slope)
+            offset, slope = (offset, slope) if worked else (1 - offset, -slope)
             scale = 1 / (totals[k] * (offset + slope * own[k]))
             base, rise = np.float32(offset * scale), np.float32(slope * scale)
             if len(messages):
@@ -95,7 +104,7 @@ def forward(
         entry += count
 
 
-@njit(cache=True, nogil=True, fastmath=_VECTORISE)  # type: ignore[untyped-decorator]
+@partial(kernel, fastmath=_VECTORISE)
 def backward(
     rows: Rows, n_skills: int, hindsight: Singles, model: Singles, messages: Singles
 ) -> Singles:

@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from beadtrace.compiled import kernel
 from beadtrace.soroban.abacus import problem_mask
 from beadtrace.soroban.aiming import aim
 from beadtrace.soroban.combinations import skill_sets
@@ -21,11 +21,17 @@ from beadtrace.tutor.joint import Belief
 from beadtrace.tutor.mastery import AUTOMATED, PRACTICE_CAP
 from beadtrace.tutor.tally import Tally
 
-# A gap is a skill that began under about 28%. It stays the goal until it passes about 90%.
-_BEGAN_WEAK = 1 / (1 + np.exp((LEVELS - 0.28) / 0.056))
-_UNFINISHED = 1 / (1 + np.exp((LEVELS - 0.9) / 0.03))
-_SHORTFALL = 0.3 * np.maximum(0.9 - LEVELS, 0)
-_SEVERAL_WEAK = [list(KINDS).index(kind) for kind in ("patchy", "mixed", "beginner")]
+# A gap is a skill that began under about 37%. It stays the goal until it passes about 93%.
+_BEGAN_WEAK = 1 / (1 + np.exp((LEVELS - 0.37) / 0.056))
+_UNFINISHED = 1 / (1 + np.exp((LEVELS - 0.93) / 0.03))
+_SHORTFALL = 0.15 * np.maximum(0.9 - LEVELS, 0)
+_OPEN_GAP = 0.4
+_SEARCH = 0.22  # One lucky answer can hide a gap, so little-tried skills get a bonus.
+_OVERLAP = 0.4  # A second gap in a problem adds this much less than the first.
+_APART_EVERY = 3
+_UNEVENNESS = {"patchy": 1.0, "uneven": 0.5, "mixed": 1.0, "beginner": 1.0}
+_UNEVEN = np.array([*(_UNEVENNESS.get(kind, 0.0) for kind in KINDS), 0.5])
+_LEAST_CURIOSITY, _SURVEY_LENGTH = 5.0, 240
 _FAIR_RUN, _LONGER_REST_EVERY = 80, 40
 _MISSES_BEFORE_EASING, _SURE_MISS, _RECENT = 6, 0.07, 4
 _EASY_CURIOSITY, _EASY_COMFORT = 400.0, 3.0
@@ -57,54 +63,83 @@ def plan_problems(
         yield aim(allowed, 0, (2, 4), rng)
 
     mean, variance = belief.mean, belief.variance
-    need, curiosity = _need(belief), _curiosity(belief, position, len(skills))
-    is_assigned = np.isin(np.arange(len(need)), [INDEX[skill] for skill in assigned])
+    need, wish_to_know = _need(belief) * _flags(skills), _curiosity(belief, position, len(skills))
+    is_assigned, search = _flags(assigned), _SEARCH * max(1 - need.max(), 0)
     stale = np.where(counts.days_since >= _STALE_DAYS, counts.days_since, 0)
     review = np.minimum(0.3 * stale / _STALE_DAYS, 0.9)
-    rest = stalled(belief, counts) * (1 + (counts.attempts - _FAIR_RUN) // _LONGER_REST_EVERY)
-    since, alone = counts.problems_since.copy(), counts.alone.copy()
+    rest = stalled(belief, counts) * (2 + (counts.attempts - _FAIR_RUN) // _LONGER_REST_EVERY)
+    since, alone, tried = counts.problems_since.copy(), counts.alone.copy(), counts.attempts.copy()
     # A skill that opens many problems is confounded with them all until it is tried alone.
-    anchoring = 3 * counts.attempts / max(position, 1)
-    effort = (0.004 + 6e-5 * curiosity) * (1 + 3 * (1 - mean))
-    seen = {result.terms for result in history.recent}
-    successes = np.flatnonzero(history.rows["correct"])
-    misses = position - 1 - successes[-1] if len(successes) else position
-    outcomes = deque(history.rows["correct"][-_RECENT:].tolist(), _RECENT)
-    tired = engagement(history).ease_off
+    anchoring = 3 * counts.attempts / max(position, 1) * mean * (1 - mean)
+    # Likewise gaps that are always practised together, once both work often enough to measure.
+    tangled = np.flatnonzero((need > _OPEN_GAP) & (mean > 0.2) & (counts.attempts >= 20))
+    seen, morale = {result.terms for result in history.recent}, _Morale(history, min_success)
 
     while True:
-        easing = (misses and misses % _MISSES_BEFORE_EASING == 0) or (tired and position % 3 == 0)
-        easing = easing or sum(outcomes) < min_success * len(outcomes)
-        gain = np.minimum(need + review, 1) * rng.uniform(0.97, 1, len(need))
+        easing = morale.needs_lifting(position)
+        # However uneven the child, measuring must not crowd out practice for long.
+        must_practise = position >= _SURVEY_LENGTH and position % 3 and need.max() > _OPEN_GAP
+        curiosity = _LEAST_CURIOSITY if must_practise else wish_to_know
+        gain = np.minimum(need + review + search / (1 + tried), 1) * rng.uniform(0.97, 1, len(need))
         # An assigned or overdue skill outranks any wish to know more; a resting one is left out.
         pull = (1 + curiosity / 100) * (review + is_assigned * (since >= 1) - 9 * (since < rest))
-        solo = anchoring * mean * (1 - mean) / (5 + alone) ** 2
+        if position % _APART_EVERY == 0 and len(tangled) > 1:
+            pull[rng.permutation(tangled)[1:]] -= 1
+        effort = (0.005 + 1.3e-4 * curiosity) * (1 + 3 * (1 - mean))
         weights = (0.0, _EASY_CURIOSITY, _EASY_COMFORT) if easing else (1.0, curiosity, 0.0)
+        solo = anchoring / (5 + alone) ** 2
         best = _best_set(members, mean, variance, solo, gain, pull - effort, *weights)
         terms = _realise(int(masks[best]), seen, rng)
         used = [INDEX[skill] for skill in skills_in(problem_mask(terms))]
         target = max(used, key=lambda skill: gain[skill] + pull[skill] + variance[skill])
-        purpose = "focus" if need[target] > 0.4 or is_assigned[target] else "diagnose"
+        purpose = "focus" if need[target] > _OPEN_GAP or is_assigned[target] else "diagnose"
         purpose = "ease" if easing else "review" if review[target] else purpose
         yield Problem(terms, SKILL_IDS[target], purpose)
 
         success = mean[used].prod()
         revealed = (variance[used] * success / mean[used]) ** 2 / (success * (1 - success) + _NOISE)
-        variance[used] -= np.minimum(revealed, 0.7 * variance[used])
-        need[used] *= 0.98
+        variance[used] -= np.minimum(revealed, 0.5 * variance[used])
+        tried[used] += 1
         alone[used] += len(used) == 1
         since += 1
         since[used] = review[used] = 0
         seen.add(terms)
-        outcomes.append(success)
-        misses, position = misses + 1 if success < _SURE_MISS and not easing else 0, position + 1
+        morale.expect(success, easing)
+        position += 1
+
+
+class _Morale:
+    """How the last few problems went, or are expected to go."""
+
+    def __init__(self, history: History, min_success: float) -> None:
+        correct = history.rows["correct"]
+        successes = np.flatnonzero(correct)
+        self.misses = len(correct) - 1 - int(successes[-1]) if len(successes) else len(correct)
+        self.outcomes = deque(correct[-_RECENT:].tolist(), _RECENT)
+        self.min_success, self.tired = min_success, engagement(history).ease_off
+
+    def needs_lifting(self, position: int) -> bool:
+        return (
+            (self.misses > 0 and self.misses % _MISSES_BEFORE_EASING == 0)
+            or (self.tired and position % 3 == 0)
+            or sum(self.outcomes) < self.min_success * len(self.outcomes)
+        )
+
+    def expect(self, success: float, eased: bool) -> None:
+        self.outcomes.append(success)
+        self.misses = self.misses + 1 if success < _SURE_MISS and not eased else 0
+
+
+def _flags(skills: Sequence[str]) -> Floats:
+    flags: Floats = 1.0 * (mask_of(skills) >> np.arange(len(SKILL_IDS)) & 1)
+    return flags
 
 
 def _need(belief: Belief) -> Floats:
     """How much each skill stands to gain from one more problem, from 0 to about 1."""
     gap = (belief.first.sum(axis=1) @ _BEGAN_WEAK) * (belief.levels @ _UNFINISHED)
     standing_still = belief.now[:, 0].sum(axis=1)
-    need: Floats = (gap + belief.levels @ _SHORTFALL) * (1 - standing_still**2)
+    need: Floats = (gap + belief.levels @ _SHORTFALL) * (1 - 0.6 * standing_still**2)
     return need
 
 
@@ -114,9 +149,9 @@ def _curiosity(belief: Belief, answers: int, skills: int) -> float:
     With one gap, closing it matters most. With several, the order of work depends on knowing them
     all. Either way, the longer a child has practised, the less a few test problems set them back.
     """
-    several = belief.learner[:, _SEVERAL_WEAK].sum()
-    patience = min(0.1 + answers / 100, 1.8) ** 2 * min(12 / skills, 1)
-    return float(15 + (130 + 7000 * several**2.5) * patience)
+    uneven = belief.learner.sum(axis=0) @ _UNEVEN
+    patience = min(0.2 + answers / 100, 1.8) ** 2 * min(12 / skills, 1)
+    return float(_LEAST_CURIOSITY + (10 + 14_000 * uneven**3) * patience)
 
 
 @lru_cache(maxsize=128)
@@ -142,7 +177,7 @@ def _realise(
     return terms
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@kernel
 def _best_set(
     members: NDArray[np.int8],
     mean: Floats,
@@ -154,10 +189,7 @@ def _best_set(
     curiosity: float,
     comfort: float,
 ) -> int:
-    """The row of `members` with the best mix of practice, information and success.
-
-    Gains combine like chances: several suspects add up, but a second known gap adds nothing.
-    """
+    """The row of `members` with the best mix of practice, information and success."""
     doubt = (variance / mean) ** 2
     best, best_score = 0, -np.inf
     for row in range(len(members)):
@@ -166,14 +198,16 @@ def _best_set(
             skill = members[row, column]
             if skill >= 0:
                 success *= mean[skill]
-                idle *= 1 - gain[skill]
+                idle *= 1 - _OVERLAP * gain[skill]
                 extras += extra[skill]
                 doubts += doubt[skill]
         # The variance that one right-or-wrong answer is expected to remove from these skills.
         information = doubts * success**2 / (success * (1 - success) + _NOISE)
         if members[row, 1] < 0:
             information = max(information, solo[members[row, 0]])
-        score = drive * (1 - idle + extras) + curiosity * information + comfort * success
+        score = (
+            drive * ((1 - idle) / _OVERLAP + extras) + curiosity * information + comfort * success
+        )
         if score > best_score:
             best, best_score = row, score
     return best

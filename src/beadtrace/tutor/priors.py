@@ -71,15 +71,16 @@ class PriorTables(NamedTuple):
 @lru_cache(maxsize=256)
 def prior_tables(priors: Priors, newest: int | None) -> PriorTables:
     """`newest` indexes the latest skill unlocked, which is the likeliest to be new to the child."""
-    paces = np.array([[*growth.PACE_FAMILIES, own] for own in priors.skill_paces])
+    costs = [skill.cost for skill in SKILLS.values()]
+    own_starts = (0.95 * growth.beta_levels(*own) + 0.05 * growth.ANYWHERE for own in priors.starts)
     starts = np.array(
-        [
-            [*growth.KINDS.values(), 0.95 * growth.beta_levels(*own) + 0.05 * growth.ANYWHERE]
-            for own in priors.starts
-        ]
+        [[*growth.kinds(cost).values(), own] for cost, own in zip(costs, own_starts, strict=True)]
+    )
+    paces = np.array(
+        [[*growth.pace_families(c), own] for c, own in zip(costs, priors.skill_paces, strict=True)]
     )
     # Every problem starts with a direct addition, so those get more practice than any other skill.
-    starts[:3, :-1] += _OPENERS_KNOWN * (growth.KINDS["fluent"] - starts[:3, :-1])
+    starts[:3, :-1] += _OPENERS_KNOWN * (starts[:3, :1] - starts[:3, :-1])
     if newest is not None:
         starts[newest] += _NEWEST_UNLEARNED * (growth.UNLEARNED - starts[newest])
     weights = np.outer(priors.paces, priors.kinds)

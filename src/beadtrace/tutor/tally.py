@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from beadtrace.compiled import kernel
 from beadtrace.soroban.skills import SKILLS
 from beadtrace.tutor.history import DAY, Floats, Rows, Time, timestamp
 
@@ -14,7 +14,7 @@ class Tally(NamedTuple):
 
     attempts: Floats
     right: Floats
-    unaided: Floats  # Right with no more than a hint.
+    unaided: Floats  # Seen to work with no more than a hint.
     alone: Floats  # Problems with no other skill.
     streak: Floats
     problems_since: Floats
@@ -40,16 +40,17 @@ def tally(rows: Rows, now: Time | None = None) -> Tally:
     return Tally(attempts, right, unaided, alone, streak, since, days)
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@kernel
 def _count(rows: Rows, n_skills: int) -> Floats:
     counts = np.zeros((6, n_skills))
     for row in rows:
+        shown = (row["credited"] | row["judged"] * row["correct"]) * (row["help"] < 2)
         for skill in range(n_skills):
             counts[5, skill] += 1
             if row["skills"] >> skill & 1:
                 counts[0, skill] += 1
                 counts[1, skill] += row["correct"]
-                counts[2, skill] += row["correct"] * (row["help"] < 2)
+                counts[2, skill] += shown >> skill & 1
                 counts[3, skill] += row["skills"] == 1 << skill
                 counts[4, skill] = (counts[4, skill] + 1) * row["correct"]
                 counts[5, skill] = 0
