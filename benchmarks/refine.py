@@ -1,6 +1,6 @@
 """`refine` on DataShop's dataset 76, and on simulated workspaces with known faults.
 
-python -m benchmarks.refine [geometry] [nested] [planted] [scale]
+python -m benchmarks.refine [geometry] [nested] [planted]
 """
 
 import json
@@ -10,7 +10,6 @@ import tempfile
 from collections import Counter
 
 import numpy as np
-import polars as pl
 
 import beadtrace as bt
 from beadtrace.evaluation.intervals import mean_interval
@@ -19,7 +18,7 @@ from beadtrace.evaluation.splits import fold_numbers
 from beadtrace.logs import apply_kc_mapping
 from beadtrace.models.base import log_probabilities
 from beadtrace.simulate.portfolio import Design, simulate_workspace
-from benchmarks.measure import REAL_LOGS, best_of, run_command
+from benchmarks.measure import REAL_LOGS, run_command
 
 GEOMETRY = REAL_LOGS / "ds76_step.txt.gz"
 FACTORS = ["Textbook", "Decompose", "DecompArithDiam"]
@@ -98,23 +97,7 @@ def planted(repeats=20):
         print(f"{fault or 'healthy'}, step spread {spread}: of {repeats}, {dict(tally)}")
 
 
-def scale():
-    """Simulated: ten times the workspaces, and ten times the students."""
-    for workspaces, students in (3, 2000), (30, 2000), (3, 20_000):
-        designs = [
-            Design(f"w{n}", students, fault="merged_kc" if n % 3 == 0 else None, seed=n)
-            for n in range(workspaces)
-        ]
-        log = pl.concat(simulate_workspace(design).log for design in designs)
-        bt.refine(log.head(5000), validate=False)
-        seconds, found = best_of(1, lambda log=log: bt.refine(log, validate=False))
-        print(
-            f"{workspaces} workspaces, {log.height:,} attempts: {seconds:.1f} s, "
-            f"{found.changes.height} changes"
-        )
-
-
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (geometry, nested, planted, scale)}
+    parts = {part.__name__: part for part in (geometry, nested, planted)}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -25,3 +25,16 @@ def test_the_written_model_is_the_one_that_was_scored(cli, tmp_path):
     refitted = bt.AFM().fit(remapped).log_likelihood(remapped)
     assert refitted == pytest.approx(figures["after"]["log_likelihood"])
     assert "Split" in cli("refine", log, "--out", tmp_path / "out", "--no-validate").out
+
+
+def test_a_template_gives_step_ids_and_a_wrong_one_stops_the_search(cli, tmp_path):
+    log, template, out = tmp_path / "log.csv", tmp_path / "export.txt", tmp_path / "out"
+    log.write_text("student,problem,step,kc,correct\ns,p,one,add,1\ns,p,two,sub,0\n", "utf-8")
+    header = "Step ID\tProblem Hierarchy\tProblem Name\tStep Name\tKC (old)\n"
+    template.write_text(f"{header}id1\tall\tp\tone\tx\n", "utf-8")
+    refused = cli("refine", log, "--template", template, "--out", out)
+    assert refused.code == 2 and "two" in refused.err and not out.exists()
+
+    template.write_text(f"{header}id1\tall\tp\tone\tx\nid2\tall\tp\ttwo\tx\n", "utf-8")
+    assert cli("refine", log, "--template", template, "--out", out).code == 0
+    assert "id2\tall\tp\ttwo\tsub" in (out / "kc_model.txt").read_text("utf-8")

@@ -9,6 +9,16 @@ def test_power_prints_the_size(cli):
         json.loads(cli("power", "--baseline", 0.5, "--target", 0.6, "--json").out)["total"] == 776
     )
     assert cli("power", "--baseline", 20, "--target", 10).code == 2
+    assert "--reduction" in cli("power", "--baseline", 0.2).err
+
+
+def test_power_plans_from_a_log(cli, tmp_path):
+    log = tmp_path / "log.parquet"
+    simulate_workspace(Design(students=100, kcs=2, max_problems=6)).log.write_parquet(log)
+    plans = json.loads(cli("power", log, "--reduction", 0.25, "--json").out)["plans"]
+    assert [plan["target"] for plan in plans] == [0.75 * plan["baseline"] for plan in plans]
+    assert f"{plans[0]['total']:,}" in cli("power", log, "--reduction", 0.25).out
+    assert cli("power", log, "--reduction", 0.25, "--baseline", 0.2).code == 2
 
 
 def test_compare_sees_a_repaired_workspace(cli, tmp_path):

@@ -46,3 +46,11 @@ def test_a_student_who_changes_class_and_leaves_the_trial_keeps_their_arm():
     later = (pl.col("order") > 30) & (pl.col("student") == "simulated-1")
     moved = made_up_class().with_columns(pl.when(~later).then(pl.col("arm", "class")))
     assert analyse_trial(moved).arms == {"classic": 30, "planner": 30}
+
+
+def test_the_control_is_known_by_its_name():
+    named = pl.col("arm").replace({"classic": "Control", "planner": "adaptive"})
+    assert list(analyse_trial(made_up_class(12).with_columns(named)).arms) == [
+        "Control",
+        "adaptive",
+    ]

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from beadtrace.cli.notes import print_workspace_notes
 from beadtrace.cli.output import AsJson, Seed, print_json, print_note, print_table, progress_bars
 from beadtrace.cli.reading import Columns, Format, KcModel, Logs, read_logs
 
@@ -50,8 +51,11 @@ def refine(
     import polars as pl
 
     from beadtrace.auditing.refine import refine as search
+    from beadtrace.auditing.refine.result import check_template
 
     attempts = read_logs(logs, format, kc_model, column, factors=factor or ())
+    if template:
+        check_template(template, attempts)
     with progress_bars() as progress:
         found = search(attempts, factor or (), validate=validate, seed=seed, progress=progress)
     written = found.write(out, name=name, template=template)
@@ -60,6 +64,8 @@ def refine(
             f"A mapping by step cannot give {found.unwritten:,} attempts their new KCs. "
             f"{written[-1]} is the log with every change made."
         )
+    if found.mapping is not None and not template:
+        print_note("To import the model into DataShop, add --template, which supplies step ids.")
     if as_json:
         print_json(found.figures())
         return
@@ -73,7 +79,5 @@ def refine(
     if changed["dkt_auc"].count():
         scores = changed.select("workspace", "^.*(_loss|_auc|_closed)$")
         print_table(scores.head(_MOST_ROWS_PRINTED), "On students that the search never saw")
-    notes = found.workspaces.drop_nulls("note").group_by("note", maintain_order=True).all()
-    for note, names in notes["note", "workspace"].head(_MOST_ROWS_PRINTED).iter_rows():
-        print_note(f"{names[0] if len(names) == 1 else f'{len(names):,} workspaces'}: {note}")
+    print_workspace_notes(found.workspaces)
     print(f"Wrote {written[0] if written else out}")

@@ -1,13 +1,20 @@
 """`beadtrace compare` and `beadtrace power`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from beadtrace.cli.output import AsJson, Seed, print_json, print_note, print_table, progress_bars
+from beadtrace.cli.notes import print_workspace_notes
+from beadtrace.cli.output import AsJson, Seed, print_json, print_table, progress_bars
 from beadtrace.cli.reading import Columns, Format, KcModel, read_logs
+from beadtrace.errors import InputError
 
 app = typer.Typer()
+
+_Threshold = Annotated[
+    float, typer.Option(help="P(known) for mastery, where the log has no status.")
+]
+_MaxProblems = Annotated[int | None, typer.Option(min=1, help="The problem cap.")]
 
 
 @app.command()
@@ -24,10 +31,8 @@ def compare(
         str | None,
         typer.Option("--class", metavar="NAME", help="The column of classes. [default: class]"),
     ] = None,
-    threshold: Annotated[
-        float, typer.Option(help="P(known) for mastery, where the log has no status.")
-    ] = 0.95,
-    max_problems: Annotated[int | None, typer.Option(min=1, help="The problem cap.")] = None,
+    threshold: _Threshold = 0.95,
+    max_problems: _MaxProblems = None,
     gap: Annotated[bool, typer.Option(help="Train DKT and BKT to compare their gap.")] = True,
     format: Format = None,
     kc_model: KcModel = None,
@@ -60,16 +65,25 @@ def compare(
         return
     title = f"Before: {table['before_arm'][0]}. After: {table['after_arm'][0]}. 95% intervals."
     print_table(table.drop_nulls("measure").drop("^.*_(arm|students)$", "note"), title)
-    for name, note in (
-        table.drop_nulls("note")["workspace", "note"].unique(maintain_order=True).rows()
-    ):
-        print_note(f"{name}: {note}")
+    print_workspace_notes(table)
 
 
 @app.command()
 def power(
-    baseline: Annotated[float, typer.Option(help="The present rate, such as 0.2, or mean.")],
-    target: Annotated[float, typer.Option(help="The rate or mean that the redesign should reach.")],
+    logs: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[LOG...]", help="Today's log, to take the baselines from."),
+    ] = None,
+    reduction: Annotated[
+        float | None,
+        typer.Option(help="With a log: the share by which the redesign should cut each measure."),
+    ] = None,
+    baseline: Annotated[
+        float | None, typer.Option(help="With no log: the present rate, such as 0.2, or mean.")
+    ] = None,
+    target: Annotated[
+        float | None, typer.Option(help="The rate or mean that the redesign should reach.")
+    ] = None,
     sd: Annotated[
         float | None, typer.Option(help="For means: the standard deviation among students.")
     ] = None,
@@ -82,24 +96,43 @@ def power(
     completion: Annotated[
         float, typer.Option(help="The share of students who will give a result.")
     ] = 1.0,
+    threshold: _Threshold = 0.95,
+    max_problems: _MaxProblems = None,
+    format: Format = None,
+    kc_model: KcModel = None,
+    column: Columns = None,
     as_json: AsJson = False,
 ) -> None:
     """Give the number of students that a two-arm trial needs.
 
     Example: beadtrace power --baseline 0.2 --target 0.1
+
+    Or from a log: beadtrace power export.txt --reduction 0.25
     """
+    trial: dict[str, Any] = {"alpha": alpha, "power": power, "class_size": class_size, "icc": icc}
+    if logs and reduction is not None and (baseline, target, sd, completion) == (*[None] * 3, 1):
+        from beadtrace.study.plan import plan_trial
+
+        attempts = read_logs(logs, format, kc_model, column)
+        plan = plan_trial(
+            attempts, reduction, threshold=threshold, max_problems=max_problems, **trial
+        )
+        if as_json:
+            print_json({"plans": plan.to_dicts()})
+            return
+        title = f"Students to enrol, for {power:.0%} power at the {100 * alpha:g}% level"
+        print_table(plan.drop("note", *["classes_per_arm"] * (icc is None)), title)
+        print_workspace_notes(plan)
+        return
+    if logs or reduction is not None or baseline is None or target is None:
+        raise InputError(
+            "Give a log and --reduction; or else --baseline and --target, "
+            "with --sd and --completion where they apply."
+        )
+
     from beadtrace.study import sample_size
 
-    size = sample_size.power(
-        baseline,
-        target,
-        sd=sd,
-        alpha=alpha,
-        power=power,
-        class_size=class_size,
-        icc=icc,
-        completion=completion,
-    )
+    size = sample_size.power(baseline, target, sd=sd, completion=completion, **trial)
     if as_json:
         print_json(size._asdict())
         return

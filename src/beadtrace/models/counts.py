@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from beadtrace.compiled import kernel
 from beadtrace.models.histories import Bools, Histories, Ints
 
 
@@ -49,7 +49,7 @@ def running_counts(ids: Ints, correct: Bools, starts: Ints) -> Counts:
     return Counts(*counts)
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@kernel
 def _count(ids: Ints, correct: Bools, starts: Ints, tally: Ints, counts: Ints) -> None:
     for run in range(len(starts) - 1):
         for t in range(starts[run], starts[run + 1]):

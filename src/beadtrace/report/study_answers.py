@@ -63,15 +63,23 @@ def _curves(contest: Contest) -> tuple[bool, str]:
     outlook = (
         "They predict so nearly alike that no practical number of students would part them."
         if needed > 100 * contest.students
-        else f"If the present difference is real, about {count(needed)} students would settle it."
+        else f"If the present difference is real, {_about(needed)} students would settle it."
     )
+    if len(contest.rivals) == len(_SHAPES) - 1:
+        return False, f"Not settled. Students learn, but no family of curves stands out. {outlook}"
     return hill_is_out, (
         f"{'No' if hill_is_out else 'Not settled'}. The best account is {_SHAPES[contest.best]}, "
         f"but {rivals} cannot be ruled out. {outlook}"
     )
 
 
+def _about(students: int) -> str:
+    return f"about {count(float(f'{students:.2g}'))}"
+
+
 def _trial(trial: Trial) -> tuple[bool, str]:
+    if not trial.arms:
+        return False, "The log holds no trial: that takes an arm column."
     if not 2 <= len(trial.arms) <= MOST_ARMS:
         return False, (
             f"There is no trial to judge: the log has {plural(len(trial.arms), 'arm')}. "
@@ -88,8 +96,12 @@ def _trial(trial: Trial) -> tuple[bool, str]:
             + (", in at least two classes." if trial.whole_classes else ".")
         )
     leading = [one for one in judged if one.measure == judged[0].measure]
-    settled = all(one.verdict != "unclear" for one in leading)
-    return settled, " ".join(map(_comparison, leading))
+    settled = all(map(_is_clear, leading))
+    return settled, " ".join(_comparison(one) for one in judged if one in leading or _is_clear(one))
+
+
+def _is_clear(one: Comparison) -> bool:
+    return one.verdict != "unclear"
 
 
 def _comparison(one: Comparison) -> str:
@@ -113,6 +125,8 @@ def _comparison(one: Comparison) -> str:
 
 
 def _ratings(agreement: Agreement) -> tuple[bool, str]:
+    if not agreement.ratings:
+        return False, "There are no teacher's ratings to compare with."
     if agreement.low is None or agreement.high is None:
         return False, (
             f"Too little data: {plural(agreement.ratings, 'rating')} of "
@@ -152,7 +166,7 @@ def _failures(study: Study) -> tuple[bool, str]:
         sentences = [f"Overall it shows no bias ({size})."]
     if calibration.kcs_judged:
         sentences.append(
-            f"It clearly misjudges {count(calibration.kcs_misjudged)} of the "
+            f"It clearly misjudges {calibration.kcs_misjudged or 'none'} of the "
             f"{plural(calibration.kcs_judged, 'KC')} with enough data."
         )
     if study.cascades.found:

@@ -1,5 +1,6 @@
 """The two sides of a comparison, from two logs or from one."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -25,6 +26,11 @@ def columns_wanted(two_logs: bool, arm: str | None, classes: str | None) -> dict
         "factors": [name for name in named.values() if name],
         "extras": [usual for usual, name in named.items() if not name],
     }
+
+
+def control_first(arms: Iterable[str], control: str | None = None) -> list[str]:
+    """The named arm leads, or else one with a control's usual name, or else the first by name."""
+    return sorted(arms, key=lambda arm: (arm != control, arm.lower() not in _CONTROL_NAMES, arm))
 
 
 def read_arms(
@@ -73,5 +79,4 @@ def _split(log: pl.DataFrame, column: str, control: str | None) -> dict[str, pl.
         )
     if control is not None and control not in names:
         raise InputError(f"The column {column!r} has no arm {control!r}. It has {listed(names)}.")
-    names.sort(key=lambda name: (name != control, name.lower() not in _CONTROL_NAMES))
-    return {name: log.filter(log[column] == name) for name in names}
+    return {name: log.filter(log[column] == name) for name in control_first(names, control)}

@@ -8,10 +8,10 @@ import polars as pl
 from beadtrace.evaluation.intervals import Z
 from beadtrace.logs.schema import MASTERED
 from beadtrace.models.histories import Bools, Floats
+from beadtrace.study.arms import control_first
 from beadtrace.study.difference import difference
 from beadtrace.study.evidence import students_needed
 
-USUAL_CONTROL = "classic"
 FEWEST_IN_AN_ARM = 5
 MOST_ARMS = 12
 # The smallest effects worth a trial: points of accuracy, and a share of the control's attempts.
@@ -47,7 +47,7 @@ def analyse_trial(attempts: pl.DataFrame) -> Trial:
     if attempts["arm"].is_null().all():
         return Trial()
     students = _outcomes(attempts)
-    names = sorted(students["arm"].unique(), key=lambda arm: (arm != USUAL_CONTROL, arm))
+    names = control_first(students["arm"].unique())
     arms = {name: int((students["arm"] == name).sum()) for name in names}
     if not 2 <= len(names) <= MOST_ARMS:
         return Trial(arms)

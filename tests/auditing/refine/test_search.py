@@ -60,12 +60,31 @@ def test_two_names_for_one_skill_are_merged():
     found = refine(practice("aabbccdd", "aaaaccdd"))
     assert groups(found) == ["0123", "45", "67"]
     assert found.changes["transfer_z"][0] > 3
+    merged = found.kcs.row(0, named=True)
+    assert sorted(merged["old_kcs"].split("; ")) == ["a", "b"]
+    assert found.kcs["attempts"].sum() == found.attempts.height
+
+
+@pytest.mark.parametrize(
+    ("skills", "merged"), [("aabbccddeeff", []), ("aaaaccddeeff", ["area-a+b"])]
+)
+def test_alike_names_do_not_make_one_skill_of_two(skills, merged):
+    names = [["area-a"], ["area-b"], ["c"], ["d"], ["e"], ["f"]]
+    log = practice([name for name in names for _ in range(2)], skills, students=100)
+    assert [name.replace("b+a", "a+b") for name in refine(log).changes["new_kc"]] == merged
 
 
 def test_a_much_harder_step_is_split_off():
     found = refine(practice("aaaabb", "aaaabb", harder=[0, 2.2, 0, 2.2, 0, 0]))
     assert groups(found) == ["02", "13", "45"]
     assert found.after["bic"] < found.before["bic"] - 100
+
+
+def test_a_step_with_hardly_an_error_gets_no_curve_of_its_own():
+    log = practice("aaaabb", "aaaabb")
+    first_try = pl.col("step").is_first_distinct().over("student")
+    log = log.with_columns(correct=pl.col("correct") | (~first_try & (pl.col("step") == "0")))
+    assert "0" not in groups(refine(log))
 
 
 def test_hidden_skills_of_equal_difficulty_are_told_apart():

@@ -9,6 +9,8 @@ from scipy import sparse
 from beadtrace.auditing.diagnosis.runs import pairs_within
 from beadtrace.models.histories import Bools, Floats, Ints
 
+_MOST_DENSE = 100  # Groups, up to which a dense product is the quicker.
+
 
 class Surprises(NamedTuple):
     """One entry an attempt on the KC, student by student."""
@@ -51,7 +53,9 @@ def by_kinship(seen: Surprises, groups: int) -> Bools:
     scale = 1 / np.sqrt(counts + 1)
     products *= scale[group[earlier]] * scale[group[later]]
     links = sparse.csr_array((products, (group[earlier], group[later])), (groups, groups))
-    links += links.T
+    if groups <= _MOST_DENSE:
+        links = links.toarray()
+    links = links + links.T
 
     # Power iteration. Adding each vector's own growth makes the most positive eigenvalue lead.
     vector, shift = np.cos(np.arange(groups)) * (counts > 0), 0.0

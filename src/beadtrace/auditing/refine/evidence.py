@@ -34,6 +34,10 @@ class Evidence:
         sample = Sample(workspace, chosen)
         self.steps = steps
         self.step = steps.of_row[workspace.rows][chosen[workspace.students.ids]]
+        rows = np.arange(len(sample))
+        self._rows_of_step = sparse.csr_array(
+            (np.ones(len(rows), bool), (self.step, rows)), (len(steps), len(rows))
+        )
         self.student = sample.student
         self.folds = fold_numbers(sample.students, FOLDS, seed)[self.student]
         self._baseline = Baseline(sample, BKT(seed=seed, jobs=1).fit(sample.histories))
@@ -48,7 +52,7 @@ class Evidence:
         self.judge = Judge(Histories(relabelled), self.folds)
 
     def kc(self, name: str, steps: Ints) -> Kc:
-        return Kc(name, steps, np.flatnonzero(self.steps.mask(steps)[self.step]))
+        return Kc(name, steps, np.sort(self._rows_of_step[steps].indices).astype(np.intp))
 
     def transfer(self, first: Ints, second: Ints) -> Effect:
         """How much better two sets of rows are predicted as one skill than as two, an attempt."""

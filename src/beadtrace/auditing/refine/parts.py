@@ -1,4 +1,4 @@
-"""The parts of a KC that differ from the rest by enough to matter."""
+"""The parts of a KC that may differ from the rest."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from beadtrace.auditing.diagnosis.statistics import Effect
 from beadtrace.auditing.refine.discovery import Discovery, Surprises, by_difficulty, by_kinship
 from beadtrace.auditing.refine.evidence import FOLDS, LEAST_ATTEMPTS, Evidence
 from beadtrace.auditing.refine.judge import Kc
@@ -32,6 +33,7 @@ class Part(NamedTuple):
     rows: Bools  # Over the KC's rows.
     rows_by_fold: list[Bools]  # The same, as found without each fold's students.
     difficulty: float  # Above the rest's, in logits.
+    distinct: bool  # Whether it differs from the rest by enough to be a KC of its own.
 
     def rest(self) -> "Part":
         by_fold = [~rows for rows in self.rows_by_fold]
@@ -40,7 +42,7 @@ class Part(NamedTuple):
         )
 
 
-def distinct_parts(evidence: Evidence, kc: Kc) -> list[Part]:
+def promising_parts(evidence: Evidence, kc: Kc) -> list[Part]:
     """A part found in the data is measured only on students who had no say in finding it."""
     place, folds = np.searchsorted(kc.steps, evidence.step[kc.rows]), evidence.folds[kc.rows]
     # The best of many names looks good by luck, and the folds cannot tell, having chosen it too.
@@ -63,19 +65,20 @@ def distinct_parts(evidence: Evidence, kc: Kc) -> list[Part]:
         by_fold = [found ^ ((found != rows).mean() > 0.5) for found in by_fold]
         unbiased = np.choose(folds, by_fold)
         if unbiased.any() and not unbiased.all():
-            difficulty = evidence.judge.difficulty(kc.rows, unbiased).value
-            if _matters(evidence, kc.rows[unbiased], kc.rows[~unbiased], abs(difficulty)):
-                parts.append(Part(name, basis, steps, rows, by_fold, difficulty))
+            difficulty = evidence.judge.difficulty(kc.rows, unbiased)
+            distinct = _matters(evidence, kc.rows[unbiased], kc.rows[~unbiased], difficulty)
+            parts.append(Part(name, basis, steps, rows, by_fold, difficulty.value, distinct))
     return parts
 
 
-def _matters(evidence: Evidence, part: Ints, rest: Ints, difficulty: float) -> bool:
+def _matters(evidence: Evidence, part: Ints, rest: Ints, difficulty: Effect) -> bool:
     """Steps of one skill differ somewhat in difficulty, and a large log shows every difference."""
-    if difficulty >= SURE_DIFFICULTY:
+    if abs(difficulty.value) >= SURE_DIFFICULTY:
         return True
     transfer = evidence.transfer(part, rest)
     learned_apart = transfer.high < 0 and transfer.value <= -LEAST_SEPARATION
-    return learned_apart or (difficulty >= LEAST_DIFFICULTY and transfer.low <= 0)
+    may_be_large = max(difficulty.high, -difficulty.low) >= LEAST_DIFFICULTY
+    return learned_apart or (may_be_large and transfer.low <= 0)
 
 
 def _candidates(
@@ -96,7 +99,8 @@ def _candidates(
         )
         return discover(seen, int(group.max()) + 1)[group]
 
-    for level in evidence.levels_within(kc):
+    # Of two levels that make the same division, the first names it, so it should say something new.
+    for level in sorted(evidence.levels_within(kc), key=lambda level: _repeats(level.name, kc)):
         yield level.name, level.factor, partial(by_level, level.steps)
     groups = [np.unique(ids[kc.steps], return_inverse=True)[1] for ids in evidence.steps.groupings]
     for number, group in enumerate(groups):
@@ -104,3 +108,7 @@ def _candidates(
         if group.max() > 0 and (number == len(groups) - 1 or group.max() < len(group) - 1):
             for (name, basis), discover in _DISCOVERIES.items():
                 yield name, basis, partial(by_data, discover, group)
+
+
+def _repeats(name: str, kc: Kc) -> bool:
+    return len(name) > 3 and name.casefold() in kc.name.casefold()

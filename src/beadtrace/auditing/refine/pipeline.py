@@ -2,20 +2,32 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
-from threadpoolctl import threadpool_limits
 
-from beadtrace.auditing.refine.result import CHANGES, FACTORS, WORKSPACES, Refinement, step_mapping
+from beadtrace.auditing.refine.result import (
+    CHANGES,
+    FACTORS,
+    WORKSPACES,
+    Refinement,
+    kc_table,
+    step_mapping,
+)
 from beadtrace.auditing.refine.steps import step_keys
 from beadtrace.auditing.refine.workspace import Refined, Row, refine_workspace
+from beadtrace.auditing.workers import workers
 from beadtrace.errors import InputError, did_you_mean
 from beadtrace.logs import read
 from beadtrace.logs.schema import ALWAYS, OPTIONAL
 from beadtrace.models.histories import Histories
 from beadtrace.models.logistic import AFM
 from beadtrace.progress import Progress, silent
+
+
+class _Fit(NamedTuple):
+    figures: dict[str, float]
+    curves: pl.DataFrame
 
 
 def refine(
@@ -39,27 +51,33 @@ def refine(
     kept = {*ALWAYS, *step_keys(attempts.columns), "ordered_by_kc", *factors}
     needed = attempts.select(column for column in attempts.columns if column in kept)
 
-    with threadpool_limits(1):  # The matrices are too small for threads to pay.
-        before, observations = _afm_figures(needed)
-        groups = needed.select("workspace").with_row_index().group_by("workspace").all()
-        names, rows = groups.sort("workspace")
-        results: dict[str, Refined] = {}
-        for name, own_rows in zip(names, rows, strict=True):
+    groups = needed.select("workspace").with_row_index().group_by("workspace").all()
+    names, rows = groups.sort("workspace")
+    results: dict[str, Refined] = {}
+    with workers(None, None) as (pool, _):
+        before = after = _fit_afm(needed)
+        kc_price = 2 * math.log(before.figures["attempts"])
+
+        def refined(own_rows: pl.Series) -> Refined:
+            return refine_workspace(needed[own_rows], factors, kc_price, seed, validate)
+
+        progress("Refining workspaces", 0, len(names))
+        for name, result in zip(names, pool.map(refined, rows), strict=True):
+            results[name] = result
             progress("Refining workspaces", len(results), len(names))
-            kc_price = 2 * math.log(observations)
-            results[name] = refine_workspace(needed[own_rows], factors, kc_price, seed, validate)
         kcs = pl.concat(each.kcs for each in results.values()).gather(rows.explode().arg_sort())
-        changed = any(each.changes for each in results.values())
-        after = _afm_figures(needed.with_columns(kcs))[0] if changed else before
+        if any(each.changes for each in results.values()):
+            after = _fit_afm(needed.with_columns(kcs))
 
     def table(schema: pl.Schema, rows_of: Callable[[Refined], list[Row]]) -> pl.DataFrame:
         listed = [{"workspace": name, **row} for name in results for row in rows_of(results[name])]
         return pl.DataFrame(listed, schema)
 
     return Refinement(
-        before,
-        after,
+        before.figures,
+        after.figures,
         table(CHANGES, lambda refined: refined.changes),
+        kc_table(needed, kcs, after.curves),
         table(FACTORS, lambda refined: refined.factors),
         table(WORKSPACES, lambda refined: [refined.summary]),
         attempts.with_columns(kcs),
@@ -88,14 +106,7 @@ def _check_factors(attempts: pl.DataFrame, factors: list[str]) -> None:
             )
 
 
-def _afm_figures(attempts: pl.DataFrame) -> tuple[dict[str, float], int]:
+def _fit_afm(attempts: pl.DataFrame) -> _Fit:
     histories = Histories(attempts)
     afm = AFM().fit(histories)
-    log_likelihood, observations = afm.fitted_log_likelihood(histories)
-    return {
-        "log_likelihood": log_likelihood,
-        "aic": 2 * afm.parameter_count - 2 * log_likelihood,
-        "bic": math.log(observations) * afm.parameter_count - 2 * log_likelihood,
-        "kcs": afm.params.height,
-        "parameters": afm.parameter_count,
-    }, observations
+    return _Fit({**afm.fit_statistics(histories), "kcs": afm.params.height}, afm.params)

@@ -3,12 +3,14 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import polars as pl
 
 from beadtrace import __version__
 from beadtrace.auditing.refine.steps import step_keys
+from beadtrace.errors import InputError
 from beadtrace.files import StrPath, replacing, write_csv
 from beadtrace.logs import write_kc_model, write_native
 from beadtrace.logs.schema import KC_SEPARATOR
@@ -69,6 +71,7 @@ class Refinement:
     before: dict[str, float]  # AFM's log_likelihood, aic, bic, kcs and parameters.
     after: dict[str, float]
     changes: pl.DataFrame
+    kcs: pl.DataFrame  # The new model's.
     factors: pl.DataFrame  # The difficulty-factor regression, on the log's own KCs.
     workspaces: pl.DataFrame
     attempts: pl.DataFrame  # The log under the new model.
@@ -100,7 +103,7 @@ class Refinement:
         if self.unwritten:
             write_native(self.attempts, log)
             written.append(log)
-        for table in ("changes", "factors", "workspaces"):
+        for table in ("changes", "kcs", "factors", "workspaces"):
             write_csv(getattr(self, table), folder / f"{table}.csv")
         summary = {
             "format_version": FORMAT_VERSION,
@@ -113,6 +116,32 @@ class Refinement:
         with replacing(folder / "refinement.json") as scratch:
             scratch.write_text(json.dumps(summary, indent=2), encoding="utf-8")
         return written
+
+
+def check_template(template: StrPath, attempts: pl.DataFrame) -> None:
+    """Refuse a template that does not fit the log, before a search is spent on it."""
+    mapping, _ = step_mapping(attempts, attempts["kcs"])
+    if mapping is None:
+        raise InputError(f"{template}: the log names no steps, so --template cannot be used.")
+    with TemporaryDirectory() as scratch:
+        write_kc_model(mapping, Path(scratch, "trial.txt"), "trial", template)
+
+
+def kc_table(attempts: pl.DataFrame, kcs: pl.Series, curves: pl.DataFrame) -> pl.DataFrame:
+    """Each new KC with where it came from and its AFM curve."""
+    keys = ["workspace", "kc"]
+    return (
+        attempts.select("workspace", "correct", kc=kcs, old_kcs="kcs")
+        .explode("kc")
+        .group_by(*keys, pl.col("old_kcs").list.join(KC_SEPARATOR))
+        .agg(pl.len(), pl.sum("correct"))
+        .sort("len", "old_kcs", descending=[True, False])
+        .group_by(keys)
+        .agg(pl.col("old_kcs").str.join("; "), correct_rate=pl.sum("correct") / pl.sum("len"))
+        .join(curves, on=keys)
+        .select(*keys, "old_kcs", "attempts", "correct_rate", "intercept", "slope")
+        .sort(keys)
+    )
 
 
 def step_mapping(attempts: pl.DataFrame, kcs: pl.Series) -> tuple[pl.DataFrame | None, int]:

@@ -1,5 +1,6 @@
 """The search of one workspace: propose changes, keep those that pass every test, and repeat."""
 
+import re
 from collections.abc import Callable, Hashable, Iterator
 from functools import cache, partial
 from itertools import count
@@ -8,16 +9,16 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from beadtrace.auditing.refine.evidence import FOLDS, LEAST_ATTEMPTS, Evidence
+from beadtrace.auditing.refine.evidence import LEAST_ATTEMPTS, Evidence
 from beadtrace.auditing.refine.judge import Kc
-from beadtrace.auditing.refine.parts import LEAST_DIFFICULTY, Part, distinct_parts
+from beadtrace.auditing.refine.parts import LEAST_DIFFICULTY, Part, promising_parts
 from beadtrace.auditing.refine.steps import Level
 from beadtrace.models.histories import Ints
-from beadtrace.models.logistic.solver import log_likelihood
 
 MAX_ROUNDS = 30
 _SHOWN = 1.645  # Standard errors by which practice must transfer: one-sided, at 5%.
 _LEAST_MOVE = 2.0  # Of BIC. A move adds no parameter, so any crumb would otherwise pay.
+_FLATTERY = 6.0  # Of BIC, which a split owes to being picked from many.
 _LONGEST_NAME = 80
 
 
@@ -43,7 +44,8 @@ class Search:
         self.changes: list[Change] = []
         kc_steps = evidence.steps.kc_steps()
         self.kcs = {name: evidence.kc(name, steps) for name, steps in kc_steps.items()}
-        self._parts = cache(partial(distinct_parts, evidence))
+        self._parts = cache(partial(promising_parts, evidence))
+        self._topics = cache(lambda kc: evidence.steps.topics(kc.steps))
         self._rejected: set[Hashable] = set()
 
     def step_kcs(self) -> pl.Series:
@@ -125,31 +127,26 @@ class Search:
     def _moves(self) -> Trials:
         for kc, partners in self.evidence.partners(self._practised).items():
             for number, part in enumerate(self._parts(kc)):
-                for side, moved in enumerate((part, part.rest())):
+                for side, leaving in enumerate((part, part.rest())):
+                    topics = self.evidence.steps.topics(kc.steps[leaving.steps])
                     for other in partners:
-                        yield (kc, number, side, other), partial(self._move, kc, moved, other)
+                        if topics & self._topics(other):
+                            trial = partial(self._move, kc, leaving, other)
+                            yield (kc, number, side, other), trial
 
     def _split(self, kc: Kc) -> Change | None:
         """Of the splits that pay in BIC, the one that predicts held-out students best."""
-        passed = []
-        for part in self._parts(kc):
-            new = [[kc.rows[~rows], kc.rows[rows]] for rows in (part.rows, *part.rows_by_fold)]
-            bic = self.kc_price - 2 * self.evidence.judge.gain([kc], new[0])
-            if bic < 0 and (gain := self._held_out_gain([kc], new[1:])) > 0:
-                rest, own = self._divide(kc, part)
-                passed.append(
-                    Change(
-                        "split",
-                        [kc],
-                        [rest, own],
-                        own.steps,
-                        part.basis,
-                        bic,
-                        gain,
-                        part.difficulty,
-                    )
-                )
-        return max(passed, key=lambda change: change.held_out_gain, default=None)
+        judge, passed = self.evidence.judge, []
+        for part in (part for part in self._parts(kc) if part.distinct):
+            new = self._divide(kc, part)
+            bic = self.kc_price - 2 * judge.gain([kc], [each.rows for each in new])
+            margin = 0 if part.basis in self.evidence.steps.factors else _FLATTERY
+            if bic < -margin and self._are_estimable(new):
+                by_fold = [[kc.rows[~rows], kc.rows[rows]] for rows in part.rows_by_fold]
+                evidence = bic, judge.held_out_gain([kc], by_fold), part.difficulty
+                passed.append(Change("split", [kc], new, new[1].steps, part.basis, *evidence))
+        best = max(passed, key=lambda change: change.held_out_gain, default=None)
+        return best if best and best.held_out_gain > 0 else None
 
     def _merge(self, first: Kc, second: Kc) -> Change | None:
         old = sorted((first, second), key=lambda kc: (-len(kc.rows), kc.name))
@@ -157,7 +154,7 @@ class Search:
         bic = -2 * self.evidence.judge.gain(old, [merged.rows]) - self.kc_price
         if bic >= 0 or (z := self._transfer(*old)) is None:
             return None
-        gain = self._held_out_gain(old, [[merged.rows]] * FOLDS)
+        gain = self.evidence.judge.held_out_gain(old, [[merged.rows]])
         basis = "practice transfers"
         change = Change("merge", old, [merged], merged.steps, basis, bic, gain, transfer_z=z)
         return change if gain > 0 else None
@@ -167,12 +164,14 @@ class Search:
         rest, moved = self._divide(kc, part)
         old, grown = [kc, other], self._union(other, moved, other.name)
         bic = -2 * self.evidence.judge.gain(old, [rest.rows, grown.rows])
-        if bic > -_LEAST_MOVE or (z := self._transfer(other, moved)) is None:
+        if bic > -_LEAST_MOVE or not self._are_estimable([rest, grown]):
+            return None
+        if (z := self._transfer(other, moved)) is None:
             return None
         by_fold = [
             [kc.rows[~rows], np.union1d(other.rows, kc.rows[rows])] for rows in part.rows_by_fold
         ]
-        gain = self._held_out_gain(old, by_fold)
+        gain = self.evidence.judge.held_out_gain(old, by_fold)
         change = Change(
             "move", old, [rest, grown], moved.steps, part.basis, bic, gain, part.difficulty, z
         )
@@ -184,45 +183,46 @@ class Search:
         steps = np.intersect1d(level.steps, np.concatenate([kc.steps for kc in hosts]))
         added = self.evidence.kc(level.name, steps)
         bic = self.kc_price - 2 * judge.gain([], [added.rows])
-        if bic >= 0:
+        if bic >= 0 or not self._are_estimable([added]):
             return None
         rows = np.unique(np.concatenate([kc.rows for kc in hosts]))
         difficulty = judge.difficulty(rows, np.isin(rows, added.rows)).value
         if difficulty < LEAST_DIFFICULTY:
             return None
-        held_out = sum(judge.held_out([], [added.rows], fold) for fold in range(FOLDS))
-        gain = held_out - log_likelihood(judge.predicted[added.rows], judge.correct[added.rows])
+        gain = judge.held_out_gain([], [[added.rows]])
         change = Change("add", [], [added], steps, level.factor, bic, gain, difficulty)
         return change if gain > 0 else None
+
+    def _are_estimable(self, kcs: list[Kc]) -> bool:
+        return all(self.evidence.judge.is_estimable(kc.rows) for kc in kcs)
 
     def _transfer(self, first: Kc, second: Kc) -> float | None:
         """The z score for practice transferring, or None where that is not shown.
 
-        Where one of the user's factors says that the steps are alike, the data need only agree.
+        Where a factor or the KCs' names say that the steps are alike, the data need only agree.
         """
         lead = self.evidence.transfer(first.rows, second.rows)
-        vouched = self.evidence.steps.share_a_level(np.union1d(first.steps, second.steps))
+        vouched = self._topics(first) & self._topics(second)
         shown = lead.se > 0 and lead.value > (0 if vouched else _SHOWN) * lead.se
         return lead.value / lead.se if shown else None
 
-    def _held_out_gain(self, old: list[Kc], new_by_fold: list[list[Ints]]) -> float:
-        judge, present = self.evidence.judge, [kc.rows for kc in old]
-        return sum(
-            judge.held_out(old, new, fold) - judge.held_out(old, present, fold)
-            for fold, new in enumerate(new_by_fold)
-        )
-
     @staticmethod
-    def _divide(kc: Kc, part: Part) -> tuple[Kc, Kc]:
-        return (
+    def _divide(kc: Kc, part: Part) -> list[Kc]:
+        return [
             Kc(kc.name, kc.steps[~part.steps], kc.rows[~part.rows]),
             Kc(f"{kc.name}*{part.name}", kc.steps[part.steps], kc.rows[part.rows]),
-        )
+        ]
 
     @staticmethod
     def _union(first: Kc, second: Kc, name: str | None = None) -> Kc:
         return Kc(
-            name or f"{first.name}+{second.name}",
+            name or _joined(first.name, second.name),
             np.union1d(first.steps, second.steps),
             np.union1d(first.rows, second.rows),
         )
+
+
+def _joined(first: str, second: str) -> str:
+    """Words that open both names are written once: circle-area+radius."""
+    alike = re.fullmatch(r"(.*[\W_]).*\n\1(.+)", f"{first}\n{second}")
+    return f"{first}+{alike[2] if alike else second}"

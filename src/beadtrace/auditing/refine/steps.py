@@ -1,5 +1,6 @@
 """The distinct steps of a workspace, and the difficulty factors that describe them."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -9,7 +10,7 @@ import polars as pl
 from scipy import sparse
 
 from beadtrace.logs.schema import KC_SEPARATOR
-from beadtrace.models.histories import Bools, Histories, Ints, encode, offsets
+from beadtrace.models.histories import Histories, Ints, encode, offsets
 from beadtrace.models.logistic.solver import Matrix
 
 STEP_NAME, STEP_WORD = "step name", "word in step name"
@@ -38,11 +39,6 @@ class Steps:
 
     def __len__(self) -> int:
         return self.table.height
-
-    def mask(self, steps: Ints) -> Bools:
-        marked = np.zeros(len(self), bool)
-        marked[steps] = True
-        return marked
 
     def kc_steps(self) -> dict[str, Ints]:
         """The steps of each KC in the log's own model."""
@@ -79,10 +75,26 @@ class Steps:
         by_name = [encode(self.table.select(key)).ids for key in step_keys(self.table.columns)]
         return [*reversed(by_name), np.arange(len(self))]
 
-    def share_a_level(self, steps: Ints) -> bool:
-        """Whether one of the user's factors puts all these steps together."""
-        levels, counts = np.unique(self.membership[steps].indices, return_counts=True)
-        return any(self.levels[at].factor in self.factors for at in levels[counts == len(steps)])
+    def topics(self, steps: Ints) -> set[int]:
+        """What people say that most of these steps are about, as numbers to compare."""
+        counts = Counter(topic for step in steps.tolist() for topic in self._topics[step])
+        return {topic for topic, count in counts.items() if 2 * count > len(steps)}
+
+    @cached_property
+    def _topics(self) -> list[list[int]]:
+        """Each step's KCs, the words in their names and its factor levels.
+
+        A word or level that over a third of all steps share says nothing.
+        """
+        words = pl.col("kcs").str.to_lowercase().str.extract_all(r"\p{L}{3,}")
+        levels = [level for level in self.levels if level.factor in self.factors]
+        levels += self._levels("word in KC name", words)
+        telling = [level.steps for level in levels if 3 * len(level.steps) <= len(self)]
+        topics: list[list[int]] = [[] for _ in range(len(self))]
+        for topic, steps in enumerate([*telling, *self.kc_steps().values()]):
+            for step in steps.tolist():
+                topics[step].append(topic)
+        return topics
 
     def _levels(self, factor: str, lists: pl.Expr) -> list[Level]:
         grouped = (

@@ -3,8 +3,8 @@
 import math
 
 import numpy as np
-from numba import njit
 
+from beadtrace.compiled import kernel
 from beadtrace.models.histories import Bools, Floats, Histories, Ints
 
 
@@ -15,7 +15,7 @@ def with_running_ability(logits: Floats, histories: Histories) -> Floats:
     return adjusted
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@kernel
 def _filter(logits: Floats, correct: Bools, starts: Ints) -> None:
     """Carry a normal belief, N(0, 1) at first, and match its moments after each answer."""
     for student in range(len(starts) - 1):

@@ -15,6 +15,7 @@ from beadtrace.models.histories import Bools, Floats, Histories
 from beadtrace.models.logistic.ability import with_running_ability
 from beadtrace.models.logistic.design import Per, Term, columns, members
 from beadtrace.models.logistic.solver import log_likelihood, probability, solve
+from beadtrace.models.options import check_positive
 
 MAX_LOGIT = 14.0  # Counts grow without limit, and no answer is certain.
 CONTENT: tuple[Per, ...] = ("kc", "item")
@@ -29,8 +30,7 @@ class Logistic(Model):
     _needs_kc: ClassVar[bool] = False  # Whether attempts without a KC are left out of the fit.
 
     def __post_init__(self) -> None:
-        if not 0 < self.penalty < math.inf:
-            raise InputError(f"penalty is {self.penalty}. Give a number above 0.")
+        check_positive(penalty=self.penalty)
 
     @abstractmethod
     def _terms(self, histories: Histories) -> list[Term]: ...

@@ -1,12 +1,14 @@
 """The probability of each sequence of answers, summed over the kinds of student."""
 
-import numpy as np
-from numba import njit
+from functools import partial
 
+import numpy as np
+
+from beadtrace.compiled import kernel
 from beadtrace.models.histories import Bools, Floats, Ints
 
 
-@njit(cache=True, nogil=True, fastmath={"contract", "reassoc"})  # type: ignore[untyped-decorator]
+@partial(kernel, fastmath={"contract", "reassoc"})
 def sequence_likelihoods(
     correct: Bools,
     cell: Ints,
