@@ -13,6 +13,7 @@ from .models.storage import load as load
 from .report.folder import audit as audit
 from .report.folder import open_audit as open_audit
 from .study.comparison import compare as compare
+from .study.plan import plan_trial as plan_trial
 from .study.sample_size import power as power
 
 __version__: str
