@@ -2,13 +2,14 @@
 
     python -m venv ../pybkt
     ../pybkt/bin/pip install "numpy<2" "scikit-learn<1.6" "pandas<2.3" "pyarrow<18" \
-        setuptools wheel requests pybind11
+        setuptools wheel requests
     ../pybkt/bin/pip install --no-binary pyBKT --no-build-isolation pyBKT==1.4.3
     python -m benchmarks.bkt ../pybkt/bin/python [CASE...]
 
-A case is a log (simulated, statics, cta1) or LOG:VARIANT. Both tools use their defaults and every
-core. pyBKT's parameters are imported and scored by beadtrace, since pyBKT cannot predict a class
-that it has not seen; "import error" checks that against its own predictions.
+A case is a log (simulated, statics, cta1, or a file among the real logs) or LOG:VARIANT. Both tools
+use their defaults and every core. pyBKT's parameters are imported to score their likelihood, and
+"import error" compares the predictions that they then give with pyBKT's own. Its AUC is the better
+of the two; pyBKT has no predictions of its own for a class that it has not seen.
 """
 
 import argparse
@@ -39,7 +40,13 @@ VARIANTS = {
     "multipair": ({"multipair": "problem"}, {"multipair": "problem"}),
     "fixed": ({"fixed": {"slip": 0.1}}, None),
 }
-CASES = ["simulated", "statics", "cta1", *(f"statics:{name}" for name in list(VARIANTS)[1:])]
+CASES = [
+    "simulated",
+    "statics",
+    "cta1",
+    *(f"statics:{name}" for name in ("forgets", "fixed", "multilearn", "multigs", "multiprior")),
+    "statics_test.tsv.gz:multipair",  # pyBKT takes minutes over the larger file.
+]
 COLUMNS = ["student", "correct", "kcs", "workspace", "order"]
 
 
@@ -68,14 +75,16 @@ def plainly_named(log):
     return log.with_columns(kcs=pl.concat_list(name.str.replace_all(r"\W", "_")))
 
 
-def run_peer(python, train, options, folder):
-    train.select(
-        *({"problem"} & set(train.columns)),
-        user_id="student",
-        skill_name=pl.col("kcs").list.first(),
-        correct=pl.col("correct").cast(pl.Int64),
-        order_id=pl.col("order").rank("ordinal").cast(pl.Int64),
-    ).write_parquet(folder / "train.parquet")
+def run_peer(python, logs, options, folder):
+    for name, log in logs.items():
+        if log is not None:
+            log.select(
+                *({"problem"} & set(log.columns)),
+                user_id="student",
+                skill_name=pl.col("kcs").list.first(),
+                correct=pl.col("correct").cast(pl.Int64),
+                order_id=pl.col("order").rank("ordinal").cast(pl.Int64),
+            ).write_parquet(folder / f"{name}.parquet")
     script = Path(__file__).with_name("bkt_peer.py")
     subprocess.run([python, "-I", "-W", "ignore", script, folder, json.dumps(options)], check=True)
     return json.loads((folder / "seconds.json").read_text(encoding="utf-8"))
@@ -87,12 +96,11 @@ def compare(python, case, folder):
     train, test = (log if log is None else plainly_named(log) for log in train_and_test(name))
     if theirs is None:
         theirs = {"fixed": {kc: {"slips": [0.1]} for kc in train["kcs"].list.first().unique()}}
-    peer_seconds = run_peer(python, train, theirs, folder)
+    peer_seconds = run_peer(python, {"train": train, "test": test}, theirs, folder)
     peer = bt.BKT.from_params(folder / "params.csv", **ours)
 
-    bt.BKT(**ours).fit(train).predict(train)  # Load the compiled kernels.
     seconds = {}
-    seconds["fit"], model = best_of(3, lambda: bt.BKT(**ours).fit(train))
+    seconds["fit"], model = best_of(5, lambda: bt.BKT(**ours).fit(train))
     seconds["predict"], _ = best_of(3, lambda: model.predict(train))
     print(f"{case}: {train.height:,} attempts, {model.params.height} KCs")
     for task, slow in peer_seconds.items():
@@ -101,7 +109,8 @@ def compare(python, case, folder):
     unbounded = bt.BKT(max_slip=1, max_guess_plus_slip=2, **ours).fit(train)
     print(
         f"  log-likelihood: {model.log_likelihood(train):,.1f}, "
-        f"unbounded {unbounded.log_likelihood(train):,.1f}, pyBKT {peer.log_likelihood(train):,.1f} "
+        f"unbounded {unbounded.log_likelihood(train):,.1f}, "
+        f"pyBKT {peer.log_likelihood(train):,.1f} "
         f"({peer.params['degenerate'].sum()} KCs degenerate)"
     )
     # pyBKT's multiprior sees a first answer before predicting it, so those rows are left out.
@@ -111,13 +120,15 @@ def compare(python, case, folder):
         else ~pl.struct("student", "kcs").is_first_distinct()
     )
     if "predict" in peer_seconds:
-        error = pl.col("p_correct") - pl.Series(np.load(folder / "predicted.npy"))
+        error = pl.col("p_correct") - pl.Series(np.load(folder / "train.npy"))
         largest = peer.predict(train).select(pl.when(scored).then(error.abs()).max()).item()
         print(f"  import error: {largest:.1e}")
     if test is not None:
         rows = [fitted.predict(test).filter(scored) for fitted in (model, peer)]
+        if (folder / "test.npy").exists():
+            rows.append(test.with_columns(p_correct=np.load(folder / "test.npy")).filter(scored))
         aucs = [auc(part["correct"].to_numpy(), part["p_correct"].to_numpy()) for part in rows]
-        print(f"  held-out AUC: {aucs[0]:.4f}, pyBKT {aucs[1]:.4f}", flush=True)
+        print(f"  held-out AUC: {aucs[0]:.4f}, pyBKT {max(aucs[1:]):.4f}", flush=True)
 
 
 def main():

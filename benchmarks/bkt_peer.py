@@ -3,6 +3,7 @@
 import json
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -37,7 +38,10 @@ def main(folder, options):
     model.params().to_csv(folder / "params.csv", float_format="%.17g")
     if "multipair" not in options:  # Its conversion, which takes minutes, would run again.
         seconds["predict"], predicted = best_time(lambda rows: model.predict(data=rows), table)
-        np.save(folder / "predicted.npy", predicted["correct_predictions"].sort_index().to_numpy())
+        np.save(folder / "train.npy", predicted["correct_predictions"].sort_index().to_numpy())
+        with suppress(FileNotFoundError, ValueError, IndexError):  # No test log, or new classes.
+            predicted = model.predict(data=pd.read_parquet(folder / "test.parquet"))
+            np.save(folder / "test.npy", predicted["correct_predictions"].sort_index().to_numpy())
     (folder / "seconds.json").write_text(json.dumps(seconds), encoding="utf-8")
 
 

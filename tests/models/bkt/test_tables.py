@@ -29,7 +29,7 @@ def from_text(tmp_path):
     [
         "kc,prior,learn,guess,slip\nA,0.3,0.2,0.2,0.1\n",
         "Our tutor\n\nSkill;P(L0);P(T);P(G);P(S)\r\nA;0,3;0,2;0,2;0,1\r\n",
-        PYBKT + "A,prior,default,0.3\nA,learns,default,0.2\nA,forgets,default,0\n",
+        PYBKT + "A,Prior,DEFAULT,0.3\nA,learns,default,0.2\nA,forgets,default,0\n",
         HMM_SCALABLE,
         HMM_SCALABLE.replace("\n", "\r\n"),
     ],

@@ -107,7 +107,7 @@ def tags_using(slots: Slots, marked: Bools) -> Bools:
 def class_label(attempt_columns: list[str], column: ClassColumn) -> list[str]:
     """The columns whose values name an attempt's class."""
     if column is True:
-        named_by = [name for name in ("problem", "step") if name in attempt_columns]
+        named_by: list[str] = [name for name in ("problem", "step") if name in attempt_columns]
         if not named_by:
             raise InputError(
                 "This BKT variant needs items, and the log has no problem or step column. "

@@ -48,10 +48,11 @@ class Forest:
 
         ranges = in_threads(partial(build_tries, sequences), sequences.first_tags, jobs)
         self._node_starts = offsets(np.concatenate([np.diff(tries.starts) for tries in ranges]))
-        self._nodes = [
-            np.concatenate([getattr(tries, part) for tries in ranges])
-            for part in ("symbols", "parents", "ends")
-        ]
+        self._nodes = (
+            np.concatenate([tries.symbols for tries in ranges]),
+            np.concatenate([tries.parents for tries in ranges]),
+            np.concatenate([tries.ends for tries in ranges]),
+        )
 
     def sweep(self, rates: Floats, weights: Floats | None, active: Bools) -> tuple[Floats, Floats]:
         """Each sequence's log-likelihood and, given its weight, the expected counts.

@@ -4,6 +4,9 @@ LLVM splits the vector into whatever registers the machine has. numba vectorises
 loops by itself, and a recursion down a trie is not one.
 """
 
+# numba's extension interface has no types.
+# mypy: disable-error-code="import-untyped, misc, untyped-decorator"
+
 import math
 import operator
 from typing import Any

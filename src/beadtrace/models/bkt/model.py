@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from beadtrace.errors import InputError, did_you_mean
 from beadtrace.files import StrPath
 from beadtrace.logs import read
-from beadtrace.models.base import Model, State, as_histories
+from beadtrace.models.base import Model, State, as_histories, log_probabilities
 from beadtrace.models.bkt import report, tables
 from beadtrace.models.bkt.classes import ClassColumn, Slots, Variant, assign_slots, tags_using
 from beadtrace.models.bkt.parameters import KEY, UNMAPPED_SCHEMA, Parameters
@@ -236,12 +236,9 @@ class BKT(Model):
         p_correct = trace(
             histories, slots, rates, spread, self.multiprior is True, self.jobs, states=False
         ).p_correct
+        by_kc = np.bincount(kcs.ids, log_probabilities(answers.view(np.bool_), p_correct))
         fit = pooled._replace(
-            rates=rates[: kcs.names.height],
-            converged=converged,
-            log_likelihood=np.bincount(
-                kcs.ids, np.log(np.where(answers, p_correct, 1 - p_correct))
-            ),
+            rates=rates[: kcs.names.height], converged=converged, log_likelihood=by_kc.astype(float)
         )
         table = report.tabulate(kcs.names, fit, kc_limits, errors=False)
         self._parameters = Parameters(

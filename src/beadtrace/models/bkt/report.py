@@ -44,7 +44,7 @@ def complete(columns: pl.DataFrame) -> pl.DataFrame:
 
 
 def tabulate(names: pl.DataFrame, fit: PooledFit, limits: Limits, errors: bool) -> pl.DataFrame:
-    little = fit.pseudo_counts.any(axis=(1, 2))
+    little = np.asarray(fit.pseudo_counts.any(axis=(1, 2)))
     resting = on_bound(fit.rates, limits)
     se = standard_errors(fit.information, limits.free & ~resting)
     uninformed = fit.information.diagonal(axis1=1, axis2=2) < USELESS_ERROR**-2

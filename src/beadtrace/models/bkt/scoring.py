@@ -50,11 +50,12 @@ def maximise(
     found = np.empty((kcs, batches, _SUMS + 6))
     states = np.empty(((tries.slots.max(initial=0) + 1) * _STATE, LANES))
     setting = starts.reshape(-1, 5, LANES), batches, bounds, caps, pseudo_counts, iterations
-    trial, best = [
-        (np.zeros((5, LANES)), np.zeros((_SUMS, LANES)), np.zeros(LANES)) for _ in range(2)
-    ]
+    trial = np.zeros((5, LANES)), np.zeros((_SUMS, LANES)), np.zeros(LANES)
+    best = np.zeros((5, LANES)), np.zeros((_SUMS, LANES)), np.zeros(LANES)
     work = np.empty((5, 5)), np.empty((WORK_ROWS, 5))
-    _climb(*tries[:5], states, *setting, *trial, *work, *best, found.reshape(-1, _SUMS + 6))
+    nodes = tries.starts, tries.symbols, tries.counts, tries.parents, tries.slots
+    arrays = *nodes, states, *setting, *trial, *work, *best, found.reshape(-1, _SUMS + 6)
+    _climb(*arrays)
     top = found[np.arange(kcs), found[:, :, 0].argmax(axis=1)]
     return Optima(top[:, _SUMS:-1], top[:, 0], top[:, _INFORMATION:_SUMS], top[:, -1] < _TOLERANCE)
 

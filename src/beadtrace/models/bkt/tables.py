@@ -194,7 +194,7 @@ def _pooled_rates(rows: pl.DataFrame) -> pl.DataFrame:
 
 def _from_pybkt(rows: pl.DataFrame, variant: Variant) -> pl.DataFrame:
     label, rate = pl.col("class"), pl.col("parameter")
-    rows = rows.with_columns(pooled=label.fill_null("default").is_in(["default", "Default"]))
+    rows = rows.with_columns(pooled=label.fill_null("default").str.to_lowercase() == "default")
     moving = rate.is_in(["learn", "forget"]) & ~pl.col("pooled")
     if variant.multipair:
         pairs = label.str.extract_groups(_PYBKT_PAIR).struct

@@ -81,7 +81,7 @@ def _trace(
         for level in range(levels):
             ability[0, level], ability[1, level] = shares[level], 0.0
         for attempt in range(np.uint64(run_starts[run]), np.uint64(run_starts[run + 1])):
-            first, last = attempt, attempt + np.uint64(1)
+            first, last = np.uint64(attempt), np.uint64(attempt) + np.uint64(1)
             if len(tag_starts):
                 first, last = np.uint64(tag_starts[first]), np.uint64(tag_starts[last])
             for tag in range(first, last):

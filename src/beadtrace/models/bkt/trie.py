@@ -1,6 +1,6 @@
 """Each KC's answer sequences, and the prefix trie that computes a shared opening only once."""
 
-from collections.abc import Callable
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -41,17 +41,22 @@ def deal(
     """Sort a symbol per tag into sequences, keeping their order."""
     hands = thread_count(len(kcs), jobs)
     cuts = np.searchsorted(run_starts[:-1], np.linspace(0, len(kcs) + 1, hands + 1).astype(int))
-
-    def each_hand(work: Callable[[int, int, int, Ints], None]) -> None:
-        def play(first: int, last: int) -> None:
-            for hand in range(first, last):
-                work(hand, cuts[hand], cuts[hand + 1], np.full(kc_count, -1))
-
-        in_threads(play, run_starts[cuts], jobs)
+    shares = list(pairwise(cuts))
 
     # Each hand counts its own runs' tags and sequences, and then fills places of its own.
+    def count(first: int, last: int) -> None:
+        for hand in range(first, last):
+            _count(kcs, run_starts, *shares[hand], np.full(kc_count, -1), *counts[hand])
+
+    def fill(first: int, last: int) -> None:
+        for hand in range(first, last):
+            places = np.stack([next_tags[hand:-1:hands], next_sequences[hand:-1:hands]])
+            runs = kcs, run_starts, *shares[hand], np.full(kc_count, -1)
+            arrays = symbols, *runs, places, dealt.symbols, dealt.starts, dealt.runs
+            _fill(*arrays)
+
     counts = [np.zeros((2, kc_count), np.int64) for _ in range(hands)]
-    each_hand(lambda hand, *runs: _count(kcs, run_starts, *runs, *counts[hand]))
+    in_threads(count, run_starts[cuts], jobs)
     next_tags, next_sequences = (offsets(part.ravel()) for part in np.stack(counts, axis=2))
     dealt = Sequences(
         np.empty_like(symbols),
@@ -59,8 +64,7 @@ def deal(
         np.empty(next_sequences[-1], np.int32),
         next_sequences[::hands].copy(),
     )
-    places = [np.stack([next_tags[h:-1:hands], next_sequences[h:-1:hands]]) for h in range(hands)]
-    each_hand(lambda hand, *runs: _fill(symbols, kcs, run_starts, *runs, *places[hand], *dealt[:3]))
+    in_threads(fill, run_starts[cuts], jobs)
     return dealt
 
 
@@ -97,23 +101,23 @@ def _fill(
     first: int,
     last: int,
     last_run: Ints,
-    next_tag: Ints,
-    next_sequence: Ints,
+    places: Ints,
     dealt: Ints,
     starts: Ints,
     runs: Ints,
 ) -> None:
+    """`places` holds where each KC's next tag goes, and its next sequence."""
     for run in range(first, last):
         for tag in range(np.uint64(run_starts[run]), np.uint64(run_starts[run + 1])):
             kc = np.uint32(kcs[tag])
-            position = next_tag[kc]
+            position = places[0, kc]
             if last_run[kc] != run:
                 last_run[kc] = run
-                starts[next_sequence[kc]] = position
-                runs[next_sequence[kc]] = run
-                next_sequence[kc] += 1
+                starts[places[1, kc]] = position
+                runs[places[1, kc]] = run
+                places[1, kc] += 1
             dealt[np.uint64(position)] = symbols[tag]
-            next_tag[kc] = position + 1
+            places[0, kc] = position + 1
 
 
 @kernel
@@ -152,7 +156,7 @@ def _grow(
                 if position == starts[np.uint64(member + 1)]:
                     ends[member] = parent
                     continue
-                key = np.int64(flat[np.uint64(position)])
+                key = int(flat[np.uint64(position)])
                 members[np.uint64(kept)], keys[np.uint64(kept)] = member, key
                 least = key if kept == low else min(least, key)
                 most = max(most, key)

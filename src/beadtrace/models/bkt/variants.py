@@ -4,7 +4,7 @@ With hundreds of classes a KC, Fisher scoring's matrix would cost more than the 
 The extrapolation is SQUAREM (Varadhan & Roland, 2008).
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -188,7 +188,7 @@ class VariantProblem:
         """Each KC's objective at `point`, and the point that one step of EM leads to."""
         total, weights = self._ability_weights(point, active) if point.spread else (0.0, None)
         logs, yes, no, spread = self._expect(point, active, weights)
-        scores = np.bincount(self._owners, log_prior(point.rates, pseudo_counts))
+        scores: Any = np.bincount(self._owners, log_prior(point.rates, pseudo_counts))
         if point.spread:
             scores, spread = np.full_like(scores, scores.sum() + total), _clip_spread(spread)
         else:
@@ -206,7 +206,7 @@ class VariantProblem:
             moved[:], bent[:] = moved.sum(), bent.sum()
         length = np.sqrt(moved / (bent + 1e-300)).clip(1, longest)
 
-        def leap(length: Floats, start: Floats, once: Floats, twice: Floats) -> Floats:
+        def leap(length: Any, start: Any, once: Any, twice: Any) -> Any:
             return start + 2 * length * (once - start) + length**2 * (twice - 2 * once + start)
 
         rates = leap(length[self._owners, None], start.rates, once.rates, twice.rates)
