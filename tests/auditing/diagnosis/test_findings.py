@@ -104,6 +104,16 @@ def test_wrong_answers_that_are_only_somewhat_quicker_are_not_gaming():
     assert "gaming" not in findings_of(log)["kind"]
 
 
+def test_a_kc_that_only_shares_its_steps_with_a_hard_one_is_not_blamed():
+    log = planted_log(Style(), "too_hard", strength=1)
+    rides = (pl.col("kcs").list.first() == "k0") & (pl.col("order") % 2 == 0)
+    rides |= pl.col("order") % 40 == 0
+    log = log.with_columns(
+        kcs=pl.when(rides).then(pl.col("kcs").list.concat(pl.lit("rider"))).otherwise("kcs")
+    )
+    assert findings_of(log).filter(kind="too_hard")["kc"].to_list() == ["k0"]
+
+
 def test_a_quick_drill_is_not_gaming():
     log = planted_log(Style()).with_columns(pl.col("seconds") / 8)
     assert "gaming" not in findings_of(log)["kind"]

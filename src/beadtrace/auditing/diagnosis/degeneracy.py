@@ -16,7 +16,7 @@ from beadtrace.models.histories import Floats
 
 _RATES = ("prior", "learn", "guess", "slip")
 _USUAL = 0.3  # The most that tutors commonly allow for guess and slip.
-_HIGH_GUESS, _HIGH_SLIP = 0.55, 0.4
+_HIGH_GUESS, _HIGH_SLIP = 0.5, 0.4
 # Of the best fit over a usual one, in log-likelihood: an attempt, and in all.
 _LEAST_LEAD, _LEAST_TOTAL_LEAD = 0.001, 5
 

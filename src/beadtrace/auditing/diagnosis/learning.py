@@ -16,7 +16,9 @@ _FLAT_RATIO = 0.78  # Of the last error rate to the first.
 _SOUND_RATE, _SOUND_FALL = 0.08, 0.7  # What a curve must be shown to fall short of.
 
 
-def check_curves(sample: Sample, curves: dict[str, Curve], casebook: Casebook) -> None:
+def check_curves(
+    sample: Sample, curves: dict[str, Curve], bystanders: set[str], casebook: Casebook
+) -> None:
     short = []
     for kc in sample.testable_kcs:
         curve = curves[kc.name]
@@ -24,10 +26,10 @@ def check_curves(sample: Sample, curves: dict[str, Curve], casebook: Casebook) -
         length = int(np.sum(curve.students >= max(MIN_STUDENTS, curve.students[0] / 5)))
         found = [_too_easy(sample, kc, curve, length)]
         casebook.tests["too_easy"] += 1
-        if length >= 4:
+        if length >= 4 and kc.name not in bystanders:
             found += [_no_learning(sample, kc, curve, length), _too_hard(sample, kc, curve, length)]
             casebook.tests.update(["no_learning", "too_hard"])
-        elif not found[0]:
+        elif length < 4 and not found[0]:
             short.append(kc.name)
         for candidate in filter(None, found):
             casebook.add(candidate)

@@ -57,7 +57,7 @@ def check_over_practice(baseline: Baseline, threshold: float, casebook: Casebook
             kind="over_practice",
             kc=worst[0].name if len(worst) == 1 else None,
             severity=severity(
-                high=overall.low >= 0.75 and sample.has("problem"),
+                high=overall.low >= 0.85 and sample.has("problem"),
                 medium=overall.value >= (0.35 if sample.has("problem") else 0.75),
             ),
             p_value=min(p_values),

@@ -81,10 +81,11 @@ def _best_split(baseline: Baseline, kc: KcRows, steps: Steps) -> Split | None:
 
 
 def _unequal_steps(sample: Sample, kc: KcRows, split: Split, usual: float) -> Candidate | None:
-    """Steps always differ somewhat, so a mild gap is judged against the other KCs' `usual` one."""
+    """Steps always differ somewhat, so a gap is also judged against the other KCs' `usual` one."""
     gap, difference = split.gap, split.difference
     level = severity(
-        high=gap.low >= 1.5 and difference >= 0.3, medium=gap.low >= 0.8 and difference >= 0.2
+        high=gap.low >= 1.5 + usual and difference >= 0.3,
+        medium=gap.low >= 0.8 and difference >= 0.2,
     )
     scale = _SHARE_IF_UNUSUAL if gap.value >= 2.5 * usual else 1
     if gap.value < scale * _LEAST_GAP or difference < scale * _LEAST_DIFFERENCE:

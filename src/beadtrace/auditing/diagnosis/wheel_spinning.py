@@ -35,13 +35,15 @@ class Progress(NamedTuple):
         return float(self.spinning.sum() / self.counted.sum())
 
 
-def check_wheel_spinning(sample: Sample, gamers: Bools, casebook: Casebook) -> None:
+def check_wheel_spinning(
+    sample: Sample, gamers: Bools, bystanders: set[str], casebook: Casebook
+) -> None:
     """Students who game are left out: they fail on every KC, and for another reason."""
     long_enough = [kc for kc in sample.testable_kcs if kc.opportunity.max() >= _PATIENCE - 1]
     if not long_enough:
         reason = f"No student has {_PATIENCE} opportunities at a KC."
         casebook.cannot_assess(["wheel_spinning"], reason)
-    measured = [(kc, _progress(kc, gamers)) for kc in long_enough]
+    measured = [(kc, _progress(kc, gamers)) for kc in long_enough if kc.name not in bystanders]
     measured = [(kc, found) for kc, found in measured if found.counted.sum() >= MIN_STUDENTS]
     shares = np.array([found.share for _, found in measured])
     for number, (kc, found) in enumerate(measured):

@@ -4,6 +4,7 @@ import polars as pl
 
 from beadtrace.auditing.diagnosis.baseline import Baseline
 from beadtrace.auditing.diagnosis.blockers import find_blockers
+from beadtrace.auditing.diagnosis.bystanders import find_bystanders
 from beadtrace.auditing.diagnosis.casebook import Casebook, listed
 from beadtrace.auditing.diagnosis.curves import MIN_POINT_STUDENTS, Curve, learning_curves
 from beadtrace.auditing.diagnosis.degeneracy import check_degenerate_fits
@@ -66,7 +67,8 @@ def _check_kcs(
     check_duplicate_kcs(baseline, casebook)
     check_predictable_steps(baseline, casebook)
     gamers = check_gaming(sample, casebook)
-    check_curves(sample, curves, casebook)
-    check_wheel_spinning(sample, gamers, casebook)
+    bystanders = find_bystanders(sample, casebook)
+    check_curves(sample, curves, bystanders, casebook)
+    check_wheel_spinning(sample, gamers, bystanders, casebook)
     check_over_practice(baseline, workspace.settings.threshold, casebook)
     check_degenerate_fits(workspace, baseline, casebook)
