@@ -158,6 +158,7 @@ REFUSED = {
     "whole number": "student,hints,correct\na,1.5,1\n",
     "found 'done'": "student,status,correct\na,done,1\n",
     "row 3: 4 cells under a header of 3": "student,correct,kc\na,1,x\na,1,x,y\n",
+    "row 2: 4 cells under a header of 3": "student,correct,kc\na,1,x,y\nb,1\n",
     "row 2: a quote is not closed": 'student,kc,correct\na,"x,1\nb,y,0\n',
     "row 3: the file ends in the middle": "student,correct,kc\na,1,x\nb,1",
     "two columns are named 'correct'": "student,correct,correct\na,1,0\n",
@@ -218,6 +219,16 @@ def test_parquet_by_url_and_in_named_folders(tmp_path):
         table.write_parquet(packed)
         file.write(packed.getvalue())
     assert read(f"memory://{tmp_path.name}").rows() == [("a", True, [], "007", 0)]
+
+
+def test_binary_ids_stay_distinct():
+    log = read(pl.DataFrame({"student": [b"a", b"\xfe", b"\xff", None], "correct": True}))
+    assert log["student"].to_list() == ["a", r"\xfe", r"\xff"]
+
+
+def test_an_empty_name_is_not_the_current_folder():
+    with pytest.raises(InputError, match="name is empty"):
+        read("")
 
 
 def test_a_missing_file_suggests_its_neighbour(save, tmp_path):

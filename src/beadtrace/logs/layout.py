@@ -159,7 +159,7 @@ def _roles(sheet: Sheet, format: Format, chosen: Mapping[str, str]) -> dict[str,
         )
         raise NotATableError(
             f"{sheet.name}: no {' or '.join(missing)} column. Found {listed(sheet.header, 40)}. "
-            f"{'' if roles or any(guesses.values()) else unnamed}"
+            f"{'' if roles or sheet.typed or any(guesses.values()) else unnamed}"
             f"Say which is which, such as: {flags}"
         )
     for role, at in roles.items():

@@ -29,8 +29,13 @@ _DECIMAL_COMMA = r"^[+-]?(\d+|[1-9]\d{0,2}(\.\d{3})+),\d+([eE][+-]?\d+)?$"
 def as_text(values: pl.Series) -> pl.Series:
     if values.dtype.is_float():  # pandas stores whole numbers so when some are missing.
         return values.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    if values.dtype == pl.Binary:  # Ids, which need not be text.
+        ids = values.unique().drop_nulls()
+        names = [name.decode(errors="backslashreplace") for name in ids]
+        return values.replace_strict(ids, names, default=None, return_dtype=pl.String)
     if values.dtype.is_nested() or values.dtype in (pl.Object, pl.Duration):
-        return pl.Series([None if v is None else str(v) for v in values.to_list()], dtype=pl.String)
+        texts = [None if value is None else str(value) for value in values.to_list()]
+        return pl.Series(values.name, texts, pl.String)
     return values.cast(pl.String)
 
 

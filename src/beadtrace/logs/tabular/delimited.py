@@ -179,7 +179,7 @@ class _Parser:
         """None where Polars fails, or might be wrong without saying so."""
         quoted, tabs = b'"' in block, self.separator == "\t"
         try:
-            table = self._regular(block, quoted) if tabs or not quoted else None
+            table = self._regular(block, quoted) if tabs else None
             # Between tabs, a quote may as well be part of the text.
             return self._irregular(block) if table is None and not (tabs and quoted) else table
         except pl.exceptions.ComputeError:
@@ -209,14 +209,14 @@ class _Parser:
         return table
 
     def _regular(self, block: bytes, quoted: bool) -> pl.DataFrame | None:
-        """Every line has the header's width, so no separator or line end is inside quotes."""
+        """Counting the tabs shows that none is inside a cell, without parsing unused columns."""
         table = self._read(block, self.wanted, quote=None)
         if _count(block, self.separator) != table.height * (self.width - 1):
             return None
         return _unquoted(table) if quoted else table
 
     def _irregular(self, block: bytes) -> pl.DataFrame | None:
-        if not _quotes_enclose_cells(block, self.separator):
+        if b'"' in block and not _quotes_enclose_cells(block, self.separator):
             return None  # Polars would join rows across a stray quote.
         table = self._read(block, [*self.wanted, self.width], quote='"')
         overflow = table.drop_in_place(str(self.width))

@@ -150,6 +150,8 @@ def shown(place: StrPath) -> str:
 
 def stored_files(place: StrPath) -> list[File]:
     """The file at a place, or those in the folder or matching the pattern, in name order."""
+    if place == "":  # An unset shell variable must not mean the current folder.
+        raise InputError("A file's name is empty. Name a file or folder.")
     with _reporting_damage(shown(place)):
         files = _remote_files(place) if is_url(place) else _local_files(Path(place).expanduser())
     if not files:
