@@ -18,7 +18,7 @@ from beadtrace.evaluation.splits import fold_numbers
 from beadtrace.logs import apply_kc_mapping
 from beadtrace.models.base import log_probabilities
 from beadtrace.simulate.portfolio import Design, simulate_workspace
-from benchmarks.measure import REAL_LOGS, run_command
+from benchmarks.measure import REAL_LOGS, run_command, show
 
 GEOMETRY = REAL_LOGS / "ds76_step.txt.gz"
 FACTORS = ["Textbook", "Decompose", "DecompArithDiam"]
@@ -40,40 +40,44 @@ def geometry():
         print(f"  {change['bic_change']:6.1f}  {change['change']} ({change['basis']})")
 
 
-def nested(folds=10):
+def nested():
     """The whole search is repeated without each fold of students, then scored on that fold."""
     log = bt.read(GEOMETRY, kc_model="Original", factors=FACTORS)
+    best = bt.read(GEOMETRY, kc_model=BEST_IN_FILE)
     print("BIC with no factors:", round(bt.refine(log, validate=False).after["bic"], 1))
-    student = log["student"].rank("dense").to_numpy() - 1
-    fold = fold_numbers(student.max() + 1, folds)[student]
     models = {
         "Original": lambda train: log,
-        BEST_IN_FILE: lambda train: bt.read(GEOMETRY, kc_model=BEST_IN_FILE),
-        "refine": lambda train: remapped(log, train, FACTORS),
-        "refine, no factors": lambda train: remapped(log, train, []),
+        BEST_IN_FILE: lambda train: best,
+        "refine": lambda train: remapped(log, train),
     }
-    correct, losses = log["correct"].to_numpy(), {}
-    for name, labelled in models.items():
-        p_correct = np.empty(log.height)
-        for test in (fold == number for number in range(folds)):
-            attempts = labelled(log.filter(~test))
-            afm = bt.AFM().fit(attempts.filter(~test))
-            p_correct[test] = afm.predict(attempts.filter(test))["p_correct"]
-        losses[name] = -log_probabilities(correct, p_correct)
-        print(
-            f"{name:26} log loss {losses[name].mean():.4f}  RMSE {rmse(correct, p_correct):.4f}  "
-            f"AUC {auc(correct, p_correct):.4f}"
-        )
-    for name in ("Original", BEST_IN_FILE):
-        lead = mean_interval(losses[name] - losses["refine"], student)
-        print(f"log loss saved over {name}: {lead.value:.4f} ({lead.low:.4f} to {lead.high:.4f})")
+    student, correct = log["student"].rank("dense").to_numpy() - 1, log["correct"].to_numpy()
+    for folds, seeds in (10, (3, 4)), (5, (5, 6)):
+        losses = {}
+        for name, labelled in models.items():
+            shuffles = [fold_numbers(student.max() + 1, folds, seed)[student] for seed in seeds]
+            runs = [predictions(log, labelled, fold) for fold in shuffles]
+            losses[name] = np.mean([-log_probabilities(correct, run) for run in runs], axis=0)
+            scores = (np.mean([score(correct, run) for run in runs]) for score in (rmse, auc))
+            show(f"{folds} folds", name, *(f"{x:.4f}" for x in (losses[name].mean(), *scores)))
+        for name in ("Original", BEST_IN_FILE):
+            lead = mean_interval(losses[name] - losses["refine"], student)
+            print(f"log loss saved on {name}: {lead.value:.4f} ({lead.low:.4f} to {lead.high:.4f})")
 
 
-def remapped(log, train, factors):
-    return apply_kc_mapping(log, bt.refine(train, factors, validate=False).mapping)
+def predictions(log, labelled, fold):
+    p_correct = np.empty(log.height)
+    for test in (fold == number for number in np.unique(fold)):
+        attempts = labelled(log.filter(~test))
+        afm = bt.AFM().fit(attempts.filter(~test))
+        p_correct[test] = afm.predict(attempts.filter(test))["p_correct"]
+    return p_correct
 
 
-def planted(repeats=20):
+def remapped(log, train):
+    return apply_kc_mapping(log, bt.refine(train, FACTORS, validate=False).mapping)
+
+
+def planted(repeats=12):
     """Simulated: is the fault repaired, and is everything else left alone?"""
     for fault, spread in ("merged_kc", 0.1), ("duplicate_kc", 0.1), (None, 0.1), (None, 0.4):
         tally = Counter()

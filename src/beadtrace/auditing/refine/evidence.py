@@ -1,6 +1,6 @@
 """The sampled attempts that a search reads, and the questions that it asks of them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
@@ -14,14 +14,16 @@ from beadtrace.auditing.refine.judge import Judge, Kc
 from beadtrace.auditing.refine.steps import Level, Steps
 from beadtrace.evaluation.splits import fold_numbers
 from beadtrace.models.bkt import BKT
-from beadtrace.models.histories import Bools, Histories, Ints
+from beadtrace.models.histories import Bools, Floats, Histories, Ints
+from beadtrace.models.logistic.solver import Matrix
 
 FOLDS = 5
 LEAST_ATTEMPTS = 10  # For a learning curve of their own.
 
 # More attempts than these change no decision, since a change must also be large enough to matter.
 _ATTEMPTS_A_KC, _ATTEMPTS_A_STEP = 8000, 100
-_MOST_FACTOR_LEVELS, _MOST_NAME_LEVELS, _MOST_PARTNERS = 16, 6, 20
+_MOST_FACTOR_LEVELS, _MOST_NAME_LEVELS = 16, 6
+_PAIRS, _FEWEST_PARTNERS = 600, 3  # Tried for a merge in each round: in all, and for each KC.
 
 
 class Evidence:
@@ -64,31 +66,41 @@ class Evidence:
         place = np.searchsorted(kc.steps, self.step[kc.rows])
         terms = np.ones(len(place)), self.judge.surprise[kc.rows], self.judge.variance[kc.rows]
         per_step = np.stack([np.bincount(place, term, len(kc.steps)) for term in terms], axis=1)
-        inside = (self.steps.membership[kc.steps].T @ per_step).T
+        member = self.steps.membership[kc.steps].tocoo()
+        present, level = np.unique(member.col, return_inverse=True)
+        inside = np.stack([np.bincount(level, term[member.row]) for term in per_step.T])
         outside = per_step.sum(axis=0)[:, None] - inside
         dividing = np.flatnonzero(np.minimum(inside[0], outside[0]) >= LEAST_ATTEMPTS)
         promise = sum(
             side[1, dividing] ** 2 / (side[2, dividing] + 1) for side in (inside, outside)
         )
-        ranked = [self.steps.levels[at] for at in dividing[np.argsort(-promise, kind="stable")]]
+        order = present[dividing[np.argsort(-promise, kind="stable")]]
+        ranked = [self.steps.levels[at] for at in order]
         for given, most in (True, _MOST_FACTOR_LEVELS), (False, _MOST_NAME_LEVELS):
             yield from [each for each in ranked if (each.factor in self.steps.factors) == given][
                 :most
             ]
 
-    def partners(self, kcs: Iterable[Kc]) -> dict[Kc, list[Kc]]:
+    def partners(self, kcs: list[Kc]) -> dict[Kc, list[Kc]]:
         """For each KC, those on other steps with which students' surprises agree most."""
-        kcs = list(kcs)
+        if not kcs:
+            return {}
         rows = np.concatenate([kc.rows for kc in kcs])
         owner = np.repeat(np.arange(len(kcs)), [len(kc.rows) for kc in kcs])
         tagged = sparse.csr_array((np.ones(len(rows)), (owner, rows)))
         surprise = sparse.csr_array((self.judge.surprise[rows], (owner, self.student[rows])))
         scale = sparse.diags_array(1 / np.sqrt(np.bincount(owner)))
         agreement, overlap = surprise @ surprise.T @ scale, tagged @ tagged.T
+        most = max(_PAIRS // len(kcs), _FEWEST_PARTNERS)
         found = {}
         for number, kc in enumerate(kcs):
-            row = agreement[[number]].sorted_indices()
-            ranked = row.indices[np.argsort(-row.data, kind="stable")]
-            apart = ranked[~np.isin(ranked, overlap[[number]].indices)]
-            found[kc] = [kcs[other] for other in apart[:_MOST_PARTNERS]]
+            others, scores = _row(agreement, number)
+            ranked = others[np.lexsort((others, -scores))]
+            apart = ranked[~np.isin(ranked, _row(overlap, number)[0])]
+            found[kc] = [kcs[other] for other in apart[:most]]
         return found
+
+
+def _row(matrix: Matrix, number: int) -> tuple[Ints, Floats]:
+    entries = slice(*matrix.indptr[number : number + 2])
+    return matrix.indices[entries], matrix.data[entries]

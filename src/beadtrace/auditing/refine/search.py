@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from scipy.special import ndtri
 
 from beadtrace.auditing.refine.evidence import LEAST_ATTEMPTS, Evidence
 from beadtrace.auditing.refine.judge import Kc
@@ -16,9 +17,9 @@ from beadtrace.auditing.refine.steps import Level
 from beadtrace.models.histories import Ints
 
 MAX_ROUNDS = 30
-_SHOWN = 1.645  # Standard errors by which practice must transfer: one-sided, at 5%.
+_TRANSFERS = "practice transfers"
 _LEAST_MOVE = 2.0  # Of BIC. A move adds no parameter, so any crumb would otherwise pay.
-_FLATTERY = 6.0  # Of BIC, which a split owes to being picked from many.
+_FLATTERY = 6.0  # Of BIC, which a part owes to being picked from many.
 _LONGEST_NAME = 80
 
 
@@ -44,6 +45,8 @@ class Search:
         self.changes: list[Change] = []
         kc_steps = evidence.steps.kc_steps()
         self.kcs = {name: evidence.kc(name, steps) for name, steps in kc_steps.items()}
+        # Standard errors that show transfer. The more KCs, the more pairs look good by luck.
+        self._shown = -ndtri(min(0.05, 0.25 / len(self.kcs)))
         self._parts = cache(partial(promising_parts, evidence))
         self._topics = cache(lambda kc: evidence.steps.topics(kc.steps))
         self._rejected: set[Hashable] = set()
@@ -152,19 +155,19 @@ class Search:
         old = sorted((first, second), key=lambda kc: (-len(kc.rows), kc.name))
         merged = self._union(old[0], old[1])
         bic = -2 * self.evidence.judge.gain(old, [merged.rows]) - self.kc_price
-        if bic >= 0 or (z := self._transfer(*old)) is None:
+        if bic >= 0 or (gain := self.evidence.judge.held_out_gain(old, [[merged.rows]])) <= 0:
             return None
-        gain = self.evidence.judge.held_out_gain(old, [[merged.rows]])
-        basis = "practice transfers"
-        change = Change("merge", old, [merged], merged.steps, basis, bic, gain, transfer_z=z)
-        return change if gain > 0 else None
+        if (z := self._transfer(*old)) is None:
+            return None
+        return Change("merge", old, [merged], merged.steps, _TRANSFERS, bic, gain, transfer_z=z)
 
     def _move(self, kc: Kc, part: Part, other: Kc) -> Change | None:
         """A split and a merge at once, for a part that is too small to pay for a KC of its own."""
         rest, moved = self._divide(kc, part)
         old, grown = [kc, other], self._union(other, moved, other.name)
         bic = -2 * self.evidence.judge.gain(old, [rest.rows, grown.rows])
-        if bic > -_LEAST_MOVE or not self._are_estimable([rest, grown]):
+        margin = _LEAST_MOVE if part.basis in self.evidence.steps.factors else _FLATTERY
+        if bic > -margin or not self._are_estimable([rest, grown]):
             return None
         if (z := self._transfer(other, moved)) is None:
             return None
@@ -203,7 +206,7 @@ class Search:
         """
         lead = self.evidence.transfer(first.rows, second.rows)
         vouched = self._topics(first) & self._topics(second)
-        shown = lead.se > 0 and lead.value > (0 if vouched else _SHOWN) * lead.se
+        shown = lead.se > 0 and lead.value > (0 if vouched else self._shown) * lead.se
         return lead.value / lead.se if shown else None
 
     @staticmethod

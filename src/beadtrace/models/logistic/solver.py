@@ -13,6 +13,7 @@ Matrix = Any
 
 MAX_STEPS = 200
 TOLERANCE = 1e-7  # Of the fall in the objective that a further step promises.
+_BLOCK = 2**16  # Rows.
 
 
 class Solution(NamedTuple):
@@ -45,15 +46,17 @@ def solve(
     design: (n_attempts, n_weights). penalty, all above 0, and nonnegative: (n_weights,).
     """
     weights = np.zeros(len(penalty))
-    bounded = np.zeros(len(penalty), bool) if nonnegative is None else nonnegative
-    transposed = design.T.tocsr() if sparse.issparse(design) else np.ascontiguousarray(design.T)
+    layout = _Sparse(design) if sparse.issparse(design) else _Dense(design)
     logits = np.zeros(len(correct)) + offset
     fit = log_likelihood(logits, correct)
     for _ in range(MAX_STEPS):
         p = probability(logits)
-        gradient = transposed @ (p - correct) + penalty * weights
-        hessian = _hessian(design, transposed, p * (1 - p), penalty)
-        step = _bounded_step(hessian, gradient, weights, bounded)
+        gradient = design.T @ (p - correct) + penalty * weights
+        hessian = layout.hessian(p * (1 - p), penalty)
+        if nonnegative is None:
+            step = _solve_linear(hessian, -gradient)
+        else:
+            step = _bounded_step(hessian, gradient, weights, nonnegative)
         promise = -gradient @ step
         if promise < TOLERANCE + 1e-12 * abs(fit):
             return Solution(weights, logits, fit, hessian, converged=True)
@@ -67,14 +70,32 @@ def solve(
     return Solution(weights, logits, fit, hessian, converged=False)
 
 
-def _hessian(design: Matrix, transposed: Matrix, variance: Floats, penalty: Floats) -> Matrix:
-    if not sparse.issparse(design):
-        return (transposed * variance) @ transposed.T + np.diag(penalty)
-    scaled = sparse.csr_array(
-        (transposed.data * variance[transposed.indices], transposed.indices, transposed.indptr),
-        shape=transposed.shape,
-    )
-    return scaled @ design + sparse.diags_array(penalty)
+class _Dense:
+    def __init__(self, design: Matrix) -> None:
+        self._transposed = np.ascontiguousarray(design.T)
+
+    def hessian(self, variance: Floats, penalty: Floats) -> Matrix:
+        return (self._transposed * variance) @ self._transposed.T + np.diag(penalty)
+
+
+class _Sparse:
+    """A sparse product jumps about its rows, so it takes as many at a time as fit the cache."""
+
+    def __init__(self, design: Matrix) -> None:
+        self._slices = [slice(at, at + _BLOCK) for at in range(0, design.shape[0], _BLOCK)]
+        self._blocks = [design[rows] for rows in self._slices]
+        self._transposed = [block.T.tocsr() for block in self._blocks]
+
+    def hessian(self, variance: Floats, penalty: Floats) -> Matrix:
+        total = [sparse.diags_array(penalty, format="csr")]
+        for rows, block, turned in zip(self._slices, self._blocks, self._transposed, strict=True):
+            weighted = turned.data * variance[rows].take(turned.indices)
+            scaled = sparse.csr_array((weighted, turned.indices, turned.indptr), turned.shape)
+            total.append(scaled @ block)
+            # Adding sums of like size keeps the work near linear where blocks share few weights.
+            while len(total) > 1 and total[-2].nnz <= 2 * total[-1].nnz:
+                total.append(total.pop() + total.pop())
+        return sum(total[1:], total[0])
 
 
 def _bounded_step(hessian: Matrix, gradient: Floats, weights: Floats, bounded: Bools) -> Floats:
