@@ -13,7 +13,8 @@ RATES = {"prior": 0.3, "learn": 0.2, "guess": 0.2, "slip": 0.1}
 
 def judge(log, params=None, **settings):
     params = pl.DataFrame([{"kc": "a", **RATES}]) if params is None else params
-    return judge_mastery(Histories(bt.read(log)), bt.BKT.from_params(params), Settings(**settings))
+    tutor = bt.BKT.from_params(params)
+    return judge_mastery(Histories(bt.read(log)), tutor, Settings(**settings), own_params=True)
 
 
 def answers(**students):
@@ -78,3 +79,12 @@ def test_a_problem_served_twice_running_counts_twice():
         problem=pl.Series(list("ppppqq")), step=pl.Series(list("xyxyxx"))
     )
     assert problem_numbers(Histories(bt.read(log))).tolist() == [1, 1, 2, 2, 3, 1]
+
+
+@pytest.mark.parametrize("fault", [None, "gaming"])
+def test_fitted_parameters_tell_leavers_from_those_the_tutor_passed(fault):
+    simulated = simulate_workspace(Design(students=1200, fault=fault, kcs=4, seed=8))
+    histories = Histories(bt.read(simulated.log.drop("status")))
+    replayed = judge_mastery(histories, bt.BKT().fit(histories), Settings())
+    rate = replayed.failed.sum() / replayed.completed.sum()
+    assert rate == pytest.approx(simulated.truth["failure_rate"][0], rel=0.15)

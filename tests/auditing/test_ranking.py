@@ -1,7 +1,8 @@
 import polars as pl
 import pytest
 
-from beadtrace.auditing.ranking import rank
+from beadtrace.auditing.mastery import UNCAPPED_NOTE
+from beadtrace.auditing.ranking import UNSUPPORTED_NOTE, rank
 from beadtrace.auditing.tables import WORKSPACES
 from beadtrace.evaluation.intervals import wilson
 
@@ -51,3 +52,14 @@ def test_what_cannot_be_judged_is_listed_last_and_unranked():
 def test_the_reason_leads_with_the_metric_that_weighs_more():
     table = ranked(workspace("gap", 4000, 400, gap=0.2), workspace("fails", 100, 60, gap=0.03))
     assert [reason.split()[0] for reason in table["reason"]] == ["DKT", "60"]
+
+
+def test_an_uncapped_replay_that_fails_most_students_everywhere_is_not_ranked():
+    def uncapped(*failures):
+        rows = (workspace(f"w{n}", 100, n, gap=1 / n) | {"note": UNCAPPED_NOTE} for n in failures)
+        return ranked(*rows)
+
+    assert uncapped(90, 10, 5)["failure_rank"].count() == 3
+    table = uncapped(99, 90, 60)
+    assert (table["failure_rank"].count(), set(table["note"])) == (0, {UNSUPPORTED_NOTE})
+    assert table["workspace"].to_list() == ["w60", "w90", "w99"]

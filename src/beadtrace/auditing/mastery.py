@@ -15,6 +15,9 @@ UNCAPPED_NOTE = "No problem cap is known, so students who stopped partway may co
 
 # A KC that this share of students met is taken to be required of everyone.
 _REQUIRED_SHARE = 0.8
+_LEVELS = (0.9, 0.8, 0.7, 0.6, 0.45, 0.3, 0.15)
+# Where more than one student in four stops after a problem, the tutor is passing them.
+_ODDS_AGAINST_LEAVING = 3
 
 
 class Mastery(NamedTuple):
@@ -28,8 +31,13 @@ class Mastery(NamedTuple):
     note: str | None = None
 
 
-def judge_mastery(histories: Histories, tutor_bkt: BKT, settings: Settings) -> Mastery:
-    """From the logged status where there is one, and otherwise by replaying the tutor's BKT."""
+def judge_mastery(
+    histories: Histories, tutor_bkt: BKT, settings: Settings, *, own_params: bool = False
+) -> Mastery:
+    """From the logged status where there is one, and otherwise by replaying the tutor's BKT.
+
+    `own_params` says that `tutor_bkt` holds the tutor's own parameters, not fitted ones.
+    """
     numbers, stand_in = _progress(histories, settings.max_problems)
     problems = np.maximum.reduceat(numbers, histories.student_starts[:-1])
 
@@ -43,12 +51,15 @@ def judge_mastery(histories: Histories, tutor_bkt: BKT, settings: Settings) -> M
 
     cap = settings.max_problems or _evident_cap(problems)
     counted = numbers <= (cap or numbers.max())
-    mastered, met_required = _replay(histories, tutor_bkt, settings.threshold, counted)
+    replay = _Replay(histories, tutor_bkt, counted)
+    mastered = replay.mastered(settings.threshold)
     if cap is None:
-        failed = ~mastered & met_required
+        failed = ~mastered & replay.met_required()
         note = UNCAPPED_NOTE
     else:
         failed = ~mastered & (problems >= cap)
+        if not own_params:
+            mastered |= replay.let_go(settings.threshold, problems < cap)
         origin = "" if settings.max_problems else f"The log shows a cap of {cap} problems."
         note = f"{origin} {stand_in}".strip()
     return Mastery(mastered | failed, failed, problems, REPLAYED, cap, note or None)
@@ -125,28 +136,64 @@ def _evident_cap(problems: Ints) -> int | None:
     return most if most > 3 and at_most >= 5 and at_most > 0.4 * just_short else None
 
 
-def _replay(
-    histories: Histories, bkt: BKT, threshold: float, counted: Bools
-) -> tuple[Bools, Bools]:
-    """Per student: whether the tutor would have passed them, and whether they met every KC."""
-    students, starts = histories.students.names.height, histories.student_starts
-    student, kc = _tags(histories).unique().to_numpy().T
-    required = np.bincount(kc) >= _REQUIRED_SHARE * students
-    begins_unmastered = bkt.params_for(histories)["prior"].to_numpy() < threshold
-    to_master = np.sum(required & begins_unmastered) + np.bincount(
-        student, (~required & begins_unmastered)[kc], students
-    )
+class _Replay:
+    """The tutor's view of each student, at each point where it decides whether they go on."""
 
-    before, after, _ = bkt.trace(histories)
-    crossings = (after >= threshold).astype(np.int8) - (before >= threshold)
-    gained = np.bincount(histories.tag_rows, crossings, len(histories)) * counted
-    running = np.cumsum(gained)
-    mastered_so_far = running - np.repeat((running - gained)[starts[:-1]], np.diff(starts))
+    def __init__(self, histories: Histories, bkt: BKT, counted: Bools) -> None:
+        self._histories, self._counted = histories, counted
+        self._student, self._kc = _tags(histories).unique().to_numpy().T
+        self._required = np.bincount(self._kc) >= _REQUIRED_SHARE * histories.students.names.height
+        self._prior = bkt.params_for(histories)["prior"].to_numpy()
+        self._before, self._after, _ = bkt.trace(histories)
+        self._last = histories.student_starts[1:] - 1
+        # The tutor decides between problems. With no order across KCs, only the end can be judged.
+        self._decides = np.full(len(histories), not histories.ordered_by_kc)
+        if _names_problems(histories):
+            self._decides = np.append(_opens_problem(histories)[1:], True)
+        self._decides[self._last] = True
 
-    # The tutor decides between problems. With no order across KCs, only the end can be judged.
-    decides = np.full(len(histories), not histories.ordered_by_kc)
-    if _names_problems(histories):
-        decides = np.append(_opens_problem(histories)[1:], True)
-    decides[starts[1:] - 1] = True
-    best = np.maximum.reduceat(np.where(decides, mastered_so_far, -np.inf), starts[:-1])
-    return best >= to_master, np.bincount(student, required[kc], students) == required.sum()
+    def mastered(self, threshold: float) -> Bools:
+        starts = self._histories.student_starts[:-1]
+        ever: Bools = np.logical_or.reduceat(self._passes(threshold), starts)
+        return ever
+
+    def met_required(self) -> Bools:
+        met: Bools = self._per_student(self._required) == self._required.sum()
+        return met
+
+    def let_go(self, threshold: float, short_of_cap: Bools) -> Bools:
+        """Who the real tutor passed, as far as fitted parameters can tell.
+
+        They are not its own, so it passes some students whom they put below the threshold. Take
+        the level that best predicts where students stopped; those who stopped below it left.
+        """
+        watched = np.repeat(short_of_cap, np.diff(self._histories.student_starts))
+
+        def errors(level: float) -> int:
+            passes = self._passes(level) & watched
+            at_end = passes[self._last].sum()
+            return int(
+                passes.sum() - at_end + _ODDS_AGAINST_LEAVING * (short_of_cap.sum() - at_end)
+            )
+
+        level = min([threshold, *(level for level in _LEVELS if level < threshold)], key=errors)
+        passed: Bools = self._passes(level)[self._last] & short_of_cap
+        return passed
+
+    def _passes(self, threshold: float) -> Bools:
+        """Per attempt: whether the tutor decides after it, and finds every KC mastered."""
+        histories, starts = self._histories, self._histories.student_starts
+        unmastered = self._prior < threshold
+        to_master = np.sum(self._required & unmastered) + self._per_student(
+            ~self._required & unmastered
+        )
+        crossings = (self._after >= threshold).astype(np.int8) - (self._before >= threshold)
+        gained = np.bincount(histories.tag_rows, crossings, len(histories)) * self._counted
+        running = np.cumsum(gained)
+        needed = np.repeat((running - gained)[starts[:-1]] + to_master, np.diff(starts))
+        passes: Bools = self._decides & (running >= needed)
+        return passes
+
+    def _per_student(self, marked_kcs: Bools) -> Ints:
+        """How many of the marked KCs each student met."""
+        return np.bincount(self._student[marked_kcs[self._kc]], minlength=len(self._last))

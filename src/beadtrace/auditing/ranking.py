@@ -5,6 +5,7 @@ from typing import Any
 import polars as pl
 
 from beadtrace.auditing.gap import MIN_STUDENTS
+from beadtrace.auditing.mastery import UNCAPPED_NOTE
 
 RULES = {
     "failure_rank": (
@@ -20,12 +21,28 @@ RULES = {
     ),
 }
 
+UNSUPPORTED_NOTE = (
+    "This log cannot support a failure rate. It has no mastery status and shows no problem cap, "
+    "and a replay leaves most students unmastered, so the tutor passed them by another rule. "
+    "Nothing is ranked on it; give --bkt-params and --max-problems to change that."
+)
+
+RANKED_FAILURE_RATE = pl.when(pl.col("failure_rank").is_not_null()).then("failure_rate")
+
 _NOTABLE_FAILURE_RATE, _NOTABLE_GAP = 0.05, 0.02
 
 
 def rank(measured: pl.DataFrame) -> pl.DataFrame:
     """Fill in the ranks, the priority and its reason, and sort by priority."""
-    failure = pl.when(pl.col("completions") >= MIN_STUDENTS).then("failure_low")
+    enough, note = pl.col("completions") >= MIN_STUDENTS, pl.col("note")
+    uncapped = note.str.contains(UNCAPPED_NOTE, literal=True).fill_null(False)
+    # One workspace may well fail most of its students, but a tutor does not do so in most.
+    if measured.select((pl.col("failure_rate") > 0.5).filter(uncapped).mean() > 0.5).item():
+        measured = measured.with_columns(
+            note.str.replace(UNCAPPED_NOTE, UNSUPPORTED_NOTE, literal=True)
+        )
+        enough &= ~note.str.contains(UNSUPPORTED_NOTE, literal=True).fill_null(False)
+    failure = pl.when(enough).then("failure_low")
     gap = pl.col("gap_low")
     severity = failure.fill_null(0) + 2 * gap.clip(lower_bound=0).fill_null(0)
     judged = failure.is_not_null() | gap.is_not_null()

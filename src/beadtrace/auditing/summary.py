@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from beadtrace.auditing.mastery import REPLAYED, UNCAPPED_NOTE
-from beadtrace.auditing.ranking import RULES
+from beadtrace.auditing.ranking import RANKED_FAILURE_RATE, RULES, UNSUPPORTED_NOTE
 from beadtrace.auditing.workspace import FAILED_NOTE, UNORDERED_NOTE
 
 _QUANTILES = {"min": 0, "q1": 0.25, "median": 0.5, "q3": 0.75, "max": 1}
@@ -14,9 +14,7 @@ _SPREADS = ("kcs", "completions", "attempts", "failure_rate", "dkt_auc", "bkt_au
 
 
 def summarise(workspaces: pl.DataFrame, students: int, own_params: bool) -> dict[str, Any]:
-    judged = workspaces.with_columns(
-        failure_rate=pl.when(pl.col("failure_rank").is_not_null()).then("failure_rate")
-    )
+    judged = workspaces.with_columns(failure_rate=RANKED_FAILURE_RATE)
     return {
         "totals": {
             "workspaces": workspaces.height,
@@ -59,7 +57,7 @@ def _caveats(workspaces: pl.DataFrame, own_params: bool) -> list[str]:
         return [sentence + scope] if count else []
 
     def noted(words: str) -> pl.Expr:
-        return pl.col("note").str.contains(words, literal=True)
+        return pl.col("note").str.contains(words, literal=True).fill_null(False)
 
     replayed_with = (
         "the parameters given"
@@ -69,16 +67,17 @@ def _caveats(workspaces: pl.DataFrame, own_params: bool) -> list[str]:
     return [
         *where(noted(FAILED_NOTE), "An error stopped the analysis; the note names it."),
         *where(
-            pl.col("failure_source") == REPLAYED,
+            (pl.col("failure_source") == REPLAYED) & ~noted(UNSUPPORTED_NOTE),
             f"The log has no mastery status, so failure rates are replayed with {replayed_with}.",
         ),
         *where(
             noted(UNCAPPED_NOTE),
             f"{UNCAPPED_NOTE} Read those rates as upper bounds, or give --max-problems.",
         ),
+        *where(noted(UNSUPPORTED_NOTE), UNSUPPORTED_NOTE),
         *where(noted(UNORDERED_NOTE), UNORDERED_NOTE),
         *where(
-            pl.col("failure_rank").is_null(),
+            pl.col("failure_rank").is_null() & ~noted(UNSUPPORTED_NOTE),
             "The failure rate cannot be judged, so priority leaves it out; the note says why.",
         ),
         *where(

@@ -57,7 +57,7 @@ def _audit(job: Job, histories: Histories) -> Tables:
     settings, notes = job.settings, list[str]()
     bkt = BKT(seed=settings.seed, jobs=1).fit(histories)
     tutor_bkt = bkt if job.bkt_params is None else BKT.from_params(job.bkt_params, otherwise=bkt)
-    mastery = judge_mastery(histories, tutor_bkt, settings)
+    mastery = judge_mastery(histories, tutor_bkt, settings, own_params=job.bkt_params is not None)
     figures = {
         "students": histories.students.names.height,
         "kcs": histories.kcs.names.height,

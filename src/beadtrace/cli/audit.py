@@ -85,7 +85,7 @@ def audit(
 
 
 @app.command()
-def demo(out: Out = Path("beadtrace-demo"), seed: Seed = 0, as_json: AsJson = False) -> None:
+def demo(out: Out = Path("beadtrace-demo"), seed: Seed = 8, as_json: AsJson = False) -> None:
     """Simulate a small portfolio and audit it.
 
     Example: beadtrace demo
@@ -150,6 +150,8 @@ def what_if(
 def _print_audit(result: Audit, out: Path, as_json: bool) -> None:
     import polars as pl
 
+    from beadtrace.auditing.ranking import RANKED_FAILURE_RATE
+
     summary, report = result.summary, (out / "report.html").resolve()
     for remark in (*summary["reading"]["remarks"], *summary["caveats"]):
         print_note(remark)
@@ -160,8 +162,10 @@ def _print_audit(result: Audit, out: Path, as_json: bool) -> None:
     worst = result.findings.group_by("workspace").agg(
         findings=pl.col("kind").unique(maintain_order=True).head(2).str.join(", ")
     )
-    shown = result.workspaces.head(_SHOWN_WORKSPACES).join(
-        worst, on="workspace", how="left", maintain_order="left"
+    shown = (
+        result.workspaces.head(_SHOWN_WORKSPACES)
+        .join(worst, on="workspace", how="left", maintain_order="left")
+        .with_columns(failure_rate=RANKED_FAILURE_RATE)
     )
     remark = "findings" if summary["totals"]["ranked"] else "note"
     data = "simulated attempts" if summary["simulated"] else "attempts"
