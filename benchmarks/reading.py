@@ -2,7 +2,7 @@
 
 python -m benchmarks.reading [export] [scaling] [partition] [refusals] [--megabytes 2000]
 
-Each measurement is of a fresh process, from after its imports.
+Each measurement is of a fresh process: a whole command, or a Python call after its imports.
 """
 
 import argparse
@@ -23,6 +23,7 @@ NEEDED = [
     "KC (Default)",
 ]
 BLOCK = 200_000
+COMMAND = (sys.executable, "-m", "beadtrace")
 
 
 def names(pattern, count, chosen):
@@ -131,17 +132,13 @@ def export(folder, sizes):
 def scaling(folder, sizes):
     small, large = folder / "small.txt", folder / "export.txt"
     write_export(small, sizes.megabytes / 10)
-    write_export(large, sizes.megabytes)
-    growth = large.stat().st_size / small.stat().st_size
-    for name, more in {
-        "read": "",
-        "inspect": "",
-        "convert": repr(str(folder / "a.parquet")),
-    }.items():
-        less, most = (measure(f"logs.{name}({str(path)!r}, {more})") for path in (small, large))
+    write_export(large, small.stat().st_size * 10 / 1e6)
+    for words in (["inspect"], ["convert", "--out", folder / "log.parquet"]):
+        less, most = (run_command(*COMMAND, *words, path) for path in (small, large))
         print(
-            f"{name}, {growth:.1f} times the input: {less[0]:.2f} s and {less[2]:.2f} GiB, then "
-            f"{most[0]:.2f} s and {most[2]:.2f} GiB, ratio {most[0] / less[0]:.1f}"
+            f"{words[0]}, {small.stat().st_size / 1e9:.2f} GB and ten times that: {less[0]:.2f} s "
+            f"and {less[1]:.2f} GiB, then {most[0]:.2f} s and {most[1]:.2f} GiB, "
+            f"ratio {most[0] / less[0]:.1f}"
         )
 
 

@@ -180,6 +180,22 @@ def test_what_is_ambiguous_or_broken_is_refused(load, message):
         load(REFUSED[message])
 
 
+@pytest.mark.parametrize(
+    "far",
+    [
+        '<row><c r = "XFD1048576"><v>1</v></c></row>',
+        f'<row r="1048576">{"<c/>" * 9000}<c><v>1</v></c></row>',
+    ],
+    ids=["spaced", "unnumbered"],
+)
+def test_a_far_cell_is_found_however_it_is_written(far):
+    with zipfile.ZipFile(io.BytesIO(workbook({"A1": ["name"]}))) as book:
+        parts = {name: book.read(name).decode() for name in book.namelist()}
+    parts = {name: xml.replace("</sheetData>", f"{far}</sheetData>") for name, xml in parts.items()}
+    with pytest.raises(InputError, match="spans more than the limit"):
+        read_table(zipped(**parts))
+
+
 def test_a_huge_line_is_refused(load):
     with pytest.raises(InputError, match="longer than the limit of 16 MiB"):
         load(b"student,correct\n" + b"a" * 2**25)
@@ -221,6 +237,11 @@ def test_parquet_by_url_and_in_named_folders(tmp_path):
     assert read(f"memory://{tmp_path.name}").rows() == [("a", True, [], "007", 0)]
 
 
+def test_long_runs_of_a_name_are_tidied_like_short_ones(load):
+    log = load("student,correct\n" + " a,1\n" * 900 + ",1\n" * 50 + "b,1\n" * 300 + "a ,0\n")
+    assert log["student"].to_list() == ["a"] * 900 + ["b"] * 300 + ["a"]
+
+
 def test_binary_ids_stay_distinct():
     log = read(pl.DataFrame({"student": [b"a", b"\xfe", b"\xff", None], "correct": True}))
     assert log["student"].to_list() == ["a", r"\xfe", r"\xff"]
@@ -255,6 +276,8 @@ def test_a_small_table_is_text_under_a_plain_header():
 
 def test_a_small_table_of_one_column_or_from_a_frame():
     assert read_table(b"Name\nOtter\nRed Fox", required=["name"]).rows["name"].len() == 2
+    quoted = read_table(b'Name\n"Red\nFox"\nOtter, Sea\n', required=["name"])
+    assert quoted.rows["name"].to_list() == ["Red\nFox", "Otter, Sea"]
     assert read_table(pl.DataFrame({"A b": [1.0, None]})).rows.to_dicts() == [{"a_b": "1"}]
     with pytest.raises(InputError, match=r"row 2: This is not UTF-8"):
         read_table("name\nJosé\n".encode("latin-1"))

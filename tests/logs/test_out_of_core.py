@@ -138,6 +138,15 @@ def test_a_digest_is_the_same_in_another_process(tmp_path):
     assert printed.strip() == partition(path, tmp_path / "b").pieces[0].digest
 
 
+def test_scratch_grows_with_the_rows_and_not_with_the_workspaces(tmp_path, monkeypatch):
+    monkeypatch.setattr("beadtrace.logs.batches.spilling._BUCKETS", 512)
+    random = np.random.default_rng(0)
+    steps = [random.bytes(250).hex() for _ in range(600)]
+    log = made_up().with_columns(workspace=pl.int_range(600) % 20, step=pl.Series(steps))
+    partition(log, tmp_path)
+    assert sum(file.stat().st_size for file in tmp_path.iterdir()) < 2 * len(log.write_csv())
+
+
 def test_scratch_that_cannot_be_written(save):
     with pytest.raises(InputError, match="cannot write scratch"):
         partition(made_up(), save("a file") / "scratch")

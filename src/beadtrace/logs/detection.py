@@ -33,7 +33,7 @@ from beadtrace.logs.tabular.opening import as_frame, frame_sheet, open_sheets
 from beadtrace.logs.tabular.sheet import NotATableError, Sheet, header_key
 from beadtrace.logs.tabular.sources import File, is_url, shown, stored_files, unzipped
 
-_HMM_LINE = re.compile(r'"?[12.]"?(\t[^\t]*){3}\t?')
+_HMM_LINE = re.compile(r'"?([12](\.0)?|\.)"?(\t[^\t]*){3}\t?')
 
 
 class OnlyKcModelError(InputError):

@@ -83,6 +83,7 @@ def mapping_in(sheet: Sheet, kc_model: str | None) -> pl.DataFrame:
     table = pl.DataFrame({key: cells[str(at)] for key, at in keys.items()})
     named = [replace(sheet.cells(cells, at), typed=True) for at in targets if at is not None]
     table = table.with_columns(kc_lists(named))
+    table = table.filter(pl.any_horizontal(pl.col(*keys).is_not_null()))
     # A key on several rows has all their KCs.
     every = pl.col("kcs").explode(empty_as_null=False).unique(maintain_order=True)
     return table.group_by(list(keys), maintain_order=True).agg(every)

@@ -108,7 +108,10 @@ def shelve(tables: Iterable[tuple[Key, pl.DataFrame]], folder: StrPath) -> dict[
 
 
 def _packed(keyed: tuple[Key, pl.DataFrame]) -> tuple[Key, bytes]:
-    return keyed[0], keyed[1].write_ipc_stream(None, compression="lz4").getvalue()
+    # The newer layout of text would write all of the larger table that these rows came from.
+    key, table = keyed
+    packed = table.write_ipc_stream(None, compression="lz4", compat_level=pl.CompatLevel.oldest())
+    return key, packed.getvalue()
 
 
 def runs(keys: pl.Series) -> Iterator[tuple[Any, int, int]]:

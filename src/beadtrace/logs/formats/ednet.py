@@ -65,5 +65,6 @@ def marked_sheet(students: Sequence[tuple[str, Sheet]], questions: Sheet) -> She
         for some in filled(logged(), len, BLOCK_ROWS):
             yield by_position(marked(some), _HEADER, wanted)
 
-    first = students[0][1].name
-    return Sheet(first if len(students) == 1 else f"{first} or a file after it", _HEADER, blocks)
+    first = students[0][1]
+    name = first.name if len(students) == 1 else f"{first.name} or a file after it"
+    return Sheet(name, _HEADER, blocks, semicolons=first.semicolons)

@@ -7,6 +7,7 @@ from functools import reduce
 from operator import add, and_
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from beadtrace.errors import InputError
@@ -41,12 +42,15 @@ def as_text(values: pl.Series) -> pl.Series:
 
 def distinct(values: pl.Series) -> pl.Series:
     """The values, each once and without null. Comparing neighbours is faster than hashing."""
-    start = values.head(_PROBE)
-    if len(values) > _PROBE and len(start.rle()) < _PROBE // 8:
+    if _has_long_runs(values):
         values = values.rle().struct["value"].alias(values.name)
-    elif len(values) > _PROBE and 0 < len(few := start.unique().drop_nulls()) <= _FEW:
+    elif len(values) > _PROBE and 0 < len(few := values.head(_PROBE).unique().drop_nulls()) <= _FEW:
         values = few.append(values.filter(reduce(and_, (values != v for v in few))))
     return values.unique().drop_nulls()
+
+
+def _has_long_runs(values: pl.Series) -> bool:
+    return len(values) > _PROBE and len(values.head(_PROBE).rle()) < _PROBE // 4
 
 
 def tidy(values: pl.Series, unquote: bool = False) -> pl.Series:
@@ -107,10 +111,16 @@ class Cells:
 
     def names(self) -> pl.Series:
         """The cells as tidy text."""
-        text = as_text(self.values)
+        text, runs = as_text(self.values), None
+        if not self.typed and _has_long_runs(text):  # One copy of a name then serves its run.
+            runs = text.rle().struct.unnest()
+            text = runs["value"].alias(text.name)
         untidy = _untidy_names(text)
         self.refuse_lost_letters(untidy)
-        return _tidied(text, untidy, unquote=not self.typed)
+        text = _tidied(text, untidy, unquote=not self.typed)
+        if runs is None:
+            return text
+        return text.gather(np.arange(runs.height, dtype=np.uint32).repeat(runs["len"].to_numpy()))
 
     def refuse_lost_letters(self, among: pl.Series) -> None:
         """Two names that differ only in a lost letter would pass for one."""

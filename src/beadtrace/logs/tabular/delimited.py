@@ -78,7 +78,7 @@ def whole_lines(file: File) -> Iterator[bytes]:
 def _end_of_closed_quotes(block: bytes) -> int:
     if b'"' not in block:
         return len(block)
-    end, quotes = len(block), _count(block, '"')
+    end, quotes = len(block), _counts(block, '"')[0]
     for _ in range(_MAX_LINES_IN_A_CELL):
         if quotes % 2 == 0:
             return end or len(block)
@@ -87,11 +87,14 @@ def _end_of_closed_quotes(block: bytes) -> int:
     return len(block)  # A lone quote in some name, not an open cell.
 
 
-def _count(block: bytes, character: str) -> int:
+def _counts(block: bytes, characters: str) -> list[int]:
     """Several times faster than `bytes.count`, in steps that stay in the processor's cache."""
     codes, step = np.frombuffer(block, np.uint8), MIB // 4
-    steps = (codes[start : start + step] for start in range(0, len(codes), step))
-    return sum(int(np.count_nonzero(part == ord(character))) for part in steps)
+    counts = [0] * len(characters)
+    for start in range(0, len(codes), step):
+        for index, code in enumerate(characters.encode()):
+            counts[index] += int(np.count_nonzero(codes[start : start + step] == code))
+    return counts
 
 
 def _quotes_enclose_cells(block: bytes, separator: str) -> bool:
@@ -177,17 +180,26 @@ class _Parser:
 
     def quickly(self, block: bytes) -> pl.DataFrame | None:
         """None where Polars fails, or might be wrong without saying so."""
+        lines, separators = _counts(block, "\n" + self.separator)
+        if lines * len(self.wanted) > len(block) + MAX_MISSING_CELLS:
+            raise InputError(
+                f"{self.file}: its empty or short lines lack more cells than the limit of "
+                f"{MAX_MISSING_CELLS:,}. Remove those lines."
+            )
         quoted, tabs = b'"' in block, self.separator == "\t"
         try:
-            table = self._regular(block, quoted) if tabs else None
+            table = (
+                self._regular(block, separators, quoted)
+                if tabs and not (quoted and self.width == 1)
+                else None
+            )
             # Between tabs, a quote may as well be part of the text.
             return self._irregular(block) if table is None and not (tabs and quoted) else table
         except pl.exceptions.ComputeError:
             return None
 
     def _read(self, block: bytes, wanted: list[int], quote: str | None) -> pl.DataFrame:
-        most = (len(block) + MAX_MISSING_CELLS) // max(len(wanted), 1)
-        table = pl.read_csv(
+        return pl.read_csv(
             block,
             has_header=False,
             encoding="utf8-lossy" if self.lossy else "utf8",
@@ -199,19 +211,12 @@ class _Parser:
             extra_columns="ignore",
             missing_columns="insert",
             raise_if_empty=False,
-            n_rows=most,
         )
-        if table.height == most:
-            raise InputError(
-                f"{self.file}: its empty or short lines lack more cells than the limit of "
-                f"{MAX_MISSING_CELLS:,}. Remove those lines."
-            )
-        return table
 
-    def _regular(self, block: bytes, quoted: bool) -> pl.DataFrame | None:
+    def _regular(self, block: bytes, separators: int, quoted: bool) -> pl.DataFrame | None:
         """Counting the tabs shows that none is inside a cell, without parsing unused columns."""
         table = self._read(block, self.wanted, quote=None)
-        if _count(block, self.separator) != table.height * (self.width - 1):
+        if separators != table.height * (self.width - 1):
             return None
         return _unquoted(table) if quoted else table
 

@@ -1,11 +1,9 @@
 """Files and frames as sheets. A file's kind is told by its first bytes, never by its name."""
 
-import io
 import os
 import re
 import tempfile
 import weakref
-import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +14,7 @@ import polars as pl
 
 from beadtrace.errors import InputError
 from beadtrace.logs.tabular.delimited import delimited_sheet
+from beadtrace.logs.tabular.extent import check_extent
 from beadtrace.logs.tabular.sheet import (
     CLOSING_ROW_NOTE,
     HEADER_SEARCH_ROWS,
@@ -30,10 +29,8 @@ from beadtrace.logs.tabular.sources import MIB, ZIP_MAGIC, File
 
 BLOCK_ROWS = 2**19
 MAX_SPREADSHEET = 256 * MIB
-SPARSE_SHEET_CELLS = 2_000_000
 
 _PARQUET_MAGIC = b"PAR1"
-_FILLED_CELL = re.compile(rb"""\sr=["']([A-Za-z]{1,8})(\d{1,12})["'][^<>]*(?<!/)>""")
 _OLD_EXCEL_MAGIC = b"\xd0\xcf\x11\xe0"
 
 
@@ -134,8 +131,7 @@ def _spreadsheet_tabs(file: File, is_header: IsHeader) -> list[Sheet]:
 
     content = file.content(MAX_SPREADSHEET, "Save the sheet as CSV.")
     with parsing(file.name, "spreadsheet"):
-        if content.startswith(ZIP_MAGIC):
-            _check_extent(file, content)
+        check_extent(file, content)
         book = fastexcel.read_excel(content)
         tabs = [
             book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
@@ -148,26 +144,6 @@ def _spreadsheet_tabs(file: File, is_header: IsHeader) -> list[Sheet]:
         _grid_sheet(grid, file.name + (f", sheet {tab!r}" if len(grids) > 1 else ""), is_header)
         for tab, grid in grids.items()
     ]
-
-
-def _check_extent(file: File, content: bytes) -> None:
-    """The reader holds every cell up to the farthest, so one stray cell can ask for gigabytes."""
-    with zipfile.ZipFile(io.BytesIO(content)) as book:
-        file.check_expansion(sum(part.file_size for part in book.infolist()))
-        for part in (part for part in book.namelist() if part.startswith("xl/worksheets/")):
-            xml = book.read(part)
-            # Cells that are formatted but empty end in />, and take no memory.
-            filled = (cell.groups() for cell in _FILLED_CELL.finditer(xml))
-            column, height = b"", 0
-            for letters, row in filled:
-                column, height = max(column, letters.upper().rjust(8)), max(height, int(row))
-            width = sum((c - 64) * 26**i for i, c in enumerate(column.strip()[::-1]))
-            if width * height > max(SPARSE_SHEET_CELLS, len(xml)):
-                raise InputError(
-                    f"{file.name}: a nearly empty sheet spans more than the limit of "
-                    f"{SPARSE_SHEET_CELLS:,} cells. Clear any cells far from the table, or save "
-                    "it as CSV."
-                )
 
 
 def _grid_sheet(grid: pl.DataFrame, name: str, is_header: IsHeader) -> Sheet:
