@@ -242,6 +242,12 @@ def test_long_runs_of_a_name_are_tidied_like_short_ones(load):
     assert log["student"].to_list() == ["a"] * 900 + ["b"] * 300 + ["a"]
 
 
+@pytest.mark.parametrize("start", [b"PAR1", b"\xd0\xcf\x11\xe0"])
+def test_an_upload_never_reaches_a_decoder_that_cannot_be_bounded(start):
+    with pytest.raises(InputError, match=r"as \.xlsx or as CSV"):
+        read_table(start + bytes(100))
+
+
 def test_binary_ids_stay_distinct():
     log = read(pl.DataFrame({"student": [b"a", b"\xfe", b"\xff", None], "correct": True}))
     assert log["student"].to_list() == ["a", r"\xfe", r"\xff"]

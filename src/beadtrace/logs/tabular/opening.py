@@ -30,7 +30,7 @@ from beadtrace.logs.tabular.sources import MIB, ZIP_MAGIC, File
 BLOCK_ROWS = 2**19
 MAX_SPREADSHEET = 256 * MIB
 
-_PARQUET_MAGIC = b"PAR1"
+PARQUET_MAGIC = b"PAR1"
 _OLD_EXCEL_MAGIC = b"\xd0\xcf\x11\xe0"
 
 
@@ -38,7 +38,7 @@ def open_sheets(file: File, head: bytes, is_header: IsHeader) -> list[Sheet]:
     """The file's one table, or each tab of a spreadsheet."""
     if not head.strip(b" \t\r\n\xef\xbb\xbf"):
         raise NotATableError(f"{file.name}: the file is empty. Export it again.")
-    if head.startswith(_PARQUET_MAGIC):
+    if head.startswith(PARQUET_MAGIC):
         return [_parquet_sheet(file)]
     if head.startswith((ZIP_MAGIC, _OLD_EXCEL_MAGIC)):
         return _spreadsheet_tabs(file, is_header)
@@ -97,7 +97,7 @@ def parquet_block(
 
 def _parquet_sheet(file: File) -> Sheet:
     with file.open() as raw:
-        in_place = file.path if raw.read(4) == _PARQUET_MAGIC else None
+        in_place = file.path if raw.read(4) == PARQUET_MAGIC else None
     path = in_place or _local_copy(file)
     with parsing(file.name, "Parquet file"):
         scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)

@@ -8,7 +8,7 @@ import polars as pl
 
 from beadtrace.errors import InputError
 from beadtrace.logs.tabular.cells import Cells, listed
-from beadtrace.logs.tabular.opening import as_frame, frame_sheet, open_sheets
+from beadtrace.logs.tabular.opening import PARQUET_MAGIC, as_frame, frame_sheet, open_sheets
 from beadtrace.logs.tabular.sheet import ROW, IsHeader, Sheet, header_key
 from beadtrace.logs.tabular.sources import File, stored_files, unzipped
 
@@ -100,7 +100,11 @@ def open_table(
     files = [member for file in bounded for member in unzipped(file)]
     if len(files) != 1:
         raise InputError(f"{name or source}: holds {len(files)} files. Give one table.")
-    sheets = open_sheets(files[0], files[0].head(), is_header)
+    head = files[0].head()
+    if isinstance(source, bytes) and head.startswith(PARQUET_MAGIC):
+        # Bytes are a stranger's upload, and a damaged page would abort the whole process.
+        raise InputError(f"{files[0].name}: save this table as .xlsx or as CSV.")
+    sheets = open_sheets(files[0], head, is_header)
     return next((sheet for sheet in sheets if is_header(sheet.header)), sheets[0])
 
 
