@@ -112,6 +112,11 @@ def test_a_skill_that_does_not_improve_is_flagged_and_rested():
     assert 10 <= sum(WEAK in problem.skills for problem in problems[200:]) <= 40
 
 
+def test_with_no_gap_every_skill_keeps_coming_back():
+    _, problems = practise(Tutor(ALL[:20]), make_learner(profile="benchmark"), 400)
+    assert set().union(*(problem.skills for problem in problems[-60:])) == set(ALL[:20])
+
+
 def test_two_gaps_practised_together_are_still_told_apart():
     errors = []
     for seed in range(4):

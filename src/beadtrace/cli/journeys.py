@@ -1,19 +1,31 @@
 """`beadtrace simulate journeys`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from beadtrace.cli.output import AsJson, Seed, print_json, print_note, print_table, progress_bars
 
+if TYPE_CHECKING:
+    import polars as pl
+
 app = typer.Typer()
 
-_SHOWN = (
-    *("group", "setting", "children", "to_50", "to_80", "vs_baseline", "vs_baseline_low"),
-    *("vs_baseline_high", "vs_oracle", "fatigue", "accuracy"),
-    *("correlation", "correlation_per_child", "rmse", "coverage"),
-)
+# Narrow enough for a terminal; --json and the page have every figure.
+_HEADINGS = {
+    "group": "group",
+    "setting": "setting",
+    "to_50": "to 50%",
+    "to_80": "to 80%",
+    "ratio": "x first setting",
+    "fatigue": "fatigue",
+    "accuracy": "right",
+    "correlation": "r",
+    "correlation_per_child": "r in a child",
+    "rmse": "RMSE",
+    "coverage": "in range",
+}
 
 
 @app.command()
@@ -46,15 +58,26 @@ def journeys(
     with progress_bars() as progress:
         tables = run_studies(only or STUDIES, seeds, seed, live, typed_answers, progress)
     options = {"seeds": seeds, "seed": seed, "live": live, "typed_answers": typed_answers}
-    if as_json:
-        print_json({"simulated": True, **options} | {k: t.to_dicts() for k, t in tables.items()})
-    else:
-        for study, table in tables.items():
-            shown = table.select(name for name in _SHOWN if name in table.columns)
-            print_table(shown, f"{study} (simulated children)")
     if out:
         from beadtrace.report.journeys import render
 
         with replacing(out) as scratch:
             scratch.write_text(render(tables, options), encoding="utf-8")
         print_note(f"Wrote {out}")
+    if as_json:
+        print_json({"simulated": True, **options} | {k: t.to_dicts() for k, t in tables.items()})
+    else:
+        for study, table in tables.items():
+            print_table(_shown(table), f"{study} (simulated children)")
+
+
+def _shown(table: "pl.DataFrame") -> "pl.DataFrame":
+    import polars as pl
+
+    if "to_80" in table.columns:
+        ratio = (pl.col(f"vs_baseline{end}").round(2) for end in ("", "_low", "_high"))
+        table = table.with_columns(
+            pl.col("to_50", "to_80", "fatigue").round().cast(int),
+            ratio=pl.format("{} ({}-{})", *ratio),
+        )
+    return table.select(**{label: name for name, label in _HEADINGS.items() if name in table})

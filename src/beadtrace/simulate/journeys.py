@@ -58,9 +58,7 @@ class Journey(NamedTuple):
     reached: bool
     fatigue: float
     accuracy: float
-    curve: list[
-        float
-    ]  # The lowest true level of a weak skill, at the start and after each session.
+    curve: list[float]  # The weakest gap's true level, at the start and after each session.
     assessed: float  # The deficient skill's score on 20 trials when the journey ends.
 
 

@@ -146,10 +146,10 @@ class Misconception(Learner):
 
 
 class Unchanging(Learner):
-    """Each skill stays at its own level, anywhere from 5% to 97%."""
+    """Each weak skill stays at its own level, anywhere from 5% to 97%."""
 
     def p(self, skill: str) -> float:
-        return 0.05 + 0.92 * self._luck[skill]
+        return 0.05 + 0.92 * self._luck[skill] if skill in self.weak else super().p(skill)
 
 
 MODELS = {
@@ -160,7 +160,7 @@ MODELS = {
     "misconception": Misconception,
     "several-weak": Learner,
 }
-POPULATIONS = ("part-practised", "patchy", "unchanging")
+POPULATIONS = ("part-practised", "patchy", "unchanging complements", "all unchanging")
 
 
 def make_learner(
@@ -192,7 +192,10 @@ def make_learner(
 def make_uneven_learner(skills: Iterable[str], population: str, profile: str, seed: int) -> Learner:
     """A child of one of the `POPULATIONS`, whose skills are all at different levels."""
     rates, draw = PROFILES[profile], random.Random(-1 - seed)
-    learner = (Unchanging if population == "unchanging" else Learner)(rates, (), (), seed, {})
+    if "unchanging" in population:
+        fixed = [skill for skill in SKILLS if SKILLS[skill].cost or population == "all unchanging"]
+        return Unchanging(rates, skills, fixed, seed, {})
+    learner = Learner(rates, (), (), seed, {})
     for skill in skills:
         patchy = draw.choice([0, 1 / 3, 1, 1, 5 / 3])
         share = patchy if population == "patchy" else draw.random()

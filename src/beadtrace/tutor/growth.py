@@ -48,10 +48,10 @@ def kinds(cost: int) -> dict[str, Floats]:
     return {
         "fluent": 0.90 * FLUENT + 0.04 * ANYWHERE + 0.06 * UNLEARNED,
         "gap": 0.90 * working + 0.04 * ANYWHERE + 0.06 * UNLEARNED,
-        "patchy": 0.35 * working + 0.15 * FLUENT + 0.30 * ANYWHERE + 0.20 * UNLEARNED,
+        "gaps": 0.64 * working + 0.04 * ANYWHERE + 0.32 * UNLEARNED,
         "uneven": 0.97 * beta_levels(0.63, 0.2) + 0.03 * UNLEARNED,
         "mixed": 0.95 * ANYWHERE + 0.05 * UNLEARNED,
-        "beginner": 0.05 * working + 0.25 * ANYWHERE + 0.70 * UNLEARNED,
+        "beginner": 0.2 * working + 0.1 * ANYWHERE + 0.7 * UNLEARNED,
     }
 
 

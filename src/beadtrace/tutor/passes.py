@@ -20,7 +20,7 @@ PAD = 2
 _VECTORISE = {"reassoc", "contract"}  # Not all of fastmath: seconds may be NaN.
 
 # The chance of a right answer when the skills fail, by level of help, and when they all work.
-FLOORS = (0.02, 0.16, 0.22, 0.5)
+FLOORS = (0.02, 0.19, 0.22, 0.5)
 CEILING = 0.99
 _RETRY_FLOOR, _SOLVED = 0.3, 3
 _COINCIDENCE = 0.5  # How often a miss from some other cause looks like a suspect's slip.

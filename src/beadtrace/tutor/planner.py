@@ -27,15 +27,15 @@ _UNFINISHED = 1 / (1 + np.exp((LEVELS - 0.93) / 0.03))
 _SHORTFALL = 0.15 * np.maximum(0.9 - LEVELS, 0)
 _OPEN_GAP = 0.4
 _SEARCH = 0.22  # One lucky answer can hide a gap, so little-tried skills get a bonus.
-_OVERLAP = 0.4  # A second gap in a problem adds this much less than the first.
+_OVERLAP = 0.3  # A second gap in a problem adds this much less than the first.
 _APART_EVERY = 3
-_UNEVENNESS = {"patchy": 1.0, "uneven": 0.5, "mixed": 1.0, "beginner": 1.0}
+_UNEVENNESS = {"gaps": 0.25, "uneven": 0.7, "mixed": 1.0, "beginner": 0.25}
 _UNEVEN = np.array([*(_UNEVENNESS.get(kind, 0.0) for kind in KINDS), 0.5])
 _LEAST_CURIOSITY, _SURVEY_LENGTH = 5.0, 240
 _FAIR_RUN, _LONGER_REST_EVERY = 80, 40
 _MISSES_BEFORE_EASING, _SURE_MISS, _RECENT = 6, 0.07, 4
 _EASY_CURIOSITY, _EASY_COMFORT = 400.0, 3.0
-_STALE_DAYS = 7
+_STALE_DAYS, _TURN = 7, 15
 _NOISE = 0.02  # Guesses and slips of the pen add this much variance to any answer.
 
 
@@ -80,6 +80,8 @@ def plan_problems(
         # However uneven the child, measuring must not crowd out practice for long.
         must_practise = position >= _SURVEY_LENGTH and position % 3 and need.max() > _OPEN_GAP
         curiosity = _LEAST_CURIOSITY if must_practise else wish_to_know
+        # With no gap open, every skill takes its turn, in case its estimate is too hopeful.
+        review[(since >= _TURN + len(skills)) & (review == 0)] = search * (search > _SEARCH / 2)
         gain = np.minimum(need + review + search / (1 + tried), 1) * rng.uniform(0.97, 1, len(need))
         # An assigned or overdue skill outranks any wish to know more; a resting one is left out.
         pull = (1 + curiosity / 100) * (review + is_assigned * (since >= 1) - 9 * (since < rest))
@@ -146,11 +148,11 @@ def _need(belief: Belief) -> Floats:
 def _curiosity(belief: Belief, answers: int, skills: int) -> float:
     """The worth of information against practice.
 
-    With one gap, closing it matters most. With several, the order of work depends on knowing them
-    all. Either way, the longer a child has practised, the less a few test problems set them back.
+    With clear gaps, closing them matters most. With skills at every level, the order of work
+    depends on knowing them all. The longer a child has practised, the less a test costs them.
     """
     uneven = belief.learner.sum(axis=0) @ _UNEVEN
-    patience = min(0.2 + answers / 100, 1.8) ** 2 * min(12 / skills, 1)
+    patience = min((answers + 5) / 75, 1.7) ** 2.5 * min(12 / skills, 1)
     return float(_LEAST_CURIOSITY + (10 + 14_000 * uneven**3) * patience)
 
 
