@@ -20,6 +20,7 @@ SCREENS = {
     "phone": {"viewport": {"width": 360, "height": 640}, "has_touch": True, "is_mobile": True},
 }
 KEEP_IN = os.environ.get("BEADTRACE_SCREENSHOTS")
+GUARDED = ("Check", "Next", "Not learnt yet")
 RODS = ("ones", "tens", "hundreds", "thousands")
 # Timers run fifty times as fast, so that nobody waits for an animation.
 HURRY = "const later = setTimeout; window.setTimeout = (act, ms) => later(act, ms / 50);"
@@ -45,7 +46,9 @@ class Device:
 
     def press(self, name, role="button"):
         target = self.page.get_by_role(role, name=name, exact=True).first
-        target.tap() if "has_touch" in SCREENS[self.screen] else target.click()
+        # These ignore the second of two quick taps, and a test is quicker than any child.
+        by_touch = "has_touch" in SCREENS[self.screen] and name not in GUARDED
+        target.tap() if by_touch else target.click()
 
     def fill(self, fields):
         for label, value in fields.items():

@@ -5,6 +5,7 @@ add another beside it when a release changes the schema.
 """
 
 import json
+import os
 import re
 import zipfile
 from pathlib import Path
@@ -48,6 +49,8 @@ def test_a_database_opens_with_its_cards_passwords_and_answers(kept, tmp_path):
             assert words in teacher(page), page
         answers = teacher("/class/1/export/answers/")
         assert len(answers.splitlines()) == 1 + kept["rows"]["Answer"]
+    logs = (tmp_path / "data").glob("*-wal")
+    assert os.name == "nt" or not any(log.stat().st_size for log in logs)
 
 
 def test_a_backup_restores_every_row(kept, school_command, tmp_path):

@@ -1,6 +1,7 @@
 """A teacher's pages, through HTTP."""
 
 import io
+import re
 
 import pytest
 import xlsxwriter
@@ -10,7 +11,7 @@ from django.db import connection
 from beadtrace.soroban import skills_for
 from beadtrace.web import credentials, roster, sittings
 from beadtrace.web.models import Answer, Classroom, Rating, Sitting, Student
-from tests.web.people import Child, make_class, teacher_client, text
+from tests.web.people import Child, enrol, make_class, teacher_client, text
 
 NAMES = ["Red Fox", "Sea Otter", "Émeu Bleu"]
 TEN = "tenComplements.9=10-1"
@@ -116,6 +117,20 @@ def test_a_rating_is_recorded_when_it_changes(teacher, otter):
         teacher.post(f"/child/{otter.student.pk}/", sent)
     assert [rating.rating for rating in Rating.objects.order_by("id")] == [2, 4]
     assert 0 < Rating.objects.first().estimate < 1
+
+
+def test_the_overview_lists_first_who_needs_the_teacher(teacher, classroom, otter, clock):
+    otter.start().finish()
+    enrol(classroom, "Yak")
+    zebra = Child(enrol(classroom, "Zebra"))
+    for _ in range(3):
+        zebra.start()
+        while zebra.working:
+            clock(10)
+            zebra.answer(off_by=1)
+    page = text(teacher.get(f"/class/{classroom.pk}/"))
+    assert re.findall(r'"row">(\w+)<', page) == ["Zebra", "Yak", "Otter"]
+    assert page.count("Under a third right") == 1 and "0 of 18 right" in page
 
 
 def test_an_unused_skill_is_marked_stale(teacher, classroom, otter, clock):

@@ -79,7 +79,9 @@ def serve(
         listening = server.listen(host, port)
 
         from beadtrace.web.credentials import setup_path
+        from beadtrace.web.durability import empty_the_log
 
+        cleanup.callback(empty_the_log)  # So that a copy of the stopped database's file is whole.
         if demo:
             from beadtrace.simulate.learners import make_learner
             from beadtrace.web.demo import populate

@@ -54,7 +54,7 @@ def populate(make_learner: Callable[..., Any]) -> None:
         weak = [_SKILLS[position] for position in child.weak]
         harder = dict.fromkeys(weak, 20 if child.stalled else 1.5)
         learner = make_learner(_SKILLS[: child.reached], "hill", "fast", weak, seed, harder)
-        for day in range(_DAYS, 0, -1):
+        for day in range(_DAYS * (2 if child.stalled else 1), 0, -1):
             began = now - timedelta(days=day + child.days_away, hours=1)
             _practise(student, learner, began, sets_answers=child.sets_answers and day == 1)
         if child.working_now:

@@ -25,3 +25,10 @@ def flush_before_replying(respond: View) -> View:
         return response
 
     return middleware
+
+
+def empty_the_log() -> None:
+    """Move everything into the database's own file."""
+    if connection.vendor == "sqlite":
+        with connection.cursor() as cursor:
+            cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")

@@ -7,6 +7,7 @@ from typing import Any
 
 from django.core.paginator import Paginator
 from django.db.models import Count, Max, Q, Sum
+from django.template.defaultfilters import pluralize
 
 from beadtrace.soroban import SKILLS, Skill
 from beadtrace.tutor import Explanation, Mastery, engagement
@@ -24,6 +25,7 @@ GROUPS = {
     "tenComplementsSub": "Subtracting with ten",
     "advanced": "Cascades",
 }
+_FAIR_WEEK = 15  # Answers.
 _CHART_POINTS, _PROBLEMS_ON_A_PAGE = 60, 40
 
 
@@ -43,6 +45,20 @@ class ChildStatus:
     @property
     def weak(self) -> list[Skill]:
         return [SKILLS[s] for s, known in self.mastery.items() if known.weak and not known.stuck]
+
+    @property
+    def notices(self) -> list[str]:
+        found, answers = list(self.reasons), self.week.get("answers", 0)
+        if skipped := self.week.get("bypassed"):
+            found.append(f"skipped the technique {skipped} time{pluralize(skipped)}")
+        if answers >= _FAIR_WEEK and 3 * self.week["right"] < answers:
+            found.append("under a third right")
+        return found
+
+    @property
+    def needs_teacher(self) -> bool:
+        """A weak skill alone does not: each new one starts weak, and the tutor aims at it."""
+        return bool(self.stuck or self.notices)
 
 
 def class_status(classroom: Classroom, now: datetime) -> list[ChildStatus]:
@@ -73,7 +89,8 @@ def headlines(children: list[ChildStatus]) -> dict[str, Any]:
     trouble = Counter(skill for child in children for skill in (*child.stuck, *child.weak))
     return {
         "working": sum(child.working_on is not None for child in children),
-        "in_need": sum(bool(child.stuck or child.weak or child.reasons) for child in children),
+        "in_need": sum(child.needs_teacher for child in children),
+        "by_need": sorted(children, key=lambda child: (not child.needs_teacher, bool(child.week))),
         "absent": sum(not child.week for child in children),
         "hardest": trouble.most_common(1),
     }

@@ -4,11 +4,11 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from django.db import connection, transaction
+from django.db import transaction
 
 from beadtrace.errors import InputError
 from beadtrace.logs import read_table
-from beadtrace.web import histories
+from beadtrace.web import durability, histories
 from beadtrace.web.models import NAME_LENGTH, Classroom, Student, name_key
 
 CLASS_SIZE = 200
@@ -105,9 +105,7 @@ def erase(record: Student | Classroom) -> None:
         record.delete()
     for student in students:
         histories.forget(student)
-    if connection.vendor == "sqlite":
-        with connection.cursor() as cursor:
-            cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # The log still holds the old rows.
+    durability.empty_the_log()  # It still holds the old rows.
 
 
 def _make_room(classroom: Classroom, keys: set[str], apart_from: Student | None = None) -> set[str]:

@@ -20,7 +20,8 @@ register = template.Library()
 
 @register.filter
 def percent(share: float) -> str:
-    return f"{share:.0%}"
+    """Rounded down, so that a skill just under a zone's bound does not seem to be on it."""
+    return f"{int(100 * share + 1e-9)}%"
 
 
 @register.filter
@@ -59,8 +60,9 @@ def grid_cells(child: ChildStatus, skills: Sequence[Skill], confidence: int) -> 
             cells.append('<td class="untried">new</td>')
         else:
             unsure = " unsure" if is_unsure(known, confidence) else ""
+            figure = percent(known.p_correct).removesuffix("%")
             cells.append(
                 f'<td class="{known.zone}{unsure}"><a href="{page}{escape(skill.id)}/">'
-                f'{100 * known.p_correct:.0f}<span class="unseen">% {known.zone}</span></a></td>'
+                f'{figure}<span class="unseen">% {known.zone}</span></a></td>'
             )
     return mark_safe("".join(cells))

@@ -8,6 +8,7 @@ import { countDown, dictate, flash } from "./drills.js";
 const HELP = ["Hint", "Break it down", "Show me", "Show me again"];
 const CHEERS = ["Yes!", "Well done!", "That's it!", "Spot on!", "Brilliant!"];
 const MOST_MOVES = 1000;
+const PIXELS_PER_ROD = 85; // With its digit of the terms beside it.
 
 const form = find("work");
 const abacus = new Abacus(find("abacus"), find("reading"));
@@ -42,7 +43,7 @@ function show(next) {
   showProgress(step.number);
   find("count").textContent = `${step.number + 1} of ${step.length}`;
   find("prompt").textContent = step.prompt;
-  find("desk").classList.toggle("stacked", step.linear || (step.rods > 4 && innerWidth < 700) || step.rods > 7);
+  find("desk").classList.toggle("stacked", step.linear || (step.beads && step.rods > 4 && innerWidth < step.rods * PIXELS_PER_ROD));
   find("clear").hidden = !step.beads;
   find("typed").value = "";
   if (find("help")) find("help").textContent = HELP[step.helped];
