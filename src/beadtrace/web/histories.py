@@ -59,12 +59,13 @@ def results_in(sitting: Sitting) -> list[Result]:
 
 
 def note(student: Student, answer: Answer) -> None:
-    """Add an answer that is being stored. Needs the child's lock."""
+    """Add an answer that is about to be stored. Needs the child's lock."""
     slot = _slot(student.pseudonym)
     result = as_result(*(getattr(answer, column) for column in RESULT_COLUMNS))
     slot.latest_sitting.get(answer.sitting_id, []).append(result)
-    if slot.history is not None and not answer.probe:
-        slot.history.append(result)
+    if not answer.probe:
+        with history_of(student) as history:
+            history.append(result)
 
 
 def evidence(student: Student) -> QuerySet[Answer]:
