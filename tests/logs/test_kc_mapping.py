@@ -67,6 +67,12 @@ id9|(Unit) u, (Section) s|p9|s||
 """)
 
 
+def test_a_template_that_lacks_a_step_is_named(log, save, tmp_path):
+    steps = log.select("workspace", "problem", "step", "kcs").head(3)
+    with pytest.raises(InputError, match=r"template\.txt: has no row for .*p3 / s"):
+        write_kc_model(steps, tmp_path / "new.txt", "New", template=save(KC_MODEL, "template.txt"))
+
+
 @pytest.mark.parametrize("model", ["DecompArithDiam", "Lasso Model"])
 def test_a_real_kc_model_file_agrees_with_the_export(real_log, model):
     log = real_log("ds76_step.txt.gz")

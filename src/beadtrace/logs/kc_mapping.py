@@ -89,6 +89,17 @@ def mapping_in(sheet: Sheet, kc_model: str | None) -> pl.DataFrame:
     return table.group_by(list(keys), maintain_order=True).agg(every)
 
 
+class _UnmatchedError(InputError):
+    def __init__(self, unmatched: pl.DataFrame) -> None:
+        names = (" / ".join(filter(None, row)) for row in unmatched.head(5).rows())
+        more = f" and {unmatched.height - 5:,} more" if unmatched.height > 5 else ""
+        self.names = ", ".join(map(repr, names)) + more
+        super().__init__(
+            f"The KC model names {'KCs' if 'kc' in unmatched else 'steps'} that are not in the "
+            f"log: {self.names}. Correct or remove those rows."
+        )
+
+
 def apply_kc_mapping(
     attempts: pl.DataFrame, mapping: pl.DataFrame, strict: bool = True
 ) -> pl.DataFrame:
@@ -103,8 +114,8 @@ def apply_kc_mapping(
     if "kc" in keys:
         rows = rows.with_columns(kc=attempts["kcs"]).explode("kc", empty_as_null=True)
     rows = rows.with_columns(_rule=_matching_rules(rows, rules, keys))
-    if strict:
-        _refuse_unmatched(rules.join(rows, on="_rule", how="anti").select(keys))
+    if strict and (unmatched := rules.join(rows, on="_rule", how="anti").select(keys)).height:
+        raise _UnmatchedError(unmatched)
     new = rules["_new"].gather(rows["_rule"])
     if "kc" not in keys:
         return attempts.with_columns(kcs=new.fill_null(attempts["kcs"]))
@@ -139,16 +150,6 @@ def _matching_rules(rows: pl.DataFrame, rules: pl.DataFrame, keys: list[str]) ->
             joined = rows.select(on).join(alike, on=on, how="left", maintain_order="left")
             matched = matched.fill_null(joined["_rule"])
     return matched
-
-
-def _refuse_unmatched(unmatched: pl.DataFrame) -> None:
-    if unmatched.height:
-        names = [" / ".join(filter(None, row)) for row in unmatched.head(5).rows()]
-        more = f" and {unmatched.height - 5:,} more" if unmatched.height > 5 else ""
-        raise InputError(
-            f"The KC model names {'KCs' if 'kc' in unmatched else 'steps'} that are not in the "
-            f"log: {', '.join(map(repr, names))}{more}. Correct or remove those rows."
-        )
 
 
 def write_kc_model(
@@ -192,7 +193,13 @@ def _filled_template(mapping: pl.DataFrame, template: Sheet) -> pl.DataFrame:
         known = spellings(steps["Problem Hierarchy"].drop_nulls().unique(maintain_order=True))
         mapping = mapping.with_columns(pl.col("workspace").replace(known))
     untagged = steps.select(**_STEP_KEYS, kcs=pl.lit([], pl.List(pl.String)))
-    return steps.with_columns(apply_kc_mapping(untagged, mapping)["kcs"])
+    try:
+        return steps.with_columns(apply_kc_mapping(untagged, mapping)["kcs"])
+    except _UnmatchedError as error:
+        raise InputError(
+            f"{template.name}: has no row for these steps of the log: {error.names}. "
+            "Export a KC model from the same data set."
+        ) from error
 
 
 def joined_kcs(kcs: pl.Series) -> pl.Series:
