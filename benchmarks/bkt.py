@@ -38,7 +38,7 @@ VARIANTS = {
     "multigs": ({"multigs": "problem"}, {"multigs": "problem"}),
     "multiprior": ({"multiprior": True}, {"multiprior": "correct"}),
     "multipair": ({"multipair": "problem"}, {"multipair": "problem"}),
-    "fixed": ({"fixed": {"slip": 0.1}}, None),
+    "fixed": ({"fixed": {"slip": 0.1}}, {"fixed": {"slips": [0.1]}}),
 }
 CASES = [
     "simulated",
@@ -94,8 +94,6 @@ def compare(python, case, folder):
     name, _, variant = case.partition(":")
     ours, theirs = VARIANTS[variant or "plain"]
     train, test = (log if log is None else plainly_named(log) for log in train_and_test(name))
-    if theirs is None:
-        theirs = {"fixed": {kc: {"slips": [0.1]} for kc in train["kcs"].list.first().unique()}}
     peer_seconds = run_peer(python, {"train": train, "test": test}, theirs, folder)
     peer = bt.BKT.from_params(folder / "params.csv", **ours)
 

@@ -33,6 +33,9 @@ def main(folder, options):
         return model
 
     table = pd.read_parquet(folder / "train.parquet")
+    if "fixed" in options:
+        held = {rate: np.array(values) for rate, values in options["fixed"].items()}
+        options["fixed"] = dict.fromkeys(table["skill_name"].unique(), held)
     seconds = {}
     seconds["fit"], model = best_time(fit, table)
     model.params().to_csv(folder / "params.csv", float_format="%.17g")

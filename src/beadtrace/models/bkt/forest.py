@@ -29,6 +29,7 @@ class Forest:
         self, correct: Bools, slots: Slots, by_first_answer: bool, jobs: int | None
     ) -> None:
         self._jobs = jobs
+        self._spares: dict[tuple[int, ...], list[Floats]] = {}  # Fresh memory is slow to touch.
         self.kc_count = slots.table["part"].null_count()
         self.run_count = len(slots.run_starts) - 1
         halves = correct.astype(np.int32) * 2
@@ -65,11 +66,16 @@ class Forest:
         sizes = np.diff(self._node_starts)[kcs]
         tries = self._node_starts, self.kc_starts, *self._nodes, self._answers, self._slots
         flat_rates, flat_counts = possible(rates).reshape(-1, *levels), counts.reshape(-1, *levels)
+        spares = self._spares.setdefault(levels, [])
 
         def sweep_range(first: int, last: int) -> None:
-            kept = np.empty((sizes[first:last].max(initial=0) * _KEPT, *levels))
+            try:
+                kept = spares.pop()
+            except IndexError:
+                kept = np.empty((np.diff(self._node_starts).max() * _KEPT, *levels))
             given = logs[:0] if weights is None else weights
             _sweep(kcs[first:last], *tries, flat_rates, given, kept, logs, flat_counts)
+            spares.append(kept)
 
         in_threads(sweep_range, offsets(sizes) // _NODES_AN_ATTEMPT, self._jobs)
         return logs, counts

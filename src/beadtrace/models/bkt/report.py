@@ -103,9 +103,9 @@ def overview(params: pl.DataFrame) -> pl.DataFrame:
 def doubts(params: pl.DataFrame) -> list[str]:
     """A sentence for each kind of doubt, naming its KCs."""
     sentences = []
-    for doubt, applies in _DOUBTS.items():
-        kcs = params.filter(applies)["kc"]
-        if len(kcs):
+    for doubt, applies in params.select(**_DOUBTS).to_dict().items():
+        if applies.any():
+            kcs = params["kc"].filter(applies)
             more = f" and {len(kcs) - 5} more (see params)" if len(kcs) > 5 else ""
             named = ", ".join(map(repr, kcs.head(5)))
             sentences.append(f"{'KCs' if len(kcs) > 1 else 'KC'} {named}{more} {doubt}.")

@@ -23,6 +23,8 @@ _PATIENCE = 20  # A start is dropped when this many such steps would not pass th
 _WORTHWHILE = 0.01  # by this much,
 _SAME_HILL = 0.03  # or when no rate is further than this from the leader's.
 _NEAR_THE_TOP = 3.0  # Steps that change the log-likelihood by less tell of the true curvature.
+# Far from the top, the information can overstate it. Steps double while they beat their promise.
+_TOO_TIMID, _LONGEST_STRIDE = 1.5, 16.0
 
 
 class Optima(NamedTuple):
@@ -50,7 +52,7 @@ def maximise(
     found = np.empty((kcs, batches, _SUMS + 6))
     states = np.empty(((tries.slots.max(initial=0) + 1) * _STATE, LANES))
     setting = starts.reshape(-1, 5, LANES), batches, bounds, caps, pseudo_counts, iterations
-    trial = np.zeros((5, LANES)), np.zeros((_SUMS, LANES)), np.zeros(LANES)
+    trial = np.zeros((5, LANES)), np.zeros((_SUMS, LANES)), np.zeros(LANES), np.zeros(LANES)
     best = np.zeros((5, LANES)), np.zeros((_SUMS, LANES)), np.zeros(LANES)
     work = np.empty((5, 5)), np.empty((WORK_ROWS, 5))
     nodes = tries.starts, tries.symbols, tries.counts, tries.parents, tries.slots
@@ -77,6 +79,7 @@ def _climb(
     trial: Floats,
     trial_sums: Floats,
     damping: Floats,
+    strides: Floats,
     curvature: Floats,
     work: Floats,
     best: Floats,
@@ -109,6 +112,10 @@ def _climb(
                     continue
                 _add_pseudo_counts(pseudo_counts[kc], trial, trial_sums, lane)
                 gained = trial_sums[0, lane] - sums[0, lane]
+                if abs(gained) < _NEAR_THE_TOP or not gained > promises[lane] / 2:
+                    strides[lane] = 1.0
+                elif gained > _TOO_TIMID * promises[lane]:
+                    strides[lane] = min(2 * strides[lane], _LONGEST_STRIDE)
                 if gained > promises[lane] / 2:
                     damping[lane] /= 5
                 elif not gained > 0:
@@ -124,7 +131,7 @@ def _climb(
                 for i in range(5):
                     for j in range(i + 1):
                         entry = sums[_INFORMATION + i * (i + 1) // 2 + j, lane]
-                        curvature[i, j] = curvature[j, i] = entry
+                        curvature[i, j] = curvature[j, i] = entry / strides[lane]
                 if abs(gained) < _NEAR_THE_TOP:
                     add_secant(curvature, work)
                 for i in range(5):

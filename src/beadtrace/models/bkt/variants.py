@@ -23,7 +23,7 @@ from beadtrace.models.histories import Bools, Floats, Histories
 SHRINKAGE = 4.0  # Pseudo-observations that draw each class's rate towards its KC's.
 _INSIDE = 0.02  # EM is slow to leave a bound, so it starts this far from 0 and 1.
 _SPREADS = 1e-3, 0.5, 3.0  # Least, first and most.
-_TOLERANCE = 0.01  # A KC has converged when three passes add less than this to its objective.
+_TOLERANCE = 0.02  # A KC has converged when two passes add less than this to its objective.
 _MOST_RATES_FOR_ERRORS = 2000
 
 
