@@ -27,7 +27,7 @@ def fitted(log, tutor_params=None, held_out=None):
     histories, settings = Histories(log), Settings()
     bkt = BKT(jobs=1).fit(histories)
     tutor = bkt if tutor_params is None else BKT.from_params(tutor_params, otherwise=bkt)
-    mastery = judge_mastery(histories, tutor, settings)
+    mastery = judge_mastery(histories, tutor, settings, own_params=tutor is not bkt)
     ending = mastery.completed, mastery.failed, mastery.max_problems
     return FittedWorkspace(log["workspace"][0], settings, histories, bkt, tutor, held_out, *ending)
 

@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 from beadtrace.auditing.diagnosis.tables import FINDINGS, KINDS
+from beadtrace.auditing.ranking import UNSUPPORTED_NOTE
 from beadtrace.report.audit_page import render
 from beadtrace.report.audit_page.briefs import FAULTS, write_briefs
 from beadtrace.report.audit_page.overview import chance_of_at_least, groupings
@@ -168,6 +169,14 @@ def test_what_was_not_measured_is_not_ranked_or_drawn(opened):
     assert page.locator(".ranking, #portfolio .chart").count() == 0
     assert page.inner_text("#workspaces").count("Too small to judge.") == 12
     assert set(column(page, 5)) == {"\N{EN DASH}"}
+
+
+def test_a_failure_rate_that_is_not_ranked_is_not_shown_or_acted_on():
+    audit = made_up_audit(1)
+    unranked = audit.workspaces.with_columns(failure_rank=None, note=pl.lit(UNSUPPORTED_NOTE))
+    trusted, doubted = (render(replace(audit, workspaces=w)) for w in (audit.workspaces, unranked))
+    for words in ("Failure rate, logged", "had not mastered", "Raise the cap.", "Advised"):
+        assert words in trusted and words not in doubted
 
 
 def test_a_single_workspace_opens_on_its_brief(opened):

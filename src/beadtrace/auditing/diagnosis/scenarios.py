@@ -56,7 +56,7 @@ def what_if(
             given and BKT.from_params(given.params, otherwise=fitted)
             for given in (current_bkt, bkt)
         )
-        mastery = judge_mastery(histories, now or fitted, settings)
+        mastery = judge_mastery(histories, now or fitted, settings, own_params=now is not None)
         sample = Sample(histories, choose_students(histories, _MOST_ATTEMPTS, seed))
         if mastery.completed[sample.chosen].sum() < MIN_STUDENTS:
             continue

@@ -11,6 +11,7 @@ import polars as pl
 
 from beadtrace.auditing.diagnosis.sample import MIN_STUDENTS
 from beadtrace.auditing.diagnosis.tables import CURVE_KINDS, LOW
+from beadtrace.auditing.ranking import UNSUPPORTED_NOTE
 from beadtrace.auditing.tables import AuditTables
 
 Row = dict[str, Any]
@@ -136,6 +137,12 @@ def write_briefs(tables: AuditTables) -> list[Brief]:
     briefs = []
     for number, row in enumerate(_plain(tables.workspaces), start=1):
         name = row["workspace"]
+        if row["failure_rank"] is None:  # Its note says why the rate cannot be believed.
+            row |= dict.fromkeys(("failure_rate", "failure_low", "failure_high"))
+            as_they_are["blockers"][name] = []
+        if UNSUPPORTED_NOTE in (row["note"] or ""):
+            for scenario in as_they_are["what_if"][name]:
+                scenario |= {"recommended": False, "recommendation": None}
         causes = _root_causes(findings[name])
         gravest = {finding["kc"]: place for place, finding in reversed(list(enumerate(causes)))}
         curves[name].sort(key=lambda curve: gravest.get(curve["kc"], len(causes)))

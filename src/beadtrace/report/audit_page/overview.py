@@ -58,13 +58,11 @@ def scales(briefs: list[Brief]) -> dict[str, tuple[float, float]]:
 
 
 def points(briefs: list[Brief]) -> dict[str, list[object]]:
-    """The columns that the portfolio's charts draw. A rate too small to rank is left out."""
-    rows = [brief.row for brief in briefs]
+    """The columns that the portfolio's charts draw."""
+    drawn = ("workspace", "priority", "attempts", "auc_gap", "failure_rate")
     return {
-        **{name: [row[name] for row in rows] for name in ("workspace", "priority", "attempts")},
+        **{name: [brief.row[name] for brief in briefs] for name in drawn},
         "anchor": [brief.anchor for brief in briefs],
-        "auc_gap": [row["auc_gap"] for row in rows],
-        "failure_rate": [row["failure_rank"] and row["failure_rate"] for row in rows],
     }
 
 
