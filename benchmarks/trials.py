@@ -30,16 +30,16 @@ def report(label, table):
 
 
 def identical_arms():
-    arms = [arm(600, 100, side) for side in (0, 1)]
+    arms = [arm(400, 100, side) for side in (0, 1)]
     report("logged status", bt.compare(*arms, gap=False))
     report("replayed", bt.compare(*(log.drop("status") for log in arms), gap=False))
 
 
 def identical_gaps():
-    report("300 students an arm", bt.compare(*(arm(100, 300, side) for side in (0, 1))))
+    report("200 students an arm", bt.compare(*(arm(60, 200, side) for side in (0, 1))))
 
 
-def powers(trials=2000):
+def powers(trials=1000):
     rng = np.random.default_rng(0)
     for baseline, target, options in (
         (0.2, 0.1, {}),

@@ -26,7 +26,12 @@ def test_compare_sees_a_repaired_workspace(cli, tmp_path):
     for path, fault in zip(logs, ("too_hard", None), strict=True):
         simulate_workspace(Design(students=200, kcs=3, fault=fault)).log.write_parquet(path)
     rows = json.loads(cli("compare", *logs, "--json").out)["comparisons"]
-    assert [row["measure"] for row in rows] == ["failure_rate", "attempts_to_mastery", "auc_gap"]
+    assert [row["measure"] for row in rows] == [
+        "failure_rate",
+        "attempts_to_mastery",
+        "error_rate",
+        "auc_gap",
+    ]
     assert rows[0]["verdict"] == "lower"
-    assert rows[2]["low"] < rows[2]["difference"] < rows[2]["high"]
+    assert rows[3]["low"] < rows[3]["difference"] < rows[3]["high"]
     assert "failure_rate" in cli("compare", *logs, "--no-gap").out

@@ -31,9 +31,10 @@ def test_rates_count_completions_and_attempts_count_masters():
     assert table["before", "after", "before_students", "after_students", "verdict"].rows() == [
         (0.4, 0.04, 50, 50, "lower"),
         (5.0, 3.0, 30, 48, "lower"),
+        (0.0, 0.0, 59, 50, "no clear difference"),
         (None, None, 0, 0, None),
     ]
-    assert "One outcome only" in table["note"][2]
+    assert "One outcome only" in table["note"][3]
 
 
 def test_arms_of_one_log_equal_two_logs():
@@ -58,9 +59,9 @@ def test_a_log_does_not_differ_from_itself():
     log = simulate_workspace(Design(students=100, kcs=2, max_problems=8)).log.drop("status")
     table = bt.compare(log, log)
     gap = measure_gap(hold_out(Histories(log), 0), 0).auc_gap
-    assert table["difference"].to_list() == [0, 0, 0]
+    assert table["difference"].to_list() == [0, 0, 0, 0]
     assert set(table["verdict"]) == {"no clear difference"}
-    assert table["before"][2] == pytest.approx(gap)
+    assert table["before"][3] == pytest.approx(gap)
     assert "replayed" in table["note"][0]
 
 
@@ -69,8 +70,8 @@ def test_identical_arms_differ_about_one_time_in_twenty():
     group = np.random.default_rng(0).integers(200, size=12_000)[log["student"].rank("dense") - 1]
     log = log.with_columns(workspace=(group // 2).astype(str), arm=(group % 2).astype(str))
     table = bt.compare(log, gap=False)
-    assert table.height == 200
-    assert 3 <= (table["verdict"] != "no clear difference").sum() <= 19
+    assert table.height == 300
+    assert 6 <= (table["verdict"] != "no clear difference").sum() <= 26
     assert table["q_value"].min() > 0.05
 
 

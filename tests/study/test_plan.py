@@ -1,4 +1,5 @@
 import numpy as np
+import polars as pl
 import pytest
 
 import beadtrace as bt
@@ -7,7 +8,7 @@ from tests.study.test_comparison import OLD, students
 
 
 def test_the_log_supplies_baselines_spread_and_completion():
-    failures, attempts = plan_trial(OLD, 0.5).to_dicts()
+    failures, attempts, _ = plan_trial(OLD, 0.5).to_dicts()
     assert failures["per_arm"] == bt.power(0.4, 0.2, completion=50 / 59).per_arm
     spread = np.std([4, 6] * 15, ddof=1)
     assert attempts["sd"] == pytest.approx(spread)
@@ -25,3 +26,13 @@ def test_a_workspace_that_cannot_be_planned_says_why(count, note):
 def test_bad_options_are_refused(options):
     with pytest.raises(bt.InputError):
         plan_trial(students("s", ("mastered", 4, 3)), **options)
+
+
+def test_a_log_that_hides_its_mastery_rule_is_planned_on_errors_alone():
+    log = students("s", *(("mastered", length, 4) for length in range(1, 9))).drop("status")
+    log = log.with_columns(correct=np.random.default_rng(0).random(log.height) < 0.15)
+    failures, attempts, errors = plan_trial(log, 0.25).to_dicts()
+    assert failures["baseline"] is attempts["baseline"] is None
+    assert "cannot be judged" in failures["note"]
+    by_student = log.group_by("student").agg(1 - pl.mean("correct"))
+    assert errors["baseline"] == pytest.approx(by_student.to_series(1).mean())

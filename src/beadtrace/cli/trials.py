@@ -40,7 +40,7 @@ def compare(
     seed: Seed = 0,
     as_json: AsJson = False,
 ) -> None:
-    """Say whether a redesign changed failure rate, attempts to mastery or the DKT-BKT gap.
+    """Say whether a redesign changed failures, attempts to mastery, errors or the DKT-BKT gap.
 
     Example: beadtrace compare autumn.csv spring.csv --class classroom
     """

@@ -14,7 +14,7 @@ from beadtrace.models.histories import Histories
 from beadtrace.progress import Progress, silent
 from beadtrace.study.arms import UNIT, read_arms
 from beadtrace.study.difference import difference
-from beadtrace.study.outcomes import gap_measure, mastery_measures
+from beadtrace.study.outcomes import gap_measure, student_measures
 
 COMPARISON = pl.Schema(
     {
@@ -51,7 +51,7 @@ def compare(
     progress: Progress = silent,
     **reading: Any,
 ) -> pl.DataFrame:
-    """Failure rate, attempts to mastery and DKT-BKT gap: after less before, with 95% intervals.
+    """Failure rate, attempts to mastery, error rate and DKT-BKT gap: after less before.
 
     Give two logs, or one log and its `arm` column, in which `control` names the before arm.
     `classes` names the column of classes. Further options are those of `beadtrace.read`.
@@ -82,7 +82,7 @@ def _compare_workspace(
     units = pl.concat(each.column(UNIT).gather(each.student_starts[:-1]) for each in arms)
     treated = np.repeat([False, True], [each.students.names.height for each in arms])
     classes = units.rank("dense").to_numpy()
-    measures = mastery_measures(arms, settings)
+    measures = student_measures(arms, settings)
     if gap:
         measures.append(gap_measure(arms, settings.seed))
     for name, values, note in measures:

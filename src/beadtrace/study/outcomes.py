@@ -7,13 +7,17 @@ import numpy as np
 import polars as pl
 
 from beadtrace.auditing.gap import CannotJudge, hold_out
-from beadtrace.auditing.mastery import LOGGED, Mastery, judge_mastery
+from beadtrace.auditing.mastery import LOGGED, UNCAPPED_NOTE, Mastery, judge_mastery
 from beadtrace.auditing.settings import Settings
 from beadtrace.evaluation.metrics import placements
 from beadtrace.models.bkt import BKT
 from beadtrace.models.histories import Floats, Histories
 
 FAILURE_RATE = "failure_rate"
+_UNKNOWN_RULE = (
+    "Mastery cannot be judged: the log has no status, shows no problem cap, and a replay leaves "
+    "most students unmastered. Give the tutor's --max-problems and --threshold, or use error_rate."
+)
 
 
 class Measured(NamedTuple):
@@ -22,7 +26,14 @@ class Measured(NamedTuple):
     note: str | None = None
 
 
-def mastery_measures(arms: list[Histories], settings: Settings) -> list[Measured]:
+def student_measures(arms: list[Histories], settings: Settings) -> list[Measured]:
+    errors = [
+        np.bincount(arm.students.ids, ~arm.correct) / np.diff(arm.student_starts) for arm in arms
+    ]
+    return [*_mastery_measures(arms, settings), Measured("error_rate", errors)]
+
+
+def _mastery_measures(arms: list[Histories], settings: Settings) -> list[Measured]:
     endings = _endings(arms, settings)
     failed = [np.where(each.completed, each.failed, np.nan) for each in endings]
     attempts = [
@@ -32,7 +43,13 @@ def mastery_measures(arms: list[Histories], settings: Settings) -> list[Measured
     notes = ["Mastery is replayed with BKT." * (endings[0].source != LOGGED)]
     notes += dict.fromkeys(each.note or "" for each in endings)
     note = " ".join(filter(None, notes)) or None
-    return [Measured(FAILURE_RATE, failed, note), Measured("attempts_to_mastery", attempts)]
+    if all(
+        each.note == UNCAPPED_NOTE and 2 * each.failed.sum() > each.completed.sum()
+        for each in endings
+    ):
+        failed = attempts = [np.full_like(own, np.nan) for own in failed]
+        note = _UNKNOWN_RULE
+    return [Measured(FAILURE_RATE, failed, note), Measured("attempts_to_mastery", attempts, note)]
 
 
 def _endings(arms: list[Histories], settings: Settings) -> list[Mastery]:

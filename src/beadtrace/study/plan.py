@@ -12,7 +12,7 @@ from beadtrace.models.bkt.step import MASTERY
 from beadtrace.models.histories import Histories
 from beadtrace.study import sample_size
 from beadtrace.study.evidence import FEWEST_STUDENTS
-from beadtrace.study.outcomes import FAILURE_RATE, Measured, mastery_measures
+from beadtrace.study.outcomes import FAILURE_RATE, Measured, student_measures
 
 PLAN = pl.Schema(
     {
@@ -42,7 +42,7 @@ def plan_trial(
     max_problems: int | None = None,
     **reading: Any,
 ) -> pl.DataFrame:
-    """The students to enrol, for each workspace and each of `compare`'s measures of mastery.
+    """The students to enrol, for each workspace and each of `compare`'s measures but the gap.
 
     reduction: the share by which the redesign should cut the measure, such as 0.25.
     """
@@ -55,7 +55,7 @@ def plan_trial(
     rows = [
         {"workspace": name, **_planned(measured, reduction, trial)}
         for (name,), attempts in sorted(workspaces.items())
-        for measured in mastery_measures([Histories(attempts)], settings)
+        for measured in student_measures([Histories(attempts)], settings)
     ]
     return pl.DataFrame(rows, PLAN)
 
@@ -64,8 +64,8 @@ def _planned(measured: Measured, reduction: float, trial: dict[str, Any]) -> dic
     (everyone,) = measured.values
     values = everyone[np.isfinite(everyone)]
     if len(values) < FEWEST_STUDENTS:
-        note = f"A plan needs {FEWEST_STUDENTS} students with a result, and has {len(values)}."
-        return {"measure": measured.name, "note": note}
+        few = f"A plan needs {FEWEST_STUDENTS} students with a result, and has {len(values)}."
+        return {"measure": measured.name, "note": few if len(values) else measured.note or few}
     baseline = float(values.mean())
     sd = None if measured.name == FAILURE_RATE else float(values.std(ddof=1))
     today = {"baseline": baseline, "target": baseline * (1 - reduction), "sd": sd}
