@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import beadtrace as bt
+from beadtrace.models.bkt import FitWarning
 from tests.models.bkt.oracles import (
     CHECK,
     RATES,
@@ -136,6 +137,14 @@ def test_the_tracer_equals_the_batch_even_when_saved_between_answers(options):
 def test_the_tracer_refuses_what_it_cannot_use(misuse, message):
     with pytest.raises(bt.InputError, match=message):
         misuse(bt.BKT().fit(made_up_log(8)))
+
+
+def test_the_tracer_speaks_of_a_misspelt_kc_and_of_a_missing_class():
+    tracer = bt.BKT(multigs="group").fit(simulate(20, 4)).tracer()
+    with pytest.warns(FitWarning, match="no KC 'a'"):
+        tracer.p_known("a")
+    with pytest.raises(bt.InputError, match="attempt's group"):
+        tracer.update("A", True)
 
 
 def test_memory_follows_rows_not_items_or_the_longest_sequence():

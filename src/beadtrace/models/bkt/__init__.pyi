@@ -1,4 +1,4 @@
 from .model import BKT as BKT
-from .model import FitWarning as FitWarning
+from .report import FitWarning as FitWarning
 from .tracer import Tracer as Tracer
 from .tracing import Trace as Trace

@@ -9,10 +9,10 @@ from beadtrace.compiled import helper, kernel
 from beadtrace.models.bkt.classes import Slots
 from beadtrace.models.bkt.compiled_step import likelihoods, posterior, transition
 from beadtrace.models.bkt.lanes import load, log, store
-from beadtrace.models.bkt.rates import FORGET, GUESS, LEARN, PRIOR, SLIP, possible
+from beadtrace.models.bkt.rates import FORGET, GUESS, LEARN, MOST_FACTORS, PRIOR, SLIP, possible
 from beadtrace.models.bkt.threads import in_threads
 from beadtrace.models.bkt.tracing import NO_EVIDENCE
-from beadtrace.models.bkt.trie import build_tries, deal
+from beadtrace.models.bkt.trie import Tries, build_tries, deal
 from beadtrace.models.coding import Coded, compact, pair
 from beadtrace.models.histories import Bools, Floats, Ints, offsets
 
@@ -52,6 +52,7 @@ class Forest:
         self._nodes = (
             np.concatenate([tries.symbols for tries in ranges]),
             np.concatenate([tries.parents for tries in ranges]),
+            np.concatenate([_passing(tries) for tries in ranges]),
             np.concatenate([tries.ends for tries in ranges]),
         )
 
@@ -79,6 +80,13 @@ class Forest:
 
         in_threads(sweep_range, offsets(sizes) // _NODES_AN_ATTEMPT, self._jobs)
         return logs, counts
+
+
+def _passing(tries: Tries) -> Bools:
+    """Nodes whose sequences all go on to the next node. They can share its logarithm."""
+    numbers = np.arange(len(tries.parents)) - tries.starts[:-1].repeat(np.diff(tries.starts))
+    passing = (tries.parents[1:] == numbers[:-1]) & (tries.counts[1:] == tries.counts[:-1])
+    return np.asarray(np.append(passing, False) & (numbers % MOST_FACTORS > 0))
 
 
 def _symbols(halves: Ints, parts: list[Ints], slots: Slots) -> tuple[Ints, Floats, Ints]:
@@ -112,6 +120,7 @@ def _sweep(
     kc_starts: Ints,
     symbols: Ints,
     parents: Ints,
+    passing: Bools,
     ends: Ints,
     answers: Floats,
     slots: Ints,
@@ -123,6 +132,7 @@ def _sweep(
 ) -> None:
     """Works on floats or on lanes, as the arrays' shapes say. No weights: forward only."""
     zero = load(rates, 0) * 0.0
+    product = zero + 1.0
     for kc in kcs:
         first = node_starts[kc]
         size = node_starts[kc + 1] - first
@@ -138,7 +148,10 @@ def _sweep(
             guess, slip = load(rates, emitting + GUESS), load(rates, emitting + SLIP)
             learn, forget = load(rates, moving + LEARN), load(rates, moving + FORGET)
             if_known, if_unknown = likelihoods(answers[symbol], guess, slip)
-            store(kept, here + _PATH, path + log(known * if_known + unknown * if_unknown))
+            product = product * (known * if_known + unknown * if_unknown)
+            if not passing[first + node]:
+                path, product = path + log(product), zero + 1.0
+            store(kept, here + _PATH, path)
             known, unknown = posterior(known, unknown, if_known, if_unknown)
             known, unknown = transition(known, unknown, learn, forget)
             store(kept, here + _KNOWN, known)

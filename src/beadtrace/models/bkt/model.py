@@ -29,10 +29,6 @@ from beadtrace.models.options import check_switches, check_whole, chosen
 _MAX_FORGET = 0.5
 
 
-class FitWarning(UserWarning):
-    """Some KC's parameters should not be read as findings."""
-
-
 @dataclass(kw_only=True, eq=False)
 class BKT(Model):
     """Bayesian Knowledge Tracing, fitted to each KC by maximum likelihood.
@@ -106,7 +102,7 @@ class BKT(Model):
         super().fit(self._histories(log))
         if not isinstance(log, Histories):  # Pipelines pass `Histories`, and read the flags.
             for doubt in self.warnings:
-                warnings.warn(doubt, FitWarning, stacklevel=2)
+                warnings.warn(doubt, report.FitWarning, stacklevel=2)
         return self
 
     @property
@@ -118,6 +114,11 @@ class BKT(Model):
     def class_params(self) -> pl.DataFrame:
         """A row per rate and class, for the variants."""
         return self._parameters_if_fitted().classes
+
+    @property
+    def class_columns(self) -> list[str]:
+        """The columns that a log must be read with, beside the usual ones."""
+        return [column for column in self._variant if isinstance(column, str)]
 
     @property
     def ability_spread(self) -> float:
@@ -185,9 +186,9 @@ class BKT(Model):
 
     def _histories(self, log: Any) -> Histories:
         """A file is read with the columns that the classes come from."""
-        if isinstance(log, Histories | pl.DataFrame):
+        if isinstance(log, Histories) or (isinstance(log, pl.DataFrame) and "kcs" in log):
             return as_histories(log)
-        return Histories(read(log, extras=[by for by in self._variant if isinstance(by, str)]))
+        return Histories(read(log, extras=self.class_columns))
 
     def _least_moved(self, histories: Histories) -> Histories:
         return histories if self.share_kcs or self.ability else histories.by_workspace(self.jobs)

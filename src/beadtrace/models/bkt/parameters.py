@@ -86,6 +86,9 @@ class Parameters:
     def one_kc(self, key: Key) -> Floats:
         return self._one_kc(key)[1]
 
+    def has(self, key: Key) -> bool:
+        return self._one_kc(key)[0] in self._by_key
+
     def _one_kc(self, key: Key) -> tuple[Key, Floats]:
         """The key that the tables know this KC by, and its rates."""
         for home in (key, (None, key[1]), (None, "__".join(filter(None, key)))):

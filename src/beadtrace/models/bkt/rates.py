@@ -11,6 +11,7 @@ PRIOR, LEARN, GUESS, SLIP, FORGET = range(len(RATES))
 
 TYPICAL = np.array([0.4, 0.15, 0.25, 0.1, 0.02])  # What a KC with little data is drawn towards.
 MARGIN = 1e-6  # Fitted rates stay this far inside (0, 1).
+MOST_FACTORS = 16  # Chances that may share one logarithm. None is below MARGIN**2.
 
 
 class Limits(NamedTuple):

@@ -8,15 +8,13 @@ from beadtrace.compiled import helper, kernel
 from beadtrace.models.bkt.compiled_step import likelihoods, posterior, transition
 from beadtrace.models.bkt.lanes import LANES, load, log, store
 from beadtrace.models.bkt.proposal import WORK_ROWS, add_secant, propose
-from beadtrace.models.bkt.rates import FORGET, GUESS, LEARN, PRIOR, SLIP
+from beadtrace.models.bkt.rates import FORGET, GUESS, LEARN, MOST_FACTORS, PRIOR, SLIP
 from beadtrace.models.bkt.trie import Tries
 from beadtrace.models.histories import Bools, Floats, Ints
 
 # Rows of a pass's sums: the log-likelihood, its gradient, and the information's lower triangle.
 _GRADIENT, _INFORMATION, _SUMS = 1, 6, 21
 _STATE = 7  # A belief, and the derivatives of `unknown` by each rate.
-
-_MOST_FACTORS = 16  # Chances that share one logarithm. None is below 1e-12.
 
 _TOLERANCE = 1e-5  # A start has converged when its next step promises less than this.
 _PATIENCE = 20  # A start is dropped when this many such steps would not pass the leader
@@ -217,7 +215,7 @@ def _pass(
         c_p, c_l, c_f = gap * d_p, gap * d_l, gap * d_f
         c_g, c_s = gap * d_g + by_guess, gap * d_s - by_slip
 
-        if count == 1 and factors < _MOST_FACTORS:
+        if count == 1 and factors < MOST_FACTORS:
             product, factors = product * chance, factors + 1
         elif count == 1:
             total, product, factors = total + log(product), chance, 1

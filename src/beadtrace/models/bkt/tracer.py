@@ -1,5 +1,6 @@
 """One student's knowledge, updated an answer at a time, for a live tutor."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from beadtrace.models.bkt.classes import (
 )
 from beadtrace.models.bkt.parameters import Key, Parameters
 from beadtrace.models.bkt.rates import GUESS, MARGIN, PRIOR, SLIP, TYPICAL
+from beadtrace.models.bkt.report import FitWarning
 from beadtrace.models.bkt.tracing import NO_EVIDENCE, traceable
 from beadtrace.models.histories import Floats
 
@@ -128,6 +130,9 @@ class Tracer:
     def _belief(self, key: Key, columns: Mapping[str, Any]) -> _Belief:
         if key in self._beliefs:
             return self._beliefs[key]
+        if not self._parameters.has(key):
+            doubt = f"The model has no KC {key[1]!r} here, so mean rates fill in."
+            warnings.warn(doubt, FitWarning, stacklevel=1)
         if self._variant.by_first_answer:
             known = self._by_level(self._parameters.one_kc(key))[PRIOR]
         else:
@@ -159,7 +164,11 @@ class Tracer:
 def _label(column: ClassColumn, columns: Mapping[str, Any]) -> str | None:
     if not column:
         return None
-    values = (columns[name] for name in class_label(list(columns), column))
+    try:
+        values = [columns[name] for name in class_label(list(columns), column)]
+    except InputError:
+        wanted = "problem and step" if column is True else column
+        raise InputError(f"This model needs the attempt's {wanted}. Pass it by keyword.") from None
     texts = [
         str(value).lower() if isinstance(value, bool) else str(value)
         for value in values
