@@ -107,9 +107,9 @@ def test_the_planner_finds_the_gap_and_varies_its_problems():
 
 def test_a_skill_that_does_not_improve_is_flagged_and_rested():
     tutor, learner = Tutor(ALL[:14]), make_learner(weak=[WEAK], difficulty={WEAK: 1000})
-    results, problems = practise(tutor, learner, 300)
+    results, problems = practise(tutor, learner, 400)
     assert tutor.mastery(results)[WEAK].status == "promoted"
-    assert 10 <= sum(WEAK in problem.skills for problem in problems[200:]) <= 40
+    assert 10 <= sum(WEAK in problem.skills for problem in problems[300:]) <= 40
 
 
 def test_with_no_gap_every_skill_keeps_coming_back():

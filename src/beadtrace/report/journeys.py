@@ -12,7 +12,7 @@ from beadtrace.report.page import render_page
 
 _COLOURS = {
     "classic": GREY,
-    "adaptive-fluency": PALETTE[4],
+    "adaptive-fluency": PALETTE[3],
     "adaptive-bkt": ORANGE,
     "planner, gentle": GREEN,
     "planner": BLUE,
@@ -66,7 +66,7 @@ def _problems_needed(table: pl.DataFrame) -> Markup:
         alt.Chart(goals.unpivot(index="setting"))
         .mark_bar()
         .encode(
-            alt.X("value:Q").stack(None).title("Problems"),
+            alt.X("value:Q").stack(None).title("Problems").axis(tickCount=8),
             setting,
             alt.Color("variable:N").title(None).scale(range=[BLUE, PALETTE[5]]),
         )

@@ -76,7 +76,7 @@ def build(
         costs = np.array([limits.cost([skill]) for skill in SKILLS] if limits else [], float)
         least, most = (float(limits.least), float(limits.most)) if limits else (0.0, np.inf)
         for length in rng.permutation(np.arange(lengths[0], lengths[1] + 1)):
-            seed = rng.integers(2**63)
+            seed = int(rng.integers(2**63))
             needed = np.array(needs, np.int64)
             found = find_terms(*table, allowed, needed, length, costs, least, most, seed).tolist()
             if found:

@@ -32,7 +32,7 @@ _APART_EVERY = 3
 _UNEVENNESS = {"gaps": 0.25, "uneven": 0.7, "mixed": 1.0, "beginner": 0.25}
 _UNEVEN = np.array([*(_UNEVENNESS.get(kind, 0.0) for kind in KINDS), 0.5])
 _LEAST_CURIOSITY, _SURVEY_LENGTH = 5.0, 240
-_FAIR_RUN, _LONGER_REST_EVERY = 80, 40
+_FAIR_RUN, _LONGER_REST_EVERY = 80, 55
 _MISSES_BEFORE_EASING, _SURE_MISS, _RECENT = 6, 0.07, 4
 _EASY_CURIOSITY, _EASY_COMFORT = 400.0, 3.0
 _STALE_DAYS, _TURN = 7, 15
@@ -67,7 +67,7 @@ def plan_problems(
     is_assigned, search = _flags(assigned), _SEARCH * max(1 - need.max(), 0)
     stale = np.where(counts.days_since >= _STALE_DAYS, counts.days_since, 0)
     review = np.minimum(0.3 * stale / _STALE_DAYS, 0.9)
-    rest = stalled(belief, counts) * (2 + (counts.attempts - _FAIR_RUN) // _LONGER_REST_EVERY)
+    rest = _rest(belief, counts, need)
     since, alone, tried = counts.problems_since.copy(), counts.alone.copy(), counts.attempts.copy()
     # A skill that opens many problems is confounded with them all until it is tried alone.
     anchoring = 3 * counts.attempts / max(position, 1) * mean * (1 - mean)
@@ -143,6 +143,17 @@ def _need(belief: Belief) -> Floats:
     standing_still = belief.now[:, 0].sum(axis=1)
     need: Floats = (gap + belief.levels @ _SHORTFALL) * (1 - 0.6 * standing_still**2)
     return need
+
+
+def _rest(belief: Belief, counts: Tally, need: Floats) -> Floats:
+    """How many problems must pass before a stalled skill returns.
+
+    It gives way at once to any other gap. With none it tapers off, since insight can come late.
+    """
+    stuck = stalled(belief, counts)
+    other_gap = (need * (1 - stuck)).max() > _OPEN_GAP
+    rest: Floats = stuck * (counts.attempts // _LONGER_REST_EVERY - 1 + 2 * other_gap)
+    return rest
 
 
 def _curiosity(belief: Belief, answers: int, skills: int) -> float:
