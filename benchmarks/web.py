@@ -247,6 +247,7 @@ def time_pages(teacher, child, classroom, options):
     for kind in ("audit", "study"):
         start = time.perf_counter()
         teacher.open(f"{room}report/{kind}/", run=1)
+        teacher.connection.close()  # The server would drop it for idling.
         while Report.objects.filter(page="", failure="").exists():
             time.sleep(0.1)
         seconds[kind] = time.perf_counter() - start

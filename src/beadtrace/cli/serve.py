@@ -68,7 +68,6 @@ def serve(
     from beadtrace.web import server
     from beadtrace.web.site import LOOPBACK, Site
 
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     on_network = host not in LOOPBACK
     with ExitStack() as cleanup:
         if demo:
@@ -76,6 +75,7 @@ def serve(
             data, database = Path(cleanup.enter_context(scratch)), None
         site = Site(data, database, url, on_network, demo)
         cleanup.enter_context(site.occupied())
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit())
         listening = server.listen(host, port)
 
         from beadtrace.web.credentials import setup_path
