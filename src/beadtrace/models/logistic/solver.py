@@ -1,10 +1,13 @@
 """Penalised logistic regression by Newton's method, with weights that may be held at 0 or above."""
 
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import cg
+from scipy.special import expit
+from threadpoolctl import threadpool_limits
 
 from beadtrace.models.histories import Bools, Floats
 
@@ -14,6 +17,7 @@ Matrix = Any
 MAX_STEPS = 200
 TOLERANCE = 1e-7  # Of the fall in the objective that a further step promises.
 _BLOCK = 2**16  # Rows.
+_THREADED = 10_000  # Weights, beyond which BLAS starts threads that cost more than they save.
 
 
 class Solution(NamedTuple):
@@ -26,11 +30,13 @@ class Solution(NamedTuple):
 
 def log_likelihood(logits: Floats, correct: Bools) -> float:
     margin = np.where(correct, logits, -logits)
-    return float(np.minimum(margin, 0).sum() - np.log1p(np.exp(-np.abs(margin))).sum())
+    doubt = np.abs(margin)  # Worked in place: fresh arrays of this size cost more than the sums.
+    np.log1p(np.exp(np.negative(doubt, out=doubt), out=doubt), out=doubt)
+    return float(np.minimum(margin, 0, out=margin).sum() - doubt.sum())
 
 
 def probability(logits: Floats) -> Floats:
-    return np.asarray(1 / (1 + np.exp(-np.maximum(logits, -700))))
+    return np.asarray(expit(logits))
 
 
 def solve(
@@ -122,5 +128,6 @@ def _solve_linear(matrix: Matrix, target: Floats) -> Floats:
     if not sparse.issparse(matrix):
         return np.asarray(np.linalg.solve(matrix, target))
     scaling = sparse.diags_array(1 / matrix.diagonal())
-    solution: Floats = cg(matrix, target, rtol=1e-4, maxiter=1000, M=scaling)[0]
+    with threadpool_limits(1) if len(target) > _THREADED else nullcontext():
+        solution: Floats = cg(matrix, target, rtol=1e-4, maxiter=1000, M=scaling)[0]
     return solution
