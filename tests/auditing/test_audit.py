@@ -146,6 +146,12 @@ def test_further_models_and_a_remap_stand_beside_the_original():
     assert min(row["irt_auc"], row["bkt_forgets_auc"]) > 0.6
 
 
+def test_a_remap_may_spell_workspaces_as_datashop_kc_models_do(small_log):
+    log = small_log.filter(workspace="w0").with_columns(workspace=pl.lit("Unit Area"))
+    remap = pl.DataFrame({"workspace": "(Unit) Area", "step": log["step"][0], "kc": "new"})
+    assert bt.audit(log, remap=remap).workspaces.select("kcs", "remap_kcs").row(0) == (3, 4)
+
+
 def test_workspace_info_joins_by_name(small_log, tmp_path):
     table = tmp_path / "info.csv"
     table.write_text("Workspace;Unit;Skill\nw1;Area;a\nw1;Area;b\nelsewhere;Time;c\n")

@@ -1,7 +1,7 @@
 """The audit of a whole log: split it by workspace, audit each, rank them."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from dataclasses import asdict
 from itertools import islice
@@ -20,6 +20,7 @@ from beadtrace.auditing.tables import FORMAT_VERSION, SIMULATED_PREFIX, AuditTab
 from beadtrace.auditing.workspace import Job, Tables, audit_workspace
 from beadtrace.errors import InputError
 from beadtrace.logs import Partitioned, apply_kc_mapping
+from beadtrace.logs.hierarchy import spellings
 from beadtrace.progress import Progress
 
 _log = logging.getLogger(__name__)
@@ -36,17 +37,22 @@ def plan_jobs(
         steps = pl.selectors.by_name("workspace", "problem", "step", "kcs", require_all=False)
         known = [piece.load().select(steps).unique() for piece in log.pieces]
         apply_kc_mapping(pl.concat(known, how="diagonal"), remap)  # Refuses unknown steps.
+    params_for, remap_for = _by_workspace(bkt_params), _by_workspace(remap)
     return [
-        Job(piece, settings, _rows_for(piece.name, bkt_params), _rows_for(piece.name, remap))
+        Job(piece, settings, params_for(piece.name), remap_for(piece.name))
         for piece in sorted(log.pieces, key=lambda piece: -piece.rows)
     ]
 
 
-def _rows_for(workspace: str, table: pl.DataFrame | None) -> pl.DataFrame | None:
-    """Only what concerns this workspace, so that a change elsewhere does not refit it."""
+def _by_workspace(table: pl.DataFrame | None) -> Callable[[str], pl.DataFrame | None]:
+    """Gives only what concerns a workspace, so that a change elsewhere does not refit it."""
     if table is None or "workspace" not in table:
-        return table
-    return table.filter(pl.col("workspace").fill_null(workspace) == workspace)
+        return lambda _: table
+    column = pl.col("workspace")
+    spelled = spellings(table["workspace"].drop_nulls().unique(maintain_order=True))
+    return lambda name: table.filter(
+        column.is_null() | (column == spelled.get(name, name))
+    ).with_columns(pl.when(column.is_not_null()).then(pl.lit(name)).alias("workspace"))
 
 
 def run_jobs(

@@ -24,7 +24,8 @@ RULES = {
 UNSUPPORTED_NOTE = (
     "This log cannot support a failure rate. It has no mastery status and shows no problem cap, "
     "and a replay leaves most students unmastered, so the tutor passed them by another rule. "
-    "Nothing is ranked on it; give --bkt-params and --max-problems to change that."
+    "The replayed rate is only an upper bound, and nothing is ranked on it. Give --bkt-params and "
+    "--max-problems to change that."
 )
 
 RANKED_FAILURE_RATE = pl.when(pl.col("failure_rank").is_not_null()).then("failure_rate")
@@ -39,7 +40,8 @@ def rank(measured: pl.DataFrame) -> pl.DataFrame:
     # One workspace may well fail most of its students, but a tutor does not do so in most.
     if measured.select((pl.col("failure_rate") > 0.5).filter(uncapped).mean() > 0.5).item():
         measured = measured.with_columns(
-            note.str.replace(UNCAPPED_NOTE, UNSUPPORTED_NOTE, literal=True)
+            note.str.replace(UNCAPPED_NOTE, UNSUPPORTED_NOTE, literal=True),
+            failure_low=pl.when(uncapped).then(0.0).otherwise("failure_low"),
         )
         enough &= ~note.str.contains(UNSUPPORTED_NOTE, literal=True).fill_null(False)
     failure = pl.when(enough).then("failure_low")
@@ -82,4 +84,4 @@ def _reason(row: dict[str, Any]) -> str | None:
         )
         weighed.append((2 * row["gap_low"], sentence))
     sentences = [sentence for _, sentence in sorted(weighed, reverse=True)]
-    return " ".join(sentences) or "No metric that could be judged is clearly high."
+    return " ".join(sentences) or "No metric that could be judged is high enough to stand out."

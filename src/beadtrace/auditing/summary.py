@@ -7,7 +7,7 @@ import polars as pl
 
 from beadtrace.auditing.mastery import REPLAYED, UNCAPPED_NOTE
 from beadtrace.auditing.ranking import RANKED_FAILURE_RATE, RULES, UNSUPPORTED_NOTE
-from beadtrace.auditing.workspace import FAILED_NOTE, UNORDERED_NOTE
+from beadtrace.auditing.workspace import FAILED_NOTE, LACKING_NOTE, UNORDERED_NOTE
 
 _QUANTILES = {"min": 0, "q1": 0.25, "median": 0.5, "q3": 0.75, "max": 1}
 _SPREADS = ("kcs", "completions", "attempts", "failure_rate", "dkt_auc", "bkt_auc", "auc_gap")
@@ -74,6 +74,7 @@ def _caveats(workspaces: pl.DataFrame, own_params: bool) -> list[str]:
             noted(UNCAPPED_NOTE),
             f"{UNCAPPED_NOTE} Read those rates as upper bounds, or give --max-problems.",
         ),
+        *where(noted(LACKING_NOTE), LACKING_NOTE),
         *where(noted(UNSUPPORTED_NOTE), UNSUPPORTED_NOTE),
         *where(noted(UNORDERED_NOTE), UNORDERED_NOTE),
         *where(

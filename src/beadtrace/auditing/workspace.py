@@ -23,6 +23,7 @@ Tables = dict[str, pl.DataFrame]
 """`workspaces` (one row), `kcs`, and the diagnosis tables."""
 
 FAILED_NOTE = "Its audit failed"
+LACKING_NOTE = "The parameters given lack some KCs, so fitted ones stand in for those."
 UNORDERED_NOTE = "The log has no order across KCs, so both models saw each KC's sequence alone."
 
 
@@ -102,7 +103,7 @@ def _failure_figures(
             )
             return {}
         if lacking and job.bkt_params is not None:
-            notes.append(f"The given parameters lack {lacking} of its KCs; fitted ones stand in.")
+            notes.append(LACKING_NOTE)
     notes += filter(None, [mastery.note])
 
     completions, failures = int(mastery.completed.sum()), int(mastery.failed.sum())
