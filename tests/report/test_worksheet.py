@@ -63,6 +63,13 @@ def test_bad_marked_work_is_refused_by_row(cli, tmp_path, row, complaint):
     assert done.code == 2 and complaint in done.err and not out.exists()
 
 
+def test_marked_work_with_no_rows_is_refused(cli, tmp_path):
+    work = tmp_path / "otter.csv"
+    work.write_text("terms,correct\n", encoding="utf-8")
+    done = cli("soroban", "worksheet", "--results", work, "--out", tmp_path / "a.html")
+    assert done.code == 2 and "otter.csv" in done.err
+
+
 def test_an_unknown_skill_gets_a_suggestion(cli, tmp_path):
     done = cli(
         "soroban", "worksheet", "--focus", "fiveComplement.3=5-2", "--out", tmp_path / "a.html"

@@ -46,6 +46,8 @@ def choose_problems(
 def read_results(path: StrPath) -> list[Result]:
     """A child's marked work, oldest first: the columns `terms`, as 7 + 4 - 2, and `correct`."""
     table = read_table(path, required=("terms", "correct"), aliases={"terms": ["problem"]})
+    if table.rows.is_empty():
+        raise InputError(f"{path}: there are no marked problems. Add rows, or use --focus instead.")
     marks = table.rows["correct"].str.to_lowercase().replace_strict(_MARKS, default=None)
     table.refuse(marks.is_null(), "correct", "Write 1 for a right answer and 0 for a wrong one.")
     results = []
