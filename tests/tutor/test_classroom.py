@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -118,3 +119,10 @@ def test_too_few_children_change_nothing():
 def test_damaged_priors_are_refused(data):
     with pytest.raises(InputError):
         Priors.from_json(data)
+
+
+def test_priors_saved_by_the_first_release_still_load():
+    saved = Path(__file__).with_name("priors-format-1.json").read_text(encoding="utf-8")
+    priors = Priors.from_json(json.loads(saved))
+    assert priors.kinds[-1] == 0.4
+    assert Tutor(ALL, priors=priors).predict([], (7, 4)) < Tutor(ALL).predict([], (7, 4))
