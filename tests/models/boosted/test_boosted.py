@@ -84,6 +84,24 @@ def test_how_long_an_answer_took_does_not_reach_its_own_prediction():
     assert scores["auc"][0] == pytest.approx(0.5, abs=0.05)
 
 
+def test_it_finds_skills_that_no_kc_names():
+    rng = np.random.default_rng(0)
+    skill = rng.integers(4, size=24)
+    ability = rng.normal(0, 2.5, (500, 4))[:, skill].ravel()
+    row = pl.int_range(len(ability))
+    log = pl.select(
+        student=(row // 24).cast(pl.String),
+        correct=pl.Series(rng.logistic(size=len(ability)) < ability),
+        kcs=pl.concat_list((row % 24).cast(pl.String)),
+        workspace=pl.lit("w"),
+        order=row,
+    )
+    # A model that is told the skills is the ceiling.
+    told = log.with_columns(kcs=pl.Series(np.tile(skill, 500).astype(str)[:, None].tolist()))
+    found, ceiling = (evaluate(x, Boosted(trees=60, jobs=1)).scores["auc"][0] for x in (log, told))
+    assert found > ceiling - 0.02 > 0.7
+
+
 def test_threads_and_prediction_blocks_change_nothing(monkeypatch):
     expected = Boosted(trees=10, jobs=1).fit(LOG).predict(LOG)
     monkeypatch.setattr(boosted, "PREDICTION_BLOCK", 500)

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from beadtrace.models.boosted.factors import loadings
 from beadtrace.models.histories import Floats, Ints
 
 Keys = NDArray[np.uint64]
@@ -46,10 +47,19 @@ class Effects:
         rows: Ints | slice = slice(None),
     ) -> Effect:
         """Each event's effect. rows: the attempt of each event, where the two differ."""
+        return Effect(*(column.to_numpy() for column in self._found(name, keys)))
+
+    def loadings(
+        self, name: str, keys: Keys, residuals: Floats, weights: Floats, starts: Ints
+    ) -> Floats:
+        """(attempts, factors): how much each attempt draws on each hidden skill."""
+        return self._found(name, keys).to_numpy(order="c")
+
+    def _found(self, name: str, keys: Keys) -> pl.DataFrame:
         found = pl.DataFrame({"key": keys}).join(
             self.tables[name], on="key", how="left", maintain_order="left"
         )
-        return Effect(*(found[column].fill_null(0).to_numpy() for column in Effect._fields))
+        return found.drop("key").fill_null(0)
 
 
 class LearningEffects(Effects):
@@ -69,9 +79,7 @@ class LearningEffects(Effects):
         shrinkage: float,
         rows: Ints | slice = slice(None),
     ) -> Effect:
-        if name not in self._coded:
-            self._coded[name] = np.unique(keys, return_inverse=True)
-        distinct, ids = self._coded[name]
+        distinct, ids = self._code(name, keys)
         total, weight = (
             np.bincount(ids, values * self.teaching[rows]).astype(np.float32)
             for values in (residuals, weights)
@@ -79,3 +87,16 @@ class LearningEffects(Effects):
         value = total / (weight + np.float32(shrinkage))
         self.tables[name] = pl.DataFrame({"key": distinct, "value": value, "weight": weight})
         return Effect(value.take(ids), weight.take(ids))
+
+    def loadings(
+        self, name: str, keys: Keys, residuals: Floats, weights: Floats, starts: Ints
+    ) -> Floats:
+        distinct, ids = self._code(name, keys)
+        found = loadings(ids, starts, residuals * self.teaching, weights * self.teaching)
+        self.tables[name] = pl.DataFrame(found, orient="row").with_columns(key=distinct)
+        return found.take(ids, axis=0)
+
+    def _code(self, name: str, keys: Keys) -> tuple[Keys, Ints]:
+        if name not in self._coded:
+            self._coded[name] = np.unique(keys, return_inverse=True)
+        return self._coded[name]

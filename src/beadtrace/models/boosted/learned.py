@@ -68,12 +68,23 @@ class LearnedFeatures:
 
         self.logit += overall[0.99]
         surprises = np.stack(self._residuals(), axis=1)
+        for name in dict.fromkeys(["kcs", past.finest]):
+            yield f"ability on related {name}", self._related_ability(name, *surprises.T)
         for name, (ids, _) in list(past.groups.items())[1:]:
             for decay, ability in _abilities(ids, surprises, past.starts, (0.5, 0.95)):
                 yield f"{name} ability {decay}", ability
             if name == "kcs":
                 self.logit += 0.7 * ability
         yield "expected", self.logit.copy()
+
+    def _related_ability(self, group: str, residual: Floats, weight: Floats) -> Floats:
+        """The student's ability on each hidden skill, weighed by how much this attempt needs it."""
+        past = self.past
+        keys, everything = past.groups[group].keys, past.groups["anything"].ids
+        needs = self.effects.loadings(f"{group} factors", keys, residual, weight, past.starts)
+        shown = traces(everything, needs * residual[:, None], past.starts, (0.995,))
+        tested = traces(everything, needs * needs * weight[:, None], past.starts, (0.995,))
+        return np.asarray(np.einsum("rf,rf->r", needs, shown / (tested + 1)))
 
     def _situations(self, ability: Floats) -> Features:
         """How others did at this item or KC when their recent past looked the same."""

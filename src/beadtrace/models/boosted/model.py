@@ -30,7 +30,7 @@ UNVALIDATED_TREES = 60
 class Boosted(Model):
     """Gradient-boosted trees on each student's earlier attempts and on training students.
 
-    trees: the most to grow. leaves: a tree's size, chosen from the log if None.
+    trees: the most to grow. leaves, learning_rate: chosen from the log if None.
     jobs: threads, or None for every core; the result is the same.
     """
 
@@ -38,12 +38,12 @@ class Boosted(Model):
 
     trees: int = 2000
     leaves: int | None = None
-    learning_rate: float = 0.05
+    learning_rate: float | None = None
     jobs: int | None = None
     seed: int = 0
 
     def __post_init__(self) -> None:
-        check_positive(learning_rate=self.learning_rate)
+        check_positive(**chosen(learning_rate=self.learning_rate))
         check_whole(1, trees=self.trees, **chosen(jobs=self.jobs))
         check_whole(2, **chosen(leaves=self.leaves))
         check_whole(0, seed=self.seed)
@@ -82,7 +82,7 @@ class Boosted(Model):
         names, matrix, n = list(columns), _matrix(columns), len(training)
         settings = {
             "objective": "binary",
-            "learning_rate": self.learning_rate,
+            "learning_rate": self.learning_rate or float(np.clip(n**0.5 / 14_000, 0.05, 0.1)),
             "num_leaves": self.leaves or int(np.clip(n**0.5 / 10, 4, 127)),
             "min_data_in_leaf": 50,
             "lambda_l2": 50,
