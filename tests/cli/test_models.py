@@ -50,6 +50,15 @@ def test_predict_reads_with_the_column_mapping_of_fit(cli, log):
     assert "student=who" in cli("predict", "m.bt", log, "--out", "out.parquet").err
 
 
+def test_a_column_that_an_option_names_is_read(cli, log):
+    pl.read_parquet(log).select("student", "correct", kc="step", sort="problem").write_csv("l.csv")
+    option = ["--option", "multigs=sort"]
+    assert cli("fit", "l.csv", *option, "--out", "m.bt").code == 0
+    assert cli("predict", "m.bt", "l.csv", "--out", "out.csv").code == 0
+    figures = json.loads(cli("evaluate", "l.csv", *option, "--json").out)
+    assert figures["auc"] == bt.evaluate("l.csv", bt.BKT(multigs="sort")).scores["auc"][0]
+
+
 def test_predict_gives_the_check_vector(cli, log):
     rates = {"kc": ["k"], "prior": [0.3], "learn": [0.2], "guess": [0.2], "slip": [0.1]}
     bt.BKT.from_params(pl.DataFrame(rates)).save("m.bt")
@@ -60,7 +69,7 @@ def test_predict_gives_the_check_vector(cli, log):
 
 
 def test_evaluate_scores_several_models_and_writes_its_tables(cli, log, tmp_path):
-    models = ["--model", "bkt", "--model", "irt,pfa", "--option", "forgets=true"]
+    models = ["--model", "bkt", "--model", "IRT, pfa", "--option", "forgets=true"]
     figures = json.loads(cli("evaluate", log, *models, "--folds", 3, "--out", "e", "--json").out)
     expected = bt.evaluate(log, bt.BKT(forgets=True), folds=3).scores.row(0, named=True)
     assert all(figures[name] == expected[name] for name in ("auc", "rmse", "log_loss", "attempts"))
@@ -88,7 +97,10 @@ def test_evaluate_names_its_unit_split_and_undefined_scores(cli, log):
         ("fit log.parquet --out ./log.parquet", "already uses"),
         ("fit log.parquet --out log.parquet/m.bt", "cannot write"),
         ("predict log.parquet log.parquet --out p.csv", "not a beadtrace model"),
-        ("evaluate log.parquet --folds 99", "99 folds"),
+        ("fit log.parquet --out .", "is a folder"),
+        ("fit log.parquet --out m.bt --params-out log.parquet/p.csv", "cannot write"),
+        ("evaluate log.parquet --folds 99 --out scores", "99 folds"),
+        ("evaluate log.parquet --folds 99 --out log.parquet/scores", "cannot write"),
     ],
 )
 def test_bad_input_exits_2_and_writes_nothing(cli, log, tmp_path, arguments, message):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Annotated, Any
 
 import typer
@@ -11,6 +12,7 @@ import typer
 from beadtrace.cli.output import AsJson, Seed, print_json, print_note, print_table, progress_bars
 from beadtrace.cli.reading import Columns, Format, KcModel, Logs, read_logs
 from beadtrace.errors import InputError
+from beadtrace.files import write_csv, writing_to
 from beadtrace.models.catalog import MODELS, create_each
 
 app = typer.Typer()
@@ -24,10 +26,6 @@ Options = Annotated[
         metavar="NAME=VALUE", help="A model option, such as max_guess=0.3 or hidden=64. Repeatable."
     ),
 ]
-Factors = Annotated[
-    list[str] | None,
-    typer.Option(metavar="NAME", help="Another column to read, for an option that names it."),
-]
 
 
 @app.command()
@@ -39,7 +37,6 @@ def fit(
     params_out: Annotated[
         Path | None, typer.Option(help="Also write the fitted parameters to this CSV file.")
     ] = None,
-    factor: Factors = None,
     format: Format = None,
     kc_model: KcModel = None,
     column: Columns = None,
@@ -52,16 +49,18 @@ def fit(
     """
     import polars as pl
 
-    from beadtrace.files import write_csv
     from beadtrace.models.histories import Histories
 
     _keep_inputs(logs, out, params_out)
+    model = _spelled(model)
     (fitted,) = create_each([model], {"seed": seed} | _parsed(option)).values()
     if params_out and not hasattr(type(fitted), "params"):
         raise InputError(f"{model} has no table of parameters. Leave out --params-out.")
-    reading = {"format": format, "kc_model": kc_model, "column": column, "factors": factor or ()}
+    reading = {"format": format, "kc_model": kc_model, "column": column}
     fitted.reading = {name: value for name, value in reading.items() if value}
-    histories = Histories(read_logs(logs, format, kc_model, column, factor or ()))
+    histories = Histories(read_logs(logs, format, kc_model, column, extras=fitted.class_columns))
+    for path in filter(None, (out, params_out)):
+        _check_writable(path)
     with progress_bars() as progress:
         progress("Fitting", 0, 1)
         fitted.fit(histories).save(out)
@@ -107,7 +106,7 @@ def predict(
     if saved and not (format or kc_model or column):
         format, kc_model, column = map(saved.get, ("format", "kc_model", "column"))
     try:
-        attempts = read_logs(logs, format, kc_model, column, saved.get("factors", ()))
+        attempts = read_logs(logs, format, kc_model, column, extras=fitted.class_columns)
     except InputError as error:
         if not saved:
             raise
@@ -149,7 +148,6 @@ def evaluate(
         Path | None,
         typer.Option(help="A folder for predictions, calibration and scores by workspace and KC."),
     ] = None,
-    factor: Factors = None,
     format: Format = None,
     kc_model: KcModel = None,
     column: Columns = None,
@@ -161,11 +159,14 @@ def evaluate(
     Example: beadtrace evaluate export.txt --model bkt --model dkt --folds 5
     """
     from beadtrace.evaluation import scoring
+    from beadtrace.models.base import class_columns
 
-    names = [name.strip() for listed in model or ["bkt"] for name in listed.split(",")]
+    names = [_spelled(name) for listed in model or ["bkt"] for name in listed.split(",")]
     models = create_each(names, {"seed": seed} | _parsed(option))
-    reading = format, kc_model, column, factor or ()
+    reading = format, kc_model, column, (), class_columns(models.values())
     training, tested = read_logs(logs, *reading), read_logs(test, *reading) if test else None
+    if out:
+        _check_writable(out / "scores.csv")
     with progress_bars() as progress:
         result = scoring.evaluate(
             training,
@@ -187,6 +188,19 @@ def evaluate(
     else:
         print_table(result.summary)
         print(result.caption)
+
+
+def _spelled(name: str) -> str:
+    return name.strip().lower().replace("_", "-")
+
+
+def _check_writable(path: Path) -> None:
+    """Before a long fit, whose result would otherwise be lost."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name a file to write.")
+    nearest = next(folder for folder in path.absolute().parents if folder.exists())
+    with writing_to(path):
+        TemporaryFile(dir=nearest).close()
 
 
 def _parsed(options: list[str] | None) -> dict[str, Any]:

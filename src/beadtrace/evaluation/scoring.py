@@ -8,7 +8,7 @@ import numpy as np
 from beadtrace.errors import InputError
 from beadtrace.evaluation.splits import fold_numbers, held_out
 from beadtrace.evaluation.tables import Evaluation
-from beadtrace.models.base import Model, as_histories
+from beadtrace.models.base import Model, as_histories, class_columns
 from beadtrace.models.catalog import create
 from beadtrace.models.histories import Bools, Floats, Histories, Ints
 from beadtrace.progress import Progress, silent
@@ -43,11 +43,13 @@ def evaluate(
     """
     if sum(choice is not None for choice in (test, folds, test_share)) > 1:
         raise InputError("Choose only one of a test log, folds and a test share.")
-    chosen, histories = _labelled(models, seed), as_histories(log)
+    chosen = _labelled(models, seed)
+    extras = class_columns(chosen.values())
+    histories = as_histories(log, extras)
     students, warnings = histories.students, []
     input_rows: Ints
     if test is not None:
-        tested = as_histories(test)
+        tested = as_histories(test, extras)
         if not len(tested):
             raise InputError("The test log has no attempts. Check its filters.")
         input_rows, split = tested.rows, "the given test log"

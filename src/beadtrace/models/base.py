@@ -1,7 +1,7 @@
 """What every model offers: fit, predict, score and save."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from inspect import signature
 from types import MappingProxyType
 from typing import Any, ClassVar, Self
@@ -19,13 +19,13 @@ State = dict[str, Any]
 """What a model stores. Each value is a NumPy array, a Polars frame or plain JSON data."""
 
 
-def as_histories(log: Any) -> Histories:
-    """Take anything that `beadtrace.read` takes."""
+def as_histories(log: Any, extras: Sequence[str] = ()) -> Histories:
+    """Take anything that `beadtrace.read` takes. extras: further columns to keep."""
     if isinstance(log, Histories):
         return log
     from beadtrace.logs import read
 
-    return Histories(read(log))
+    return Histories(read(log, extras=extras))
 
 
 def log_probabilities(correct: Bools, p_correct: Floats) -> Floats:
@@ -94,6 +94,11 @@ class Model(ABC):
         return {name: getattr(self, name) for name in signature(type(self)).parameters}
 
     @property
+    def class_columns(self) -> list[str]:
+        """The further columns of a log that the options name."""
+        return []
+
+    @property
     def warnings(self) -> list[str]:
         """Reasons to doubt the fit, as sentences."""
         return []
@@ -145,3 +150,7 @@ class Model(ABC):
 
     @abstractmethod
     def _restore(self, state: State) -> None: ...
+
+
+def class_columns(models: Iterable[Model]) -> list[str]:
+    return list(dict.fromkeys(name for model in models for name in model.class_columns))
