@@ -97,11 +97,11 @@ class DKT(Model):
 
     def _plan(self, lengths: Ints, validated: bool) -> Plan:
         """The budget levels off with size: a few KCs' regularities show in a sample of students."""
-        rows = int(lengths.sum())
-        window = self.window or int(np.clip(lengths.mean() / 3, 12, 32))
-        window = min(window, int(lengths.max()))
+        rows, symbols, usual = int(lengths.sum()), len(self._vocabulary), lengths.mean()
+        # Among many KCs, the answers that bear on an attempt lie further back.
+        reach = min(usual / 3, 32) if symbols <= FEW_SYMBOLS else min(usual, 50)
+        window = min(self.window or max(int(reach), 12), int(lengths.max()))
         filled = rows / (np.ceil(lengths / window).sum() * window)
-        symbols = len(self._vocabulary)
         share = np.clip((symbols - FIRST_KC) / FULL_BUDGET_KCS, 0.4, 1)
         breadth = max(symbols / FEW_SYMBOLS, 1) ** 0.6
         affordable = min(50_000 * rows**0.25, 1_500_000) * share * breadth * filled
