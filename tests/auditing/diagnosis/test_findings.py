@@ -74,6 +74,13 @@ def test_a_predictable_step_is_found_without_problems_or_steps():
     assert findings_of(log).filter(kind="predictable_step")["kc"].to_list() == ["k0"]
 
 
+def test_a_large_workspace_gives_the_whole_share_and_the_names_of_its_predictable_steps():
+    simulated = simulate_workspace(Design(students=600, kcs=10, fault="predictable_step"))
+    finding = findings_of(simulated.log).filter(kind="predictable_step").row(0, named=True)
+    assert "100% of the attempts at this KC" in finding["evidence"]
+    assert finding["action"].split("“")[1].split("”")[0] in simulated.truth["steps"][0]
+
+
 def test_gaming_on_one_kc_names_it():
     log = planted_log(Style(), "gaming", strength=1)
     on_k2 = pl.col("kcs").list.first() == "k2"

@@ -18,6 +18,8 @@ def select(candidates, tests=1):
 def test_q_values_are_benjamini_and_hochbergs_over_every_test():
     p_values = np.random.default_rng(0).random(40) ** 4 / 20
     findings = select([{"kind": "too_easy", "p_value": p} for p in p_values], tests=300)
+    assert findings["q_value"].is_sorted()
+    findings = findings.sort("finding")
     q_values = false_discovery_control(np.append(p_values, np.ones(260)))
     assert 0 < findings.height < 40
     assert findings["finding"].to_list() == np.flatnonzero(q_values <= 0.05).tolist()

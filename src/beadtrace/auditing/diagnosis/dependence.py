@@ -28,8 +28,8 @@ def check_predictable_steps(baseline: Baseline, casebook: Casebook) -> None:
         earlier, later = pairs_within(sample.visit, reach=8)
     else:
         earlier, later = pairs_within(sample.student, reach=3)
-    kept = later <= len(sample) * _MOST_PAIRS / max(len(later), 1)
-    earlier, later = earlier[kept], later[kept]
+    examined = len(sample) * _MOST_PAIRS // max(len(later), 1)  # The attempts before this one.
+    earlier, later = earlier[later < examined], later[later < examined]
     cell = 2 * sample.correct[earlier] + sample.correct[later]
     # A hard problem makes all its steps go wrong together, with no step depending on another.
     expected = expit(logit(baseline.expected) + item_ease(sample, baseline.expected))[later]
@@ -51,10 +51,9 @@ def check_predictable_steps(baseline: Baseline, casebook: Casebook) -> None:
             if kc not in strongest or table["strength"] > strongest[kc][0]["strength"]:
                 strongest[kc] = table, earlier[members], later[members]
     for kc, found in sorted(strongest.items()):
-        decided = flagged[sample.first_kc == kc]
-        if decided.mean() >= _LEAST_SHARE:
-            attempts = np.flatnonzero(sample.first_kc == kc)[decided]
-            casebook.add(_candidate(sample, attempts, decided.mean(), *found))
+        attempts = np.flatnonzero(sample.first_kc[:examined] == kc)
+        if (share := flagged[attempts].mean()) >= _LEAST_SHARE:
+            casebook.add(_candidate(sample, attempts[flagged[attempts]], share, *found))
 
 
 def _ways_to_pair(sample: Sample, earlier: Ints, later: Ints) -> list[Ints]:
@@ -129,6 +128,9 @@ def _candidate(
     lag = int(np.median(later - earlier))
     before = "the step before it" if lag == 1 else f"the step {lag} before it"
     step = _describe(sample, later, "a step without a KC")
+    of_kc = np.flatnonzero(sample.first_kc == kc)
+    wasted = sample.time_of(of_kc[: round(share * len(of_kc))])
+    which = sample.commonest_steps(flagged) or "these steps"
     return Candidate(
         kind="predictable_step",
         kc=sample.kc_names[kc] if mapped else None,
@@ -142,9 +144,8 @@ def _candidate(
         f"({trials.sum():,} pairs). Knowledge, ability and difficulty would give "
         f"{modelled[1]:.0%} and {modelled[0]:.0%}. Such steps make up {share:.0%} of the "
         f"attempts {'at this KC' if mapped else 'without a KC'}.",
-        action="Stop crediting this step, or change it so that it needs a decision of its own.",
-        gain=f"Mastery would no longer rest on {sample.time_of(flagged)} that repeat an earlier "
-        "outcome.",
+        action=f"Stop crediting {which}, or ask there for a decision of its own.",
+        gain=f"Mastery would no longer rest on {wasted} that repeat an earlier outcome.",
         measure="Share right on the later step",
         bars=[
             share_bar("After a right answer", rights[1], trials[1], flagged=True),

@@ -51,7 +51,10 @@ def _too_easy(sample: Sample, kc: KcRows, curve: Curve, length: int) -> Candidat
         kind="too_easy",
         kc=kc.name,
         severity=severity(
-            high=first.high <= 0.06 and overall <= 0.05 and each >= 5,
+            high=first.high <= 0.06
+            and overall <= 0.05
+            and each >= 5
+            and len(extra) >= 0.03 * len(sample),
             medium=first.value <= 0.1 and overall <= 0.1,
         ),
         p_value=first.p_below(_LOW_ERROR),

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from beadtrace.auditing.diagnosis.casebook import Candidate, Casebook, listed, severity, share_bar
+from beadtrace.auditing.diagnosis.casebook import Candidate, Casebook, severity, share_bar
 from beadtrace.auditing.diagnosis.sample import MIN_STUDENTS, Sample
 from beadtrace.auditing.diagnosis.statistics import proportion
 from beadtrace.models.histories import Ints
@@ -23,11 +23,8 @@ def check_unmapped_steps(sample: Sample, casebook: Casebook) -> None:
     unseen_errors = proportion(unseen, wrong.sum())
     # A workspace with no KC at all is usually meant to be untraced.
     weighty = unseen >= 10 and not unmapped.all()
-    which = ""
-    if grouping := next(iter(sample.groupings), None):
-        counts = np.bincount(sample.groupings[grouping].ids[unmapped])
-        commonest = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-        which = f" They are on {listed(sample.names_in(grouping, commonest))}."
+    steps = sample.commonest_steps(unmapped)
+    which = f" They are on {steps}." if steps else ""
     casebook.add(
         Candidate(
             kind="unmapped_steps",

@@ -46,6 +46,7 @@ def select_findings(details: dict[str, pl.DataFrame]) -> pl.DataFrame:
         pl.col("severity").cast(pl.Enum(SEVERITIES)),
         pl.col("cause").is_not_null(),
         pl.col("kind").cast(pl.Enum(KINDS)),
+        "q_value",
         "finding",
     )
 

@@ -3,7 +3,7 @@
 from beadtrace.auditing.tables import AuditTables, auc_column
 from beadtrace.report.audit_page import overview, specs
 from beadtrace.report.audit_page.briefs import FAULTS, write_briefs
-from beadtrace.report.charts import compiled, vega_runtime
+from beadtrace.report.charts import vega_runtime
 from beadtrace.report.page import render_page
 
 
@@ -25,6 +25,6 @@ def render(tables: AuditTables) -> str:
         aucs={"BKT AUC": "bkt_auc", "DKT AUC": "dkt_auc"}
         | {f"{model} AUC": auc_column(model) for model in tables.summary["settings"]["models"]},
         remapped="remap_auc_gap" in tables.workspaces,
-        specs={name: compiled(chart) for name, chart in specs.charts().items()},
+        specs=specs.charts(),
         vega=vega_runtime(),
     )

@@ -1,8 +1,11 @@
 """The charts that the browser draws. Each is specified once and fed its `rows` where it appears."""
 
+from functools import cache
+from typing import Any
+
 import altair as alt
 
-from beadtrace.report.charts import BLUE, GREEN, GREY, INK, ORANGE
+from beadtrace.report.charts import BLUE, GREEN, GREY, INK, ORANGE, compiled
 
 TOP = 5
 _ROWS = alt.NamedData("rows")
@@ -10,9 +13,10 @@ _FAILURE = alt.Tooltip("failure_rate:Q", title="Failure rate", format=".1%")
 _GAP = alt.Tooltip("auc_gap:Q", title="AUC gap", format="+.3f")
 
 
-def charts() -> dict[str, alt.TopLevelMixin]:
+@cache
+def charts() -> dict[str, dict[str, Any]]:
     roomy = alt.Scale(padding=12, nice=False)
-    return {
+    named = {
         "histogram": _histogram(),
         "failure-gap": _scatter(
             alt.X("auc_gap:Q", title="AUC gap", scale=roomy).axis(tickCount=5),
@@ -28,6 +32,7 @@ def charts() -> dict[str, alt.TopLevelMixin]:
         ),
         "curve": _learning_curve(),
     }
+    return {name: compiled(chart) for name, chart in named.items()}
 
 
 def _histogram() -> alt.Chart:
