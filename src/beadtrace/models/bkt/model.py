@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from beadtrace.errors import InputError, did_you_mean
 from beadtrace.files import StrPath
-from beadtrace.logs import read
 from beadtrace.models.base import Model, State, as_histories, log_probabilities
 from beadtrace.models.bkt import report, tables
 from beadtrace.models.bkt.classes import ClassColumn, Slots, Variant, assign_slots, tags_using
@@ -99,7 +98,7 @@ class BKT(Model):
         return model
 
     def fit(self, log: Any) -> Self:
-        super().fit(self._histories(log))
+        super().fit(as_histories(log, self.class_columns))
         if not isinstance(log, Histories):  # Pipelines pass `Histories`, and read the flags.
             for doubt in self.warnings:
                 warnings.warn(doubt, report.FitWarning, stacklevel=2)
@@ -161,7 +160,7 @@ class BKT(Model):
 
     def standard_errors(self, log: Any) -> pl.DataFrame:
         """Every fitted rate of any variant with its standard error, given the training log."""
-        parameters, histories = self._parameters_if_fitted(), self._histories(log)
+        parameters, histories = self._parameters_if_fitted(), as_histories(log, self.class_columns)
         kcs, slots = self._slots(histories)
         rates, _ = parameters.slot_rates(kcs.names, slots.table)
         problem = VariantProblem(
@@ -183,12 +182,6 @@ class BKT(Model):
     def _parameters_if_fitted(self) -> Parameters:
         self._require_fitted()
         return self._parameters
-
-    def _histories(self, log: Any) -> Histories:
-        """A file is read with the columns that the classes come from."""
-        if isinstance(log, Histories) or (isinstance(log, pl.DataFrame) and "kcs" in log):
-            return as_histories(log)
-        return Histories(read(log, extras=self.class_columns))
 
     def _least_moved(self, histories: Histories) -> Histories:
         return histories if self.share_kcs or self.ability else histories.by_workspace(self.jobs)
@@ -295,7 +288,7 @@ class BKT(Model):
         fallback: whether the step is unmapped, or has a KC or class that was not fitted.
         """
         self._require_fitted()
-        histories = self._least_moved(self._histories(log))
+        histories = self._least_moved(as_histories(log, self.class_columns))
         predicted = super().predict(histories)
         if histories.one_kc_each:
             return predicted
@@ -303,7 +296,7 @@ class BKT(Model):
 
     def log_likelihood(self, log: Any) -> float:
         self._require_fitted()
-        return super().log_likelihood(self._least_moved(self._histories(log)))
+        return super().log_likelihood(self._least_moved(as_histories(log, self.class_columns)))
 
     def _state(self) -> State:
         return {part.name: getattr(self._parameters, part.name) for part in fields(Parameters)}
