@@ -85,7 +85,7 @@ class DKT(Model):
         encoder = Encoder(histories, vocabulary, self.summaries)
         held_back = validation_students(histories, MOST_VALIDATION_ATTEMPTS, rng)
         validating = held_back[histories.students.ids[histories.sequence_starts[:-1]]]
-        hidden = self.hidden or (32 if vocabulary.kcs.height < 100 else 64)
+        hidden = self.hidden or self._units()
         embedding = min(2 * len(vocabulary), 18 if hidden <= 32 else hidden // 2)
         extras = (vocabulary.summaries, vocabulary.stages) if self.summaries else (0, 0)
         self._network = Network(len(vocabulary), embedding, hidden, *extras)
@@ -94,6 +94,11 @@ class DKT(Model):
             trained = train(self._network, encoder, validating, plan, rng, self._device())
         self._weights = trained.weights.cpu().numpy()
         self.validation_losses, self.epochs_trained = trained.validation_losses, trained.epochs
+
+    def _units(self) -> int:
+        if len(self._vocabulary) <= FEW_SYMBOLS and self.effort <= 1:
+            return 16
+        return 32 if self._vocabulary.kcs.height < 100 else 64
 
     def _plan(self, lengths: Ints, validated: bool) -> Plan:
         """The budget levels off with size: a few KCs' regularities show in a sample of students."""

@@ -108,7 +108,7 @@ def _round(
         if plan.optimizer == "adam"
         else RMSprop(weights.detach(), plan.learning_rate)
     )
-    checks = _checks(steps) if len(judges) else set()
+    checks = _checks(steps, plan.attempts / training.starts[-1]) if len(judges) else set()
     memory = network.blank_memory(plan.lanes, device)
     best, best_step, losses = optimizer.result, 0, []
     for step, (rows, real, opening) in enumerate(windows, 1):
@@ -131,8 +131,10 @@ def _round(
     return Trained(best, losses, plan.attempts * step / steps / int(lengths[~validating].sum()))
 
 
-def _checks(steps: int) -> set[int]:
-    earlier = max(int(np.log(steps / FIRST_CHECK) / np.log(CHECK_RATIO)), 0)
+def _checks(steps: int, epochs: float) -> set[int]:
+    """Nothing overfits in its first epoch, but `still_falling` needs the last four checks."""
+    span = min(steps / FIRST_CHECK, max(epochs, 1.01 * CHECK_RATIO**3))
+    earlier = max(int(np.log(span) / np.log(CHECK_RATIO)), 0)
     return {round(steps / CHECK_RATIO**back) for back in range(earlier + 1)}
 
 
