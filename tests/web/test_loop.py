@@ -30,21 +30,21 @@ def sit(child, learner, clock):
 def test_the_audit_finds_the_hard_phase_and_the_study_the_arms_difference(
     school_command, cli, clock, tmp_path
 ):
-    classroom = make_class("room1", session_length=60)
+    classroom = make_class("room1", session_length=55)
     students = [enrol(classroom, f"Child {number}", REACHED) for number in range(CHILDREN)]
-    trial = {"arms": ["classic", "planner"], "probe_every": 2}
+    trial = {"arms": ["classic", "planner"], "probe_every": 3}
     teacher_client(classroom).post(f"/class/{classroom.pk}/trial/", trial)
     truth = {"classic": [], "planner": []}
     for seed, student in enumerate(students):
         learner = make_learner(SKILLS, "hill", "benchmark", [HARD, LEARNABLE], seed, {HARD: 50})
         child = Child(student)
-        _baseline, _, _, probe = (sit(child, learner, clock) for _ in range(4))
+        _baseline, *_, probe = [sit(child, learner, clock) for _ in range(5)]
         truth[student.assignments.get().arm] += probe
 
     log = tmp_path / "class.csv"
     school_command("export", "--out", log)
     seen = json.loads(cli("inspect", log, "--json").out)
-    assert (seen["students"], seen["attempts"]) == (CHILDREN, CHILDREN * (8 + 60 + 60 + 8))
+    assert (seen["students"], seen["attempts"]) == (CHILDREN, CHILDREN * (8 + 3 * 55 + 8))
     assert not seen["dropped"] and not seen["notes"]
 
     assert school_command("audit", "--out", tmp_path / "audit").code == 0
