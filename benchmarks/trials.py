@@ -36,7 +36,9 @@ def identical_arms():
 
 
 def identical_gaps():
-    report("200 students an arm", bt.compare(*(arm(60, 200, side) for side in (0, 1))))
+    for students in (100, 400):
+        arms = [arm(60, students, side) for side in (0, 1)]
+        report(f"{students} students an arm", bt.compare(*arms).filter(measure="auc_gap"))
 
 
 def powers(trials=1000):

@@ -158,7 +158,7 @@ def _failures(study: Study) -> tuple[bool, str]:
         )
     bias, low, high = (calibration.bias[name] for name in ("bias", "low", "high"))
     size = f"{points(bias)} points, {points(low)} to {points(high)}"
-    if low > 0 or high < 0:
+    if (low > 0 or high < 0) and abs(bias) >= BIAS_THAT_MATTERS / 10:
         degree = "" if abs(bias) >= BIAS_THAT_MATTERS else "slightly "
         way = "better" if bias > 0 else "worse"
         sentences = [f"Students do {degree}{way} than it predicts ({size})."]

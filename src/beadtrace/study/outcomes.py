@@ -7,13 +7,21 @@ import numpy as np
 import polars as pl
 
 from beadtrace.auditing.gap import CannotJudge, hold_out
-from beadtrace.auditing.mastery import LOGGED, UNCAPPED_NOTE, Mastery, judge_mastery
+from beadtrace.auditing.mastery import LOGGED, REPLAYED, UNCAPPED_NOTE, Mastery, judge_mastery
 from beadtrace.auditing.settings import Settings
 from beadtrace.evaluation.metrics import placements
 from beadtrace.models.bkt import BKT
 from beadtrace.models.histories import Floats, Histories
 
 FAILURE_RATE = "failure_rate"
+# Test students show only their own part of a gap's error. Training adds the rest: between identical
+# simulated arms, gaps vary this many times as much (see benchmarks/trials.py).
+_REFITTING = 1.2
+_SOURCES = {
+    LOGGED: "",
+    REPLAYED: "Mastery is replayed with BKT.",
+    None: "Mastery cannot be judged: the log has neither a status nor KCs.",
+}
 _UNKNOWN_RULE = (
     "Mastery cannot be judged: the log has no status, shows no problem cap, and a replay leaves "
     "most students unmastered. Give the tutor's --max-problems and --threshold, or use error_rate."
@@ -27,7 +35,7 @@ class Measured(NamedTuple):
 
 
 def student_measures(arms: list[Histories], settings: Settings) -> list[Measured]:
-    errors = [
+    errors: list[Floats] = [
         np.bincount(arm.students.ids, ~arm.correct) / np.diff(arm.student_starts) for arm in arms
     ]
     return [*_mastery_measures(arms, settings), Measured("error_rate", errors)]
@@ -40,7 +48,7 @@ def _mastery_measures(arms: list[Histories], settings: Settings) -> list[Measure
         np.where(each.completed & ~each.failed, np.diff(arm.student_starts), np.nan)
         for arm, each in zip(arms, endings, strict=True)
     ]
-    notes = ["Mastery is replayed with BKT." * (endings[0].source != LOGGED)]
+    notes = [_SOURCES[endings[0].source]]
     notes += dict.fromkeys(each.note or "" for each in endings)
     note = " ".join(filter(None, notes)) or None
     if all(
@@ -90,7 +98,8 @@ def gap_measure(arms: list[Histories], seed: int) -> Measured:
             students = test.students.names.height
             pull = (lead - lead.mean()) / np.bincount(correct)[correct.astype(np.intp)]
             tested = arm.students.names["student"].is_in(test.students.names["student"].implode())
-            own[tested.to_numpy()] = lead.mean() + students * np.bincount(student, pull, students)
+            spread = _REFITTING * students * np.bincount(student, pull, students)
+            own[tested.to_numpy()] = lead.mean() + spread
     except CannotJudge as reason:
         return Measured("auc_gap", [np.full_like(own, np.nan) for own in values], str(reason))
     return Measured("auc_gap", values)

@@ -166,3 +166,12 @@ def test_geometry_area_beats_a_greedy_search(real_log):
     assert found.before["bic"] == pytest.approx(5738.9, abs=0.1)
     assert found.after["bic"] < 5450
     assert found.changes["old_kcs"][0] == "ALT:COMPOSE-BY-ADDITION"
+
+
+def test_kcs_without_errors_show_no_transfer():
+    assert refine(practice("aabbcc", "aabbcc").with_columns(correct=True)).changes.is_empty()
+
+
+def test_a_log_without_kcs_is_refused():
+    with pytest.raises(bt.InputError, match="no KCs"):
+        refine(practice("ab", "ab", students=12).drop("kcs"))

@@ -64,6 +64,9 @@ class Judge:
                 total += scores[(self.folds[rows] == fold) | (len(new_by_fold) == 1)].sum()
         return float(total - sum(self._refitted(kc.rows, old, held_out=True).sum() for kc in old))
 
+    def is_constant(self, rows: Ints) -> bool:
+        return bool(self.correct[rows].all() or not self.correct[rows].any())
+
     def is_estimable(self, rows: Ints) -> bool:
         """Whether a curve on these rows is pinned down by both outcomes.
 

@@ -48,6 +48,11 @@ def refine(
     factors = [factors] if isinstance(factors, str) else list(dict.fromkeys(factors))
     attempts = read(log, factors=factors, **reading)
     _check_factors(attempts, factors)
+    if not attempts["kcs"].list.len().sum():
+        raise InputError(
+            "The log has no KCs to refine. Choose its KC model with --kc-model NAME, "
+            "or name the KC column with --column kc=NAME."
+        )
     kept = {*ALWAYS, *step_keys(attempts.columns), "ordered_by_kc", *factors}
     needed = attempts.select(column for column in attempts.columns if column in kept)
 

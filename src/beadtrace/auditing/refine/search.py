@@ -204,6 +204,8 @@ class Search:
 
         Where a factor or the KCs' names say that the steps are alike, the data need only agree.
         """
+        if any(self.evidence.judge.is_constant(kc.rows) for kc in (first, second)):
+            return None
         lead = self.evidence.transfer(first.rows, second.rows)
         vouched = self._topics(first) & self._topics(second)
         shown = lead.se > 0 and lead.value > (0 if vouched else self._shown) * lead.se

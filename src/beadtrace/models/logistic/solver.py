@@ -119,9 +119,8 @@ def _bounded_step(hessian: Matrix, gradient: Floats, weights: Floats, bounded: B
     if gradient @ step < 0:
         return step
     # Pinning several weights at once can point uphill; the scaled gradient never does.
-    step = -gradient / hessian.diagonal()
-    step[bounded] = np.maximum(step, -weights)[bounded]
-    return step
+    scaled = -gradient / hessian.diagonal()
+    return np.where(bounded, np.maximum(scaled, -weights), scaled)
 
 
 def _solve_linear(matrix: Matrix, target: Floats) -> Floats:
