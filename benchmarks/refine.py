@@ -36,6 +36,7 @@ def geometry():
         del os.environ["NUMBA_CACHE_DIR"]
     figures = json.loads(output)
     print("before", figures["before"], "\nafter ", figures["after"])
+    print("on unseen students:", figures["workspaces"][0])
     for change in figures["changes"]:
         print(f"  {change['bic_change']:6.1f}  {change['change']} ({change['basis']})")
 

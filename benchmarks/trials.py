@@ -36,7 +36,7 @@ def identical_arms():
 
 
 def identical_gaps():
-    for students in (100, 400):
+    for students in (100, 200, 400):
         arms = [arm(60, students, side) for side in (0, 1)]
         report(f"{students} students an arm", bt.compare(*arms).filter(measure="auc_gap"))
 

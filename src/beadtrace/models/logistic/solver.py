@@ -120,7 +120,7 @@ def _bounded_step(hessian: Matrix, gradient: Floats, weights: Floats, bounded: B
         return step
     # Pinning several weights at once can point uphill; the scaled gradient never does.
     scaled = -gradient / hessian.diagonal()
-    return np.where(bounded, np.maximum(scaled, -weights), scaled)
+    return np.asarray(np.where(bounded, np.maximum(scaled, -weights), scaled))
 
 
 def _solve_linear(matrix: Matrix, target: Floats) -> Floats:
