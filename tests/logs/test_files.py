@@ -170,7 +170,8 @@ REFUSED = {
     "no xAPI statements": '[{"student": "a"}]',
     "nested more deeply": '[{"actor":' + "[" * 200_000,
     "more columns than the limit": "student,correct" + "," * 30_000 + "\n",
-    "spans more than the limit": workbook({"A1": ["student", "correct"], "XFD1048576": [1]}),
+    "spans more than the limit": workbook({"A1": ["student", "correct"], "Z1048576": [1]}),
+    "a sheet has more columns": workbook({"A1": ["student", "correct"], "XFD1": [1]}),
 }
 
 
@@ -183,8 +184,8 @@ def test_what_is_ambiguous_or_broken_is_refused(load, message):
 @pytest.mark.parametrize(
     "far",
     [
-        '<row><c r = "XFD1048576"><v>1</v></c></row>',
-        f'<row r="1048576">{"<c/>" * 9000}<c><v>1</v></c></row>',
+        '<row><c r = "Z1048576"><v>1</v></c></row>',
+        f'<row r="1048576">{"<c/>" * 900}<c><v>1</v></c></row>',
     ],
     ids=["spaced", "unnumbered"],
 )

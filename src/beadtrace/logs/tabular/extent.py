@@ -13,6 +13,7 @@ from beadtrace.errors import InputError
 from beadtrace.logs.tabular.sources import ZIP_MAGIC, File
 
 SPARSE_SHEET_CELLS = 2_000_000
+MAX_SHEET_COLUMNS = 2000  # The reader's time grows with their square.
 
 _REFERENCE = re.compile(r"([A-Za-z]{0,8})([0-9]{1,12})")
 
@@ -37,6 +38,11 @@ def _check_part(name: str, xml: bytes) -> None:
     extent, parser = _Extent(), expat.ParserCreate()
     parser.StartElementHandler = extent.visit
     parser.Parse(xml, True)
+    if extent.width > MAX_SHEET_COLUMNS:
+        raise InputError(
+            f"{name}: a sheet has more columns than the limit of {MAX_SHEET_COLUMNS:,}. "
+            "Clear any cells far to the right of the table, or save it as CSV."
+        )
     if extent.width * extent.height > max(SPARSE_SHEET_CELLS, len(xml)):
         raise InputError(
             f"{name}: a nearly empty sheet spans more than the limit of {SPARSE_SHEET_CELLS:,} "
