@@ -45,6 +45,16 @@ def test_a_merged_kc_names_the_step_to_split_off():
     assert "Give step “s1” a separate KC" in finding["action"].item()
 
 
+def test_without_step_names_a_sawtooth_curve_names_the_hard_opportunities():
+    log = planted_log(Style(stops_at_mastery=False, columns="bare")).sort("order")
+    opportunity = pl.int_range(1, pl.len() + 1).over("student", pl.col("kcs").list.first())
+    spike = (pl.col("kcs").list.first() == "k0") & opportunity.is_in([4, 8])
+    log = log.with_columns(correct=pl.col("correct") & ~(spike & (pl.col("order") % 4 > 0)))
+    finding = findings_of(log).filter(kind="merged_kc")
+    assert finding["kc"].to_list() == ["k0"]
+    assert "opportunities 4 and 8" in finding["evidence"].item()
+
+
 def test_two_skills_of_equal_difficulty_under_one_kc_are_found():
     log = planted_log(Style(stops_at_mastery=False, students=1000), seed=3)
     twin = planted_log(Style(stops_at_mastery=False, students=1000), seed=3).with_columns(

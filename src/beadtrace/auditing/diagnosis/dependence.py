@@ -144,7 +144,7 @@ def _candidate(
         f"({trials.sum():,} pairs). Knowledge, ability and difficulty would give "
         f"{modelled[1]:.0%} and {modelled[0]:.0%}. Such steps make up {share:.0%} of the "
         f"attempts {'at this KC' if mapped else 'without a KC'}.",
-        action=f"Stop crediting {which}, or ask there for a decision of its own.",
+        action=f"Stop crediting {which}, or redesign so that a fresh decision is needed.",
         gain=f"Mastery would no longer rest on {wasted} that repeat an earlier outcome.",
         measure="Share right on the later step",
         bars=[

@@ -106,7 +106,7 @@ def _twins(totals: dict[str, int], both: int, inferred: bool) -> Candidate:
         severity=severity(high=overlap.low >= 0.97, medium=overlap.value >= 0.85),
         p_value=overlap.p_above(0.5),
         evidence=f"{seen} An answer moves both, so the tutor cannot tell which a student lacks.",
-        action="Keep one of the two KCs, or add steps that need each without the other.",
+        action=f"Keep one of “{name}” and “{twin}”, or add steps that need each without the other.",
         gain="One mastery decision for one body of evidence, where now there are two.",
         measure="Share of students with the same answers on both"
         if inferred

@@ -65,9 +65,8 @@ def check_over_practice(baseline: Baseline, threshold: float, casebook: Casebook
             f"comes after the fitted model puts it above {threshold:g}. Over the whole workspace "
             f"it is {known[mapped].mean():.0%}{whole}: {sample.time_of(known)}, of which "
             f"{sample.correct[known].mean():.0%} are right.",
-            action=f"Load the fitted parameters into the tutor, and once {names} "
-            f"{'is' if len(worst) == 1 else 'are'} mastered, skip those problems or fill in "
-            "those steps.",
+            action=f"Once {names} {'is' if len(worst) == 1 else 'are'} mastered, skip those "
+            "problems or fill in those steps. If the tutor means to do so, refit its parameters.",
             gain=f"Skipping mastered steps would cut practice by {known.mean():.0%}.",
             measure="Share of practice that comes after mastery",
             bars=[

@@ -12,8 +12,9 @@ from beadtrace.auditing.diagnosis.casebook import (
     severity,
     share_bar,
 )
+from beadtrace.auditing.diagnosis.curves import MOST_POINTS
 from beadtrace.auditing.diagnosis.runs import pairs_within
-from beadtrace.auditing.diagnosis.sample import KcRows, Sample
+from beadtrace.auditing.diagnosis.sample import MIN_STUDENTS, KcRows, Sample
 from beadtrace.auditing.diagnosis.statistics import Effect, from_other_students, log_odds
 from beadtrace.auditing.diagnosis.tables import LOW
 from beadtrace.auditing.diagnosis.transfer import compare_readings
@@ -43,7 +44,12 @@ class Split(NamedTuple):
 def check_merged_kcs(baseline: Baseline, casebook: Casebook) -> None:
     sample = baseline.sample
     if not sample.groupings:
-        casebook.cannot_assess(["merged_kc"], "The log names neither problems nor steps.")
+        reason = "The log names no problems or steps, so only peaks in a curve can show a split."
+        casebook.cannot_assess(["merged_kc"], reason)
+        for kc in sample.testable_kcs:
+            casebook.tests["merged_kc"] += 1
+            if peaks := _peaks(baseline, kc):
+                casebook.add(peaks)
         return
     repeated = [(kc, _repeated_steps(sample, kc)) for kc in sample.testable_kcs]
     if unrepeated := [kc.name for kc, steps in repeated if not steps]:
@@ -95,6 +101,49 @@ def _unequal_steps(sample: Sample, kc: KcRows, split: Split, usual: float) -> Ca
     why = f"At equal practice and ability the difference is {100 * difference:.0f} points."
     p_value = gap.p_above(scale * _LEAST_GAP / 2)
     return _candidate(sample, kc, split, p_value=p_value, level=level, why=why)
+
+
+def _peaks(baseline: Baseline, kc: KcRows) -> Candidate | None:
+    """Where problems come in one order, a harder kind of step shows as peaks in the curve."""
+    place = kc.opportunity.clip(max=MOST_POINTS)
+    if place.max() < 4:
+        return None
+    places = np.arange(place.max() + 1)
+    split = _by_difficulty(kc, baseline.expected[kc.attempts], "opportunity", places, place)
+    if not split or split.gap.value < _LEAST_GAP or split.difference < 1.5 * _LEAST_DIFFERENCE:
+        return None
+    reached = np.flatnonzero(np.bincount(place)[:MOST_POINTS] >= MIN_STUDENTS)
+    hard = np.intersect1d(split.hard_steps, reached)
+    # One stretch, or most of the curve, may be only its shape.
+    if not (np.diff(hard) > 1).any() or 2 * len(hard) > len(reached):
+        return None
+    named = np.isin(place, hard)
+    bars = [
+        share_bar(label, (side & ~kc.correct).sum(), side.sum(), flagged=side is named)
+        for label, side in (("At the peaks", named), ("At other opportunities", ~named))
+    ]
+    *most, last = map(str, hard + 1)
+    return Candidate(
+        kind="merged_kc",
+        kc=kc.name,
+        severity=severity(high=False, medium=split.gap.low >= 0.8 and split.difference >= 0.2),
+        p_value=split.gap.p_above(_LEAST_GAP / 2),
+        evidence=f"The error rate is {bars[0].value:.0%} at opportunities {', '.join(most)} and "
+        f"{last}, and {bars[1].value:.0%} at the others. At equal practice and ability the "
+        f"difference is {100 * split.difference:.0f} points.",
+        action="Find the steps served at the peaks of its curve, and give them a separate KC. An "
+        "export with problem and step names would name them.",
+        gain=_gain(baseline.sample, kc.attempts[named]),
+        measure="Error rate",
+        bars=bars,
+    )
+
+
+def _gain(sample: Sample, split_off: Ints) -> str:
+    return (
+        "Success on one part would stop counting as mastery of the other; "
+        f"{sample.time_of(split_off)} would be traced on their own."
+    )
 
 
 def _separate_skills(
@@ -224,8 +273,7 @@ def _candidate(
         f"{listed(names, most=8)}.",
         action=f"Give {which} a separate KC, unless a flaw in the wording explains the errors. "
         "To test splits and get the mapping, run beadtrace refine.",
-        gain="Success on one part would stop counting as mastery of the other; "
-        f"{sample.time_of(kc.attempts[named])} would be traced on their own.",
+        gain=_gain(sample, kc.attempts[named]),
         measure="Error rate",
         bars=bars,
     )
