@@ -17,7 +17,13 @@ from beadtrace.models.display import as_html
 from beadtrace.models.histories import Bools, Floats, Histories, Ints, offsets
 
 BINS = 10
-METRICS = ("auc", "rmse", "log_loss", "accuracy", "calibration_error")
+HEADINGS = {
+    "auc": "AUC",
+    "rmse": "RMSE",
+    "log_loss": "log loss",
+    "accuracy": "accuracy",
+    "calibration_error": "calib. error",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,11 +91,11 @@ class Evaluation:
         """`scores` as text to read: each value above its interval."""
         rows = self.scores.to_dicts()
         table = {"model": list(self.p_correct)}
-        for name in METRICS:
-            table[name] = [_shown(r[name], r[f"{name}_low"], r[f"{name}_high"]) for r in rows]
+        for name, heading in HEADINGS.items():
+            table[heading] = [_shown(r[name], r[f"{name}_low"], r[f"{name}_high"]) for r in rows]
         if len(rows) > 1:
             gaps = [_shown(r["auc_gap"], r["gap_low"], r["gap_high"], "+") for r in rows[1:]]
-            table[f"auc - {rows[0]['model']}"] = ["", *gaps]
+            table[f"AUC - {rows[0]['model']}"] = ["", *gaps]
         return pl.DataFrame(table)
 
     @property

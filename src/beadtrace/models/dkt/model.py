@@ -44,14 +44,14 @@ class DKT(Model):
     batch_size: int | None = None
     window: int | None = None
     epochs: int | None = None
-    learning_rate: float = 0.01
+    learning_rate: float | None = None
     optimizer: str = "adam"
     device: str | None = None
     seed: int = 0
 
     def __post_init__(self) -> None:
         check_switches(type(self), self.options)
-        check_positive(effort=self.effort, learning_rate=self.learning_rate)
+        check_positive(effort=self.effort, **chosen(learning_rate=self.learning_rate))
         check_whole(1, **chosen(hidden=self.hidden, batch_size=self.batch_size))
         check_whole(1, **chosen(window=self.window, epochs=self.epochs))
         check_whole(0, seed=self.seed)
@@ -85,7 +85,9 @@ class DKT(Model):
         encoder = Encoder(histories, vocabulary, self.summaries)
         held_back = validation_students(histories, MOST_VALIDATION_ATTEMPTS, rng)
         validating = held_back[histories.students.ids[histories.sequence_starts[:-1]]]
-        hidden = self.hidden or self._units()
+        hidden = self.hidden or (
+            16 if self._is_quick else 32 if vocabulary.kcs.height < 100 else 64
+        )
         embedding = min(2 * len(vocabulary), 18 if hidden <= 32 else hidden // 2)
         extras = (vocabulary.summaries, vocabulary.stages) if self.summaries else (0, 0)
         self._network = Network(len(vocabulary), embedding, hidden, *extras)
@@ -95,10 +97,10 @@ class DKT(Model):
         self._weights = trained.weights.cpu().numpy()
         self.validation_losses, self.epochs_trained = trained.validation_losses, trained.epochs
 
-    def _units(self) -> int:
-        if len(self._vocabulary) <= FEW_SYMBOLS and self.effort <= 1:
-            return 16
-        return 32 if self._vocabulary.kcs.height < 100 else 64
+    @property
+    def _is_quick(self) -> bool:
+        """Whether a small network and a few large steps will do. Each step queues for the GIL."""
+        return len(self._vocabulary) <= FEW_SYMBOLS and self.effort <= 1
 
     def _plan(self, lengths: Ints, validated: bool) -> Plan:
         """The budget levels off with size: a few KCs' regularities show in a sample of students."""
@@ -112,12 +114,13 @@ class DKT(Model):
         affordable = min(50_000 * rows**0.25, 1_500_000) * share * breadth * filled
         useful = max(30 * rows, 100_000 * filled) if validated else UNVALIDATED_EPOCHS * rows
         budget = min(affordable, useful)
-        step_size = np.clip(budget / filled / 800, 384, 1024 * breadth**0.25)
+        stride = 2 if self._is_quick else 1
+        step_size = np.clip(stride * budget / filled / 800, 384, stride * 1024 * breadth**0.25)
         return Plan(
             attempts=self.epochs * rows if self.epochs else ceil(self.effort * budget),
             lanes=self.batch_size or ceil(step_size / window),
             window=window,
-            learning_rate=self.learning_rate,
+            learning_rate=self.learning_rate or 0.01 * stride**0.5,
             optimizer=self.optimizer,
             stops_early=self.epochs is None,
         )
