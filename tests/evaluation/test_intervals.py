@@ -45,6 +45,7 @@ def test_metrics_match_scikit_learn_with_ties(rows):
     assert placements(correct, p)[~correct] == pytest.approx(beats.mean(axis=0))
 
 
+@pytest.mark.filterwarnings("ignore:invalid value")  # A resample with one outcome has no AUC.
 @pytest.mark.parametrize("students", [6, 25, 100, 500])
 def test_the_gap_interval_matches_ranking_every_resample_anew(students):
     correct, first, second, student = clustered(students)
