@@ -24,8 +24,6 @@ GUARDED = ("Check", "Next", "Not learnt yet")
 RODS = ("ones", "tens", "hundreds", "thousands")
 # Timers run fifty times as fast, so that nobody waits for an animation.
 HURRY = "const later = setTimeout; window.setTimeout = (act, ms) => later(act, ms / 50);"
-# Every answer takes no time, so that the machine's speed cannot change the tutor's choices.
-HURRY += "performance.now = () => 0;"
 PATIENCE = 120_000
 expect.set_options(timeout=PATIENCE)
 
@@ -137,6 +135,8 @@ def child(device, otter):
 )
 def test_from_a_new_class_to_a_weak_skill_on_the_dashboard(screen, device):
     teacher, child, weak = device(screen), device(screen), "fiveComplements.4=5-1"
+    # Every answer takes no time, so that the machine's speed cannot change the tutor's choices.
+    child.page.add_init_script("performance.now = () => 0;")
     teacher.page.goto(credentials.setup_path())
     teacher.fill({"Username": "room1", "Password:": PASSWORD, "confirmation": PASSWORD})
     teacher.inspect("setup", "first teacher")
