@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -47,6 +47,29 @@ def replacing(path: StrPath) -> Iterator[Path]:
     finally:
         with suppress(OSError):
             scratch.unlink()
+
+
+def keep_inputs(inputs: Iterable[object], *outputs: Path | None) -> None:
+    """Refuse to write over a file that is being read, or twice to one file."""
+    taken = {Path(name).resolve() for name in inputs if isinstance(name, str | os.PathLike)}
+    for output in filter(None, outputs):
+        if output.resolve() in taken:
+            raise InputError(f"{output}: this command already uses that file. Write to another.")
+        taken.add(output.resolve())
+
+
+def keep_others_files(folder: StrPath, names: Iterable[str], *, ours_if: str) -> None:
+    """Refuse to write over files with everyday names, unless the same command made them.
+
+    `ours_if` is a file that only this command writes, and writes first.
+    """
+    with writing_to(folder):
+        there = [name for name in names if Path(folder, name).exists()]
+        if there and not Path(folder, ours_if).exists():
+            raise InputError(
+                f"{Path(folder, there[0])}: this command would replace it, but did not write it. "
+                "Choose another folder, or move the file."
+            )
 
 
 def quote_formulas(table: pl.DataFrame) -> pl.DataFrame:

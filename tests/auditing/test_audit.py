@@ -168,6 +168,8 @@ def test_workspace_info_joins_by_name(small_log, tmp_path):
         (["--remap", "remap.csv"], "no such step"),
         (["--workspace-info", "info.csv"], "none of the log's workspaces"),
         (["--bkt-params", "absent.csv"], "absent.csv"),
+        (["--bkt-params", "params.csv"], "none of the log's KCs"),
+        (["--bkt-params", "audit/kcs.csv"], "already uses that file"),
     ],
 )
 def test_bad_options_leave_earlier_results(cli, small_log, tmp_path, monkeypatch, options, message):
@@ -175,6 +177,7 @@ def test_bad_options_leave_earlier_results(cli, small_log, tmp_path, monkeypatch
     small_log.head(200).write_parquet("log.parquet")
     (tmp_path / "remap.csv").write_text("step,kc\nno such step,a\n")
     (tmp_path / "info.csv").write_text("workspace,unit\nelsewhere,Area\n")
+    (tmp_path / "params.csv").write_text("kc,prior,learn,guess,slip\nother,.3,.2,.2,.1\n")
     assert cli("audit", "log.parquet", "--out", "audit").code == 0
     before = files_in(tmp_path / "audit")
 
@@ -182,6 +185,18 @@ def test_bad_options_leave_earlier_results(cli, small_log, tmp_path, monkeypatch
 
     assert (ran.code, message in ran.err) == (2, True), ran.err
     assert files_in(tmp_path / "audit") == before
+
+
+@pytest.mark.parametrize(
+    "command", ["audit log.parquet", "refine log.parquet", "simulate portfolio"]
+)
+def test_a_users_own_table_is_never_replaced(cli, small_log, tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    small_log.write_parquet("log.parquet")
+    (tmp_path / "workspaces.csv").write_text("workspace,pattern\nw0,solver\n")
+    before = files_in(tmp_path)
+    ran = cli(*command.split(), "--out", ".")
+    assert (ran.code, "did not write it" in ran.err, files_in(tmp_path)) == (2, True, before)
 
 
 def test_an_unwritable_folder_is_named(cli, small_log, tmp_path):

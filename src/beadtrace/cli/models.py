@@ -12,7 +12,7 @@ import typer
 from beadtrace.cli.output import AsJson, Seed, print_json, print_note, print_table, progress_bars
 from beadtrace.cli.reading import Columns, Format, KcModel, Logs, read_logs
 from beadtrace.errors import InputError
-from beadtrace.files import write_csv, writing_to
+from beadtrace.files import keep_inputs, write_csv, writing_to
 from beadtrace.models.catalog import MODELS, create_each
 
 app = typer.Typer()
@@ -51,7 +51,7 @@ def fit(
 
     from beadtrace.models.histories import Histories
 
-    _keep_inputs(logs, out, params_out)
+    keep_inputs(logs, out, params_out)
     model = _spelled(model)
     (fitted,) = create_each([model], {"seed": seed} | _parsed(option)).values()
     if params_out and not hasattr(type(fitted), "params"):
@@ -100,7 +100,7 @@ def predict(
     from beadtrace.models.storage import load
 
     check_native_name(out)
-    _keep_inputs([*logs, str(model)], out)
+    keep_inputs([*logs, str(model)], out)
     fitted = load(model)
     saved = fitted.reading
     if saved and not (format or kc_model or column):
@@ -216,11 +216,3 @@ def _parsed(options: list[str] | None) -> dict[str, Any]:
             value = text
         parsed[name.strip().replace("-", "_")] = value
     return parsed
-
-
-def _keep_inputs(inputs: list[str], *outputs: Path | None) -> None:
-    taken = {Path(name).resolve() for name in inputs}
-    for output in filter(None, outputs):
-        if output.resolve() in taken:
-            raise InputError(f"{output}: this command already uses that file. Write to another.")
-        taken.add(output.resolve())

@@ -51,8 +51,11 @@ def refine(
     import polars as pl
 
     from beadtrace.auditing.refine import refine as search
-    from beadtrace.auditing.refine.result import check_template
+    from beadtrace.auditing.refine.result import check_folder, check_template
+    from beadtrace.files import keep_inputs
 
+    check_folder(out)
+    keep_inputs([*logs, template, kc_model], out / "kc_model.txt", out / "refined_log.parquet")
     attempts = read_logs(logs, format, kc_model, column, factors=factor or ())
     if template:
         check_template(template, attempts)

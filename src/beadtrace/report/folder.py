@@ -20,7 +20,14 @@ from beadtrace.auditing.tables import FORMAT_VERSION, AuditTables
 from beadtrace.auditing.workers import workers
 from beadtrace.auditing.workspace_info import describe_workspaces, read_workspace_info
 from beadtrace.errors import InputError
-from beadtrace.files import StrPath, quote_formulas, replacing, writing_to
+from beadtrace.files import (
+    StrPath,
+    keep_inputs,
+    keep_others_files,
+    quote_formulas,
+    replacing,
+    writing_to,
+)
 from beadtrace.logs import partition, read_kc_mapping
 from beadtrace.models.bkt import BKT
 from beadtrace.models.bkt.step import MASTERY
@@ -28,6 +35,7 @@ from beadtrace.progress import Progress, silent
 from beadtrace.report.audit_page import render
 
 _FOR_SPREADSHEETS = ("workspaces", "kcs", "findings")
+_FILES = ("report.html", "summary.json", *(f"{name}.csv" for name in _FOR_SPREADSHEETS))
 _WORKING_FOLDER = ".work"
 
 
@@ -42,7 +50,7 @@ class Audit(AuditTables):
     def _write(self, folder: Path) -> Path:
         main = {name: getattr(self, name) for name in (*_FOR_SPREADSHEETS, "workspace_info")}
         page = render(self)
-        # Every file is written in full before any takes the place of an earlier one.
+        # Every file is written in full before any takes the place of an earlier one, last first.
         with ExitStack() as written:
 
             def new(name: str) -> Path:
@@ -96,6 +104,10 @@ def audit(
     `log` and `reading` are what `beadtrace.read` takes; files are streamed, not held in memory.
     With `out`, the audit is written there, and workspaces already finished there are reused.
     """
+    if out is not None:
+        logs = log if isinstance(log, list | tuple) else [log]
+        given = (*logs, bkt_params, workspace_info, remap)
+        keep_inputs(given, *(Path(out, name) for name in _FILES))
     named = [models] if isinstance(models, str) else models
     further = tuple(name for name in dict.fromkeys(named) if name not in ("bkt", "dkt"))
     settings = Settings(threshold, max_problems, further, seed)
@@ -139,6 +151,7 @@ def open_audit(folder: StrPath) -> Audit:
 @contextmanager
 def _locked(folder: Path) -> Iterator[Path]:
     """Yield the folder's working space, for one audit at a time. A killed one frees it."""
+    keep_others_files(folder, _FILES, ours_if="tables/workspaces.parquet")
     working = folder.absolute() / _WORKING_FOLDER
     lock = FileLock(working / "lock", timeout=0)
     with writing_to(folder):

@@ -11,11 +11,12 @@ import polars as pl
 from beadtrace import __version__
 from beadtrace.auditing.refine.steps import step_keys
 from beadtrace.errors import InputError
-from beadtrace.files import StrPath, replacing, write_csv
+from beadtrace.files import StrPath, keep_others_files, replacing, write_csv
 from beadtrace.logs import write_kc_model, write_native
 from beadtrace.logs.schema import KC_SEPARATOR
 
 FORMAT_VERSION = 1
+_SUMMARY, _TABLES = "refinement.json", ("changes", "kcs", "factors", "workspaces")
 
 CHANGES = pl.Schema(
     {
@@ -95,6 +96,7 @@ class Refinement:
         template: a KC model exported from DataShop, which knows the steps by their ids.
         """
         folder = Path(folder)
+        check_folder(folder)
         model, log = folder / "kc_model.txt", folder / "refined_log.parquet"
         written = []
         if self.mapping is not None:
@@ -103,8 +105,6 @@ class Refinement:
         if self.unwritten:
             write_native(self.attempts, log)
             written.append(log)
-        for table in ("changes", "kcs", "factors", "workspaces"):
-            write_csv(getattr(self, table), folder / f"{table}.csv")
         summary = {
             "format_version": FORMAT_VERSION,
             "package_version": __version__,
@@ -113,9 +113,16 @@ class Refinement:
             "after": self.after,
             "model_files": [path.name for path in written],
         }
-        with replacing(folder / "refinement.json") as scratch:
+        with replacing(folder / _SUMMARY) as scratch:
             scratch.write_text(json.dumps(summary, indent=2), encoding="utf-8")
+        for table in _TABLES:
+            write_csv(getattr(self, table), folder / f"{table}.csv")
         return written
+
+
+def check_folder(folder: StrPath) -> None:
+    """An audit's folder has tables of the same names."""
+    keep_others_files(folder, (f"{table}.csv" for table in _TABLES), ours_if=_SUMMARY)
 
 
 def check_template(template: StrPath, attempts: pl.DataFrame) -> None:

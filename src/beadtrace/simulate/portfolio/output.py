@@ -10,7 +10,7 @@ import polars as pl
 from polars.io.plugins import register_io_source
 
 from beadtrace.auditing.tables import SIMULATED_PREFIX
-from beadtrace.files import StrPath, replacing, write_csv
+from beadtrace.files import StrPath, keep_others_files, replacing, write_csv
 from beadtrace.logs.schema import KC_SEPARATOR, MASTERED, PROMOTED, STATUSES
 from beadtrace.models.histories import offsets
 from beadtrace.progress import Progress, silent
@@ -132,8 +132,11 @@ def write_portfolio(folder: StrPath, designs: Sequence[Design], progress: Progre
             yield from simulated.log.iter_slices(250_000)
 
     schema = simulate_workspace(Design(students=1)).log.schema
+    keep_others_files(
+        folder, ("log.parquet", "bkt_params.csv", "workspaces.csv"), ours_if="truth.csv"
+    )
     with replacing(Path(folder, "log.parquet")) as scratch:
         register_io_source(logs, schema=schema).sink_parquet(scratch)
-    for name, tables in beside.items():
-        write_csv(pl.concat(tables), Path(folder, f"{name}.csv"))
+        for name, tables in beside.items():
+            write_csv(pl.concat(tables), Path(folder, f"{name}.csv"))
     return attempts
