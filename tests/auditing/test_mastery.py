@@ -88,3 +88,25 @@ def test_fitted_parameters_tell_leavers_from_those_the_tutor_passed(fault):
     replayed = judge_mastery(histories, bt.BKT().fit(histories), Settings())
     rate = replayed.failed.sum() / replayed.completed.sum()
     assert rate == pytest.approx(simulated.truth["failure_rate"][0], rel=0.15)
+
+
+@pytest.mark.parametrize(("unnamed", "given"), [([], 40), (["problem", "step"], 25)])
+def test_the_cap_that_the_log_shows_counts_where_nobody_reaches_the_one_given(unnamed, given):
+    # Two steps a problem, on two of four KCs; three right answers master a KC.
+    rows = [
+        (f"s{student}", f"p{problem}", step, "abcd"[2 * (problem % 2) + step], int(student >= 8))
+        for student in range(32)
+        for problem in range(25 if student < 8 else 6)
+        for step in range(2)
+    ]
+    log = pl.DataFrame(rows, ["student", "problem", "step", "kc", "correct"], orient="row")
+    params = pl.DataFrame([{"kc": kc, **RATES} for kc in "abcd"])
+    replayed = judge(log.drop(unnamed), params, max_problems=given)
+    assert (replayed.failed.sum(), replayed.completed.sum()) == (8, 32)
+
+
+def test_leavers_are_not_failures_where_too_few_reach_the_cap_to_show_it():
+    passing = {f"passed {n}": "0" * (n % 6) + "111" for n in range(30)}
+    leaving = {f"left {n}": "01"[: 1 + n % 2] for n in range(10)}
+    replayed = judge(answers(**passing, **leaving, stuck="0" * 20))
+    assert (replayed.failed.sum(), replayed.completed.sum()) == (1, 31)

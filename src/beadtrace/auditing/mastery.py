@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from beadtrace.auditing.replay import Replay, student_tags
 from beadtrace.auditing.settings import Settings
 from beadtrace.logs.schema import INCOMPLETE, PROMOTED
 from beadtrace.models.bkt import BKT
@@ -13,11 +14,11 @@ from beadtrace.models.histories import Bools, Histories, Ints, encode
 LOGGED, REPLAYED = "logged", "replayed"
 UNCAPPED_NOTE = "No problem cap is known, so students who stopped partway may count as failures."
 
-# A KC that this share of students met is taken to be required of everyone.
-_REQUIRED_SHARE = 0.8
-_LEVELS = (0.9, 0.8, 0.7, 0.6, 0.45, 0.3, 0.15)
-# Where more than one student in four stops after a problem, the tutor is passing them.
-_ODDS_AGAINST_LEAVING = 3
+_LONGEST_NOTE = (
+    "No problem cap shows, but practice stops at mastery, so only students still unmastered after "
+    "the longest practice count as failures."
+)
+_NEAR_THE_LONGEST = 0.75
 
 
 class Mastery(NamedTuple):
@@ -38,9 +39,7 @@ def judge_mastery(
 
     `own_params` says that `tutor_bkt` holds the tutor's own parameters, not fitted ones.
     """
-    numbers, stand_in = _progress(histories, settings.max_problems)
-    problems = np.maximum.reduceat(numbers, histories.student_starts[:-1])
-
+    numbers, problems, stand_in = _progress(histories, settings.max_problems)
     if _has(histories, "status"):
         completed, failed = _logged_endings(histories)
         cap = settings.max_problems or (int(np.median(problems[failed])) if failed.any() else None)
@@ -49,20 +48,28 @@ def judge_mastery(
         nobody = np.zeros(len(problems), dtype=bool)
         return Mastery(nobody, nobody, problems, None, settings.max_problems)
 
-    cap = settings.max_problems or _evident_cap(problems)
-    counted = numbers <= (cap or numbers.max())
-    replay = _Replay(histories, tutor_bkt, counted)
-    mastered = replay.mastered(settings.threshold)
-    if cap is None:
-        failed = ~mastered & replay.met_required()
-        note = UNCAPPED_NOTE
+    cap, origin = settings.max_problems, ""
+    shown = _progress(histories, None) if cap else _Progress(numbers, problems, stand_in)
+    evident = _evident_cap(shown.reached)
+    # Caps differ among workspaces, and what stands in for problems can miscount them.
+    if evident and (cap is None or np.median(problems[shown.reached == evident]) < cap):
+        origin = f"The log shows a cap of {evident} problems"
+        origin += f", which students reach before the {cap} given." if cap else "."
+        cap, (numbers, problems, stand_in) = evident, shown
+
+    replay = Replay(histories, tutor_bkt, _decisions(histories), numbers <= (cap or numbers.max()))
+    mastered, note = replay.mastered(settings.threshold), f"{origin} {stand_in}".strip()
+    if cap is not None:
+        at_cap = problems >= cap
+    elif not histories.ordered_by_kc and replay.stops_at(settings.threshold):
+        practice = problems if _names_problems(histories) else np.diff(histories.student_starts)
+        at_cap, note = practice >= _NEAR_THE_LONGEST * np.quantile(practice, 0.995), _LONGEST_NOTE
     else:
-        failed = ~mastered & (problems >= cap)
-        if not own_params:
-            mastered |= replay.let_go(settings.threshold, problems < cap)
-        origin = "" if settings.max_problems else f"The log shows a cap of {cap} problems."
-        note = f"{origin} {stand_in}".strip()
-    return Mastery(mastered | failed, failed, problems, REPLAYED, cap, note or None)
+        failed = ~mastered & replay.met_required()
+        return Mastery(mastered | failed, failed, problems, REPLAYED, None, UNCAPPED_NOTE)
+    if not own_params:
+        mastered |= replay.let_go(settings.threshold, ~at_cap)
+    return Mastery(mastered | at_cap, at_cap & ~mastered, problems, REPLAYED, cap, note or None)
 
 
 def problem_numbers(histories: Histories) -> Ints:
@@ -96,27 +103,41 @@ def _names_problems(histories: Histories) -> bool:
     return _has(histories, "problem") and not histories.ordered_by_kc
 
 
-def _progress(histories: Histories, cap: int | None) -> tuple[Ints, str]:
-    """How far towards the cap each attempt lies, and what stood in for problems, if anything."""
+def _decisions(histories: Histories) -> Bools:
+    """The tutor decides between problems. With no order across KCs, only the end can be judged."""
+    decides = np.full(len(histories), not histories.ordered_by_kc)
     if _names_problems(histories):
-        return problem_numbers(histories), ""
+        decides = np.append(_opens_problem(histories)[1:], True)
+    decides[histories.student_starts[1:] - 1] = True
+    return decides
+
+
+class _Progress(NamedTuple):
+    numbers: Ints  # How far towards the cap each attempt lies.
+    reached: Ints  # How far each student got.
+    stand_in: str  # What was counted in place of problems, if anything.
+
+
+def _progress(histories: Histories, cap: int | None) -> _Progress:
+    def counting(numbers: Ints, stand_in: str = "") -> _Progress:
+        reached = np.maximum.reduceat(numbers, histories.student_starts[:-1])
+        return _Progress(numbers, reached, stand_in)
+
+    if _names_problems(histories):
+        return counting(problem_numbers(histories))
     attempts = _count_from_one(np.ones(len(histories), dtype=bool), histories.sequence_starts)
     by_kc = "The log names no problems, so the cap applies to opportunities on one KC."
     if histories.ordered_by_kc:
-        return attempts, by_kc
+        return counting(attempts, by_kc)
     most = np.diff(histories.student_starts)
     if most.max() <= (cap or _evident_cap(most) or 0):
-        return attempts, "The log names no problems, so each attempt counts as one."
-    tags = _tags(histories).select(pl.col("kc").cum_count().over("student", "kc")).to_series()
+        return counting(attempts, "The log names no problems, so each attempt counts as one.")
+    tags = student_tags(histories).select(pl.col("kc").cum_count().over("student", "kc"))
     opportunity = np.zeros(len(histories), dtype=np.int32)
-    np.maximum.at(opportunity, histories.tag_rows, tags.cast(pl.Int32).to_numpy())
+    np.maximum.at(opportunity, histories.tag_rows, tags["kc"].cast(pl.Int32).to_numpy())
     so_far = pl.DataFrame({"student": histories.students.ids, "opportunity": opportunity})
-    return so_far.select(pl.col("opportunity").cum_max().over("student")).to_numpy()[:, 0], by_kc
-
-
-def _tags(histories: Histories) -> pl.DataFrame:
-    student = histories.students.ids[histories.tag_rows]
-    return pl.DataFrame({"student": student, "kc": histories.kcs.ids})
+    furthest = so_far.select(pl.col("opportunity").cum_max().over("student"))
+    return counting(furthest.to_numpy()[:, 0], by_kc)
 
 
 def _logged_endings(histories: Histories) -> tuple[Bools, Bools]:
@@ -134,66 +155,3 @@ def _evident_cap(problems: Ints) -> int | None:
     most = int(problems.max())
     at_most, just_short = np.sum(problems == most), np.sum(problems >= most - 3)
     return most if most > 3 and at_most >= 5 and at_most > 0.4 * just_short else None
-
-
-class _Replay:
-    """The tutor's view of each student, at each point where it decides whether they go on."""
-
-    def __init__(self, histories: Histories, bkt: BKT, counted: Bools) -> None:
-        self._histories, self._counted = histories, counted
-        self._student, self._kc = _tags(histories).unique().to_numpy().T
-        self._required = np.bincount(self._kc) >= _REQUIRED_SHARE * histories.students.names.height
-        self._prior = bkt.params_for(histories)["prior"].to_numpy()
-        self._before, self._after, _ = bkt.trace(histories)
-        self._last = histories.student_starts[1:] - 1
-        # The tutor decides between problems. With no order across KCs, only the end can be judged.
-        self._decides = np.full(len(histories), not histories.ordered_by_kc)
-        if _names_problems(histories):
-            self._decides = np.append(_opens_problem(histories)[1:], True)
-        self._decides[self._last] = True
-
-    def mastered(self, threshold: float) -> Bools:
-        starts = self._histories.student_starts[:-1]
-        ever: Bools = np.logical_or.reduceat(self._passes(threshold), starts)
-        return ever
-
-    def met_required(self) -> Bools:
-        met: Bools = self._per_student(self._required) == self._required.sum()
-        return met
-
-    def let_go(self, threshold: float, short_of_cap: Bools) -> Bools:
-        """Who the real tutor passed, as far as fitted parameters can tell.
-
-        They are not its own, so it passes some students whom they put below the threshold. Take
-        the level that best predicts where students stopped; those who stopped below it left.
-        """
-        watched = np.repeat(short_of_cap, np.diff(self._histories.student_starts))
-
-        def errors(level: float) -> int:
-            passes = self._passes(level) & watched
-            at_end = passes[self._last].sum()
-            return int(
-                passes.sum() - at_end + _ODDS_AGAINST_LEAVING * (short_of_cap.sum() - at_end)
-            )
-
-        level = min([threshold, *(level for level in _LEVELS if level < threshold)], key=errors)
-        passed: Bools = self._passes(level)[self._last] & short_of_cap
-        return passed
-
-    def _passes(self, threshold: float) -> Bools:
-        """Per attempt: whether the tutor decides after it, and finds every KC mastered."""
-        histories, starts = self._histories, self._histories.student_starts
-        unmastered = self._prior < threshold
-        to_master = np.sum(self._required & unmastered) + self._per_student(
-            ~self._required & unmastered
-        )
-        crossings = (self._after >= threshold).astype(np.int8) - (self._before >= threshold)
-        gained = np.bincount(histories.tag_rows, crossings, len(histories)) * self._counted
-        running = np.cumsum(gained)
-        needed = np.repeat((running - gained)[starts[:-1]] + to_master, np.diff(starts))
-        passes: Bools = self._decides & (running >= needed)
-        return passes
-
-    def _per_student(self, marked_kcs: Bools) -> Ints:
-        """How many of the marked KCs each student met."""
-        return np.bincount(self._student[marked_kcs[self._kc]], minlength=len(self._last))

@@ -37,11 +37,27 @@ def plan_jobs(
         steps = pl.selectors.by_name("workspace", "problem", "step", "kcs", require_all=False)
         known = [piece.load().select(steps).unique() for piece in log.pieces]
         apply_kc_mapping(pl.concat(known, how="diagonal"), remap)  # Refuses unknown steps.
+    if bkt_params is not None:
+        _check_some_kc_is_named(log, bkt_params)
     params_for, remap_for = _by_workspace(bkt_params), _by_workspace(remap)
     return [
         Job(piece, settings, params_for(piece.name), remap_for(piece.name))
         for piece in sorted(log.pieces, key=lambda piece: -piece.rows)
     ]
+
+
+def _check_some_kc_is_named(log: Partitioned, bkt_params: pl.DataFrame) -> None:
+    params_for, seen = _by_workspace(bkt_params), list[tuple[str, str]]()
+    for piece in sorted(log.pieces, key=lambda piece: piece.rows):
+        kcs = piece.load()["kcs"].explode(empty_as_null=False).unique(maintain_order=True)
+        if (given := params_for(piece.name)) is not None and set(given["kc"]) & set(kcs):
+            return
+        seen += [(piece.name, kc) for kc in kcs.head(3)]
+    raise InputError(
+        "The BKT parameters name none of the log's KCs: by workspace and KC, they have "
+        f"{bkt_params.select('workspace', 'kc').head(3).rows()} where the log has {seen[:3]}. "
+        "Use the names that the log uses."
+    )
 
 
 def _by_workspace(table: pl.DataFrame | None) -> Callable[[str], pl.DataFrame | None]:

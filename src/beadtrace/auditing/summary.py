@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from beadtrace.auditing.gap import MIN_STUDENTS
 from beadtrace.auditing.mastery import REPLAYED, UNCAPPED_NOTE
 from beadtrace.auditing.ranking import RANKED_FAILURE_RATE, RULES, UNSUPPORTED_NOTE
 from beadtrace.auditing.workspace import FAILED_NOTE, LACKING_NOTE, UNORDERED_NOTE
@@ -78,11 +79,16 @@ def _caveats(workspaces: pl.DataFrame, own_params: bool) -> list[str]:
         *where(noted(UNSUPPORTED_NOTE), UNSUPPORTED_NOTE),
         *where(noted(UNORDERED_NOTE), UNORDERED_NOTE),
         *where(
-            pl.col("failure_rank").is_null() & ~noted(UNSUPPORTED_NOTE),
+            noted("Too small"),
+            f"A metric needs {MIN_STUDENTS} students, with both right and wrong answers. Where "
+            "there are too few it is not judged, and priority leaves it out.",
+        ),
+        *where(
+            pl.col("failure_rank").is_null() & ~noted(UNSUPPORTED_NOTE) & ~noted("Too small"),
             "The failure rate cannot be judged, so priority leaves it out; the note says why.",
         ),
         *where(
-            pl.col("gap_rank").is_null(),
+            pl.col("gap_rank").is_null() & ~noted("Too small"),
             "The gap cannot be judged, so priority leaves it out; the note says why.",
         ),
     ]

@@ -58,11 +58,13 @@ def _audit(job: Job, histories: Histories) -> Tables:
     settings, notes = job.settings, list[str]()
     bkt = BKT(seed=settings.seed, jobs=1).fit(histories)
     tutor_bkt = bkt if job.bkt_params is None else BKT.from_params(job.bkt_params, otherwise=bkt)
-    mastery = judge_mastery(histories, tutor_bkt, settings, own_params=job.bkt_params is not None)
+    given = set() if job.bkt_params is None else set(job.bkt_params["kc"])
+    own_params = bool(given) and given >= set(histories.kcs.names["kc"])
+    mastery = judge_mastery(histories, tutor_bkt, settings, own_params=own_params)
     figures = {
         "students": histories.students.names.height,
         "kcs": histories.kcs.names.height,
-        **_failure_figures(job, histories, mastery, notes),
+        **_failure_figures(job, mastery, own_params, notes),
     }
 
     held_out = None
@@ -88,21 +90,19 @@ def _audit(job: Job, histories: Histories) -> Tables:
 
 
 def _failure_figures(
-    job: Job, histories: Histories, mastery: Mastery, notes: list[str]
+    job: Job, mastery: Mastery, own_params: bool, notes: list[str]
 ) -> dict[str, Any]:
     if mastery.source is None:
         notes.append("With no status and no KCs there is no failure rate.")
         return {}
-    if mastery.source == REPLAYED:
-        given = set() if job.bkt_params is None else set(job.bkt_params["kc"])
-        lacking = len(set(histories.kcs.names["kc"]) - given)
-        if lacking and len(mastery.completed) < MIN_STUDENTS:
+    if mastery.source == REPLAYED and not own_params:
+        if len(mastery.completed) < MIN_STUDENTS:
             notes.append(
                 f"Too small to judge the failure rate: fitting BKT to replay mastery needs "
                 f"{MIN_STUDENTS} students and has {len(mastery.completed)}."
             )
             return {}
-        if lacking and job.bkt_params is not None:
+        if job.bkt_params is not None:
             notes.append(LACKING_NOTE)
     notes += filter(None, [mastery.note])
 
@@ -116,6 +116,10 @@ def _failure_figures(
     if not completions:
         return figures
     low, high = wilson(failures, completions)
+    if mastery.source == REPLAYED and not own_params:
+        low, _ = wilson(
+            failures, len(mastery.completed)
+        )  # Those who seem to leave may have passed.
     return figures | {
         "failure_rate": failures / completions,
         "failure_low": low,
