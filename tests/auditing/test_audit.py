@@ -128,6 +128,12 @@ def test_an_audit_of_nothing_but_failures_keeps_the_earlier_one(small_log, tmp_p
     assert files_in(tmp_path) == before
 
 
+def test_a_replay_allows_for_a_tutor_stricter_than_the_fit():
+    simulated = simulate_workspace(Design(students=500, kcs=3, fault="too_hard", strength=1))
+    row = bt.audit(simulated.log.drop("status"), threshold=0.7).workspaces.row(0, named=True)
+    assert row["failure_rate"] < simulated.truth["failure_rate"][0] < row["failure_high"]
+
+
 def test_names_stay_text_in_a_spreadsheet(small_log, tmp_path):
     bt.audit(small_log.filter(workspace="w0").with_columns(workspace=pl.lit("=1+1")), out=tmp_path)
     for name in ("workspaces.csv", "kcs.csv"):

@@ -53,8 +53,8 @@ def judge_mastery(
     evident = _evident_cap(shown.reached)
     # Caps differ among workspaces, and what stands in for problems can miscount them.
     if evident and (cap is None or np.median(problems[shown.reached == evident]) < cap):
-        origin = f"The log shows a cap of {evident} problems"
-        origin += f", which students reach before the {cap} given." if cap else "."
+        origin = f"The log shows a cap of {evident}"
+        origin += f", which students reach before the {cap} problems given." if cap else "."
         cap, (numbers, problems, stand_in) = evident, shown
 
     replay = Replay(histories, tutor_bkt, _decisions(histories), numbers <= (cap or numbers.max()))

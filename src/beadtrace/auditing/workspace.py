@@ -117,14 +117,22 @@ def _failure_figures(
         return figures
     low, high = wilson(failures, completions)
     if mastery.source == REPLAYED and not own_params:
-        low, _ = wilson(
-            failures, len(mastery.completed)
-        )  # Those who seem to leave may have passed.
+        # By its own parameters the tutor may have passed all who left, or failed all whom it kept.
+        low, _ = wilson(failures, len(mastery.completed))
+        _, high = wilson(max(failures, _kept_to_the_cap(mastery)), completions)
     return figures | {
         "failure_rate": failures / completions,
         "failure_low": low,
         "failure_high": high,
     }
+
+
+def _kept_to_the_cap(mastery: Mastery) -> int:
+    """Zero where everyone is: fixed-length practice says nothing of mastery."""
+    if mastery.max_problems is None:
+        return 0
+    kept = mastery.problems[mastery.completed] >= mastery.max_problems
+    return 0 if kept.all() else int(kept.sum())
 
 
 def _gap_figures(
