@@ -159,6 +159,7 @@ REFUSED = {
     "found 'done'": "student,status,correct\na,done,1\n",
     "row 3: 4 cells under a header of 3": "student,correct,kc\na,1,x\na,1,x,y\n",
     "row 2: 4 cells under a header of 3": "student,correct,kc\na,1,x,y\nb,1\n",
+    "found 'pr'.*may be cut short": "student,correct,status\na,1,promoted\na,1,pr",
     "row 2: a quote is not closed": 'student,kc,correct\na,"x,1\nb,y,0\n',
     "row 3: the file ends in the middle": "student,correct,kc\na,1,x\nb,1",
     "two columns are named 'correct'": "student,correct,correct\na,1,0\n",
@@ -220,6 +221,22 @@ def test_a_folder_gives_its_logs_in_name_order_and_names_the_rest(save, tmp_path
     assert log["student", "order", "hints"].rows() == [("a", 0, None), ("b", 1, 2)]
     assert "'summary.json', 'workspaces.csv'" in summary.notes[0]
     assert read(tmp_path / "*2.csv").height == 1
+
+
+def test_overlapping_exports_count_each_answer_once(save):
+    header = "student,step,time,correct,status\n"
+    twice, later = "a,s,2024-03-14 10:01,1,{0}\n" * 2, "a,t,2024-03-14 10:02,0,{0}\n"
+    full = save(header + (twice + later).format("mastered"), "a.csv")
+    early = save(header + twice.format("incomplete") + "b,s,2024-03-14 10:01,1,\n", "b.csv")
+    log, summary = read_with_summary([full, early])
+    assert log["student", "status"].rows() == [("a", "mastered")] * 3 + [("b", None)]
+    assert summary.dropped == {"also in another file": 2}
+
+
+@pytest.mark.parametrize("name", ["datashop-transaction", "assistments-2009", "pybkt"])
+def test_a_second_copy_of_an_export_changes_nothing(save, name):
+    first, second = (save(TEXTS[name], file) for file in "ab")
+    assert read([first, second]).equals(read(first))
 
 
 def test_two_exports_in_one_folder_are_not_added_up(save, tmp_path):

@@ -94,6 +94,16 @@ def test_files_with_different_columns_and_a_url_for_scratch(tmp_path):
     assert list(parted.digests) == ["a.csv.gz", "b.parquet"]
 
 
+@pytest.mark.parametrize("name", ["shuffled", "grouped", "by kc, grouped"])
+def test_overlapping_files_give_the_pieces_of_the_fuller_one(tmp_path, name):
+    log, paths = read(LOGS[name]()), [tmp_path / "a.parquet", tmp_path / "b.parquet"]
+    log.head(100).write_parquet(paths[0])
+    log.write_parquet(paths[1])
+    parted = partition(paths, tmp_path / "scratch")
+    assert all(p.load().equals(log.filter(workspace=p.name)) for p in parted.pieces)
+    assert parted.summary.dropped == {"also in another file": 100}
+
+
 def test_transactions_roll_up_across_files(save, tmp_path):
     header, *rows = TEXTS["datashop-transaction"].splitlines(keepends=True)
     paths = [save(header + row, f"{number}.txt") for number, row in enumerate(rows)]

@@ -25,7 +25,8 @@ from beadtrace.logs.tabular.sheet import header_key
 from beadtrace.logs.tabular.times import Clock, in_utc, is_numbers
 
 # Beside the attempts table's columns, until the rows are settled.
-POSITION, VIEW, ATTEMPT, IS_HINT = PRIVATE = ("__position", "__view", "__attempt", "__is_hint")
+POSITION, VIEW, ATTEMPT, IS_HINT = "__position", "__view", "__attempt", "__is_hint"
+SOURCE = "__source"  # Which of several files a row is from.
 
 _STATUSES = {
     **{status: status for status in STATUSES},

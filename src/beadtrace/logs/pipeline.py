@@ -12,7 +12,7 @@ import polars as pl
 from beadtrace.errors import InputError
 from beadtrace.files import StrPath
 from beadtrace.logs.detection import Log, detect
-from beadtrace.logs.events import POSITION, Converter, Events, Remarks
+from beadtrace.logs.events import POSITION, SOURCE, Converter, Events, Remarks
 from beadtrace.logs.layout import Options
 from beadtrace.logs.schema import ALWAYS, OPTIONAL
 from beadtrace.logs.settling import Rule, Settled, may_hold_copies, settle
@@ -67,16 +67,10 @@ def read_options(
     return Options(format, model, named, kept, extras)
 
 
-def with_positions(events: pl.DataFrame, first: int) -> pl.DataFrame:
-    positions = pl.int_range(first, first + events.height, eager=True)
-    order = [] if "order" in events else [positions.alias("order")]
-    return events.with_columns(*order, positions.alias(POSITION))
-
-
 def without_positions(attempts: pl.DataFrame) -> pl.DataFrame:
     """Settled rows as the attempts table, its own columns first."""
     own = [name for name in (*ALWAYS, *OPTIONAL) if name in attempts]
-    rest = [name for name in attempts.columns if name not in (*own, POSITION)]
+    rest = [name for name in attempts.columns if name not in (*own, POSITION, SOURCE)]
     return pl.DataFrame([attempts[name] for name in (*own, *rest)])
 
 
@@ -129,9 +123,9 @@ class Reading:
     def events(self) -> Iterator[pl.DataFrame]:
         """Blocks of typed rows, in the order of the input."""
         position, tagged = 0, False
-        for events in ahead(call, self._conversions()):
+        for source, events in ahead(call, self._conversions()):
             self.remarks.append(events.remarks)
-            table = with_positions(events.table, position)
+            table = self.placed(events.table, source, position)
             self.meet(table)
             position += table.height
             tagged = tagged or (table["kcs"].list.len() > 0).any()
@@ -148,6 +142,13 @@ class Reading:
     @property
     def dropped(self) -> Counter[str]:
         return sum((remarks.dropped for remarks in self.remarks), Counter[str]())
+
+    def placed(self, events: pl.DataFrame, source: int, first: int) -> pl.DataFrame:
+        """Rows with their place in the log: the number of their file, and their position."""
+        positions = pl.int_range(first, first + events.height, eager=True)
+        order = [] if "order" in events else [positions.alias("order")]
+        files = [pl.lit(source, pl.UInt32).alias(SOURCE)] if len(self.log.layouts) > 1 else []
+        return events.with_columns(*order, positions.alias(POSITION), *files)
 
     def meet(self, table: pl.DataFrame) -> None:
         """Take note of a table's columns, so that `joined` can give them to every other."""
@@ -168,13 +169,17 @@ class Reading:
         levels = [remarks.levels for remarks in self.remarks if remarks.levels is not None]
         return summarise(self.log, Tally.total(tallies), self.dropped, levels)
 
-    def _conversions(self) -> Iterator[Callable[[], Events]]:
+    def _conversions(self) -> Iterator[Callable[[], tuple[int, Events]]]:
         total, done = sum(file.size for file in self.log.files), 0
         files = {file.name: file for file in self.log.files}
-        for layout in self.log.layouts:
+
+        def converted(source: int, convert: Converter, block: pl.DataFrame) -> tuple[int, Events]:
+            return source, convert(block)
+
+        for source, layout in enumerate(self.log.layouts):
             convert, file = Converter(layout), files.get(layout.sheet.name)
             for blocks in filled(layout.sheet.blocks(layout.wanted), len, _ROWS_AT_ONCE):
-                yield partial(convert, pl.concat(blocks))
+                yield partial(converted, source, convert, pl.concat(blocks))
                 if file:
                     self.progress("Reading", done + file.size * file.share_read, total)
             done += file.size if file else 0

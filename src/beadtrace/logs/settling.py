@@ -13,7 +13,8 @@ from operator import xor
 import numpy as np
 import polars as pl
 
-from beadtrace.logs.events import ATTEMPT, IS_HINT, POSITION, VIEW
+from beadtrace.logs.events import ATTEMPT, IS_HINT, POSITION, SOURCE, VIEW
+from beadtrace.logs.overlaps import without_overlaps
 
 _VISIT = ["student", "workspace"]
 _STRAY_SHARE = 0.02  # Of copies, the share that may be two answers in one tick of the clock.
@@ -76,7 +77,11 @@ class Settled:
 
 def settle(events: pl.DataFrame, rule: Rule, meaning: Meaning | None = None) -> Settled:
     """`meaning` is the whole log's; by default these rows are taken as the whole log."""
-    dropped, unordered = Counter[str](), events["order"].null_count()
+    dropped = Counter[str]()
+    if SOURCE in events and (moment := "order" if rule.can_tie else "time") in events:
+        kept = without_overlaps(events, moment)
+        dropped["also in another file"], events = events.height - kept.height, kept
+    unordered = events["order"].null_count()
     if rule.actions:
         attempts = _first_attempts(_with_every_order(events))
         dropped["not a first attempt"], events = events.height - attempts.height, attempts

@@ -19,7 +19,7 @@ from beadtrace.logs.batches.parts import (
 )
 from beadtrace.logs.events import Converter
 from beadtrace.logs.layout import Layout
-from beadtrace.logs.pipeline import Reading, with_positions
+from beadtrace.logs.pipeline import Reading
 from beadtrace.logs.tabular.flow import filled
 from beadtrace.logs.tabular.opening import parquet_block
 from beadtrace.logs.tabular.sheet import ROW
@@ -45,7 +45,7 @@ def in_place(reading: Reading) -> list[Batch] | None:
         assert sheet.scan is not None
         block = parquet_block(sheet.scan, sheet.name, convert.layout.wanted, *stretch[2:])
         events = convert(block)
-        rows = reading.joined([with_positions(events.table, stretch.start)])
+        rows = reading.joined([reading.placed(events.table, ranks[stretch.path], stretch.start)])
         stored = block.drop(ROW).rename(lambda position: sheet.header[int(position)])
         if not reading.is_uniform or not _is_as_stored(events.table, stored):
             return Chunk(rows, None, events.remarks)

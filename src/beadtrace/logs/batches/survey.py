@@ -11,7 +11,7 @@ from beadtrace.files import StrPath
 from beadtrace.logs.batches.in_place import in_place
 from beadtrace.logs.batches.parts import Batch, Chunk
 from beadtrace.logs.batches.spilling import spilled
-from beadtrace.logs.events import Remarks
+from beadtrace.logs.events import SOURCE, Remarks
 from beadtrace.logs.pipeline import Reading
 from beadtrace.logs.settling import Meaning, Settled, Ties, repeated, settle, tie_keys
 from beadtrace.logs.summary import Summary, Tally
@@ -82,7 +82,9 @@ class _Visitor(Generic[Item]):
         def chunks() -> Iterator[Chunk]:
             keys = []
             for chunk in map(call, batch):
-                if chunk.rows["order"].has_nulls():
+                # Ties reveal overlapping files, except where the order counts within each KC.
+                may_overlap = SOURCE in chunk.rows and "ordered_by_kc" in chunk.rows
+                if may_overlap or chunk.rows["order"].has_nulls():
                     raise _UnsettledError
                 tallies.append(Tally.of(Settled(chunk.rows)))
                 remarks.extend([chunk.remarks] if chunk.remarks else [])

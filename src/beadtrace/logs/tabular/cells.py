@@ -95,6 +95,7 @@ class Cells:
     typed: bool = False
     semicolons: bool = False  # Saved, most likely, where 1.500 means 1500.
     lossy: bool = False
+    unended_row: int | None = None  # Where the file stops in this column, with no line end.
 
     def holding(self, values: pl.Series) -> "Cells":
         return replace(self, values=values)
@@ -104,6 +105,8 @@ class Cells:
         if not bad.any():
             return
         first = bad.arg_true()[0]
+        if self.rows[first] == self.unended_row:
+            advice = f"The file ends here, so it may be cut short; if so, export it again. {advice}"
         raise InputError(
             f"{self.file}, {self.unit} {self.rows[first]}, column {excerpt(self.column)}: "
             f"found {excerpt(as_text(self.values.slice(first, 1))[0])}. {advice}"

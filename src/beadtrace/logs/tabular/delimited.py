@@ -163,6 +163,8 @@ def text_sheet(file: File, header: list[str], separator: str, skip: int) -> Shee
             if table is None:
                 table = parser.line_by_line(block, first_row)
             parser.check_ending(block, first_row + table.height - 1)
+            if not block.endswith(b"\n"):
+                sheet.unended_row = first_row + table.height - 1
             yield numbered(table, first_row)
             first_row += table.height
 

@@ -33,6 +33,7 @@ class Sheet:
     typed: bool = False  # From Parquet or a frame, where no spreadsheet can have had a hand.
     semicolons: bool = False
     lossy: bool = False  # Cells that are not used may hold bytes that are not text.
+    unended_row: int | None = None  # The last row, if it has no line end.
     unit: str = "row"
     scan: pl.LazyFrame | None = None  # Set where any rows can be read from the file itself.
     notes: set[str] = field(default_factory=set)
@@ -52,16 +53,9 @@ class Sheet:
 
     def cells(self, block: pl.DataFrame, position: int) -> Cells:
         values, column = block[str(position)], self.header[position]
-        return Cells(
-            values,
-            block[ROW],
-            self.name,
-            column,
-            self.unit,
-            self.typed,
-            self.semicolons,
-            self.lossy,
-        )
+        unended = self.unended_row if position == len(self.header) - 1 else None
+        style = self.typed, self.semicolons, self.lossy, unended
+        return Cells(values, block[ROW], self.name, column, self.unit, *style)
 
     def column(self, position: int) -> Iterator[Cells]:
         return (self.cells(block, position) for block in self.blocks([position]))
