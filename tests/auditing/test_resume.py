@@ -130,3 +130,20 @@ def test_a_cluster_gives_the_same_tables_though_a_worker_dies(small_log, tmp_pat
         killer.join()
     assert killed
     assert tables(tmp_path) == uninterrupted
+
+
+def test_two_giant_workspaces_never_share_the_memory(small_log, monkeypatch):
+    sizes = sorted(small_log["workspace"].value_counts()["count"])
+    monkeypatch.setattr(portfolio, "ROWS_A_THREAD", sizes[0])
+    held, peaks, audit_workspace = [], [], portfolio.audit_workspace
+
+    def recording(job):
+        held.append(job.piece.rows)
+        peaks.append(sum(held))
+        tables = audit_workspace(job)
+        held.remove(job.piece.rows)
+        return tables
+
+    monkeypatch.setattr(portfolio, "audit_workspace", recording)
+    assert bt.audit(small_log, jobs=2).workspaces.height == len(peaks) == 4
+    assert max(peaks) <= sizes[-1] + sizes[0]

@@ -1,10 +1,10 @@
 """The audit of a whole log: split it by workspace, audit each, rank them."""
 
 import logging
+import math
 from collections.abc import Callable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
 from dataclasses import asdict
-from itertools import islice
 from typing import Any
 
 import polars as pl
@@ -22,6 +22,8 @@ from beadtrace.errors import InputError
 from beadtrace.logs import Partitioned, apply_kc_mapping
 from beadtrace.logs.hierarchy import spellings
 from beadtrace.progress import Progress
+
+ROWS_A_THREAD = 1_500_000
 
 _log = logging.getLogger(__name__)
 
@@ -105,13 +107,20 @@ def _as_completed(
     jobs: list[Job], executor: Executor, at_once: int
 ) -> Iterator[tuple[Job, Future[Tables]]]:
     """Hands out few at a time, which keeps the order and lets an interrupt stop the rest."""
-    waiting, running = iter(jobs), dict[Future[Tables], Job]()
-    while True:
-        for job in islice(waiting, at_once - len(running)):
+    waiting, running = list(jobs), dict[Future[Tables], Job]()
+    # Threads share one memory, so a giant workspace runs beside small ones and not another giant.
+    room = math.inf
+    if isinstance(executor, ThreadPoolExecutor):
+        room = max((job.piece.rows for job in jobs), default=0) + (at_once - 1) * ROWS_A_THREAD
+    while waiting or running:
+        fitting = (at for at, job in enumerate(waiting) if job.piece.rows <= room)
+        if len(running) < at_once and (at := next(fitting, None)) is not None:
+            job = waiting.pop(at)
+            room -= job.piece.rows
             running[executor.submit(audit_workspace, job)] = job
-        if not running:
-            return
+            continue
         for future in wait(running, return_when=FIRST_COMPLETED).done:
+            room += running[future].piece.rows
             yield running.pop(future), future
 
 
