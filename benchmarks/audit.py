@@ -2,7 +2,6 @@
 
 python -m benchmarks.audit start              --help, and demo and cta1 before and after compiling
 python -m benchmarks.audit full [--scale 1]   the published shape: time, memory, report size
-python -m benchmarks.audit gaps               its gaps beside those of a far more patient DKT
 python -m benchmarks.audit kills              killed at five random moments, then resumed
 """
 
@@ -46,29 +45,6 @@ def full(folder, chosen):
     print(f"report: {(folder / 'report.html').stat().st_size / 1e6:.1f} MB")
 
 
-def gaps(_, chosen):
-    import beadtrace as bt
-    from beadtrace.auditing.gap import hold_out
-    from beadtrace.evaluation.metrics import auc
-    from beadtrace.models.histories import Histories
-    from beadtrace.simulate.portfolio import portfolio_designs, simulate_workspace
-
-    show("workspace", "fault", "attempts", "gap", "gap, effort=10", "difference", header=True)
-    designs = portfolio_designs(scale=chosen.scale)
-    for faulty in (False, True):
-        group = [design for design in designs if bool(design.fault) == faulty]
-        for design in random.Random(0).sample(group, 6):
-            histories = Histories(bt.read(simulate_workspace(design).log))
-            held = hold_out(histories, seed=0)
-            patient = bt.DKT(items=False, effort=10).fit(held.train).p_correct(held.test)
-            bkt, usual, best = (
-                auc(held.test.correct[held.scored], predicted[held.scored])
-                for predicted in (held.bkt, held.dkt, patient)
-            )
-            figures = (f"{value:+.4f}" for value in (usual - bkt, best - bkt, usual - best))
-            show(design.name, design.fault or "none", f"{len(histories):,}", *figures)
-
-
 def kills(folder, _):
     run_command(*BEADTRACE, "simulate", "portfolio", "--workspaces", 60, "--out", folder)
     audit = [*BEADTRACE, "audit", folder / "log.parquet", "--out"]
@@ -88,7 +64,7 @@ def kills(folder, _):
 
 
 def main():
-    parts = {part.__name__: part for part in (start, full, gaps, kills)}
+    parts = {part.__name__: part for part in (start, full, kills)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )

@@ -82,7 +82,7 @@ class Site:
             django.setup()
         except ImproperlyConfigured as error:
             raise InputError(
-                "PostgreSQL needs its driver: pip install 'beadtrace[postgres]'"
+                "PostgreSQL needs a driver. In the beadtrace folder, run: pip install '.[postgres]'"
             ) from error
 
     def migrate(self) -> None:
