@@ -10,7 +10,7 @@ import polars as pl
 
 from beadtrace.auditing.diagnosis import what_if
 from beadtrace.models.bkt import BKT
-from beadtrace.simulate.portfolio import Design, simulate_workspace
+from beadtrace.simulate.portfolio import Design, practice, simulate_workspace
 
 FAULTS = (None, "gaming", "wheel_spinning", "too_hard", "merged_kc", "no_learning")
 SETTINGS = ((0.95, 15), (0.95, 30), (0.9, 20), (0.98, 20))  # The present ones are 0.95 and 20.
@@ -23,6 +23,20 @@ def what_happened(log):
     return students["failed"].mean(), students["len"].mean()
 
 
+def run_tutor(design, threshold=0.95):
+    """The log, and the true share of skills that the students who finished still lack."""
+    hidden, make = [], practice._Students
+    with (
+        patch.object(practice, "MASTERY", threshold),
+        patch.object(
+            practice, "_Students", lambda *given: hidden.append(make(*given)) or hidden[0]
+        ),
+    ):
+        log = simulate_workspace(design).log
+    status = log.group_by("student", maintain_order=True).agg(pl.last("status"))["status"]
+    return log, 1 - hidden[0].knows[:, (status != "incomplete").to_numpy()].mean()
+
+
 def main():
     rows = []
     for seed, fault in enumerate(FAULTS):
@@ -31,8 +45,7 @@ def main():
         tutor = BKT.from_params(before.bkt_params)
         for threshold, cap in SETTINGS:
             table = what_if(before.log, threshold=threshold, max_problems=cap, current_bkt=tutor)
-            with patch("beadtrace.simulate.portfolio.practice.MASTERY", threshold):
-                after = simulate_workspace(replace(design, max_problems=cap)).log
+            after, unknown = run_tutor(replace(design, max_problems=cap), threshold)
             failed, attempts = what_happened(after)
             rows.append(
                 {
@@ -43,11 +56,13 @@ def main():
                     "failed": failed,
                     "failure_error": abs(table["failure_rate"][-1] - failed),
                     "practice_error": abs(table["attempts"][-1] / attempts - 1),
+                    "unknown": unknown,
+                    "unknown_error": abs(table["unknown_share"][-1] - unknown),
                 }
             )
     results = pl.DataFrame(rows)
-    errors = pl.col("failure_error", "practice_error")
-    with pl.Config(tbl_rows=-1, float_precision=3, tbl_hide_column_data_types=True):
+    errors = pl.col("failure_error", "practice_error", "unknown_error")
+    with pl.Config(tbl_rows=-1, tbl_cols=-1, float_precision=3, tbl_hide_column_data_types=True):
         print(results)
         print(
             results.group_by("settings", maintain_order=True).agg(

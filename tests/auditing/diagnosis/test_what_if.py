@@ -1,11 +1,17 @@
+from dataclasses import replace
+
+import polars as pl
 import pytest
 
 from beadtrace.auditing.diagnosis import diagnose, what_if
+from beadtrace.auditing.diagnosis.forecast import Outcome
+from beadtrace.auditing.diagnosis.scenarios import PRESENT, recommend
 from beadtrace.errors import InputError
 from beadtrace.models.bkt import BKT
 from beadtrace.simulate.portfolio import Design, simulate_workspace
 from benchmarks.findings import fitted
-from benchmarks.findings_what_if import what_happened
+from benchmarks.findings_logs import Style, planted_log
+from benchmarks.findings_what_if import run_tutor, what_happened
 
 
 def simulated(cap, fault=None):
@@ -35,6 +41,55 @@ def test_where_practice_outlasts_mastery_the_present_row_is_still_the_logs_own()
     now, stopping, *_ = diagnose(fitted(log))["what_if"].to_dicts()
     assert (now["failure_rate"], now["attempts"]) == pytest.approx(what_happened(log), rel=0.01)
     assert stopping["attempts"] < 0.6 * now["attempts"]
+
+
+@pytest.mark.parametrize(("fault", "cap"), [(None, 8), ("too_hard", 14), ("no_learning", 20)])
+def test_the_share_left_unknown_is_the_simulated_students_own(fault, cap):
+    design = Design(students=1500, max_problems=cap, fault=fault, seed=2)
+    log, unknown = run_tutor(design)
+    _, unknown_later = run_tutor(replace(design, max_problems=cap + 6))
+    forecast = what_if(log, max_problems=cap + 6)["unknown_share"].to_list()
+    assert forecast == pytest.approx([unknown, unknown_later], abs=0.03)
+
+
+def test_a_tutor_that_fails_students_who_know_is_told_to_stop_at_mastery():
+    log = planted_log(Style(), "over_practice").with_columns(status=pl.lit("promoted"))
+    table = diagnose(fitted(log))["what_if"]
+    now, stopping, *_ = table.to_dicts()
+    assert now["failure_rate"] == 1 and stopping["failure_rate"] < 0.1
+    assert now["unknown_share"] <= stopping["unknown_share"] < 0.03
+    assert "Try stopping at mastery" in table.filter("recommended")["recommendation"].item()
+
+
+def test_no_threshold_teaches_the_students_who_leave_early():
+    log = planted_log(Style(stops_at_mastery=False, columns="bare"))
+    leaves = (pl.col("student").cast(pl.Int64) % 2 == 0) & (
+        pl.int_range(pl.len()).over("student") >= 6
+    )
+    log = log.filter(~leaves).with_columns(pl.col("kcs").list.head(1), ordered_by_kc=True)
+    workspace = replace(fitted(log), max_problems=None)
+    workspace = replace(workspace, completed=workspace.completed | True)
+    now, *others = diagnose(workspace)["what_if"]["unknown_share"]
+    assert now > 0.15 and min(others) > now - 0.02
+
+
+def advice_on(failure_rate, then):
+    now = Outcome(failure_rate, problems=30, attempts=100, minutes=None, unknown_share=0.1)
+    return recommend({PRESENT: now, "A change": now._replace(**then)})[1]
+
+
+def test_advice_opens_with_the_gain_that_it_rests_on_and_then_gives_the_cost():
+    assert advice_on(0.05, {"attempts": 80, "failure_rate": 0.052, "unknown_share": 0.11}) == (
+        "Try a change: practice would fall by 20%. In return, 11.0% of KCs would be left unknown, "
+        "not 10.0%."
+    )
+    assert advice_on(0.4, {"attempts": 110, "failure_rate": 0.2}) == (
+        "Try a change: 20% would fail, not 40%. In return, practice would rise by 10%."
+    )
+
+
+def test_where_many_fail_neither_giving_up_sooner_nor_carrying_on_is_advised():
+    assert advice_on(0.72, {"attempts": 80}).startswith("No setting tried here helps enough")
 
 
 def test_a_higher_threshold_costs_time_and_leaves_less_unknown():

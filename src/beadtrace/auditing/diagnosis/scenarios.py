@@ -1,7 +1,7 @@
 """What-if: a workspace under other thresholds, caps and parameters, and which to choose."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -20,6 +20,8 @@ from beadtrace.models.histories import Histories
 
 PRESENT, _STOPPING = "Present settings", "Stopping at mastery"
 _MOST_ATTEMPTS = 100_000
+_LEAST_WORTH = 0.015
+_MANY_FAIL = 0.25
 _TOO_FEW = f"It needs KCs and at least {MIN_STUDENTS} students who finished the workspace."
 
 
@@ -100,7 +102,7 @@ def _record(forecast: Forecast, rules: dict[str, Rule], casebook: Casebook) -> N
     outcomes = {name: forecast.outcome(rule) for name, rule in rules.items()}
     if not forecast.stops_at_mastery:
         outcomes[PRESENT] = forecast.as_logged
-    choice, advice = _recommend(outcomes)
+    choice, advice = recommend(outcomes)
     casebook.record(
         "what_if",
         (
@@ -121,30 +123,50 @@ def _in_text(scenario: str) -> str:
     return scenario[0].lower() + scenario[1:]
 
 
-def _recommend(outcomes: dict[str, Outcome]) -> tuple[str, str]:
+class _Change(NamedTuple):
+    worth: float  # A point of KCs left unknown is worth 2 of failure rate, or 5% more practice.
+    words: str
+
+
+def _changes(now: Outcome, then: Outcome) -> list[_Change]:
+    """Those large enough to show in the figures as they are printed, best first."""
+    changes = []
+    failed, would_fail = now.failure_rate or 0, then.failure_rate or 0
+    if abs(failed - would_fail) >= 0.01:
+        words = f"{would_fail:.0%} would fail, not {failed:.0%}"
+        changes.append(_Change((failed - would_fail) / 2, words))
+    if abs(saved := 1 - then.attempts / now.attempts) >= 0.01:
+        words = f"practice would {'fall' if saved > 0 else 'rise'} by {abs(saved):.0%}"
+        changes.append(_Change(saved / 5, words))
+    if abs(learned := now.unknown_share - then.unknown_share) >= 0.002:
+        words = (
+            f"{then.unknown_share:.1%} of KCs would be left unknown, not {now.unknown_share:.1%}"
+        )
+        changes.append(_Change(learned, words))
+    return sorted(changes, reverse=True)
+
+
+def recommend(outcomes: dict[str, Outcome]) -> tuple[str, str]:
+    """The best scenario, and advice whose first sentence is the gain that it rests on."""
     now = outcomes[PRESENT]
-
-    def worth(name: str) -> float:
-        """A point of KCs left unknown is worth 2 of failure rate, or 5% more practice."""
-        then = outcomes[name]
-        return (
-            (now.unknown_share - then.unknown_share)
-            + ((now.failure_rate or 0) - (then.failure_rate or 0)) / 2
-            + (1 - then.attempts / now.attempts) / 5
-        )
-
-    best = max(outcomes, key=worth)
-    if worth(best) < 0.015:
+    many_fail = (now.failure_rate or 0) >= _MANY_FAIL
+    options = {
+        name: _changes(now, then)
+        for name, then in outcomes.items()
+        # Giving up sooner on students who fail saves time, but it is no remedy.
+        if not many_fail or (then.failure_rate or 0) <= (now.failure_rate or 0) - 0.01
+    }
+    worth = {name: sum(change.worth for change in changes) for name, changes in options.items()}
+    best = max(worth, key=lambda name: worth[name], default=PRESENT)
+    if worth.get(best, 0) < _LEAST_WORTH:
         return PRESENT, (
-            "Keep the present settings: no change tried here gains enough in mastery or time to "
-            "be worth its cost."
+            f"No setting tried here helps enough, though {now.failure_rate:.0%} fail. Look at the "
+            "content, and at what those students had not mastered."
+            if many_fail
+            else "Keep the present settings: no change tried here gains enough in mastery or time "
+            "to be worth its cost."
         )
-    then = outcomes[best]
-    change = then.attempts / now.attempts - 1
-    effect = f"{abs(change):.0%} {'more' if change > 0 else 'less'} practice"
-    if now.failure_rate is not None and then.failure_rate is not None:
-        effect = f"{then.failure_rate:.0%} would fail, not {now.failure_rate:.0%}, with {effect}"
-    return best, (
-        f"Try {_in_text(best)}: {effect}. The share of KCs left unknown would go from "
-        f"{now.unknown_share:.1%} to {then.unknown_share:.1%}."
-    )
+    gains = [change.words for change in options[best] if change.worth > 0]
+    costs = [change.words for change in options[best] if change.worth < 0]
+    price = f" In return, {', and '.join(costs)}." if costs else ""
+    return best, f"Try {_in_text(best)}: {'; '.join(gains)}.{price}"
