@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -149,6 +150,82 @@ def test_a_tutors_degenerate_parameters_are_a_high_finding(rates, words):
     finding = findings_of(planted_log(Style(students=100)), given).filter(severity="high")
     assert finding.select("kind", "kc").rows() == [("degenerate_fit", "k1")]
     assert words in finding["evidence"].item()
+
+
+def failing_everyone():
+    return planted_log(Style(), "over_practice").with_columns(status=pl.lit("promoted"))
+
+
+def test_failing_students_who_know_the_kcs_is_a_high_finding_on_the_tutors_parameters():
+    finding = findings_of(failing_everyone()).filter(severity="high")
+    assert finding["kind"].to_list() == ["over_practice"]
+    assert finding["action"].item().startswith("Refit the tutor's BKT parameters")
+
+
+def test_the_tutors_own_parameters_show_which_kc_holds_students_back():
+    never = {"kc": "k2", "prior": 0.001, "learn": 0.0001, "guess": 0.49, "slip": 0.4}
+    findings = findings_of(failing_everyone(), pl.DataFrame([never]))
+    assert findings.filter(kind="over_practice").select("kc", "severity").rows() == [("k2", "high")]
+
+
+@pytest.mark.parametrize("fault", [None, "too_hard", "gaming"])
+def test_students_who_fail_for_want_of_the_skill_are_not_blamed_on_the_tutor(fault):
+    log = simulate_workspace(Design(students=600, max_problems=10, fault=fault)).log
+    assert (log["status"] == "promoted").mean() > 0.4
+    assert "over_practice" not in findings_of(log)["kind"]
+
+
+def guessable(guesses, students=400):
+    """Eight answers on each KC, from students who follow BKT exactly."""
+    rng = np.random.default_rng(1)
+    shape = students, len(guesses)
+    learned_after = rng.geometric(0.2, shape) * (rng.random(shape) > 0.3)
+    student, turn, kc = np.indices((students, 8, len(guesses))).reshape(3, -1)
+    chance = np.where(turn >= learned_after[student, kc], 0.95, np.array(guesses)[kc])
+    log = pl.DataFrame({"student": student, "kc": kc, "correct": rng.random(len(kc)) < chance})
+    return log.with_row_index("order").select(
+        "correct",
+        "order",
+        student=pl.col("student").cast(pl.String),
+        kcs=pl.concat_list(pl.format("k{}", "kc")),
+        workspace=pl.lit("w"),
+    )
+
+
+def test_one_guessable_kc_is_found_among_many_sound_ones_in_a_portfolio():
+    details = diagnose(fitted(guessable([0.2, 0.67, 0.2, 0.2], students=150)))
+    details["tests"] = details["tests"].with_columns(tests=1000)
+    assert select_findings(details).filter(kind="degenerate_fit")["kc"].to_list() == ["k1"]
+
+
+def test_a_guess_that_is_high_throughout_a_workspace_singles_out_no_kc():
+    workspace = fitted(guessable([0.67] * 4, students=1500))
+    assert (workspace.bkt.params["guess"] > 0.5).all()
+    assert "degenerate_fit" not in diagnose(workspace)["candidates"]["kind"]
+
+
+def crediting(**where):
+    """A log in which each further KC is credited on the attempts that its condition picks."""
+    names = [pl.when(condition).then(pl.lit(name)) for name, condition in where.items()]
+    log = planted_log(Style(students=100))
+    log = log.with_columns(kcs=pl.concat_list("kcs", *names).list.drop_nulls())
+    return findings_of(log).filter(kind="double_credit").select("kc", "related_kc").rows()
+
+
+def test_double_credit_needs_more_overlap_than_being_common_gives():
+    order = pl.col("order")
+    assert not crediting(always=order >= 0, mostly=order % 10 > 0, often=order % 7 > 0)
+    assert not crediting(rare=order < 4, also_rare=order < 4)
+    assert crediting(wide=order % 2 == 0, twin=(order % 2 == 0) & (order % 20 > 0)) == [
+        ("wide", "twin")
+    ]
+    assert len(crediting(always=order >= 0, also_always=order >= 0)) == 1
+
+
+def test_many_hints_without_durations_are_not_called_gaming():
+    details = diagnose(fitted(planted_log(Style(students=100), "gaming", 1).drop("seconds")))
+    assert "gaming" not in details["candidates"]["kind"]
+    assert "Counts of hints" in details["not_assessed"].filter(check="gaming")["reason"].item()
 
 
 def test_a_bare_log_says_what_it_cannot_support():

@@ -1,5 +1,6 @@
 """BKT parameters under which "known" does not mean known (Baker, Corbett & Aleven, 2008)."""
 
+from statistics import median
 from typing import Any
 
 from scipy.special import chdtrc
@@ -18,7 +19,9 @@ _RATES = ("prior", "learn", "guess", "slip")
 _USUAL = 0.3  # The most that tutors commonly allow for guess and slip.
 _HIGH_GUESS, _HIGH_SLIP = 0.5, 0.4
 # Of the best fit over a usual one, in log-likelihood: an attempt, and in all.
-_LEAST_LEAD, _LEAST_TOTAL_LEAD = 0.001, 5
+_LEAST_LEAD, _LEAST_TOTAL_LEAD = 0.001, 4
+_GRAVE_LEAD, _GRAVE_TOTAL_LEAD = 0.01, 10
+_APART = 0.25  # How far a guess or slip must lie above that of the workspace's typical other KC.
 
 
 def check_degenerate_fits(
@@ -57,10 +60,20 @@ def check_degenerate_fits(
     usual = BKT(max_guess=_USUAL, max_slip=_USUAL, jobs=1, seed=seed).fit(sample.histories)
     p_usual = _traced(usual, sample)
     leads = [(_lead(kc, p_correct, p_usual), fitted[kc.id]) for kc in suspects]
-    # Where students improve gradually most KCs fit like this, which is one finding, not many.
     extreme = sorted((found for found in leads if _matters(found[0])), key=lambda f: -f[0].sum())
-    if extreme:
-        casebook.add(_wanted_by_data(*extreme[0], [rates["kc"] for _, rates in extreme[1:]]))
+    # Where students improve gradually most KCs fit like this, and that is no fault of one of them.
+    isolated = len(suspects) <= max(len(kcs) / 3, 1)
+    for lead, rates in extreme:
+        rest = [fitted[kc.id] for kc in kcs if kc.name != rates["kc"]]
+        if _grave(lead) or (isolated and _stands_apart(rates, rest)):
+            others = [other["kc"] for _, other in extreme if other is not rates]
+            casebook.add(_wanted_by_data(lead, rates, others))
+            return
+
+
+def _stands_apart(rates: dict[str, Any], rest: list[dict[str, Any]]) -> bool:
+    name = "guess" if rates["guess"] > _HIGH_GUESS else "slip"
+    return not rest or bool(rates[name] - median(other[name] for other in rest) >= _APART)
 
 
 def _traced(bkt: BKT, sample: Sample) -> Floats:
@@ -75,6 +88,10 @@ def _lead(kc: KcRows, ahead: Floats, behind: Floats) -> Floats:
 
 def _matters(lead: Floats) -> bool:
     return bool(lead.mean() >= _LEAST_LEAD and lead.sum() >= _LEAST_TOTAL_LEAD)
+
+
+def _grave(lead: Floats) -> bool:
+    return bool(lead.mean() >= _GRAVE_LEAD and lead.sum() >= _GRAVE_TOTAL_LEAD)
 
 
 def _flaw(rates: dict[str, Any], threshold: float) -> str | None:
@@ -114,8 +131,8 @@ def _wanted_by_data(lead: Floats, rates: dict[str, Any], others: list[str]) -> C
     return Candidate(
         kind="degenerate_fit",
         kc=rates["kc"],
-        severity=severity(high=False, medium=lead.mean() >= 0.01),
-        p_value=float(chdtrc(2, 2 * lead.sum())),
+        severity=severity(high=False, medium=_grave(lead)),
+        p_value=float(chdtrc(1, 2 * lead.sum()) / 2),  # One rate is tested, on one side.
         evidence=f"The data are fitted best by guess {rates['guess']:.2f} and slip "
         f"{rates['slip']:.2f}, so {meaning}. Holding both to {_USUAL} costs {lead.sum():,.0f} in "
         f"log-likelihood on {len(lead):,} attempts."

@@ -21,7 +21,10 @@ def check_gaming(sample: Sample, casebook: Casebook) -> Bools:
     """Returns, for each student, whether gaming was seen and they had a part in it."""
     nobody = np.zeros(sample.students, bool)
     if sample.seconds is None:
-        reason = "The log has no durations, so rushing cannot be told from struggling."
+        reason = (
+            "The log has no durations or times. Counts of hints and errors cannot tell rushing "
+            "from struggling."
+        )
         casebook.cannot_assess(["gaming"], reason)
         return nobody
     actions = np.ones(len(sample))

@@ -11,6 +11,8 @@ from beadtrace.models.histories import Ints
 
 _LEAST_UNMAPPED = 0.03
 _LEAST_OVERLAP = 0.65  # Of the attempts at either KC, those that credit both.
+_LEAST_SHARED = 20  # Attempts, or students where the sharing is inferred.
+_LEAST_BEYOND_CHANCE, _INSEPARABLE = 0.5, 0.99
 
 
 def check_unmapped_steps(sample: Sample, casebook: Casebook) -> None:
@@ -61,7 +63,12 @@ def check_double_credit(sample: Sample, casebook: Casebook) -> None:
     together = credits.T @ credits
     totals, pairs = together.diagonal(), sparse.triu(together, 1).tocoo()
     casebook.tests["double_credit"] += pairs.nnz
-    overlaps = pairs.data / (totals[pairs.row] + totals[pairs.col] - pairs.data)
+    either = totals[pairs.row] + totals[pairs.col] - pairs.data
+    overlaps = pairs.data / either
+    # A KC that is on most steps overlaps every other common one, without being its twin.
+    by_chance = totals[pairs.row] * totals[pairs.col] / np.count_nonzero(credits.sum(axis=1))
+    paired = pairs.data - by_chance > _LEAST_BEYOND_CHANCE * (either - by_chance)
+    overlaps *= (paired | (overlaps >= _INSEPARABLE)) & (pairs.data >= _LEAST_SHARED)
     reported = set()
     for pair in np.lexsort((pairs.col, pairs.row, -overlaps)):
         if overlaps[pair] < _LEAST_OVERLAP:

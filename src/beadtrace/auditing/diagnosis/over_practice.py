@@ -4,8 +4,10 @@ import numpy as np
 
 from beadtrace.auditing.diagnosis.baseline import Baseline
 from beadtrace.auditing.diagnosis.casebook import Candidate, Casebook, listed, severity, share_bar
+from beadtrace.auditing.diagnosis.held_back import find_held_back
 from beadtrace.auditing.diagnosis.statistics import student_mean
 from beadtrace.auditing.diagnosis.tables import LOW
+from beadtrace.auditing.fitted import FittedWorkspace
 
 _MOST_ERROR = 0.18  # Where "mastered" students err more often, the practice is not wasted.
 _LEAST_SHARE = 0.25  # Of attempts, in problems that could have been skipped whole.
@@ -13,8 +15,12 @@ _LEAST_STEP_SHARE = 0.5  # Where the log does not show which steps come together
 _LEAST_RIDING_SHARE = 0.75  # For a KC that comes along in problems served for others.
 
 
-def check_over_practice(baseline: Baseline, threshold: float, casebook: Casebook) -> None:
-    sample = baseline.sample
+def check_over_practice(workspace: FittedWorkspace, baseline: Baseline, casebook: Casebook) -> None:
+    sample, threshold = baseline.sample, workspace.settings.threshold
+    casebook.tests["over_practice"] += 1
+    if held := find_held_back(workspace, baseline):
+        casebook.add(held)
+        return
     mapped = sample.tags_per_attempt > 0
     mastered = baseline.trace.before >= threshold
     for kc in sample.kcs:

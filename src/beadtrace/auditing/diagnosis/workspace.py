@@ -70,5 +70,5 @@ def _check_kcs(
     bystanders = find_bystanders(sample, casebook)
     check_curves(sample, curves, bystanders, casebook)
     check_wheel_spinning(sample, gamers, bystanders, casebook)
-    check_over_practice(baseline, workspace.settings.threshold, casebook)
+    check_over_practice(workspace, baseline, casebook)
     check_degenerate_fits(workspace, baseline, casebook)
