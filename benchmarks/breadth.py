@@ -1,6 +1,6 @@
 """Every feature through the API, the CLI and the web, at three sizes and on odd shapes.
 
-python -m benchmarks.breadth [--only FEATURE] [--interface api|cli|web|shapes] [--usual 200000]
+python -m benchmarks.breadth [--only FEATURE] [--interface api|cli|web|shapes] [--usual 100000]
 
 The logs are simulated. API times leave out loading and compiling; CLI times are of a new process.
 """
@@ -10,7 +10,9 @@ import json
 import shutil
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 
 import beadtrace as bt
@@ -62,9 +64,18 @@ def calls():
     }
 
 
-def through_api(call, inputs, warm_up):
-    call(warm_up)
-    return [with_peak(lambda files=files: best_of(1, partial(call, files))[0]) for files in inputs]
+def _call_on_each(feature, inputs):
+    call, measured = calls()[feature], []
+    for files in (inputs[0], *inputs):
+        (seconds, _), gib = with_peak(partial(best_of, 1, partial(call, files)))
+        measured.append((seconds, gib))
+    return measured[1:]
+
+
+def through_api(feature, inputs):
+    """In a new process, so that one feature's memory is not counted for the next."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        return process.submit(_call_on_each, feature, inputs).result()
 
 
 def through_cli(command, inputs, out):
@@ -96,7 +107,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", action="append", help="a feature; repeatable")
     parser.add_argument("--interface", action="append", choices=["api", "cli", "web", "shapes"])
-    parser.add_argument("--usual", type=int, default=200_000, help="attempts in the usual log")
+    parser.add_argument("--usual", type=int, default=100_000, help="attempts in the usual log")
     chosen = parser.parse_args()
     interfaces = chosen.interface or ["api", "shapes", "cli", "web"]
 
@@ -107,12 +118,12 @@ def main():
         folder = Path(scratch)
         sized = [write_logs(folder / name, chosen.usual * n) for name, n in SIZES.items()]
         if "api" in interfaces:
-            by_size("API", ((n, through_api(call, sized, sized[0])) for n, call in wanted(calls())))
+            by_size("API", ((name, through_api(name, sized)) for name, _ in wanted(calls())))
         if "shapes" in interfaces:
             shaped = [write_logs(folder / name, chosen.usual, name) for name in SHAPES]
             show("API, usual size", *SHAPES, header=True)
-            for name, call in wanted(calls()):
-                runs = through_api(call, shaped, sized[0])
+            for name, _ in wanted(calls()):
+                runs = through_api(name, [sized[0], *shaped])[1:]
                 show(name, *(f"{seconds:.2f} s, {gib:.1f} GiB" for seconds, gib in runs))
         if "cli" in interfaces:
             out = folder / "out"

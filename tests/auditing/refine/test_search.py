@@ -175,3 +175,8 @@ def test_kcs_without_errors_show_no_transfer():
 def test_a_log_without_kcs_is_refused():
     with pytest.raises(bt.InputError, match="no KCs"):
         refine(practice("ab", "ab", students=12).drop("kcs"))
+
+
+def test_a_large_workspaces_sample_is_not_its_test_students():
+    found = bt.refine(practice("aa", "xy", harder=[0, 1.5], students=4000))
+    assert found.workspaces["refined_bkt_auc"][0] > found.workspaces["bkt_auc"][0]

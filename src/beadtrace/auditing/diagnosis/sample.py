@@ -19,7 +19,8 @@ def choose_students(histories: Histories, attempts: int, seed: int) -> Bools:
     """Students drawn at random until they have about this many attempts between them."""
     lengths = np.diff(histories.student_starts)
     wanted = max(round(len(lengths) * attempts / len(histories)), 10 * MIN_STUDENTS)
-    return np.random.default_rng(seed).permutation(len(lengths)) < wanted
+    # A stream of its own: the seed's first one picks the test students, and would pick them again.
+    return np.random.default_rng([seed, 1]).permutation(len(lengths)) < wanted
 
 
 @dataclass(frozen=True)
