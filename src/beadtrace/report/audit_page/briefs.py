@@ -92,10 +92,10 @@ class Brief:
 
     @property
     def first_change(self) -> str | None:
-        """One sentence: on a serious fault, else on the settings, else on a slight fault."""
+        """Advice on a serious fault, else on the settings, else on a slight fault."""
         gravest = self.findings[0] if self.findings else None
         if self.better_settings and (not gravest or gravest["severity"] == LOW):
-            return _first_sentence(self.better_settings)
+            return self.better_settings
         if not gravest:
             return None
         action, kc = _first_sentence(gravest["action"]), gravest["kc"]
