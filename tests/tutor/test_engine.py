@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from beadtrace import InputError
-from beadtrace.simulate.learners import make_learner
+from beadtrace.simulate.experiments import TWELVE_SKILLS
+from beadtrace.simulate.learners import make_learner, make_uneven_learner
 from beadtrace.soroban import SKILLS
 from beadtrace.tutor import POLICIES, History, Result, Tutor, engagement
 
@@ -105,11 +106,29 @@ def test_the_planner_finds_the_gap_and_varies_its_problems():
     assert len({problem.terms for problem in problems}) >= 78
 
 
+def test_a_skill_with_few_problems_of_its_own_is_measured_without_close_repeats():
+    for seed in range(3):
+        learner = make_uneven_learner(TWELVE_SKILLS, "all unchanging", "average", seed)
+        results, _ = practise(Tutor(TWELVE_SKILLS), learner, 200)
+        terms = [result.terms for result in results]
+        assert all(len(set(terms[start : start + 7])) == 7 for start in range(194))
+
+
 def test_a_skill_that_does_not_improve_is_flagged_and_rested():
     tutor, learner = Tutor(ALL[:14]), make_learner(weak=[WEAK], difficulty={WEAK: 1000})
     results, problems = practise(tutor, learner, 400)
     assert tutor.mastery(results)[WEAK].status == "promoted"
     assert 10 <= sum(WEAK in problem.skills for problem in problems[300:]) <= 40
+
+
+def test_a_skill_that_does_not_improve_starves_no_other():
+    skills, (learnable, hard) = ALL[:7], ALL[5:7]
+    for seed in range(6):
+        learner = make_learner(ALL, "hill", "benchmark", [learnable, hard], seed, {hard: 50})
+        _, problems = practise(Tutor(skills, seed=seed, min_success=0.5), learner, 165)
+        assert learner.p(learnable) >= 0.8
+        for start in (45, 85, 125):
+            assert set().union(*(p.skills for p in problems[start : start + 40])) == set(skills)
 
 
 def test_with_no_gap_every_skill_keeps_coming_back():

@@ -13,6 +13,8 @@ from beadtrace.tutor.passes import CEILING, FLOORS, PAD, Singles, backward, forw
 from beadtrace.tutor.priors import PriorTables
 
 INTERVAL_LEVEL = 0.95
+# Posteriors kept skill by skill are a little too sure, most of all where a skill stands still.
+_INTERVAL_MASS = 0.96
 WINDOW = 256  # Answers this recent are explained again in the light of later ones.
 _SWEEPS = 2
 _N_SKILLS = len(SKILLS)
@@ -49,8 +51,8 @@ class Belief:
         shift = 2.0 * np.arange(_N_SKILLS)[:, None]
         below = np.zeros((_N_SKILLS, N_LEVELS + 1))
         np.cumsum(self.levels, axis=1, out=below[:, 1:])
-        tails = np.linspace(0, 1 - INTERVAL_LEVEL, 11)
-        ends = np.concatenate([tails, tails + INTERVAL_LEVEL]) + shift
+        tails = np.linspace(0, 1 - _INTERVAL_MASS, 11)
+        ends = np.concatenate([tails, tails + _INTERVAL_MASS]) + shift
         found = np.interp(ends, (below + shift).ravel(), np.tile(EDGES, _N_SKILLS))
         lows, highs = found[:, : len(tails)], found[:, len(tails) :]
         best = np.arange(_N_SKILLS), (highs - lows).argmin(axis=1)

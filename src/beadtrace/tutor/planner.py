@@ -1,7 +1,7 @@
 """Choose each problem's skills for what they will teach and what they will reveal."""
 
 from collections import deque
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -34,8 +34,9 @@ _UNEVEN = np.array([*(_UNEVENNESS.get(kind, 0.0) for kind in KINDS), 0.5])
 _LEAST_CURIOSITY, _SURVEY_LENGTH = 5.0, 240
 _FAIR_RUN, _LONGER_REST_EVERY = 80, 55
 _MISSES_BEFORE_EASING, _SURE_MISS, _RECENT = 6, 0.07, 4
-_EASY_CURIOSITY, _EASY_COMFORT = 400.0, 3.0
+_EASY_CURIOSITY, _EASY_COMFORT, _EASY_FROM = 400.0, 3.0, 0.7
 _STALE_DAYS, _TURN = 7, 15
+_SETS_TRIED, _DRAWS, _REPEAT_AFTER, _LATELY = 4, 5, 6, 200
 _NOISE = 0.02  # Guesses and slips of the pen add this much variance to any answer.
 
 
@@ -64,16 +65,18 @@ def plan_problems(
 
     mean, variance = belief.mean, belief.variance
     need, wish_to_know = _need(belief) * _flags(skills), _curiosity(belief, position, len(skills))
-    is_assigned, search = _flags(assigned), _SEARCH * max(1 - need.max(), 0)
+    is_assigned, stuck = _flags(assigned), stalled(belief, counts)
+    widest_gap = (need * (1 - stuck)).max()  # Of those that practice may still close.
+    search, rest = _SEARCH * max(1 - widest_gap, 0), _rest(counts, widest_gap) * stuck
     stale = np.where(counts.days_since >= _STALE_DAYS, counts.days_since, 0)
     review = np.minimum(0.3 * stale / _STALE_DAYS, 0.9)
-    rest = _rest(belief, counts, need)
+    easy = (mean > _EASY_FROM) * _flags(skills_in(int(np.bitwise_or.reduce(masks))))
     since, alone, tried = counts.problems_since.copy(), counts.alone.copy(), counts.attempts.copy()
     # A skill that opens many problems is confounded with them all until it is tried alone.
     anchoring = 3 * counts.attempts / max(position, 1) * mean * (1 - mean)
     # Likewise gaps that are always practised together, once both work often enough to measure.
     tangled = np.flatnonzero((need > _OPEN_GAP) & (mean > 0.2) & (counts.attempts >= 20))
-    seen, morale = {result.terms for result in history.recent}, _Morale(history, min_success)
+    seen, morale = [result.terms for result in history.recent], _Morale(history, min_success)
 
     while True:
         easing = morale.needs_lifting(position)
@@ -88,10 +91,14 @@ def plan_problems(
         if position % _APART_EVERY == 0 and len(tangled) > 1:
             pull[rng.permutation(tangled)[1:]] -= 1
         effort = (0.005 + 1.3e-4 * curiosity) * (1 + 3 * (1 - mean))
-        weights = (0.0, _EASY_CURIOSITY, _EASY_COMFORT) if easing else (1.0, curiosity, 0.0)
+        aims = (gain, pull - effort, curiosity, 0.0)
+        if easing:
+            # Easy problems take the strong skills in turn, which shows up a second, hidden gap.
+            turn = easy * (np.arange(len(easy)) == (easy * (1 + since)).argmax())
+            aims = (np.zeros_like(gain), turn, _EASY_CURIOSITY, _EASY_COMFORT)
         solo = anchoring / (5 + alone) ** 2
-        best = _best_set(members, mean, variance, solo, gain, pull - effort, *weights)
-        terms = _realise(int(masks[best]), seen, rng)
+        scores = _score_sets(members, mean, variance, solo, *aims)
+        terms = _fresh_terms(masks, scores, seen, rng)
         used = [INDEX[skill] for skill in skills_in(problem_mask(terms))]
         target = max(used, key=lambda skill: gain[skill] + pull[skill] + variance[skill])
         purpose = "focus" if need[target] > _OPEN_GAP or is_assigned[target] else "diagnose"
@@ -105,7 +112,7 @@ def plan_problems(
         alone[used] += len(used) == 1
         since += 1
         since[used] = review[used] = 0
-        seen.add(terms)
+        seen.append(terms)
         morale.expect(success, easing)
         position += 1
 
@@ -145,14 +152,12 @@ def _need(belief: Belief) -> Floats:
     return need
 
 
-def _rest(belief: Belief, counts: Tally, need: Floats) -> Floats:
+def _rest(counts: Tally, widest_gap: float) -> Floats:
     """How many problems must pass before a stalled skill returns.
 
     It gives way at once to any other gap. With none it tapers off, since insight can come late.
     """
-    stuck = stalled(belief, counts)
-    other_gap = (need * (1 - stuck)).max() > _OPEN_GAP
-    rest: Floats = stuck * (counts.attempts // _LONGER_REST_EVERY - 1 + 2 * other_gap)
+    rest: Floats = counts.attempts // _LONGER_REST_EVERY - 1 + 2 * (widest_gap > _OPEN_GAP)
     return rest
 
 
@@ -177,34 +182,47 @@ def _candidates(allowed: int) -> tuple[NDArray[np.int64], NDArray[np.int8]]:
     return masks, members.astype(np.int8, order="C")
 
 
-def _realise(
-    mask: int, seen: Collection[tuple[int, ...]], rng: np.random.Generator
+def _fresh_terms(
+    masks: NDArray[np.int64],
+    scores: Floats,
+    seen: Sequence[tuple[int, ...]],
+    rng: np.random.Generator,
 ) -> tuple[int, ...]:
-    """Terms that use exactly these skills, and were not set lately if that can be helped."""
-    needs = [mask_of([skill]) for skill in skills_in(mask)]
-    for _ in range(5):
-        shapes = (build(mask, needs, lengths, 2, rng) for lengths in ((3, 4), (2, 2), (1, 6)))
-        terms = next(filter(None, shapes))
-        if terms not in seen:
-            break
-    return terms
+    """Terms with exactly the best set of skills or, rather than repeat one just set, the next best.
+
+    Some sets make very few problems: the heaven bead alone has only 5 + 50 and 50 + 5.
+    """
+    repeats, lately = [], set(seen[-_LATELY:])
+    for _ in range(min(_SETS_TRIED, len(masks))):
+        best = scores.argmax()
+        mask, scores[best] = int(masks[best]), -np.inf
+        needs = [mask_of([skill]) for skill in skills_in(mask)]
+        for _ in range(_DRAWS):
+            shapes = (build(mask, needs, lengths, 2, rng) for lengths in ((3, 4), (2, 2), (1, 6)))
+            terms = next(filter(None, shapes))
+            if terms not in lately:
+                return terms
+            repeats.append(terms)
+        for terms in repeats:
+            if terms not in seen[-_REPEAT_AFTER:]:
+                return terms
+    return repeats[0]
 
 
 @kernel
-def _best_set(
+def _score_sets(
     members: NDArray[np.int8],
     mean: Floats,
     variance: Floats,
     solo: Floats,
     gain: Floats,
     extra: Floats,
-    drive: float,
     curiosity: float,
     comfort: float,
-) -> int:
-    """The row of `members` with the best mix of practice, information and success."""
+) -> Floats:
+    """For each row of `members`, its mix of practice, information and success."""
     doubt = (variance / mean) ** 2
-    best, best_score = 0, -np.inf
+    scores = np.empty(len(members))
     for row in range(len(members)):
         success, idle, extras, doubts = 1.0, 1.0, 0.0, 0.0
         for column in range(members.shape[1]):
@@ -218,9 +236,5 @@ def _best_set(
         information = doubts * success**2 / (success * (1 - success) + _NOISE)
         if members[row, 1] < 0:
             information = max(information, solo[members[row, 0]])
-        score = (
-            drive * ((1 - idle) / _OVERLAP + extras) + curiosity * information + comfort * success
-        )
-        if score > best_score:
-            best, best_score = row, score
-    return best
+        scores[row] = (1 - idle) / _OVERLAP + extras + curiosity * information + comfort * success
+    return scores
