@@ -67,8 +67,12 @@ def calls():
 def _call_on_each(feature, inputs):
     call, measured = calls()[feature], []
     for files in (inputs[0], *inputs):
-        (seconds, _), gib = with_peak(partial(best_of, 1, partial(call, files)))
-        measured.append((seconds, gib))
+        try:
+            (seconds, _), gib = with_peak(partial(best_of, 1, partial(call, files)))
+        except bt.InputError:  # Tiny workspaces cannot support every feature.
+            measured.append(None)
+        else:
+            measured.append((seconds, gib))
     return measured[1:]
 
 
@@ -124,7 +128,7 @@ def main():
             show("API, usual size", *SHAPES, header=True)
             for name, _ in wanted(calls()):
                 runs = through_api(name, [sized[0], *shaped])[1:]
-                show(name, *(f"{seconds:.2f} s, {gib:.1f} GiB" for seconds, gib in runs))
+                show(name, *("{:.2f} s, {:.1f} GiB".format(*r) if r else "refused" for r in runs))
         if "cli" in interfaces:
             out = folder / "out"
             by_size("CLI", ((n, through_cli(words, sized, out)) for n, words in wanted(COMMANDS)))

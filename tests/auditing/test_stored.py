@@ -1,0 +1,43 @@
+"""Audit folders that released versions wrote, less their reports. They are never regenerated."""
+
+import json
+import shutil
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+import beadtrace as bt
+
+STORED = sorted((Path(__file__).parent / "stored").glob("*.zip"))
+
+
+@pytest.fixture(params=STORED, ids=lambda path: path.stem)
+def folder(request, tmp_path):
+    shutil.unpack_archive(request.param, tmp_path / "stored")
+    return tmp_path / "stored"
+
+
+def test_a_stored_folder_opens_whole_and_gives_a_report(folder, tmp_path):
+    opened = bt.open_audit(folder)
+    tables = vars(opened) | opened.details
+    for path in (folder / "tables").iterdir():
+        stored = pl.read_parquet(path)
+        assert tables[path.stem][stored.columns].equals(stored), path.name
+    assert opened.workspaces["priority"].to_list() == [1, 2, 3, 4]
+
+    report = opened.write(tmp_path / "again").read_text(encoding="utf-8")
+
+    assert all(name in report for name in opened.workspaces["workspace"])
+    for name in ("workspaces.csv", "kcs.csv", "findings.csv"):
+        stored = pl.read_csv(folder / name)
+        assert pl.read_csv(tmp_path / "again" / name)[stored.columns].equals(stored)
+
+
+def test_a_newer_or_damaged_folder_is_refused_by_name(folder):
+    (folder / "tables" / "kcs.parquet").write_bytes(b"cut")
+    with pytest.raises(bt.InputError, match="stored: not a whole audit folder"):
+        bt.open_audit(folder)
+    (folder / "summary.json").write_text(json.dumps({"format_version": 999}))
+    with pytest.raises(bt.InputError, match="stored: written by a newer"):
+        bt.open_audit(folder)
