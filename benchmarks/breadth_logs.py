@@ -7,6 +7,7 @@ import polars as pl
 
 import beadtrace as bt
 from beadtrace.logs import write_native
+from beadtrace.models.histories import Histories
 
 
 class Shape(NamedTuple):
@@ -60,5 +61,5 @@ def write_logs(folder, attempts, shape=None):
     log, other = (bt.read(simulate(attempts, SHAPES.get(shape, Shape()), seed)) for seed in (1, 2))
     for table, word in ((log, "LOG"), (log, "CSV"), (other, "OTHER")):
         write_native(table, files[word])
-    bt.BKT().fit(log).save(files["MODEL"])
+    bt.BKT().fit(Histories(log)).save(files["MODEL"])
     return files
