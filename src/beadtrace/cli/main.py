@@ -1,6 +1,7 @@
 """The `beadtrace` command."""
 
 import sys
+from io import TextIOWrapper
 from typing import Annotated
 
 import typer
@@ -67,6 +68,8 @@ def _root(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):  # A Windows pipe cannot encode every name in a log.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="beadtrace")
     except InputError as error:
