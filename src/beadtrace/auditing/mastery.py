@@ -57,7 +57,9 @@ def judge_mastery(
         origin += f", which students reach before the {cap} problems given." if cap else "."
         cap, (numbers, problems, stand_in) = evident, shown
 
-    replay = Replay(histories, tutor_bkt, _decisions(histories), numbers <= (cap or numbers.max()))
+    before, after, _ = tutor_bkt.trace(histories)
+    counted = numbers <= (cap or numbers.max())
+    replay = Replay(histories, before, after, _decisions(histories), counted)
     mastered, note = replay.mastered(settings.threshold), f"{origin} {stand_in}".strip()
     if cap is not None:
         at_cap = problems >= cap

@@ -3,8 +3,7 @@
 import numpy as np
 import polars as pl
 
-from beadtrace.models.bkt import BKT
-from beadtrace.models.histories import Bools, Histories, Ints
+from beadtrace.models.histories import Bools, Floats, Histories, Ints
 
 # A KC that this share of students met is taken to be required of everyone.
 _REQUIRED_SHARE = 0.8
@@ -22,24 +21,28 @@ def student_tags(histories: Histories) -> pl.DataFrame:
 class Replay:
     """The tutor's view of each student, at each point where it decides whether they go on."""
 
-    def __init__(self, histories: Histories, bkt: BKT, decides: Bools, counted: Bools) -> None:
-        """Per attempt: whether the tutor `decides` after it, and whether it is within the cap."""
-        self._histories, self._decides, self._counted = histories, decides, counted
-        self._student, self._kc = student_tags(histories).unique().to_numpy().T
+    def __init__(
+        self, histories: Histories, before: Floats, after: Floats, decides: Bools, counted: Bools
+    ) -> None:
+        """P(known) `before` and `after` each KC tag; and, for each attempt, whether the tutor
+        `decides` after it and whether it is `counted`, being within the cap.
+        """
+        self._histories, self._before, self._after = histories, before, after
+        self._decides, self._counted = decides, counted
+        firsts = student_tags(histories).with_row_index().unique(["student", "kc"], keep="first")
+        self._first_tags, self._student, self._kc = firsts.to_numpy().T
         self._required = np.bincount(self._kc) >= _REQUIRED_SHARE * histories.students.names.height
-        self._prior = bkt.params_for(histories)["prior"].to_numpy()
-        self._before, self._after, _ = bkt.trace(histories)
         self._last = histories.student_starts[1:] - 1
 
     def mastered(self, threshold: float) -> Bools:
         starts = self._histories.student_starts[:-1]
-        ever: Bools = np.logical_or.reduceat(self._passes(threshold), starts)
+        ever: Bools = np.logical_or.reduceat(self.passes(threshold), starts)
         return ever
 
     def stops_at(self, threshold: float) -> bool:
         """Whether most students reach the threshold, and practise little after it."""
         starts = self._histories.student_starts
-        first = np.where(self._passes(threshold), np.arange(starts[-1]), starts[-1])
+        first = np.where(self.passes(threshold), np.arange(starts[-1]), starts[-1])
         left = (self._last - np.minimum.reduceat(first, starts[:-1])) / np.diff(starts)
         return bool(np.mean((left >= 0) & (left <= _OVERRUN)) > 0.5)
 
@@ -56,28 +59,36 @@ class Replay:
         watched = np.repeat(short_of_cap, np.diff(self._histories.student_starts))
 
         def errors(level: float) -> int:
-            passes = self._passes(level) & watched
+            passes = self.passes(level) & watched
             at_end = passes[self._last].sum()
             return int(
                 passes.sum() - at_end + _ODDS_AGAINST_LEAVING * (short_of_cap.sum() - at_end)
             )
 
         level = min([threshold, *(level for level in _LEVELS if level < threshold)], key=errors)
-        passed: Bools = self._passes(level)[self._last] & short_of_cap
+        passed: Bools = self.passes(level)[self._last] & short_of_cap
         return passed
 
-    def _passes(self, threshold: float) -> Bools:
-        """Per attempt: whether the tutor decides after it, and finds every KC mastered."""
-        histories, starts = self._histories, self._histories.student_starts
-        unmastered = self._prior < threshold
-        to_master = np.sum(self._required & unmastered) + self._per_student(
-            ~self._required & unmastered
-        )
+    def passes(self, threshold: float, starts: Ints | None = None) -> Bools:
+        """Per attempt: whether the tutor decides after it, and finds every KC mastered.
+
+        `starts` bounds the runs of attempts that are judged together: by default, students.
+        """
+        histories = self._histories
+        starts = histories.student_starts if starts is None else starts
+        owed = self._first_tags[self._before[self._first_tags] < threshold]
+        required = self._required & np.bincount(
+            histories.kcs.ids[owed], minlength=len(self._required)
+        ).astype(bool)
+        met_all = (self._per_student(required) == required.sum())[histories.students.ids]
+        run = np.searchsorted(starts, histories.tag_rows[owed], side="right") - 1
+        to_master = np.bincount(run, minlength=len(starts) - 1)
+
         crossings = (self._after >= threshold).astype(np.int8) - (self._before >= threshold)
         gained = np.bincount(histories.tag_rows, crossings, len(histories)) * self._counted
         running = np.cumsum(gained)
         needed = np.repeat((running - gained)[starts[:-1]] + to_master, np.diff(starts))
-        passes: Bools = self._decides & (running >= needed)
+        passes: Bools = self._decides & met_all & (running >= needed)
         return passes
 
     def _per_student(self, marked_kcs: Bools) -> Ints:
