@@ -337,3 +337,16 @@ def test_empty_lines_under_a_wide_header_are_refused_before_they_fill_memory():
     header = ",".join(f"c{number}" for number in range(5000))
     with pytest.raises(InputError, match="lack more cells than the limit"):
         read_table(header.encode() + b"\n" * 10**6)
+
+
+def test_an_archive_with_nothing_in_it_is_named_and_not_passed_over(tmp_path):
+    (tmp_path / "good.csv").write_text("student,correct\na,1\n")
+    with zipfile.ZipFile(tmp_path / "hollow.zip", "w") as archive:
+        archive.mkdir("logs")
+    with pytest.raises(InputError, match=r"hollow\.zip: the archive is empty"):
+        read([tmp_path / "good.csv", tmp_path / "hollow.zip"])
+
+
+def test_any_space_around_a_sequences_length_is_ignored(tmp_path):
+    (tmp_path / "log.txt").write_text("1\n5\n1\n\x1f2\n5,5\n0,1\n")
+    assert read(tmp_path / "log.txt")["correct"].to_list() == [True, False, True]

@@ -45,8 +45,8 @@ def lines_sheet(file: File, lists: tuple[str, ...], label: str) -> Sheet:
         every = map(_plain, _lines(file))
         lines = ((number, line) for number, line in enumerate(every, 1) if line)
         for count, (number, opening) in enumerate(lines, 1):
-            name, _, length = opening.rpartition(",")
-            if not re.fullmatch(r"[0-9]{1,9}", length.strip()):
+            name, _, length = map(str.strip, opening.rpartition(","))
+            if not re.fullmatch(r"[0-9]{1,9}", length):
                 raise InputError(
                     f"{file.name}, line {number}: expected a student's number of answers, "
                     f"found {excerpt(opening)}. Each student takes {len(header)} lines."

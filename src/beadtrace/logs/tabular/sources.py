@@ -210,6 +210,10 @@ def unzipped(file: File) -> list[File]:
     if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
         return [file]
     members = [m for m in members if not m.filename.endswith("/") and _is_visible(m.filename)]
+    if not members:
+        raise InputError(
+            f"{file.name}: the archive is empty or damaged. Make or download it again."
+        )
     return [
         File(
             f"{file.name}/{member.filename}",
