@@ -350,3 +350,8 @@ def test_an_archive_with_nothing_in_it_is_named_and_not_passed_over(tmp_path):
 def test_any_space_around_a_sequences_length_is_ignored(tmp_path):
     (tmp_path / "log.txt").write_text("1\n5\n1\n\x1f2\n5,5\n0,1\n")
     assert read(tmp_path / "log.txt")["correct"].to_list() == [True, False, True]
+
+
+def test_rows_that_begin_like_a_compressed_file_are_text(tmp_path):
+    (tmp_path / "log.csv").write_text("kc,student,correct\nx^2,a,1\nx^3,b,0\n")
+    assert read(tmp_path / "log.csv")["kcs"].to_list() == [["x^2"], ["x^3"]]

@@ -197,7 +197,7 @@ class _Parser:
             )
             # Between tabs, a quote may as well be part of the text.
             return self._irregular(block) if table is None and not (tabs and quoted) else table
-        except pl.exceptions.ComputeError:
+        except (pl.exceptions.ComputeError, OSError):  # Polars takes a leading x^ for zlib's mark.
             return None
 
     def _read(self, block: bytes, wanted: list[int], quote: str | None) -> pl.DataFrame:
