@@ -6,6 +6,7 @@ import polars as pl
 
 from beadtrace.auditing.gap import MIN_STUDENTS
 from beadtrace.auditing.mastery import UNCAPPED_NOTE
+from beadtrace.auditing.tables import noted
 
 RULES = {
     "failure_rank": (
@@ -35,16 +36,15 @@ _NOTABLE_FAILURE_RATE, _NOTABLE_GAP = 0.05, 0.02
 
 def rank(measured: pl.DataFrame) -> pl.DataFrame:
     """Fill in the ranks, the priority and its reason, and sort by priority."""
-    enough, note = pl.col("completions") >= MIN_STUDENTS, pl.col("note")
-    uncapped = note.str.contains(UNCAPPED_NOTE, literal=True).fill_null(False)
+    uncapped = noted(UNCAPPED_NOTE)
     # One workspace may well fail most of its students, but a tutor does not do so in most.
     if measured.select((pl.col("failure_rate") > 0.5).filter(uncapped).mean() > 0.5).item():
         measured = measured.with_columns(
-            note.str.replace(UNCAPPED_NOTE, UNSUPPORTED_NOTE, literal=True),
+            pl.col("note").str.replace(UNCAPPED_NOTE, UNSUPPORTED_NOTE, literal=True),
             failure_low=pl.when(uncapped).then(0.0).otherwise("failure_low"),
         )
-        enough &= ~note.str.contains(UNSUPPORTED_NOTE, literal=True).fill_null(False)
-    failure = pl.when(enough).then("failure_low")
+    supported = (pl.col("completions") >= MIN_STUDENTS) & ~noted(UNSUPPORTED_NOTE)
+    failure = pl.when(supported).then("failure_low")
     gap = pl.col("gap_low")
     severity = failure.fill_null(0) + 2 * gap.clip(lower_bound=0).fill_null(0)
     judged = failure.is_not_null() | gap.is_not_null()

@@ -8,6 +8,7 @@ import polars as pl
 from beadtrace.auditing.gap import MIN_STUDENTS
 from beadtrace.auditing.mastery import REPLAYED, UNCAPPED_NOTE
 from beadtrace.auditing.ranking import RANKED_FAILURE_RATE, RULES, UNSUPPORTED_NOTE
+from beadtrace.auditing.tables import noted
 from beadtrace.auditing.workspace import FAILED_NOTE, LACKING_NOTE, UNORDERED_NOTE
 
 _QUANTILES = {"min": 0, "q1": 0.25, "median": 0.5, "q3": 0.75, "max": 1}
@@ -56,9 +57,6 @@ def _caveats(workspaces: pl.DataFrame, own_params: bool) -> list[str]:
         count, total = workspaces.filter(condition).height, workspaces.height
         scope = "" if count == total else f" This applies to {count:,} of {total:,} workspaces."
         return [sentence + scope] if count else []
-
-    def noted(words: str) -> pl.Expr:
-        return pl.col("note").str.contains(words, literal=True).fill_null(False)
 
     replayed_with = (
         "the parameters given"

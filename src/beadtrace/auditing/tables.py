@@ -39,6 +39,11 @@ WORKSPACES = pl.Schema(
 REMAP_COLUMNS = ("kcs", "bkt_auc", "dkt_auc", "auc_gap", "gap_low", "gap_high")
 
 
+def noted(words: str) -> pl.Expr:
+    """Whether a workspace's note holds these words."""
+    return pl.col("note").str.contains(words, literal=True).fill_null(False)
+
+
 def auc_column(model: str) -> str:
     return f"{model.replace('-', '_')}_auc"
 
