@@ -44,7 +44,7 @@ COMMANDS = {
 
 
 def calls():
-    from beadtrace.auditing.diagnosis import what_if
+    from beadtrace.auditing.stopping.scenarios import what_if
     from beadtrace.models.catalog import create
     from beadtrace.study.analysis import study
 

@@ -16,10 +16,10 @@ from torch.nn.functional import binary_cross_entropy_with_logits, one_hot
 from torch.nn.utils.rnn import pad_sequence
 
 from beadtrace import BKT, DKT
+from beadtrace.auditing.simulation import Design, simulate_workspace
 from beadtrace.evaluation.metrics import auc
 from beadtrace.evaluation.splits import split
 from beadtrace.models.histories import Histories
-from beadtrace.simulate.portfolio import Design, simulate_workspace
 
 HIDDEN, BATCH, WINDOW, EPOCHS = 200, 5, 100, 50
 

@@ -10,10 +10,10 @@ import time
 import numpy as np
 
 import beadtrace as bt
+from beadtrace.auditing.simulation import portfolio_designs, simulate_workspace
 from beadtrace.evaluation.metrics import auc
 from beadtrace.evaluation.splits import split
 from beadtrace.models.histories import Histories
-from beadtrace.simulate.portfolio import portfolio_designs, simulate_workspace
 
 
 def spread(ranked, count):

@@ -11,14 +11,14 @@ import numpy as np
 import polars as pl
 from threadpoolctl import threadpool_limits
 
-from beadtrace.auditing.diagnosis import diagnose, select_findings
-from beadtrace.auditing.diagnosis.tables import KINDS
+from beadtrace.auditing.detectors import diagnose, select_findings
+from beadtrace.auditing.detectors.tables import KINDS
 from beadtrace.auditing.fitted import FittedWorkspace
-from beadtrace.auditing.mastery import judge_mastery
 from beadtrace.auditing.settings import Settings
+from beadtrace.auditing.simulation import Design, simulate_workspace
+from beadtrace.auditing.stopping.mastery import judge_mastery
 from beadtrace.models.bkt import BKT
 from beadtrace.models.histories import Histories
-from beadtrace.simulate.portfolio import Design, simulate_workspace
 from benchmarks.findings_logs import planted_log, random_style
 
 

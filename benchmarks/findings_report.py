@@ -15,8 +15,8 @@ from tempfile import TemporaryDirectory
 import polars as pl
 from playwright.sync_api import sync_playwright
 
-from beadtrace.report.audit_page import render
-from beadtrace.report.folder import open_audit
+from beadtrace.auditing.folder import open_audit
+from beadtrace.auditing.pages import render
 
 
 def repeated(audit, workspaces):

@@ -8,8 +8,8 @@ import time
 from unittest.mock import patch
 
 import beadtrace
-from beadtrace.auditing.diagnosis import diagnose
-from beadtrace.simulate.portfolio import Design, simulate_workspace
+from beadtrace.auditing.detectors import diagnose
+from beadtrace.auditing.simulation import Design, simulate_workspace
 
 
 def cpu_seconds(log):

@@ -8,9 +8,9 @@ from unittest.mock import patch
 
 import polars as pl
 
-from beadtrace.auditing.diagnosis import what_if
+from beadtrace.auditing.simulation import Design, practice, simulate_workspace
+from beadtrace.auditing.stopping.scenarios import what_if
 from beadtrace.models.bkt import BKT
-from beadtrace.simulate.portfolio import Design, practice, simulate_workspace
 
 FAULTS = (None, "gaming", "wheel_spinning", "too_hard", "merged_kc", "no_learning")
 SETTINGS = ((0.95, 15), (0.95, 30), (0.9, 20), (0.98, 20))  # The present ones are 0.95 and 20.

@@ -12,12 +12,12 @@ from collections import Counter
 import numpy as np
 
 import beadtrace as bt
+from beadtrace.auditing.simulation import Design, simulate_workspace
 from beadtrace.evaluation.intervals import mean_interval
 from beadtrace.evaluation.metrics import auc, rmse
 from beadtrace.evaluation.splits import fold_numbers
 from beadtrace.logs import apply_kc_mapping
 from beadtrace.models.base import log_probabilities
-from beadtrace.simulate.portfolio import Design, simulate_workspace
 from benchmarks.measure import REAL_LOGS, run_command, show
 
 GEOMETRY = REAL_LOGS / "ds76_step.txt.gz"

@@ -10,8 +10,8 @@ import polars as pl
 from scipy.special import ndtri
 
 import beadtrace as bt
-from beadtrace.simulate.portfolio import Design, simulate_workspace
-from beadtrace.study.difference import difference
+from beadtrace.auditing.simulation import Design, simulate_workspace
+from beadtrace.evaluation.difference import difference
 
 
 def arm(workspaces, students, side):

@@ -8,17 +8,17 @@ from itertools import islice
 
 import numpy as np
 
-from beadtrace.simulate.experiments import (
+from beadtrace.soroban import SKILLS
+from beadtrace.tutor import History, Tutor, fit_priors
+from beadtrace.tutor.fitting import FIRST_ANSWERS
+from beadtrace.tutor.simulation.experiments import (
     TWELVE_SKILLS,
     compare,
     estimate_accuracy,
     gap_anywhere,
 )
-from beadtrace.simulate.journeys import ORACLE, Setting, practise
-from beadtrace.simulate.learners import PROFILES, make_learner
-from beadtrace.soroban import SKILLS
-from beadtrace.tutor import History, Tutor, fit_priors
-from beadtrace.tutor.fitting import FIRST_ANSWERS
+from beadtrace.tutor.simulation.journeys import ORACLE, Setting, practise
+from beadtrace.tutor.simulation.learners import PROFILES, make_learner
 
 ALL = tuple(SKILLS)
 WAYS = {

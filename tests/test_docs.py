@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from beadtrace.simulate.portfolio import portfolio_designs, write_portfolio
+from beadtrace.auditing.simulation import portfolio_designs, write_portfolio
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -1,4 +1,9 @@
-from .auditing.refine import refine as refine
+from .auditing.edits import refine as refine
+from .auditing.folder import audit as audit
+from .auditing.folder import open_audit as open_audit
+from .auditing.trials.comparison import compare as compare
+from .auditing.trials.plan import plan_trial as plan_trial
+from .auditing.trials.sample_size import power as power
 from .errors import InputError as InputError
 from .evaluation.scoring import evaluate as evaluate
 from .logs import read as read
@@ -10,10 +15,5 @@ from .models.logistic import IRT as IRT
 from .models.logistic import PFA as PFA
 from .models.logistic import BestLR as BestLR
 from .models.storage import load as load
-from .report.folder import audit as audit
-from .report.folder import open_audit as open_audit
-from .study.comparison import compare as compare
-from .study.plan import plan_trial as plan_trial
-from .study.sample_size import power as power
 
 __version__: str

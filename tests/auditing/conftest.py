@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 
-from beadtrace.simulate.portfolio import Design, simulate_workspace
+from beadtrace.auditing.simulation import Design, simulate_workspace
 
 
 @pytest.fixture(scope="session")

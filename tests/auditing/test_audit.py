@@ -6,7 +6,7 @@ import pytest
 
 import beadtrace as bt
 from beadtrace.auditing import workspace as per_workspace
-from beadtrace.simulate.portfolio import Design, simulate_workspace
+from beadtrace.auditing.simulation import Design, simulate_workspace
 
 PROMISED = {
     "workspaces.csv": "workspace students completions attempts kcs failure_rate failure_low "

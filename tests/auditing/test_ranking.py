@@ -1,8 +1,8 @@
 import polars as pl
 import pytest
 
-from beadtrace.auditing.mastery import UNCAPPED_NOTE
 from beadtrace.auditing.ranking import UNSUPPORTED_NOTE, rank
+from beadtrace.auditing.stopping.mastery import UNCAPPED_NOTE
 from beadtrace.auditing.tables import WORKSPACES
 from beadtrace.evaluation.intervals import wilson
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 import beadtrace as bt
-from beadtrace.simulate.portfolio import Design, simulate_workspace
+from beadtrace.auditing.simulation import Design, simulate_workspace
 
 
 def test_the_written_model_is_the_one_that_was_scored(cli, tmp_path):

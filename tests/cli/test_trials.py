@@ -1,6 +1,6 @@
 import json
 
-from beadtrace.simulate.portfolio import Design, simulate_workspace
+from beadtrace.auditing.simulation import Design, simulate_workspace
 
 
 def test_power_prints_the_size(cli):

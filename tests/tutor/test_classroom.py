@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 from beadtrace import InputError
-from beadtrace.simulate.learners import make_learner
 from beadtrace.soroban import SKILLS
 from beadtrace.tutor import (
     PLACEMENT_LENGTH,
@@ -23,6 +22,7 @@ from beadtrace.tutor import (
     placement,
     probes,
 )
+from beadtrace.tutor.simulation.learners import make_learner
 
 ALL = list(SKILLS)
 

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from beadtrace import InputError
-from beadtrace.simulate.experiments import TWELVE_SKILLS
-from beadtrace.simulate.learners import make_learner, make_uneven_learner
 from beadtrace.soroban import SKILLS
 from beadtrace.tutor import POLICIES, History, Result, Tutor, engagement
+from beadtrace.tutor.simulation.experiments import TWELVE_SKILLS
+from beadtrace.tutor.simulation.learners import make_learner, make_uneven_learner
 
 ALL = list(SKILLS)
 WEAK = "fiveComplements.3=5-2"

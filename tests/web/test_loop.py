@@ -6,8 +6,8 @@ from statistics import mean
 
 import polars as pl
 
-from beadtrace.simulate.learners import make_learner
 from beadtrace.soroban import SKILLS, skills_for
+from beadtrace.tutor.simulation.learners import make_learner
 from tests.web.people import Child, enrol, make_class, on_sqlite_only, teacher_client
 
 CHILDREN, REACHED = 24, 7

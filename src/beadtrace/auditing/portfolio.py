@@ -11,8 +11,8 @@ import polars as pl
 
 import beadtrace
 from beadtrace.auditing.cache import ResultCache
-from beadtrace.auditing.diagnosis import select_findings
-from beadtrace.auditing.diagnosis.tables import DETAILS
+from beadtrace.auditing.detectors import select_findings
+from beadtrace.auditing.detectors.tables import DETAILS
 from beadtrace.auditing.ranking import rank
 from beadtrace.auditing.settings import Settings
 from beadtrace.auditing.summary import summarise

@@ -5,7 +5,7 @@ from typing import Any
 import polars as pl
 
 from beadtrace.auditing.gap import MIN_STUDENTS
-from beadtrace.auditing.mastery import UNCAPPED_NOTE
+from beadtrace.auditing.stopping.mastery import UNCAPPED_NOTE
 from beadtrace.auditing.tables import noted
 
 RULES = {

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from beadtrace.auditing.gap import MIN_STUDENTS
-from beadtrace.auditing.mastery import REPLAYED, UNCAPPED_NOTE
 from beadtrace.auditing.ranking import RANKED_FAILURE_RATE, RULES, UNSUPPORTED_NOTE
+from beadtrace.auditing.stopping.mastery import REPLAYED, UNCAPPED_NOTE
 from beadtrace.auditing.tables import noted
 from beadtrace.auditing.workspace import FAILED_NOTE, LACKING_NOTE, UNORDERED_NOTE
 

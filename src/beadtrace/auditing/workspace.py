@@ -5,11 +5,11 @@ from typing import Any
 
 import polars as pl
 
-from beadtrace.auditing.diagnosis import diagnose
+from beadtrace.auditing.detectors import diagnose
 from beadtrace.auditing.fitted import FittedWorkspace, HeldOut
 from beadtrace.auditing.gap import MIN_STUDENTS, CannotJudge, hold_out, measure_gap
-from beadtrace.auditing.mastery import REPLAYED, Mastery, judge_mastery
 from beadtrace.auditing.settings import Settings
+from beadtrace.auditing.stopping.mastery import REPLAYED, Mastery, judge_mastery
 from beadtrace.auditing.tables import REMAP_COLUMNS, auc_column, measured_schema
 from beadtrace.errors import InputError
 from beadtrace.evaluation.intervals import wilson

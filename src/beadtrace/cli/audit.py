@@ -11,7 +11,7 @@ from beadtrace.cli.output import AsJson, Seed, print_json, print_note, print_tab
 from beadtrace.cli.reading import Columns, Format, KcModel, Logs, read_logs, read_options
 
 if TYPE_CHECKING:
-    from beadtrace.report.folder import Audit
+    from beadtrace.auditing.folder import Audit
 
 app = typer.Typer()
 
@@ -91,7 +91,7 @@ def demo(out: Out = Path("beadtrace-demo"), seed: Seed = 8, as_json: AsJson = Fa
     Example: beadtrace demo
     """
     import beadtrace
-    from beadtrace.simulate.portfolio import portfolio_designs, write_portfolio
+    from beadtrace.auditing.simulation import portfolio_designs, write_portfolio
 
     simulated = out / "simulated"
     with progress_bars() as progress:
@@ -128,10 +128,10 @@ def what_if(
 
     Example: beadtrace what-if export.txt --threshold 0.9 --max-problems 30
     """
-    from beadtrace.auditing import diagnosis
+    from beadtrace.auditing.stopping import scenarios as forecasts
     from beadtrace.models.bkt import BKT
 
-    scenarios = diagnosis.what_if(
+    scenarios = forecasts.what_if(
         read_logs(logs, format, kc_model, column),
         threshold=threshold,
         max_problems=max_problems,

@@ -53,13 +53,13 @@ def journeys(
     Example: beadtrace simulate journeys --only policies --seeds 10 --out journeys.html
     """
     from beadtrace.files import replacing
-    from beadtrace.simulate.experiments import STUDIES, run_studies
+    from beadtrace.tutor.simulation.experiments import STUDIES, run_studies
 
     with progress_bars() as progress:
         tables = run_studies(only or STUDIES, seeds, seed, live, typed_answers, progress)
     options = {"seeds": seeds, "seed": seed, "live": live, "typed_answers": typed_answers}
     if out:
-        from beadtrace.report.journeys import render
+        from beadtrace.tutor.simulation.page import render
 
         with replacing(out) as scratch:
             scratch.write_text(render(tables, options), encoding="utf-8")

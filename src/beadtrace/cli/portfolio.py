@@ -28,7 +28,7 @@ def portfolio(
 
     Example: beadtrace simulate portfolio --out portfolio --workspaces 24 --scale 0.1
     """
-    from beadtrace.simulate.portfolio import portfolio_designs, write_portfolio
+    from beadtrace.auditing.simulation import portfolio_designs, write_portfolio
 
     designs = portfolio_designs(workspaces, scale, faulty, ability, seed)
     with progress_bars() as progress:

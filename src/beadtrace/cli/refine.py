@@ -50,8 +50,8 @@ def refine(
     """
     import polars as pl
 
-    from beadtrace.auditing.refine import refine as search
-    from beadtrace.auditing.refine.result import check_folder, check_template
+    from beadtrace.auditing.edits import refine as search
+    from beadtrace.auditing.edits.result import check_folder, check_template
     from beadtrace.files import keep_inputs
 
     check_folder(out)

@@ -33,9 +33,9 @@ def study(
 
     Example: beadtrace study class.parquet --out study
     """
-    from beadtrace.report.study_answers import answers
-    from beadtrace.report.study_page import write
     from beadtrace.study import analysis
+    from beadtrace.study.answers import answers
+    from beadtrace.study.page import write
     from beadtrace.study.ratings import ratings_path
 
     attempts = read_logs(logs, format, kc_model, column, extras=analysis.EXTRA_COLUMNS.names())

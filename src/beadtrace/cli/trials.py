@@ -44,7 +44,8 @@ def compare(
 
     Example: beadtrace compare autumn.csv spring.csv --class classroom
     """
-    from beadtrace.study import arms, comparison
+    from beadtrace.auditing.trials import comparison
+    from beadtrace.evaluation import arms
 
     wanted = arms.columns_wanted(after is not None, arm, classes)
     logs = [read_logs([log], format, kc_model, column, **wanted) for log in (before, after) if log]
@@ -111,7 +112,7 @@ def power(
     """
     trial: dict[str, Any] = {"alpha": alpha, "power": power, "class_size": class_size, "icc": icc}
     if logs and reduction is not None and (baseline, target, sd, completion) == (*[None] * 3, 1):
-        from beadtrace.study.plan import plan_trial
+        from beadtrace.auditing.trials.plan import plan_trial
 
         attempts = read_logs(logs, format, kc_model, column)
         plan = plan_trial(
@@ -130,7 +131,7 @@ def power(
             "with --sd and --completion where they apply."
         )
 
-    from beadtrace.study import sample_size
+    from beadtrace.auditing.trials import sample_size
 
     size = sample_size.power(baseline, target, sd=sd, completion=completion, **trial)
     if as_json:

@@ -46,9 +46,9 @@ def worksheet(
     """
     from beadtrace.errors import InputError
     from beadtrace.files import replacing
-    from beadtrace.report.worksheet import render_worksheet
-    from beadtrace.report.worksheet_problems import choose_problems, read_results
     from beadtrace.soroban import check_skills
+    from beadtrace.soroban.worksheet import render_worksheet
+    from beadtrace.tutor.worksheets import choose_problems, read_results
 
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out {out}: end the name in .html. For a PDF, print it from a browser.")

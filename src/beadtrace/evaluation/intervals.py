@@ -11,6 +11,9 @@ from beadtrace.compiled import kernel
 from beadtrace.evaluation.metrics import has_both_outcomes, placements
 from beadtrace.models.histories import Bools, Floats, Ints
 
+FEWEST_STUDENTS = 10
+"""Below this many, an interval that resamples students is itself too rough to trust."""
+
 Z = 1.959963984540054
 RESAMPLES = 2000
 # Beyond this many students the bootstrap distribution is normal, and is computed, not drawn.

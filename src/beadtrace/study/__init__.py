@@ -1,1 +1,1 @@
-"""Questions that a trial answers: did it work, how many students, which learning curve."""
+"""Classroom studies of the tutor: trials, learning curves and where its model fails."""

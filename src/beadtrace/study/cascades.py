@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
+from beadtrace.evaluation.difference import difference
+from beadtrace.evaluation.intervals import FEWEST_STUDENTS
 from beadtrace.models.histories import Floats
-from beadtrace.study.difference import difference
-from beadtrace.study.evidence import FEWEST_STUDENTS
 
 WINDOW = 8  # Opportunities: those that show a weak start, and those of the later skill after it.
 MOST_KCS, MOST_LISTED = 40, 8

@@ -9,9 +9,6 @@ from beadtrace.evaluation.intervals import Z, mean_interval, wilson
 from beadtrace.logs.schema import DEFAULT_WORKSPACE
 from beadtrace.models.histories import Histories
 
-FEWEST_STUDENTS = 10
-"""Below this many, an interval that resamples students is itself too rough to trust."""
-
 _Z_POWER = 0.8416212335729143  # 80% power.
 
 

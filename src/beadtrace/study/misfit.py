@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 from scipy.special import stdtr
 
-from beadtrace.evaluation.intervals import mean_interval
+from beadtrace.evaluation.intervals import FEWEST_STUDENTS, mean_interval
 from beadtrace.evaluation.splits import fold_numbers
 from beadtrace.models.bkt import BKT
 from beadtrace.models.histories import Histories
-from beadtrace.study.evidence import FEWEST_STUDENTS, share
+from beadtrace.study.evidence import share
 
 Row = dict[str, Any]
 

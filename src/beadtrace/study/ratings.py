@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from beadtrace.evaluation.intervals import RESAMPLES
+from beadtrace.evaluation.intervals import FEWEST_STUDENTS, RESAMPLES
 from beadtrace.files import StrPath
 from beadtrace.logs import read_table
-from beadtrace.study.evidence import FEWEST_STUDENTS
 
 FEWEST_RATINGS = 20
 WIDEST_INTERVAL = 0.3  # Of a correlation that counts as known.

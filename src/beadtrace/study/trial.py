@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
+from beadtrace.evaluation.arms import control_first
+from beadtrace.evaluation.difference import difference
 from beadtrace.evaluation.intervals import Z
 from beadtrace.logs.schema import MASTERED
 from beadtrace.models.histories import Bools, Floats
-from beadtrace.study.arms import control_first
-from beadtrace.study.difference import difference
 from beadtrace.study.evidence import students_needed
 
 FEWEST_IN_AN_ARM = 5

@@ -7,13 +7,13 @@ import pytest
 import torch
 
 from beadtrace import BKT, DKT, InputError, evaluate
+from beadtrace.auditing.simulation import Design, simulate_workspace
 from beadtrace.evaluation.metrics import auc
 from beadtrace.evaluation.splits import split
 from beadtrace.models.dkt.inputs import Encoder
 from beadtrace.models.dkt.network import STAGE_GAIN
 from beadtrace.models.dkt.training import Plan, _windows
 from beadtrace.models.histories import Histories, offsets
-from beadtrace.simulate.portfolio import Design, simulate_workspace
 from tests.models.made_up import made_up_log
 
 

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from beadtrace.evaluation.intervals import Estimate, mean_interval
+from beadtrace.evaluation.intervals import FEWEST_STUDENTS, Estimate, mean_interval
 from beadtrace.evaluation.splits import fold_numbers
 from beadtrace.models.histories import Floats, Histories
 from beadtrace.progress import Progress, silent
@@ -21,7 +21,7 @@ from beadtrace.study.curves.families import (
     typical_curve,
 )
 from beadtrace.study.curves.sequences import Sequences, sequences_of
-from beadtrace.study.evidence import FEWEST_STUDENTS, students_needed
+from beadtrace.study.evidence import students_needed
 
 FOLDS = 4
 FEWEST_ANSWERS = 300

@@ -74,7 +74,7 @@ def export(request: HttpRequest, classroom: Classroom, format: str) -> HttpRespo
 
 @for_teacher
 def report(request: HttpRequest, classroom: Classroom, kind: str) -> HttpResponse:
-    from beadtrace.report.page import SANDBOX_POLICY
+    from beadtrace.pages.page import SANDBOX_POLICY
 
     if kind not in reports.KINDS:
         raise Http404

@@ -133,8 +133,8 @@ def mark_worksheet(request: HttpRequest, worksheet: Sitting) -> HttpResponse:
 
 @for_teacher
 def print_worksheet(request: HttpRequest, worksheet: Sitting) -> HttpResponse:
-    from beadtrace.report.page import SCRIPTLESS_POLICY
-    from beadtrace.report.worksheet import render_worksheet
+    from beadtrace.pages.page import SCRIPTLESS_POLICY
+    from beadtrace.soroban.worksheet import render_worksheet
 
     problems = sittings.planned_problems(worksheet)
     page = render_worksheet(

@@ -1,5 +1,0 @@
-"""What is wrong in a workspace, why DKT leads there, and what to change."""
-
-import lazy_loader
-
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,3 +1,0 @@
-from .scenarios import what_if as what_if
-from .selection import select_findings as select_findings
-from .workspace import diagnose as diagnose

@@ -1,0 +1,21 @@
+"""Simulated logs of a mastery-learning tutor, some workspaces with known design faults."""
+
+from beadtrace.auditing.simulation.design import Design
+from beadtrace.auditing.simulation.faults import FAULTS
+from beadtrace.auditing.simulation.output import (
+    Simulated,
+    simulate_portfolio,
+    simulate_workspace,
+    write_portfolio,
+)
+from beadtrace.auditing.simulation.shape import portfolio_designs
+
+__all__ = [
+    "FAULTS",
+    "Design",
+    "Simulated",
+    "portfolio_designs",
+    "simulate_portfolio",
+    "simulate_workspace",
+    "write_portfolio",
+]

@@ -1,0 +1,142 @@
+"""Simulated practice as a tutor would log it, with the truth beside it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from polars.io.plugins import register_io_source
+
+from beadtrace.auditing.simulation.design import Design
+from beadtrace.auditing.simulation.faults import build_content
+from beadtrace.auditing.simulation.practice import BANK_SIZE, Practice, practise
+from beadtrace.auditing.simulation.shape import portfolio_designs
+from beadtrace.auditing.tables import SIMULATED_PREFIX
+from beadtrace.files import StrPath, keep_others_files, replacing, write_csv
+from beadtrace.logs.schema import KC_SEPARATOR, MASTERED, PROMOTED, STATUSES
+from beadtrace.models.histories import offsets
+from beadtrace.progress import Progress, silent
+
+_TERM_START = np.datetime64("2026-09-01T08:00:00", "us")
+_ORDERS_PER_WORKSPACE = 10_000
+
+
+@dataclass(frozen=True)
+class Simulated:
+    log: pl.DataFrame
+    truth: pl.DataFrame  # One row a workspace: its fault, where that lies, its failure rate.
+    bkt_params: pl.DataFrame  # The tutor's own.
+    workspace_info: pl.DataFrame
+
+
+def simulate_workspace(design: Design) -> Simulated:
+    rng = np.random.default_rng(design.seed)
+    content, planted = build_content(design, rng)
+    practice = practise(design, content, rng)
+
+    # Shuffled numbers, so that no name gives away a step's skill or the faulty KC.
+    kc_names = [f"skill-{number + 1:02}" for number in rng.permutation(len(content.kcs))]
+    step_names = [f"s{number}" for number in rng.choice(9000, len(content.steps), False) + 1000]
+    problem = pl.Series([f"p{number + 1:02}" for number in range(BANK_SIZE)])[practice.problem]
+    step = pl.Series(step_names)[practice.step]
+    if not design.shared_step_names:
+        step = (step + problem).hash(design.seed).cast(pl.String).str.tail(8)
+    credited = [[kc_names[kc] for kc in step.kcs] for step in content.steps]
+    ids = np.sort(rng.choice(max(design.population, design.students), design.students, False))
+    starts = offsets(np.bincount(practice.student))
+    position = np.arange(len(practice.student)) - starts[practice.student]
+    log = pl.DataFrame(
+        {
+            "student": pl.Series([f"{SIMULATED_PREFIX}{number:06}" for number in ids])[
+                practice.student
+            ],
+            "correct": practice.correct,
+            "kcs": pl.Series(credited, dtype=pl.List(pl.String))[practice.step],
+            "workspace": pl.repeat(design.name, len(position), eager=True),
+            "order": design.position * _ORDERS_PER_WORKSPACE + position + 1,
+            "problem": problem,
+            "step": step,
+            **_behaviour(design, practice, rng),
+            "status": pl.Series(STATUSES)[practice.status[practice.student]],
+        }
+    )
+
+    ended = dict(zip(STATUSES, np.bincount(practice.status, minlength=3), strict=True))
+    kc, other_kc, *_ = [*(kc_names[kc] for kc in planted.kcs), None, None]
+    truth = {
+        "workspace": design.name,
+        "fault": design.fault,
+        "kc": kc,
+        "other_kc": other_kc,
+        "steps": KC_SEPARATOR.join(step_names[number] for number in planted.steps) or None,
+        "strength": round(design.strength, 3) if design.fault else None,
+        "failure_rate": ended[PROMOTED] / max(1, ended[PROMOTED] + ended[MASTERED]),
+    }
+    types = {
+        name: pl.Float64 if name in ("strength", "failure_rate") else pl.String for name in truth
+    }
+    rates = [
+        {"workspace": design.name, "kc": name, **rates._asdict()}
+        for name, rates in zip(kc_names, content.kcs, strict=True)
+    ]
+    return Simulated(
+        log,
+        pl.DataFrame([truth], schema=types),
+        pl.DataFrame(rates).sort("kc"),
+        pl.DataFrame([{"workspace": design.name, **design.attributes}]),
+    )
+
+
+def _behaviour(design: Design, practice: Practice, rng: np.random.Generator) -> dict[str, Any]:
+    """Times, hints and errors. Gaming races through every hint, or tries answer after answer."""
+    wrong, gamed = ~practice.correct, practice.gamed
+    asks, amount = rng.random((2, len(wrong)), dtype=np.float32)
+    asked = wrong & (asks < np.where(gamed, 0.6, 0.3))
+    tries = 1 + (amount > 0.7) + (amount > 0.92) + 2 * gamed
+    typical = np.where(gamed, 2.5, np.where(wrong, 24, 10))
+    seconds = np.ceil(typical * np.exp(0.5 * rng.standard_normal(len(wrong), dtype=np.float32)))
+    elapsed = np.cumsum(seconds.astype(np.int64))
+    first_attempts = offsets(np.bincount(practice.student))[:-1]
+    begins = design.position * 86_400 + rng.integers(0, 6 * 3600, design.students)
+    clock = elapsed + (begins - elapsed[first_attempts])[practice.student]
+    return {
+        "time": _TERM_START + clock * np.timedelta64(1_000_000, "us"),
+        "seconds": seconds,
+        "hints": (asked * tries).astype(np.int32),
+        "errors": ((wrong & ~asked) * tries).astype(np.int32),
+    }
+
+
+def simulate_portfolio(**shape: Any) -> Simulated:
+    """A whole portfolio in memory. Takes the arguments of `portfolio_designs`."""
+    parts = [vars(simulate_workspace(design)).values() for design in portfolio_designs(**shape)]
+    return Simulated(*(pl.concat(tables) for tables in zip(*parts, strict=True)))
+
+
+def write_portfolio(folder: StrPath, designs: Sequence[Design], progress: Progress = silent) -> int:
+    """Write the log, one workspace in memory at a time, and return its number of attempts."""
+    beside: dict[str, list[pl.DataFrame]] = {"truth": [], "bkt_params": [], "workspaces": []}
+    attempts = 0
+
+    def logs(*_: object) -> Iterator[pl.DataFrame]:
+        nonlocal attempts
+        for done, design in enumerate(designs):
+            progress("Simulating workspaces", done, len(designs))
+            simulated = simulate_workspace(design)
+            beside["truth"].append(simulated.truth)
+            beside["bkt_params"].append(simulated.bkt_params)
+            beside["workspaces"].append(simulated.workspace_info)
+            attempts += simulated.log.height
+            yield from simulated.log.iter_slices(250_000)
+
+    schema = simulate_workspace(Design(students=1)).log.schema
+    keep_others_files(
+        folder, ("log.parquet", "bkt_params.csv", "workspaces.csv"), ours_if="truth.csv"
+    )
+    with replacing(Path(folder, "log.parquet")) as scratch:
+        register_io_source(logs, schema=schema).sink_parquet(scratch)
+        for name, tables in beside.items():
+            write_csv(pl.concat(tables), Path(folder, f"{name}.csv"))
+    return attempts

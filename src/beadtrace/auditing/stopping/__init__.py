@@ -1,0 +1,1 @@
+"""The tutor's stopping rule: who mastered, failed or quit, and what other settings would do."""

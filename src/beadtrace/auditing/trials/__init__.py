@@ -1,0 +1,1 @@
+"""Trials of a redesign: how many students one needs, and whether it worked."""

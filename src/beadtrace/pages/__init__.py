@@ -1,0 +1,1 @@
+"""The kit for offline pages: layout, charts and the wording of numbers."""

@@ -1,1 +1,0 @@
-"""Tables as single HTML files that work offline."""

@@ -1,1 +1,0 @@
-"""Simulated learners, journeys and portfolios."""

@@ -1,0 +1,182 @@
+"""A study's answers in plain words, for the page and the terminal alike."""
+
+from typing import NamedTuple
+
+from beadtrace.evaluation.intervals import FEWEST_STUDENTS
+from beadtrace.pages.words import count, fixed, listed, percent, plural, points, signed
+from beadtrace.study.analysis import Study
+from beadtrace.study.curves.contest import FEWEST_ANSWERS, Contest
+from beadtrace.study.misfit import BIAS_THAT_MATTERS
+from beadtrace.study.ratings import FEWEST_RATINGS, WIDEST_INTERVAL, Agreement
+from beadtrace.study.trial import FEWEST_IN_AN_ARM, MOST_ARMS, Comparison, Trial
+
+FAMILY_NAMES = {
+    "hill": "Hill",
+    "power": "Power",
+    "exponential": "Exponential",
+    "all-or-none": "All-or-none",
+    "flat": "No learning",
+}
+_SHAPES = {
+    "hill": "Hill curves (slow, fast, then slow)",
+    "power": "power curves (fast at first, with a long tail)",
+    "exponential": "exponential curves (the same share of what is left, each time)",
+    "all-or-none": "all-or-none learning (one jump)",
+}
+
+
+class Answer(NamedTuple):
+    question: str
+    settled: bool
+    text: str
+
+
+def answers(study: Study) -> dict[str, Answer]:
+    return {
+        "curves": Answer("Do students follow Hill curves?", *_curves(study.curves)),
+        "trial": Answer("Did adaptive practice speed up mastery?", *_trial(study.trial)),
+        "agreement": Answer("Do the estimates agree with the teacher?", *_ratings(study.agreement)),
+        "failures": Answer("Where does the model fail?", *_failures(study)),
+    }
+
+
+def _curves(contest: Contest) -> tuple[bool, str]:
+    if not contest.standings:
+        return False, (
+            f"Too little data: {plural(contest.students, 'student')} practised a KC more than "
+            f"once, in {plural(contest.answers, 'answer')}. A comparison needs at least "
+            f"{FEWEST_STUDENTS} students and {FEWEST_ANSWERS} answers."
+        )
+    if contest.best is None:
+        return False, (
+            "No curve predicts clearly better than no learning at all, so none can be chosen. "
+            "More students, or longer practice on each KC, may show one."
+        )
+    if not contest.rivals:
+        opening = "Yes" if contest.best == "hill" else "No"
+        return True, f"{opening}. Held-out students are predicted best by {_SHAPES[contest.best]}."
+    rivals = listed(
+        [FAMILY_NAMES[rival].lower().replace("hill", "Hill") for rival in contest.rivals]
+    )
+    hill_is_out = "hill" not in (contest.best, *contest.rivals)
+    needed = contest.students_needed or 0
+    outlook = (
+        "They predict so nearly alike that no practical number of students would part them."
+        if needed > 100 * contest.students
+        else f"If the present difference is real, {_about(needed)} students would settle it."
+    )
+    if len(contest.rivals) == len(_SHAPES) - 1:
+        return False, f"Not settled. Students learn, but no family of curves stands out. {outlook}"
+    return hill_is_out, (
+        f"{'No' if hill_is_out else 'Not settled'}. The best account is {_SHAPES[contest.best]}, "
+        f"but {rivals} cannot be ruled out. {outlook}"
+    )
+
+
+def _about(students: int) -> str:
+    return f"about {count(float(f'{students:.2g}'))}"
+
+
+def _trial(trial: Trial) -> tuple[bool, str]:
+    if not trial.arms:
+        return False, "The log holds no trial: that takes an arm column."
+    if not 2 <= len(trial.arms) <= MOST_ARMS:
+        return False, (
+            f"There is no trial to judge: the log has {plural(len(trial.arms), 'arm')}. "
+            f"A trial needs an arm column that sorts the students into 2 to {MOST_ARMS} groups."
+        )
+    if not trial.comparisons:
+        return False, "The arms cannot be compared: the log has neither probes nor a status column."
+    # Probes are the same for every arm, so they speak first wherever they can.
+    judged = [one for one in trial.comparisons if one.difference is not None]
+    if not judged:
+        return False, (
+            f"Too little data. Each arm needs at least {FEWEST_IN_AN_ARM} students who have taken "
+            "a probe or mastered a workspace"
+            + (", in at least two classes." if trial.whole_classes else ".")
+        )
+    leading = [one for one in judged if one.measure == judged[0].measure]
+    settled = all(map(_is_clear, leading))
+    return settled, " ".join(_comparison(one) for one in judged if one in leading or _is_clear(one))
+
+
+def _is_clear(one: Comparison) -> bool:
+    return one.verdict != "unclear"
+
+
+def _comparison(one: Comparison) -> str:
+    if one.measure == "probe_accuracy":
+        size = f"{points(one.difference)} points on the probes "
+        size += f"({points(one.low)} to {points(one.high)})"
+        matters = f"{100 * (one.effect_that_matters or 0):.0f} points"
+    else:
+        size = f"{signed(one.difference, 1)} attempts for each workspace mastered "
+        size += f"({signed(one.low, 1)} to {signed(one.high, 1)})"
+        matters = f"{fixed(one.effect_that_matters, 1)} attempts"
+    arm, control = f"“{one.arm}”", f"“{one.control}”"
+    if one.verdict == "alike":
+        return f"{arm} and {control} differ by under {matters}: {size}."
+    if one.verdict == "unclear":
+        return (
+            f"Not settled for {arm} against {control}: {size}. To detect {matters} would take "
+            f"about {count(one.students_needed)} students; there are {count(one.students)}."
+        )
+    return f"{arm} did {one.verdict} than {control}: {size}."
+
+
+def _ratings(agreement: Agreement) -> tuple[bool, str]:
+    if not agreement.ratings:
+        return False, "There are no teacher's ratings to compare with."
+    if agreement.low is None or agreement.high is None:
+        return False, (
+            f"Too little data: {plural(agreement.ratings, 'rating')} of "
+            f"{plural(agreement.students, 'student')}. It takes at least {FEWEST_RATINGS} ratings "
+            f"of {FEWEST_STUDENTS} students, not all alike."
+        )
+    if agreement.low > 0:
+        verdict = "Yes, closely" if agreement.low >= 0.6 else "Yes, at least in part"
+    else:
+        verdict = "No, they run opposite" if agreement.high < 0 else "No agreement is shown"
+    text = (
+        f"{verdict}: the rank correlation is {fixed(agreement.correlation, 2)} "
+        f"({fixed(agreement.low, 2)} to {fixed(agreement.high, 2)})."
+    )
+    if agreement.students_needed:
+        text += (
+            f" Ratings of about {count(agreement.students_needed)} students would narrow it to "
+            f"±{WIDEST_INTERVAL / 2}."
+        )
+    return agreement.low > 0 or agreement.high < 0 or not agreement.students_needed, text
+
+
+def _failures(study: Study) -> tuple[bool, str]:
+    calibration = study.calibration
+    if calibration.bias is None:
+        return False, (
+            f"Too little data: it takes at least {FEWEST_STUDENTS} students, with a few answers "
+            f"each, and there are {count(study.students)}."
+        )
+    bias, low, high = (calibration.bias[name] for name in ("bias", "low", "high"))
+    size = f"{points(bias)} points, {points(low)} to {points(high)}"
+    if (low > 0 or high < 0) and abs(bias) >= BIAS_THAT_MATTERS / 10:
+        degree = "" if abs(bias) >= BIAS_THAT_MATTERS else "slightly "
+        way = "better" if bias > 0 else "worse"
+        sentences = [f"Students do {degree}{way} than it predicts ({size})."]
+    else:
+        sentences = [f"Overall it shows no bias ({size})."]
+    if calibration.kcs_judged:
+        sentences.append(
+            f"It clearly misjudges {calibration.kcs_misjudged or 'none'} of the "
+            f"{plural(calibration.kcs_judged, 'KC')} with enough data."
+        )
+    if study.cascades.found:
+        sentences.append(
+            "A weak start on a basic skill foretells failures that it does not expect."
+        )
+    if study.error_patterns.overall:
+        share = percent(study.error_patterns.overall["share"])
+        sentences.append(f"{share} of wrong answers follow a known pattern.")
+    if study.bypasses.overall:
+        share = percent(study.bypasses.overall["share"])
+        sentences.append(f"{share} of watched right answers bypassed the technique.")
+    return True, " ".join(sentences)

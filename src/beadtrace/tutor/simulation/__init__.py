@@ -1,0 +1,1 @@
+"""Simulated learners, and their journeys with the tutor."""

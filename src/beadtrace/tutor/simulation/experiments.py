@@ -1,0 +1,232 @@
+"""Compare policies on simulated children. Every policy meets the same children."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from beadtrace.errors import InputError, did_you_mean
+from beadtrace.progress import Progress, silent
+from beadtrace.soroban.skills import SKILL_IDS, SKILLS, five_id, ten_id
+from beadtrace.tutor import POLICIES, History, Targeting
+from beadtrace.tutor.history import Floats
+from beadtrace.tutor.sessions import SESSION_LENGTH
+from beadtrace.tutor.simulation.journeys import (
+    HORIZON,
+    ORACLE,
+    Scenario,
+    Setting,
+    practise,
+    run_journey,
+)
+from beadtrace.tutor.simulation.learners import MODELS, POPULATIONS, PROFILES, make_uneven_learner
+
+STUDIES = ("published", "policies", "learners", "blame", "sweep", "estimates")
+# abaci.one's sessions to 80%, adaptive then classic, one run each. None: not within 12 sessions.
+PUBLISHED = {
+    five_id(3): (3, 4),
+    five_id(-3): (4, 8),
+    ten_id(9): (3, 5),
+    ten_id(5): (4, 10),
+    ten_id(-9): (6, 12),
+    ten_id(-5): (6, None),
+}
+TWELVE_SKILLS = (
+    *("basic.directAddition", "basic.heavenBead", "basic.directSubtraction"),
+    *map(five_id, (4, 3, 2, -4, -3)),
+    *map(ten_id, (9, 5, -9, -5)),
+)
+_REFERENCE = "adaptive-bkt"
+_ESTIMATE_AFTER = 200
+_RESAMPLES = 2000
+
+Cases = list[tuple[tuple[str, ...], Scenario]]  # Each scenario, and the groups it counts in.
+
+
+def run_studies(
+    studies: Sequence[str] = STUDIES,
+    seeds: int = 6,
+    seed: int = 0,
+    live: bool = False,
+    typed: bool = False,
+    progress: Progress = silent,
+) -> dict[str, pl.DataFrame]:
+    """One table for each study, from `seeds` children in each group. Intervals are 95%."""
+    for study in studies:
+        if study not in STUDIES:
+            raise InputError(
+                f"Unknown study {study!r}.{did_you_mean(study, STUDIES)} "
+                f"Choose from {', '.join(STUDIES)}."
+            )
+    numbers = range(seed * 10_000, seed * 10_000 + seeds)
+    tables = {}
+    for study in (study for study in STUDIES if study in studies):
+        settings = {
+            name: replace(setting, live=live, typed=typed)
+            for name, setting in _settings(study).items()
+        }
+        if study == "estimates":
+            tables[study] = estimate_accuracy(settings, numbers, progress)
+        else:
+            tables[study] = compare(study, list(_cases(study, numbers)), settings, progress)
+    return tables
+
+
+def _settings(study: str) -> dict[str, Setting]:
+    """The first is the baseline of the ratios."""
+    exact = {"exact blame": Setting(_REFERENCE, blame="exact")}
+    if study == "blame":
+        return {"heuristic blame": Setting(_REFERENCE), **exact}
+    if study == "estimates":
+        return {"heuristic blame": Setting(_REFERENCE), **exact, "planner": Setting("planner")}
+    if study == "sweep":
+        changes = {
+            "weak_below": (0.3, 0.7, 0.9),
+            "confidence": (0.1, 0.5, 0.7),
+            "strength": (0.0, 0.33, 0.67),
+        }
+        return {"as published": Setting(_REFERENCE)} | {
+            f"{name} = {value}": Setting(_REFERENCE, targeting=Targeting(**{name: value}))
+            for name, values in changes.items()
+            for value in values
+        }
+    if study == "published":
+        return {policy: Setting(policy) for policy in POLICIES}
+    settings = {policy: Setting(policy) for policy in (_REFERENCE, "planner", ORACLE)}
+    if study == "policies":
+        settings["planner, gentle"] = Setting("planner", min_success=0.5)
+        settings |= {policy: Setting(policy) for policy in POLICIES}
+    return settings
+
+
+def _cases(study: str, numbers: Iterable[int]) -> Iterator[tuple[tuple[str, ...], Scenario]]:
+    for number in numbers:
+        if study == "policies":
+            for index, profile in enumerate(PROFILES):
+                layout, scenario = gap_anywhere(4 * number + index, profile)
+                yield (profile, layout), scenario
+        elif study == "learners":
+            profile = list(PROFILES)[number % len(PROFILES)]
+            for model in list(MODELS)[1:]:
+                yield (model,), replace(gap_anywhere(number, profile)[1], model=model)
+        else:
+            for index, skill in enumerate(PUBLISHED):
+                scenario = Scenario(TWELVE_SKILLS, skill, seed=6 * number + index)
+                if study == "published":
+                    yield (SKILLS[skill].label,), scenario
+                elif study == "blame" or index == number % 6:
+                    yield (), scenario
+
+
+def gap_anywhere(seed: int, profile: str) -> tuple[str, Scenario]:
+    """Three layouts take turns, so that a policy cannot count on where the gap is."""
+    rng = np.random.default_rng(seed)
+    layout = ("newest skill", "any of the twelve", "any earlier skill")[seed % 3]
+    skills = TWELVE_SKILLS if seed % 3 == 1 else SKILL_IDS[: rng.integers(7, len(SKILLS) + 1)]
+    deficient = skills[-1] if seed % 3 == 0 else skills[rng.integers(len(skills))]
+    return layout, Scenario(skills, deficient, profile, seed=seed)
+
+
+def compare(
+    study: str, cases: Cases, settings: Mapping[str, Setting], progress: Progress = silent
+) -> pl.DataFrame:
+    at_least = HORIZON if study == "policies" else 0
+    runs: dict[str, list[Any]] = {name: [] for name in settings}
+    for done, (_, scenario) in enumerate(cases, 1):
+        for name, setting in settings.items():
+            runs[name].append(run_journey(scenario, setting, at_least))
+        progress(study, done, len(cases))
+    frames = {name: pl.DataFrame(journeys, orient="row") for name, journeys in runs.items()}
+    named = [
+        label
+        for position in (0, 1)
+        for labels, _ in cases
+        for label in labels[position : position + 1]
+    ]
+    rows = []
+    for group in dict.fromkeys(["all", *named]):
+        members = pl.Series([group in ("all", *labels) for labels, _ in cases])
+        chosen = {name: frame.filter(members) for name, frame in frames.items()}
+        baseline = next(iter(chosen.values()))
+        for name, frame in chosen.items():
+            figures = _summarise(frame, baseline, chosen.get(ORACLE))
+            rows.append({"group": group, "setting": name, **figures})
+    table = pl.DataFrame(rows)
+    return _beside_published(table) if study == "published" else table
+
+
+def _summarise(
+    runs: pl.DataFrame, baseline: pl.DataFrame, oracle: pl.DataFrame | None
+) -> dict[str, Any]:
+    problems = runs["to_80"].to_numpy()
+    figures = {
+        "children": len(runs),
+        "reached": runs["reached"].mean(),
+        "to_50": runs["to_50"].mean(),
+        **_ratio("to_80", problems, np.ones(len(runs))),
+        "sessions_to_80": float(np.ceil(problems / SESSION_LENGTH).mean()),
+        **_ratio("vs_baseline", problems, baseline["to_80"].to_numpy()),
+        "fatigue": runs["fatigue"].mean(),
+        "fatigue_per_problem": float(runs["fatigue"].sum()) / float(problems.sum()),
+        "accuracy": float(np.average(runs["accuracy"].to_numpy(), weights=problems)),
+        "assessed": runs["assessed"].mean(),
+        "curve": np.mean(runs["curve"].to_list(), axis=0).tolist(),
+    }
+    if oracle is not None:
+        figures |= _ratio("vs_oracle", problems, oracle["to_80"].to_numpy())
+    return figures
+
+
+def _ratio(name: str, values: Floats, paired: Floats) -> dict[str, float]:
+    """The ratio of two means, with an interval from resampling the children."""
+    picks = np.random.default_rng(0).integers(len(values), size=(_RESAMPLES, len(values)))
+    low, high = np.quantile(values[picks].sum(axis=1) / paired[picks].sum(axis=1), [0.025, 0.975])
+    ratio = values.sum() / paired.sum()
+    return {name: float(ratio), f"{name}_low": float(low), f"{name}_high": float(high)}
+
+
+def _beside_published(table: pl.DataFrame) -> pl.DataFrame:
+    sessions = [
+        (SKILLS[skill].label, policy, count)
+        for skill, counts in PUBLISHED.items()
+        for policy, count in zip(("adaptive-fluency", "classic"), counts, strict=True)
+    ]
+    published = pl.DataFrame(sessions, ["group", "setting", "published_sessions"], orient="row")
+    return table.join(published, ["group", "setting"], "left", maintain_order="left")
+
+
+def estimate_accuracy(
+    settings: Mapping[str, Setting], numbers: Sequence[int], progress: Progress = silent
+) -> pl.DataFrame:
+    """How near each estimator comes to the truth, on the problems that its own policy set."""
+    rows: list[dict[str, Any]] = []
+    for population in POPULATIONS:
+        for name, setting in settings.items():
+            seeds = [2 * number + half for number in numbers for half in (0, 1)]
+            found = np.array([_estimate(population, setting, seed) for seed in seeds])
+            truth, estimate, low, high = found.transpose(2, 0, 1)
+            each = [np.corrcoef(*pair)[0, 1] for pair in zip(truth, estimate, strict=True)]
+            rows.append(
+                {
+                    "group": population,
+                    "setting": name,
+                    "children": len(seeds),
+                    "correlation": np.corrcoef(truth.ravel(), estimate.ravel())[0, 1],
+                    "correlation_per_child": np.mean(each),
+                    "rmse": np.sqrt(np.mean((truth - estimate) ** 2)),
+                    "coverage": np.mean((low <= truth) & (truth <= high)),
+                }
+            )
+            progress("estimates", len(rows), len(POPULATIONS) * len(settings))
+    return pl.DataFrame(rows)
+
+
+def _estimate(population: str, setting: Setting, seed: int) -> list[tuple[float, ...]]:
+    profile = list(PROFILES)[seed % len(PROFILES)]
+    learner, history = make_uneven_learner(TWELVE_SKILLS, population, profile, seed), History()
+    list(islice(practise(learner, TWELVE_SKILLS, setting, seed, history), _ESTIMATE_AFTER))
+    mastery = setting.tutor(TWELVE_SKILLS, seed).mastery(history)
+    return [(learner.p(m.skill), m.p_correct, m.low, m.high) for m in mastery.values()]

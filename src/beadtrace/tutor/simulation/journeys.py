@@ -1,0 +1,120 @@
+"""One simulated child practising under one policy."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from beadtrace.soroban.combinations import skill_sets
+from beadtrace.soroban.generator import build, generate
+from beadtrace.soroban.problems import Problem
+from beadtrace.soroban.skills import INDEX, SKILL_IDS, mask_of, skills_in
+from beadtrace.tutor import History, Result, Targeting, Tutor
+from beadtrace.tutor.history import DAY
+from beadtrace.tutor.sessions import SESSION_LENGTH
+from beadtrace.tutor.simulation.learners import Learner, make_learner
+
+ORACLE = "oracle"
+LIMIT = 2000
+HORIZON = 12 * SESSION_LENGTH
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """A child who knows all of `skills` but the `deficient` one."""
+
+    skills: tuple[str, ...]
+    deficient: str
+    profile: str = "benchmark"
+    model: str = "hill"
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Setting:
+    """live: choose each problem after the last answer, where the default plans whole sessions.
+    typed: show the tutor the answer given, where the default shows only right or wrong.
+    """
+
+    policy: str
+    blame: str = "heuristic"
+    targeting: Targeting | None = None
+    min_success: float = 0.0
+    live: bool = False
+    typed: bool = False
+
+    def tutor(self, skills: tuple[str, ...], seed: int) -> Tutor:
+        return Tutor(
+            skills, self.policy, seed, (), None, self.min_success, self.blame, self.targeting
+        )
+
+
+class Journey(NamedTuple):
+    """Counts are problems, and stop at `LIMIT`. Fatigue and accuracy are up to 80%."""
+
+    to_50: int
+    to_80: int
+    reached: bool
+    fatigue: float
+    accuracy: float
+    curve: list[float]  # The weakest gap's true level, at the start and after each session.
+    assessed: float  # The deficient skill's score on 20 trials when the journey ends.
+
+
+def run_journey(scenario: Scenario, setting: Setting, at_least: int = 0) -> Journey:
+    """Practise until every weak skill has reached 80%, and for `at_least` so many problems."""
+    skills, seed = scenario.skills, scenario.seed
+    learner = make_learner(skills, scenario.model, scenario.profile, [scenario.deficient], seed)
+    results = practise(learner, skills, setting, seed, History())
+    curve, count, right, to_50, at_goal = [min(map(learner.p, learner.weak))], 0, 0, LIMIT, None
+    while at_goal is None or count < at_least:
+        count, right = count + 1, right + next(results).correct
+        level = min(map(learner.p, learner.weak))
+        if count % SESSION_LENGTH == 0 and count <= at_least:
+            curve.append(level)
+        if _has_reached(level, 0.5):
+            to_50 = min(to_50, count)
+        if at_goal is None and (_has_reached(level) or count == LIMIT):
+            at_goal = (count, _has_reached(level), learner.fatigue, right / count)
+    return Journey(to_50, *at_goal, curve, learner.assess(scenario.deficient))
+
+
+def practise(
+    learner: Learner, skills: tuple[str, ...], setting: Setting, seed: int, history: History
+) -> Iterator[Result]:
+    """Answer problems without end, a session a day, adding each result to `history`.
+
+    Only the oracle is shown the learner. A tutor is shown the history.
+    """
+    tutor = None if setting.policy == ORACLE else setting.tutor(skills, seed)
+    rng = np.random.default_rng(seed)
+    while True:
+        if tutor is None:
+            problems = [_oracle_problem(learner, skills, rng)]
+        else:
+            problems = [tutor.next_problem(history)] if setting.live else tutor.plan(history)
+        for problem in problems:
+            day, minute = divmod(len(history), SESSION_LENGTH)
+            result = learner.answer(problem.terms, day * DAY + 60 * minute)
+            history.append(result if setting.typed else replace(result, given=None))
+            yield result
+
+
+def _oracle_problem(learner: Learner, skills: tuple[str, ...], rng: np.random.Generator) -> Problem:
+    """All the unfinished weak skills at once. For just one, the easiest problem that has it."""
+    unfinished = [skill for skill in learner.weak if not _has_reached(learner.p(skill))]
+    targets = sorted(unfinished, key=learner.p) or [min(skills, key=learner.p)]
+    for count in range(len(targets), 1, -1):
+        needs = [mask_of([skill]) for skill in targets[:count]]
+        if terms := build(mask_of(skills), needs, (2, 6), 2, rng):
+            return Problem(terms)
+    masks = skill_sets(mask_of(skills))
+    masks = masks[masks >> INDEX[targets[0]] & 1 > 0]
+    levels = np.array([max(learner.p(skill), 1e-3) for skill in SKILL_IDS])
+    success = (masks[:, None] >> np.arange(len(levels)) & 1) @ np.log(levels)
+    return generate(skills_in(int(masks[success.argmax()])), targets[:1], terms=(2, 6), seed=rng)
+
+
+def _has_reached(level: float, goal: float = 0.8) -> bool:
+    return round(level, 2) >= goal
