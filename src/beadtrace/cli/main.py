@@ -1,25 +1,15 @@
 """The `beadtrace` command."""
 
 import sys
+from importlib import import_module
 from io import TextIOWrapper
+from pkgutil import iter_modules
 from typing import Annotated
 
 import typer
 
 import beadtrace
-from beadtrace.cli import (
-    audit,
-    journeys,
-    logs,
-    models,
-    portfolio,
-    refine,
-    serve,
-    soroban,
-    study,
-    trials,
-    worksheet,
-)
+from beadtrace import cli
 from beadtrace.errors import InputError
 
 app = typer.Typer(
@@ -28,25 +18,29 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (audit, logs, models, refine, trials, study, serve):
-    app.add_typer(commands.app)
+_simulate = typer.Typer(
+    no_args_is_help=True,
+    help="Simulate logs or learners.\n\nExample: beadtrace simulate portfolio --out sim",
+)
+_soroban = typer.Typer(
+    no_args_is_help=True,
+    help="Show bead moves or print worksheets.\n\nExample: beadtrace soroban tag 7 4 2",
+)
+_GROUPS = {
+    "portfolio": _simulate,
+    "journeys": _simulate,
+    "soroban": _soroban,
+    "worksheet": _soroban,
+}
 
-for name, members, purpose in (
-    (
-        "simulate",
-        (portfolio, journeys),
-        "Simulate logs or learners.\n\nExample: beadtrace simulate portfolio --out sim",
-    ),
-    (
-        "soroban",
-        (soroban, worksheet),
-        "Show bead moves or print worksheets.\n\nExample: beadtrace soroban tag 7 4 2",
-    ),
-):
-    group = typer.Typer(no_args_is_help=True, help=purpose)
-    for commands in members:
-        group.add_typer(commands.app)
-    app.add_typer(group, name=name)
+# Any module of this package adds commands by defining `app`.
+for _, name, _ in iter_modules(cli.__path__):
+    if name != "main" and (
+        commands := getattr(import_module(f"{cli.__name__}.{name}"), "app", None)
+    ):
+        _GROUPS.get(name, app).add_typer(commands)
+app.add_typer(_simulate, name="simulate")
+app.add_typer(_soroban, name="soroban")
 
 
 def _print_version(asked: bool) -> None:

@@ -16,6 +16,14 @@ def count(value: float | None) -> str:
     return _shown(value, "z,.0f")
 
 
+def brief_count(value: float) -> str:
+    """As on an axis: 300, 20k, 1.5M."""
+    for size, letter in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if value >= size:
+            return f"{value / size:.3g}{letter}"
+    return count(value)
+
+
 def percent(value: float | None, digits: int = 0) -> str:
     return _shown(value, f"z.{digits}%")
 
