@@ -3,11 +3,14 @@ from .abacus import Step as Step
 from .abacus import parse_terms as parse_terms
 from .abacus import skills_for as skills_for
 from .abacus import steps_for as steps_for
+from .aiming import prerequisites as prerequisites
+from .beginning import BEGINNING as BEGINNING
+from .beginning import Task as Task
+from .beginning import Topic as Topic
 from .drills import Drill as Drill
 from .drills import dictation as dictation
 from .drills import flash_anzan as flash_anzan
 from .drills import kyu_test as kyu_test
-from .drills import spoken as spoken
 from .generator import Budget as Budget
 from .generator import generate as generate
 from .guidance import Example as Example
@@ -21,5 +24,7 @@ from .signatures import error_signature as error_signature
 from .skills import SKILLS as SKILLS
 from .skills import Skill as Skill
 from .skills import check_skills as check_skills
+from .speech import speakable as speakable
+from .speech import spoken as spoken
 from .technique import Technique as Technique
 from .technique import check_technique as check_technique

@@ -1,5 +1,8 @@
 """Problems aimed at skills, for callers that need a problem even where the aim cannot be met."""
 
+from collections.abc import Iterable
+from functools import lru_cache
+
 import numpy as np
 
 from beadtrace.errors import InputError
@@ -36,3 +39,26 @@ def isolate(skill: str, lengths: tuple[int, int], rng: np.random.Generator) -> P
     problem = aim(mask_of(earlier[:_BASIC]) | wanted, wanted, lengths, rng)
     # A cascade cannot happen without a ten complement.
     return problem if problem.target else aim(mask_of(earlier) | wanted, wanted, lengths, rng)
+
+
+def prerequisites(skill: str, skills: Iterable[str]) -> tuple[str, ...]:
+    """What must be unlocked, beside `skills` and `skill`, before a short problem can use `skill`.
+
+    Adding 5 with the ten complement needs a 5 on the rod, so it needs a way to put one there.
+    """
+    wanted = mask_of([skill])
+    return skills_in(_missing(wanted, mask_of(skills) | wanted))
+
+
+@lru_cache(maxsize=1024)
+def _missing(wanted: int, allowed: int) -> int:
+    """Start from every skill and drop, latest first, each one that is not needed."""
+    rng = np.random.default_rng(0)
+    if build(allowed, [wanted], (1, 5), 2, rng):
+        return 0
+    extra = mask_of(SKILL_IDS) & ~allowed
+    for skill in reversed(skills_in(extra)):
+        fewer = extra & ~mask_of([skill])
+        if build(allowed | fewer, [wanted], (1, 5), 2, rng):
+            extra = fewer
+    return extra

@@ -61,6 +61,10 @@ class Drill:
                     return [Problem(terms, part=part) for terms in (first, *rest)]
         raise InputError(explain_failure(allowed, [], (self.terms, self.terms), self.digits))
 
+    def fits(self, skills: Iterable[str]) -> bool:
+        """Can these skills fill the drill?"""
+        return all(len(problem.terms) == self.terms for problem in self.generate(skills))
+
     def passed(self, right: int, seconds: float) -> bool:
         in_time = self.time_limit is None or seconds <= self.time_limit
         return in_time and right >= (self.pass_mark or 0)
@@ -84,11 +88,3 @@ def kyu_test(grade: int) -> Drill:
     ordinal = {1: "1st", 2: "2nd", 3: "3rd"}.get(grade, f"{grade}th")
     mark = 8 if grade <= 3 else 7
     return Drill("kyu", f"{ordinal} kyu", 10, terms, digits, None, 60.0 * minutes, mark)
-
-
-def spoken(terms: Iterable[int]) -> list[str]:
-    """One phrase for each term, for a speech synthesiser."""
-    return [
-        f"{'minus ' if term < 0 else 'plus ' if position else ''}{abs(term)}"
-        for position, term in enumerate(terms)
-    ]

@@ -13,9 +13,12 @@ _EXAMPLES = 3
 
 @dataclass(frozen=True)
 class Help:
+    """steps: the whole solution. cues: with a decomposition, the steps to show on the beads."""
+
     level: int
     lines: tuple[str, ...]
     steps: tuple[Step, ...] = ()
+    cues: tuple[Step, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class Lesson:
 def help_for(terms: Iterable[int], level: int, target: str | None = None) -> Help:
     """A hint (1), each digit's decomposition (2) or the full solution (3).
 
-    The hint is about `target` if the problem uses it, else about its most advanced skill.
+    The hint and the cues are about `target` if it is used, else about the most advanced skill.
     """
     if level not in (HINT, DECOMPOSITION, SOLUTION):
         raise InputError(f"Help has levels 1, 2 and 3, not {level!r}.")
@@ -43,12 +46,14 @@ def help_for(terms: Iterable[int], level: int, target: str | None = None) -> Hel
     if level == SOLUTION:
         lines = (f"{step.formula}: the abacus shows {step.after}." for step in steps)
         return Help(level, tuple(lines), tuple(steps))
-    if level == DECOMPOSITION or not steps:
-        lines = (step.formula + ("" if "=" in step.formula else " directly") for step in steps)
-        return Help(level, tuple(lines))
+    if not steps:
+        return Help(level, ())
     skill = max((s for step in steps for s in step.skills), key=lambda s: (s == target, INDEX[s]))
-    step = next(step for step in steps if skill in step.skills)
-    where = f"Look at {rod_name(step.place)} when you come to {step.amount:+}."
+    cues = tuple(step for step in steps if skill in step.skills)
+    if level == DECOMPOSITION:
+        lines = (step.formula + ("" if "=" in step.formula else " directly") for step in steps)
+        return Help(level, tuple(lines), cues=cues)
+    where = f"Look at {rod_name(cues[0].place)} when you come to {cues[0].amount:+}."
     return Help(level, (where, SKILLS[skill].rule))
 
 

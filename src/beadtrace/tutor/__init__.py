@@ -10,7 +10,7 @@ from beadtrace.tutor.curriculum import (
     phase_of,
     placement,
 )
-from beadtrace.tutor.engine import POLICIES, Explanation, Tutor
+from beadtrace.tutor.engine import POLICIES, POLICY_DESCRIPTIONS, Explanation, Tutor
 from beadtrace.tutor.fitting import PriorsFit, fit_priors
 from beadtrace.tutor.history import History, Result
 from beadtrace.tutor.mastery import Mastery, zone_of
@@ -24,6 +24,7 @@ __all__ = [
     "PHASE_SKILL",
     "PLACEMENT_LENGTH",
     "POLICIES",
+    "POLICY_DESCRIPTIONS",
     "Curriculum",
     "Engagement",
     "Explanation",

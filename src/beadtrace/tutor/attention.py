@@ -44,12 +44,13 @@ def engagement(history: Results) -> Engagement:
     return Engagement(
         slowing=_is_slower(latest, earlier),
         guessing=sum(map(_is_guess, latest)) >= 3,
-        leaning_on_help=sum(result.help >= 2 for result in latest) == _RECENT,
+        leaning_on_help=sum(result.asked and result.help >= 2 for result in latest) == _RECENT,
     )
 
 
 def _is_guess(result: Result) -> bool:
-    return not result.correct and result.seconds is not None and result.seconds < 2
+    wrong = not result.correct and not result.skipped
+    return wrong and result.seconds is not None and result.seconds < 2
 
 
 def _is_slower(latest: list[Result], earlier: list[Result]) -> bool:

@@ -27,7 +27,14 @@ from beadtrace.tutor.published import Targeting
 from beadtrace.tutor.sessions import PARTS, SESSION_LENGTH, part_of_each, slots
 from beadtrace.tutor.tally import tally
 
-POLICIES = ("classic", "adaptive-fluency", "adaptive-bkt", "planner")
+POLICY_DESCRIPTIONS = {
+    "classic": "A mix of all the open skills, the same for every child.",
+    "adaptive-fluency": "Mostly a child's weak skills. Problems stay easy until it is fluent.",
+    "adaptive-bkt": "Mostly a child's weak skills. Problems grow as a skill's estimate rises.",
+    "planner": "Finds the weak move, shows it, then helps less and less, so that a child gets "
+    "at least three answers in four right.",
+}
+POLICIES = tuple(POLICY_DESCRIPTIONS)
 
 
 @dataclass(frozen=True)

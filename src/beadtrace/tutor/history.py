@@ -44,6 +44,8 @@ class Result:
     help: 0 none, 1 a hint, 2 the decomposition, 3 the full solution; True counts as 2.
     time: a datetime (UTC if it has no zone) or seconds since the epoch.
     given: the typed answer. retry: 0 for a first try. technique: from `check_technique`.
+    support: how much of the help came with the problem, unasked.
+    skipped: the child said that they have not learnt this yet, and gave no answer.
     """
 
     terms: tuple[int, ...]
@@ -54,6 +56,8 @@ class Result:
     given: int | None = None
     retry: int = 0
     technique: Technique | None = None
+    support: int = 0
+    skipped: bool = False
     row: bytes = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -62,6 +66,7 @@ class Result:
         if isinstance(self.help, bool | np.bool_):
             object.__setattr__(self, "help", 2 * int(self.help))
         self._check(sum(terms))
+        object.__setattr__(self, "help", max(self.help, self.support))
         judged = skills = problem_mask(terms)
         credited = blamed = suspects = 0
         if self.technique:
@@ -74,16 +79,24 @@ class Result:
         row = _pack(
             *(skills, judged, credited, blamed, suspects),
             timestamp(self.time),
-            math.nan if self.seconds is None else min(self.seconds, DAY),
+            math.nan if self.seconds is None or self.skipped else min(self.seconds, DAY),
             *(int(self.correct), int(self.help), min(int(self.retry), 9)),
         )
         object.__setattr__(self, "row", row)
 
+    @property
+    def asked(self) -> bool:
+        """Did the child ask for more help than the problem came with?"""
+        return self.help > self.support
+
     def _check(self, answer: int) -> None:
         if self.correct not in (True, False):
             raise InputError(f"correct must be True or False, not {self.correct!r}.")
-        if self.help not in (0, 1, 2, 3):
-            raise InputError(f"help must be 0 (none), 1, 2 or 3 (solution), not {self.help!r}.")
+        for name, level in (("help", self.help), ("support", self.support)):
+            if level not in (0, 1, 2, 3):
+                raise InputError(f"{name} must be 0 (none), 1, 2 or 3 (solution), not {level!r}.")
+        if self.skipped and (self.correct or self.given is not None):
+            raise InputError("A skipped problem has no answer: pass correct=False and no given.")
         if self.seconds is not None and not _is_amount(self.seconds):
             raise InputError(f"seconds must be 0 or more, or None, not {self.seconds!r}.")
         if not _is_amount(self.retry):

@@ -103,7 +103,8 @@ def plan_problems(
         target = max(used, key=lambda skill: gain[skill] + pull[skill] + variance[skill])
         purpose = "focus" if need[target] > _OPEN_GAP or is_assigned[target] else "diagnose"
         purpose = "ease" if easing else "review" if review[target] else purpose
-        yield Problem(terms, SKILL_IDS[target], purpose)
+        support = int((mean[used].min() < np.array([0.2, 0.4, 0.6])).sum())
+        yield Problem(terms, SKILL_IDS[target], purpose, support=support)
 
         success = mean[used].prod()
         revealed = (variance[used] * success / mean[used]) ** 2 / (success * (1 - success) + _NOISE)

@@ -60,7 +60,9 @@ class Learner:
         grown: float = (self.practice[skill] / self.half_way[skill]) ** self.profile.steepness
         return grown / (1 + grown)
 
-    def answer(self, terms: Iterable[int], time: Time | None = None, teach: bool = True) -> Result:
+    def answer(
+        self, terms: Iterable[int], time: Time | None = None, teach: bool = True, support: int = 0
+    ) -> Result:
         """Work one problem. With `teach` false it is an assessment: no help, and no practice."""
         terms, profile, draw = check_terms(terms), self.profile, self._random.random
         skills = skills_in(problem_mask(terms))
@@ -75,7 +77,7 @@ class Learner:
         seconds *= (1.25 if helped else 1) * (1 if correct else 0.7 if draw() < 0.5 else 1.4)
         seconds *= 1 + profile.spread * (draw() - 0.5)
         given = sum(terms) + (0 if correct else self._error(terms, skills))
-        return Result(terms, correct, seconds, int(helped), time, given)
+        return Result(terms, correct, seconds, int(helped), time, given, support=support)
 
     def assess(self, skill: str, trials: int = 20) -> float:
         """The share of trials of one skill that succeed. They teach nothing."""
