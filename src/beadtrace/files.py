@@ -1,11 +1,22 @@
-"""Writing files so that a failure loses nothing and users' text stays text."""
+"""The one rule for writing files: a failure loses nothing, and neither does a success.
+
+No input is replaced. Nor is a file in an output folder that the same command did not write, or
+that has changed since. A hidden record in the folder says which files a command wrote, and keeps
+them from being read as part of a log.
+"""
 
 from __future__ import annotations
 
+import glob
+import hashlib
+import json
 import os
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
+from tempfile import TemporaryDirectory, TemporaryFile
 from typing import TYPE_CHECKING
 from uuid import uuid4
 
@@ -16,8 +27,18 @@ if TYPE_CHECKING:
 
 StrPath = str | os.PathLike[str]
 
+RECORD_PATTERN = ".beadtrace-*.json"
+_RECORD_VERSION = 1
+_STAGING = ".staging-"
 # A spreadsheet runs a cell that starts like this. Apostrophes count so that quoting can be undone.
 _FORMULA_START = r"'*[=+\-@\t\r]"
+
+
+def local_path(path: StrPath) -> Path:
+    """A path as the user typed it, with `~` expanded."""
+    if "://" in os.fspath(path):
+        raise InputError(f"{path}: this must be a path on this machine, not a URL.")
+    return Path(os.path.expanduser(path))  # noqa: PTH111  Path's method raises on `~draft.csv`.
 
 
 @contextmanager
@@ -25,9 +46,17 @@ def writing_to(path: StrPath) -> Iterator[None]:
     """Turn the system's refusal to write into a message that names the place."""
     try:
         yield
-    except OSError as error:
+    except InputError:
+        raise
+    except Exception as error:
+        # Polars wraps the system's error in one of its own when it writes Parquet.
+        number = re.search(r"\(os error (\d+)\)", str(error))
+        if not (number or isinstance(error, OSError)):
+            raise
+        cause = os.strerror(int(number[1])) if number else getattr(error, "strerror", None)
+        place = Path(*(part for part in Path(path).parts if not part.startswith(_STAGING)))
         raise InputError(
-            f"{path}: cannot write here ({error.strerror or error}). "
+            f"{place}: cannot write here ({cause or error}). "
             "Choose a place that you can write to and that has free space."
         ) from error
 
@@ -35,18 +64,212 @@ def writing_to(path: StrPath) -> Iterator[None]:
 @contextmanager
 def replacing(path: StrPath) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` only if the block succeeds."""
-    target = Path(path)
+    target = local_path(path)
     scratch = target.parent / f".{uuid4().hex[:12]}.{target.name}"
     try:
         with writing_to(target):
             target.parent.mkdir(parents=True, exist_ok=True)
             yield scratch
-            with scratch.open("rb+") as written:
-                os.fsync(written.fileno())
+            _flush(scratch)
             scratch.replace(target)
     finally:
         with suppress(OSError):
             scratch.unlink()
+
+
+@contextmanager
+def output_files(
+    *paths: StrPath | None, inputs: object = (), made_from: Iterable[Path] = ()
+) -> Iterator[None]:
+    """Wrap the work that writes files which the user named. Refuses before the work starts.
+
+    inputs: all that the command reads: paths, folders and patterns, in any nesting of lists and
+        dicts, such as `[logs, reading, model]`. Anything else in there is ignored.
+    made_from: where the output is itself a log, the files that it repeats.
+    """
+    targets, places = [local_path(path) for path in paths if path is not None], _places(inputs)
+    for number, target in enumerate(targets):
+        with writing_to(target):
+            if target.is_dir():
+                raise InputError(f"{target} is a folder. Name a file to write.")
+            if target.resolve() in (other.resolve() for other in targets[:number]):
+                raise InputError(f"{target}: this command already writes that file. Name another.")
+            is_ours = _Record.of(target.parent, target.name).holds(target.name)
+            _refuse_input(target, places, is_ours)
+            _try_writing(target.parent)
+    yield
+    for target in filter(Path.is_file, targets):
+        near = [file for file in made_from if _is_inside(target, file.parent)]
+        record = _Record.of(target.parent, target.name)
+        if near or record.files or any(_is_inside(target, place) for place in places):
+            sources = [os.path.relpath(file, target.parent) for file in near[:1]]
+            record.files = {target.name: [_digest(target)]}
+            record.logs = {target.name: sources} if made_from else {}
+            record.save()
+
+
+@dataclass(frozen=True)
+class OutputFolder:
+    """A folder in which a command chooses the names of files."""
+
+    folder: StrPath
+    command: str
+    names: Collection[str] = ()  # Names or patterns for `check` to look at before any is written.
+    inputs: object = ()  # As in `output_files`.
+    also_ours: Collection[str] = ()  # Files from a version that kept no record.
+    logs: Collection[str] = ()  # Files that are meant to be read as a log.
+
+    @property
+    def path(self) -> Path:
+        return local_path(self.folder)
+
+    def check(self, more: Iterable[str] = ()) -> None:
+        """Refuse now what `writing` would refuse after the work is done."""
+        folder, places = self.path, _places(self.inputs)
+        with writing_to(folder):
+            record = _Record.of(folder, self.command)
+            there = {file for name in self.names for file in folder.glob(name)}
+            for file in sorted(there | {folder / n for n in more if (folder / n).exists()}):
+                name = file.relative_to(folder).as_posix()
+                is_ours = record.holds(name) if name in record.files else name in self.also_ours
+                _refuse_input(file, places, is_ours)
+                if not is_ours:
+                    changed = name in record.files
+                    why = "it has changed since it was written" if changed else "did not write it"
+                    raise InputError(
+                        f"{file}: `{self.command}` would replace it, but {why}. "
+                        "Choose another folder, or move the file."
+                    )
+            _try_writing(folder)
+
+    @contextmanager
+    def writing(self) -> Iterator[Path]:
+        """Yield an empty folder. What it holds moves into place only if the block succeeds.
+
+        Unchanged files of an earlier run that are not written again are removed.
+        """
+        self.check()
+        folder = self.path
+        with writing_to(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+            with TemporaryDirectory(prefix=_STAGING, dir=folder) as staging:
+                yield Path(staging)
+                self._move_in(Path(staging))
+
+    def _move_in(self, staging: Path) -> None:
+        folder, record = self.path, _Record.of(self.path, self.command)
+        new = {f.relative_to(staging).as_posix(): f for f in staging.rglob("*") if f.is_file()}
+        self.check(new)
+        read = _places(self.inputs)
+        stale = [
+            name
+            for name in record.files.keys() - new.keys()
+            if record.holds(name) and not _is_among(folder / name, read)
+        ]
+        # The record comes first and allows either version, so a killed command can run again.
+        for name, file in new.items():
+            _flush(file)
+            versions = (version for version in (file, folder / name) if version.exists())
+            record.files[name] = list(dict.fromkeys(map(_digest, versions)))
+        record.logs = {name: [] for name in self.logs}
+        record.save()
+        for name, file in new.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            file.replace(folder / name)
+        for name in stale:
+            (folder / name).unlink()
+            del record.files[name]
+        record.files |= {name: record.files[name][:1] for name in new}
+        record.save()
+
+
+def own_outputs(records: Iterable[Path], beside: Collection[Path]) -> set[Path]:
+    """The files that these records list and that are no part of a log of the files `beside`."""
+    outputs = set()
+    for record in map(_Record.at, records):
+        folder = record.path.parent
+        for name in record.files:
+            sources = (Path(os.path.normpath(folder / s)) for s in record.logs.get(name, ()))
+            repeats = any(source in beside for source in sources) and record.holds(name)
+            if name not in record.logs or repeats:
+                outputs.add(folder / name)
+    return outputs
+
+
+@dataclass
+class _Record:
+    path: Path
+    files: dict[str, list[str]] = field(default_factory=dict)  # Each file's SHA-256.
+    logs: dict[str, list[str]] = field(default_factory=dict)  # Those that are logs, with sources.
+
+    @classmethod
+    def of(cls, folder: Path, command: str) -> _Record:
+        return cls.at(folder / RECORD_PATTERN.replace("*", command.replace(" ", "-")))
+
+    @classmethod
+    def at(cls, path: Path) -> _Record:
+        """A record that is missing or damaged vouches for no file."""
+        try:
+            stored = json.loads(path.read_bytes())
+            files, logs = (
+                {name: list(map(str, values)) for name, values in stored[key].items()}
+                for key in ("files", "logs")
+            )
+        except (OSError, ValueError, KeyError, TypeError, AttributeError):
+            return cls(path)
+        inside = {n: d for n, d in files.items() if _is_inside(path.parent / n, path.parent)}
+        return cls(path, inside, logs)
+
+    def holds(self, name: str) -> bool:
+        file = self.path.parent / name
+        return name in self.files and file.is_file() and _digest(file) in self.files[name]
+
+    def save(self) -> None:
+        stored = {"format_version": _RECORD_VERSION, "files": self.files, "logs": self.logs}
+        with replacing(self.path) as scratch:
+            scratch.write_text(json.dumps(stored, indent=1, sort_keys=True), encoding="utf-8")
+
+
+def _places(inputs: object) -> list[Path]:
+    if isinstance(inputs, Mapping):
+        inputs = list(inputs.values())
+    if isinstance(inputs, list | tuple | set):
+        return [place for given in inputs for place in _places(given)]
+    if not isinstance(inputs, str | os.PathLike) or not (name := os.fspath(inputs)):
+        return []
+    name = os.path.expanduser(name.removeprefix("file://"))  # noqa: PTH111
+    found = [name] if os.path.exists(name) else glob.glob(name, recursive=True)  # noqa: PTH110, PTH207
+    return list(map(Path, found))
+
+
+def _refuse_input(file: Path, places: list[Path], is_ours: bool) -> None:
+    """Our own outputs in an input folder are not read, so they are no input."""
+    in_folder = not is_ours and any(_is_inside(file, place) for place in places)
+    if file.exists() and (in_folder or _is_among(file, places)):
+        raise InputError(f"{file}: this command reads that file. Write to another.")
+
+
+def _is_among(file: Path, places: list[Path]) -> bool:
+    return any(map(file.samefile, places))
+
+
+def _is_inside(file: Path, folder: Path) -> bool:
+    return any(folder.resolve() in f.parents for f in (file.resolve(), file.parent.resolve() / "_"))
+
+
+def _try_writing(folder: Path) -> None:
+    nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists())
+    TemporaryFile(dir=nearest).close()
+
+
+def _flush(file: Path) -> None:
+    with file.open("rb+") as written:
+        os.fsync(written.fileno())
+
+
+def _digest(file: Path) -> str:
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
 
 
 def keep_inputs(inputs: Iterable[object], *outputs: Path | None) -> None:

@@ -2,7 +2,7 @@ import polars as pl
 import pytest
 
 from beadtrace import InputError
-from beadtrace.logs import apply_kc_mapping, read, read_kc_mapping, write_kc_model
+from beadtrace.logs import apply_kc_mapping, read, read_kc_mapping, write_kc_model, write_kc_patch
 from tests.logs.samples import TEXTS, tabs
 
 KC_MODEL = tabs("""\
@@ -43,9 +43,9 @@ def test_unknown_steps_and_kcs_are_named(log):
         read_kc_mapping(b"kc,prior\nx,0.2\n")
 
 
-def test_a_kc_model_file_replaces_the_logs_own(save):
+def test_a_kc_model_file_is_a_patch_on_the_logs_own(save):
     log, model = save(TEXTS["datashop-step"]), save(KC_MODEL, "model.txt")
-    expected = [["m"], ["m", "n"], [], ["m"]]
+    expected = [["m"], ["m", "n"], ["y"], ["m"]]
     assert read([log, model])["kcs"].to_list() == expected
     assert read(log, kc_model=model)["kcs"].to_list() == expected
     assert read([log, model], kc_model="Mine")["kcs"].equals(read(log)["kcs"])
@@ -63,8 +63,25 @@ def test_a_written_model_reads_back_and_takes_step_ids_from_a_template(log, save
 Step ID|Problem Hierarchy|Problem Name|Step Name|KC (Refined)|KC (Refined)
 id1|(Unit) u, (Section) s|p1|s|x|
 id2|(Unit) u, (Section) s|p2|s|x|y
-id9|(Unit) u, (Section) s|p9|s||
+id9|(Unit) u, (Section) s|p9|s|z|
 """)
+
+
+def test_a_patch_reads_back_and_applies_on_top_of_a_named_model(log, save, tmp_path):
+    patch = pl.DataFrame({"problem": ["p2", "p3"], "kc": ["x", None], "kcs": [["=m", "n"], []]})
+    write_kc_patch(patch, path := tmp_path / "patch.csv")
+    patched = read(save(TEXTS["datashop-step"]), kc_model=["Mine", path])
+    assert patched["kcs"].to_list() == [["x"], ["=m", "n", "y"], [], ["x"]]
+
+
+def test_datashop_gets_every_step_and_each_name_as_it_stands(log, tmp_path):
+    patch = pl.DataFrame({"problem": ["p2"], "kcs": [['-say "a"']]})
+    write_kc_model(patch, path := tmp_path / "new.txt", "New 2", log=log)
+    rows = [line.split("\t") for line in path.read_text().splitlines()]
+    assert [row[-1] for row in rows] == ["KC (New 2)", "x", '-say "a"', "y"]
+    for name in ("a (b)", "", "x" * 51, "é"):
+        with pytest.raises(InputError, match="up to 50 letters"):
+            write_kc_model(patch, path, name)
 
 
 def test_a_template_that_lacks_a_step_is_named(log, save, tmp_path):

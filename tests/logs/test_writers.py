@@ -37,6 +37,7 @@ attempts = st.fixed_dictionaries(
         "hints": st.integers(0, 9),
         "errors": st.integers(0, 9),
         "status": st.sampled_from(STATUSES),
+        "answer": names,
     }
 )
 

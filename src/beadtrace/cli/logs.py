@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from beadtrace.cli.output import AsJson, print_json, print_note, print_table, progress_bars
-from beadtrace.cli.reading import Columns, Format, KcModel, Logs, read_options
+from beadtrace.cli.reading import Logs, ReadOptions, reads_logs
 
 if TYPE_CHECKING:
     from beadtrace.logs import Summary
@@ -17,11 +17,10 @@ app = typer.Typer()
 
 
 @app.command()
+@reads_logs
 def inspect(
     logs: Logs,
-    format: Format = None,
-    kc_model: KcModel = None,
-    column: Columns = None,
+    reading: ReadOptions,
     as_json: AsJson = False,
 ) -> None:
     """Say what a log holds, what was dropped and why.
@@ -31,8 +30,7 @@ def inspect(
     import beadtrace.logs
 
     with progress_bars() as progress:
-        options = read_options(format, kc_model, column)
-        summary = beadtrace.logs.inspect(logs, progress=progress, **options)
+        summary = beadtrace.logs.inspect(logs, progress=progress, **reading)
     if as_json:
         print_json(summary.as_json())
     else:
@@ -40,16 +38,15 @@ def inspect(
 
 
 @app.command()
+@reads_logs
 def convert(
     logs: Logs,
+    reading: ReadOptions,
     out: Annotated[Path, typer.Option(help="The file to write: .parquet, .csv or .csv.gz.")],
     factor: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME", help="Another column or KC model to keep. Repeatable."),
     ] = None,
-    format: Format = None,
-    kc_model: KcModel = None,
-    column: Columns = None,
     as_json: AsJson = False,
 ) -> None:
     """Write logs as one native file, with a row per first attempt.
@@ -59,8 +56,8 @@ def convert(
     import beadtrace.logs
 
     with progress_bars() as progress:
-        options = read_options(format, kc_model, column) | {"factors": factor or ()}
-        summary = beadtrace.logs.convert(logs, out, progress=progress, **options)
+        reading["factors"] = factor or ()
+        summary = beadtrace.logs.convert(logs, out, progress=progress, **reading)
     for remark in summary.remarks():
         print_note(remark)
     if as_json:

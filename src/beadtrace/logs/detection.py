@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from beadtrace.errors import InputError
+from beadtrace.files import local_path
 from beadtrace.logs.formats import ednet, sequences, xapi
 from beadtrace.logs.formats.catalog import (
     EDNET,
@@ -25,7 +26,8 @@ from beadtrace.logs.formats.catalog import (
     recognise,
 )
 from beadtrace.logs.kc_mapping import choose_kc_model, is_kc_model, mapping_in, read_kc_mapping
-from beadtrace.logs.layout import Layout, Options, lay_out
+from beadtrace.logs.layout import Layout, lay_out
+from beadtrace.logs.options import Options
 from beadtrace.logs.schema import ALWAYS, OPTIONAL
 from beadtrace.logs.tabular.cells import listed
 from beadtrace.logs.tabular.delimited import first_lines, text_sheet
@@ -62,7 +64,7 @@ def detect(source: Any, options: Options) -> Log:
     found = list(_Opener(options, log, skipped).open(source))
     kc_files = [item.sheet for item in found if is_kc_model(item.sheet.header)]
     found = _with_ednet_marked([f for f in found if not is_kc_model(f.sheet.header)], options)
-    mapping, model = _outside_kc_model(kc_files if found else [], options, log)
+    mappings, asked = _kc_model_files(kc_files if found else [], options, log)
 
     tabs = Counter(id(item.file) for item in found)
     for file, sheet, format in found:
@@ -70,14 +72,14 @@ def detect(source: Any, options: Options) -> Log:
         if format in (SEQUENCES, THREE_LINE):
             sheet = sequences.unfolded(sheet)
         try:
-            layout = lay_out(sheet, format or NATIVE, options, own_kcs=mapping is None)
+            layout = lay_out(sheet, format or NATIVE, options, asked)
         except NotATableError as error:
             if format or file is None or not (file.in_folder or tabs[id(file)] > 1):
                 raise
             skipped.append((sheet.name, error))
             continue
-        if mapping is not None:
-            layout = _with_mapping(layout, mapping, model, options)
+        if mappings:
+            layout.mappings, layout.kc_model = list(mappings.values()), ", ".join(mappings)
         if file is None:
             used = {*layout.wanted} - {*layout.levels.values()}
             taken = {*ALWAYS, *OPTIONAL, *layout.factors}
@@ -199,13 +201,20 @@ def _with_ednet_marked(found: list[_Found], options: Options) -> list[_Found]:
     return [marked, *(item for item in rest if item is not questions)]
 
 
-def _outside_kc_model(
+def _kc_model_files(
     kc_files: list[Sheet], options: Options, log: Log
-) -> tuple[pl.DataFrame | None, str | None]:
-    asked = options.kc_model
-    if asked is not None and (is_url(asked) or os.path.isfile(asked)):  # noqa: PTH113
-        log.stored[shown(asked)] = stored_files(asked)
-        return read_kc_mapping(asked), Path(shown(asked)).name
+) -> tuple[dict[str, pl.DataFrame], str | None]:
+    """The mappings to apply, by name, and the KC model that is left to find in the log."""
+    paths = [n for n in options.kc_model if is_url(n) or os.path.isfile(local_path(n))]  # noqa: PTH113
+    asked, *more = [name for name in options.kc_model if name not in paths] or [None]
+    if more:
+        raise InputError(
+            f"--kc-model: neither {asked!r} nor {more[0]!r} is a file, and a log is read with one "
+            "of its KC models. Name one, and any files to apply on top of it."
+        )
+    if paths:
+        log.stored |= {shown(path): stored_files(path) for path in paths}
+        return {Path(shown(path)).name: read_kc_mapping(path) for path in paths}, asked
     if asked is None and len(kc_files) > 1:
         raise InputError(
             f"There are several KC model files: {listed(sheet.name for sheet in kc_files)}. "
@@ -217,18 +226,8 @@ def _outside_kc_model(
         except InputError:
             continue  # The log itself may have it.
         log.notes.append(f"The KCs are those of {model!r} in {Path(sheet.name).name}.")
-        return mapping_in(sheet, model), model
-    return None, None
-
-
-def _with_mapping(
-    layout: Layout, mapping: pl.DataFrame, model: str | None, options: Options
-) -> Layout:
-    if "kc" in mapping:  # It renames the log's own KCs, so those are needed after all.
-        own = replace(options, kc_model=None)
-        layout = lay_out(layout.sheet, layout.format, own)
-    layout.mapping, layout.kc_model = mapping, model
-    return layout
+        return {model: mapping_in(sheet, model)}, None
+    return {}, asked
 
 
 def _check_alike(log: Log) -> None:

@@ -8,7 +8,7 @@ from functools import partial
 import polars as pl
 
 from beadtrace.logs.formats.catalog import HINT, HMM_SCALABLE, RIGHT, WRONG
-from beadtrace.logs.kc_mapping import apply_kc_mapping, joined_kcs
+from beadtrace.logs.kc_mapping import joined_kcs, mapped_kcs
 from beadtrace.logs.kc_names import NO_KCS, kc_lists
 from beadtrace.logs.layout import Layout
 from beadtrace.logs.schema import (
@@ -44,6 +44,7 @@ class Remarks:
 
     dropped: Counter[str]
     levels: pl.DataFrame | None
+    mapped: bool  # A KC model file names one of the rows.
 
 
 @dataclass
@@ -70,7 +71,7 @@ class Converter:
             reasons = self._cells(block, "dropped").values
             dropped.update(dict(reasons.drop_nulls().value_counts(sort=True).iter_rows()))
             block = block.filter(reasons.is_null())
-        table = pl.DataFrame(self._columns(block))
+        table, mapped = pl.DataFrame(self._columns(block)), False
         checks = {"no student": "student", "no outcome": "correct"}
         if layout.actions and layout.format.datashop and "step" in table:
             checks["no step"] = "step"
@@ -83,9 +84,10 @@ class Converter:
                 )
                 dropped[reason] += int(count)
                 table, block = table.filter(~missing), block.filter(~missing)
-        if layout.mapping is not None:
-            table = apply_kc_mapping(table, layout.mapping, strict=False)
-        return Events(table, Remarks(+dropped, self._levels(block, table["workspace"])))
+        for mapping in layout.mappings:
+            table, rules = mapped_kcs(table, mapping)
+            mapped |= rules.null_count() < len(rules)
+        return Events(table, Remarks(+dropped, self._levels(block, table["workspace"]), mapped))
 
     def _cells(self, block: pl.DataFrame, role: str) -> Cells:
         return self.layout.sheet.cells(block, self.layout.roles[role])
@@ -104,6 +106,9 @@ class Converter:
         }
         for role in roles.keys() & {"student", "problem", "step"}:
             columns[role] = self._names(block, roles[role])
+        if "answer" in roles:
+            typed = tidy(cells("answer").values, unquote=not layout.sheet.typed)
+            columns["answer"] = typed.set((outcomes.cast(pl.Int8) == HINT).fill_null(False), None)
         for role in roles.keys() & {"hints", "errors"}:
             columns[role] = _not_negative(cells(role).whole_numbers(pl.Int32))
         if "seconds" in roles:

@@ -1,4 +1,4 @@
-"""KC models apart from any log: read one, apply it, write one for DataShop.
+"""KC models apart from any log: reading one, and applying it as a patch.
 
 A mapping has `kcs` and its keys: some of `workspace`, `problem`, `step` and `kc`, the old name.
 """
@@ -10,9 +10,8 @@ from typing import Any
 import polars as pl
 
 from beadtrace.errors import InputError, did_you_mean
-from beadtrace.files import StrPath, quote_formulas, replacing
 from beadtrace.logs.formats.catalog import datashop_kc_models
-from beadtrace.logs.hierarchy import as_in_kc_models, spellings
+from beadtrace.logs.hierarchy import spellings
 from beadtrace.logs.kc_names import kc_lists
 from beadtrace.logs.schema import KC_SEPARATOR
 from beadtrace.logs.tabular.cells import listed, tidy
@@ -20,7 +19,7 @@ from beadtrace.logs.tabular.opening import as_frame
 from beadtrace.logs.tabular.sheet import Sheet, header_key
 from beadtrace.logs.tabular.table import open_table, text_cells
 
-_STEP_KEYS = {"workspace": "Problem Hierarchy", "problem": "Problem Name", "step": "Step Name"}
+STEP_KEYS = {"workspace": "Problem Hierarchy", "problem": "Problem Name", "step": "Step Name"}
 _OLD = ("old_kc", "old", "from")
 _NEW = ("new_kc", "new_kcs", "new", "to")
 _PLAIN = ("kcs", "kc")
@@ -53,7 +52,7 @@ def read_kc_mapping(source: Any, kc_model: str | None = None) -> pl.DataFrame:
     """Read a DataShop KC model, a table of steps and their KCs, or one of old and new KCs."""
     frame = as_frame(source)
     if frame is not None and frame.schema.get("kcs") == pl.List(pl.String):
-        keys = [name for name in (*_STEP_KEYS, "kc") if name in frame]
+        keys = [name for name in (*STEP_KEYS, "kc") if name in frame]
         if set(keys) - {"workspace"}:
             return frame.select(*keys, "kcs")
 
@@ -64,7 +63,7 @@ def read_kc_mapping(source: Any, kc_model: str | None = None) -> pl.DataFrame:
 
 
 def mapping_in(sheet: Sheet, kc_model: str | None) -> pl.DataFrame:
-    found = {key: sheet.find(key, column) for key, column in _STEP_KEYS.items()}
+    found = {key: sheet.find(key, column) for key, column in STEP_KEYS.items()}
     targets: Sequence[int | None]
     if models := datashop_kc_models(sheet.header):
         targets = models[choose_kc_model(models, kc_model, sheet.name)]
@@ -89,7 +88,7 @@ def mapping_in(sheet: Sheet, kc_model: str | None) -> pl.DataFrame:
     return table.group_by(list(keys), maintain_order=True).agg(every)
 
 
-class _UnmatchedError(InputError):
+class UnmatchedError(InputError):
     def __init__(self, unmatched: pl.DataFrame) -> None:
         names = (" / ".join(filter(None, row)) for row in unmatched.head(5).rows())
         more = f" and {unmatched.height - 5:,} more" if unmatched.height > 5 else ""
@@ -108,25 +107,34 @@ def apply_kc_mapping(
     A blank key matches anything, and the row with the most keys wins. If `strict`, a row of the
     mapping that matches nothing is an error, since it is most likely misspelled.
     """
+    mapped, used = mapped_kcs(attempts, mapping)
+    if strict:
+        is_used = pl.int_range(pl.len(), dtype=pl.UInt32).is_in(used.unique().implode())
+        if (unmatched := mapping.filter(~is_used).drop("kcs")).height:
+            raise UnmatchedError(unmatched)
+    return mapped
+
+
+def mapped_kcs(attempts: pl.DataFrame, mapping: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
+    """The attempts with their new KCs, and the rows of the mapping that gave them."""
     keys = [name for name in mapping.columns if name != "kcs"]
     rules = mapping.with_row_index("_rule").rename({"kcs": "_new"})
     rows = _comparable(attempts, mapping).with_row_index("_at")
     if "kc" in keys:
         rows = rows.with_columns(kc=attempts["kcs"]).explode("kc", empty_as_null=True)
     rows = rows.with_columns(_rule=_matching_rules(rows, rules, keys))
-    if strict and (unmatched := rules.join(rows, on="_rule", how="anti").select(keys)).height:
-        raise _UnmatchedError(unmatched)
     new = rules["_new"].gather(rows["_rule"])
     if "kc" not in keys:
-        return attempts.with_columns(kcs=new.fill_null(attempts["kcs"]))
+        return attempts.with_columns(kcs=new.fill_null(attempts["kcs"])), rows["_rule"]
     names = rows.select("_at", kcs=pl.lit(new).fill_null(pl.concat_list("kc")))
     every = pl.col("kcs").explode(empty_as_null=False).drop_nulls().unique(maintain_order=True)
-    return attempts.with_columns(names.group_by("_at", maintain_order=True).agg(every)["kcs"])
+    kcs = names.group_by("_at", maintain_order=True).agg(every)["kcs"]
+    return attempts.with_columns(kcs), rows["_rule"]
 
 
 def _comparable(attempts: pl.DataFrame, mapping: pl.DataFrame) -> pl.DataFrame:
     """The log's steps, with workspaces spelled as in the mapping."""
-    keys = [key for key in _STEP_KEYS if key in mapping and not mapping[key].is_null().all()]
+    keys = [key for key in STEP_KEYS if key in mapping and not mapping[key].is_null().all()]
     if missing := [key for key in keys if key not in attempts]:
         raise InputError(
             f"The KC model names each {missing[0]}, but the log has no such column. "
@@ -150,56 +158,6 @@ def _matching_rules(rows: pl.DataFrame, rules: pl.DataFrame, keys: list[str]) ->
             joined = rows.select(on).join(alike, on=on, how="left", maintain_order="left")
             matched = matched.fill_null(joined["_rule"])
     return matched
-
-
-def write_kc_model(
-    mapping: pl.DataFrame, path: StrPath, name: str, template: Any | None = None
-) -> None:
-    """Write a mapping of steps in the layout of DataShop's KC model export.
-
-    DataShop finds steps by `Step ID`, which no log holds. `template`, any KC model exported from
-    the same data set, supplies them; without one that column is left empty.
-    """
-    if template is None:
-        keys = {key: mapping.get_column(key, default=None) for key in _STEP_KEYS}
-        steps = mapping.select(
-            pl.lit(None, pl.String).alias("Step ID"),
-            *(pl.lit(keys[key], pl.String).alias(column) for key, column in _STEP_KEYS.items()),
-            "kcs",
-        )
-        paths = {w: as_in_kc_models(w) for w in steps["Problem Hierarchy"].drop_nulls().unique()}
-        steps = steps.with_columns(pl.col("Problem Hierarchy").replace(paths))
-    else:
-        steps = _filled_template(mapping, open_table(template, is_kc_model))
-    width = max(1, steps["kcs"].list.len().to_numpy().max(initial=0))
-    header = [*steps.columns[:-1], *[f"KC ({' '.join(name.split())})"] * width]
-    kcs = (pl.col("kcs").list.get(i, null_on_oob=True).alias(str(i)) for i in range(width))
-    body = quote_formulas(steps.select(pl.exclude("kcs"), *kcs))
-    with replacing(path) as scratch, scratch.open("wb") as file:
-        file.write("\t".join(header).encode() + b"\n")
-        body.write_csv(file, include_header=False, separator="\t")
-
-
-def _filled_template(mapping: pl.DataFrame, template: Sheet) -> pl.DataFrame:
-    positions = {column: template.find(column) for column in ("Step ID", *_STEP_KEYS.values())}
-    if None in positions.values():
-        raise InputError(
-            f"{template.name}: not a KC model exported from DataShop, which has the columns "
-            f"{listed(positions)}. Export one from the data set's KC Models page."
-        )
-    cells = text_cells(template)
-    steps = pl.DataFrame({column: cells[str(at)] for column, at in positions.items()})
-    if "workspace" in mapping:
-        known = spellings(steps["Problem Hierarchy"].drop_nulls().unique(maintain_order=True))
-        mapping = mapping.with_columns(pl.col("workspace").replace(known))
-    untagged = steps.select(**_STEP_KEYS, kcs=pl.lit([], pl.List(pl.String)))
-    try:
-        return steps.with_columns(apply_kc_mapping(untagged, mapping)["kcs"])
-    except _UnmatchedError as error:
-        raise InputError(
-            f"{template.name}: has no row for these steps of the log: {error.names}. "
-            "Export a KC model from the same data set."
-        ) from error
 
 
 def joined_kcs(kcs: pl.Series) -> pl.Series:

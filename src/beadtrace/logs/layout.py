@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from beadtrace.errors import InputError, did_you_mean
-from beadtrace.logs.formats.catalog import ROLES, Format, datashop_kc_models, datashop_levels
+from beadtrace.logs.formats.catalog import Format, datashop_kc_models, datashop_levels
 from beadtrace.logs.kc_mapping import choose_kc_model
+from beadtrace.logs.options import Options
 from beadtrace.logs.schema import ALWAYS, KC_SEPARATOR, OPTIONAL
 from beadtrace.logs.tabular.cells import listed
 from beadtrace.logs.tabular.sheet import NotATableError, Sheet, header_key
@@ -23,23 +24,6 @@ _LIKELY_NAMES = {
 }
 
 
-@dataclass(frozen=True)
-class Options:
-    format: str | None = None
-    kc_model: str | None = None
-    columns: Mapping[str, str] = field(default_factory=dict)
-    factors: Sequence[str] = ()
-    extras: Sequence[str] = ()
-
-    def __post_init__(self) -> None:
-        for role in self.columns:
-            if role not in ROLES:
-                raise InputError(
-                    f"--column {role}=...: there is no role {role!r}.{did_you_mean(role, ROLES)} "
-                    f"The roles are: {', '.join(ROLES)}."
-                )
-
-
 @dataclass
 class Layout:
     sheet: Sheet
@@ -53,7 +37,7 @@ class Layout:
     factors: dict[str, list[int]]
     notes: list[str]
     one_workspace: bool  # The user turned the workspace off.
-    mapping: pl.DataFrame | None = None  # A KC model from another file.
+    mappings: Sequence[pl.DataFrame] = ()  # KC model files, to apply in turn.
     carried: list[int] = field(default_factory=list)  # A frame's other columns.
 
     @property
@@ -73,8 +57,8 @@ class Layout:
         return "time" if "time" in self.roles and self.format.timed else "file"
 
 
-def lay_out(sheet: Sheet, format: Format, options: Options, own_kcs: bool = True) -> Layout:
-    """`own_kcs` is false where a KC model file takes the place of the log's KCs."""
+def lay_out(sheet: Sheet, format: Format, options: Options, asked: str | None = None) -> Layout:
+    """`asked` is the KC model to take from the log."""
     roles = _roles(sheet, format, options.columns)
     if format.datashop:
         models, levels = datashop_kc_models(sheet.header), datashop_levels(sheet.header)
@@ -83,12 +67,10 @@ def lay_out(sheet: Sheet, format: Format, options: Options, own_kcs: bool = True
         levels = _present(sheet, format.levels)
 
     model, kc_columns = None, [roles.pop("kc")] if "kc" in roles else []
-    if not own_kcs:
-        kc_columns = []
-    elif options.kc_model is not None and not models and sheet.find(options.kc_model) is not None:
-        model, kc_columns = options.kc_model, [_position(sheet, options.kc_model)]
-    elif options.kc_model is not None or (models and "kc" not in options.columns):
-        model = choose_kc_model(models, options.kc_model, sheet.name)
+    if asked is not None and not models and sheet.find(asked) is not None:
+        model, kc_columns = asked, [_position(sheet, asked)]
+    elif asked is not None or (models and "kc" not in options.columns):
+        model = choose_kc_model(models, asked, sheet.name)
         kc_columns = models[model]
     elif kc_columns:  # One of a model's repeated columns stands for them all.
         kc_columns = next((at for at in models.values() if kc_columns[0] in at), kc_columns)
@@ -111,7 +93,7 @@ def lay_out(sheet: Sheet, format: Format, options: Options, own_kcs: bool = True
         start = next(sheet.column(roles["time"]), None)
         if start is not None and (start.numbers() == 0).all():  # Its way to say "no times".
             del roles["time"]
-    if own_kcs and not kc_columns:
+    if not options.kc_model and not kc_columns:
         layout.notes.append(f"The log has no KC column.{_suggestion(sheet, layout.wanted, 'kc')}")
     if layout.order_source == "file":
         advice = _suggestion(sheet, layout.wanted, "time") if format.timed else ""

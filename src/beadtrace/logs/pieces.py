@@ -5,14 +5,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import polars as pl
 
 from beadtrace.files import StrPath
 from beadtrace.logs.batches.parts import Chunk, Part, Stretch, extend, shelve, split
 from beadtrace.logs.batches.survey import survey
-from beadtrace.logs.pipeline import Reading, read_options, without_positions
+from beadtrace.logs.options import Options, ReadOptions
+from beadtrace.logs.pipeline import Reading, without_positions
 from beadtrace.logs.summary import Summary
 from beadtrace.logs.tabular.sources import File, is_url
 from beadtrace.progress import Progress, silent
@@ -42,13 +43,17 @@ class Partitioned:
 
 
 def partition(
-    sources: Any, scratch_folder: StrPath, *, progress: Progress = silent, **options: Any
+    sources: Any,
+    scratch_folder: StrPath,
+    *,
+    progress: Progress = silent,
+    **options: Unpack[ReadOptions],
 ) -> Partitioned:
     """Split a log by workspace, holding little more than the largest in memory.
 
     Takes the options of `read`. The pieces last as long as the scratch folder does.
     """
-    reading = Reading(sources, read_options(**options), progress)
+    reading = Reading(sources, Options.of(options), progress)
 
     def pieces_of(chunks: Iterator[Chunk]) -> list[Piece]:
         parts: dict[str, list[Part]] = defaultdict(list)

@@ -1,19 +1,17 @@
 """Reading a log into memory, and the stream of typed rows that every way of reading shares."""
 
-import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from operator import call
-from typing import Any
+from typing import Any, Unpack
 
 import polars as pl
 
 from beadtrace.errors import InputError
-from beadtrace.files import StrPath
 from beadtrace.logs.detection import Log, detect
 from beadtrace.logs.events import POSITION, SOURCE, Converter, Events, Remarks
-from beadtrace.logs.layout import Options
+from beadtrace.logs.options import Options, ReadOptions
 from beadtrace.logs.schema import ALWAYS, OPTIONAL
 from beadtrace.logs.settling import Rule, Settled, may_hold_copies, settle
 from beadtrace.logs.summary import Summary, Tally, refuse_empty, summarise
@@ -23,48 +21,23 @@ from beadtrace.progress import Progress, silent
 _ROWS_AT_ONCE = 200_000
 
 
-def read(
-    source: Any,
-    *,
-    format: str | None = None,
-    kc_model: StrPath | None = None,
-    columns: Mapping[str, str] | None = None,
-    factors: Sequence[str] = (),
-    extras: Sequence[str] = (),
-) -> pl.DataFrame:
+def read(source: Any, **reading: Unpack[ReadOptions]) -> pl.DataFrame:
     """Read a log as the attempts table: one row per first attempt, in the order of the input.
 
     source: a path, folder or URL, several of them, or a Polars or pandas frame.
-    format: by default, recognised from the header.
-    kc_model: one of the log's KC models, or the path of a KC model file.
-    columns: the column that plays each role, such as {"student": "user_id"}.
-    factors: other columns or KC models to keep, as text. A frame keeps its other columns anyway.
-    extras: like `factors`, but kept only where the log has them.
+    reading: `format`, `kc_model`, `columns` and the other `ReadOptions`.
     """
-    options = read_options(format, kc_model, columns, factors, extras)
+    options = Options.of(reading)
     if _is_attempts_table(source, options):
         return source  # type: ignore[no-any-return]
     return without_positions(_read_whole(Reading(source, options)).attempts)
 
 
-def read_with_summary(source: Any, **options: Any) -> tuple[pl.DataFrame, Summary]:
+def read_with_summary(source: Any, **options: Unpack[ReadOptions]) -> tuple[pl.DataFrame, Summary]:
     """`read`, and what it found, dropped and assumed."""
-    reading = Reading(source, read_options(**options))
+    reading = Reading(source, Options.of(options))
     settled = _read_whole(reading)
     return without_positions(settled.attempts), reading.summary([Tally.of(settled)])
-
-
-def read_options(
-    format: str | None = None,
-    kc_model: StrPath | None = None,
-    columns: Mapping[str, str] | None = None,
-    factors: Sequence[str] = (),
-    extras: Sequence[str] = (),
-) -> Options:
-    named = {"kc" if role == "kcs" else role: name for role, name in (columns or {}).items()}
-    model = None if kc_model is None else os.fspath(kc_model)
-    kept = [factors] if isinstance(factors, str) else list(factors)
-    return Options(format, model, named, kept, extras)
 
 
 def without_positions(attempts: pl.DataFrame) -> pl.DataFrame:
@@ -122,18 +95,17 @@ class Reading:
 
     def events(self) -> Iterator[pl.DataFrame]:
         """Blocks of typed rows, in the order of the input."""
-        position, tagged = 0, False
+        position = 0
         for source, events in ahead(call, self._conversions()):
             self.remarks.append(events.remarks)
             table = self.placed(events.table, source, position)
             self.meet(table)
             position += table.height
-            tagged = tagged or (table["kcs"].list.len() > 0).any()
             yield table
         self.is_finished = True
         if not position:
             raise refuse_empty(self.log, self.dropped)
-        if not tagged and self.log.layouts[0].mapping is not None:
+        if self.log.layouts[0].mappings and not any(r.mapped for r in self.remarks):
             raise InputError(
                 f"{self.log.layouts[0].sheet.name}: none of its steps is in the KC model "
                 f"{self.log.layouts[0].kc_model!r}. Use a KC model of the same data set."

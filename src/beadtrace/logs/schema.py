@@ -26,6 +26,7 @@ OPTIONAL = pl.Schema(
         "hints": pl.Int32(),
         "errors": pl.Int32(),
         "status": pl.String(),
+        "answer": pl.String(),  # What the student gave at the first attempt.
         # True where `order` counts within one KC only, so the log has no order across KCs.
         "ordered_by_kc": pl.Boolean(),
     }

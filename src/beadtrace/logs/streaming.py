@@ -3,42 +3,48 @@
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, Unpack
 
 import polars as pl
 
-from beadtrace.errors import InputError
-from beadtrace.files import StrPath, replacing
+from beadtrace.files import StrPath, output_files, replacing
 from beadtrace.logs.batches.parts import BATCH_ROWS, Chunk, Shelved, shelve, split
 from beadtrace.logs.batches.survey import survey
 from beadtrace.logs.detection import OnlyKcModelError
 from beadtrace.logs.events import POSITION
 from beadtrace.logs.formats.catalog import datashop_kc_models
 from beadtrace.logs.kc_mapping import choose_kc_model, mapping_in
-from beadtrace.logs.pipeline import Reading, read_options, without_positions
+from beadtrace.logs.options import Options, ReadOptions
+from beadtrace.logs.pipeline import Reading, without_positions
 from beadtrace.logs.summary import Summary
 from beadtrace.logs.tabular.sheet import Sheet
 from beadtrace.logs.writers import check_native_name, write_native
 from beadtrace.progress import Progress, silent
 
 
-def inspect(sources: Any, *, progress: Progress = silent, **options: Any) -> Summary:
+def inspect(
+    sources: Any, *, progress: Progress = silent, **options: Unpack[ReadOptions]
+) -> Summary:
     """What `read` would find, with the same options. Also describes a KC model file."""
     try:
-        reading = Reading(sources, read_options(**options), progress)
+        reading = Reading(sources, Options.of(options), progress)
     except OnlyKcModelError as only:
-        return _kc_model_summary(only.sheet, options.get("kc_model"))
+        return _kc_model_summary(only.sheet, next(iter(Options.of(options).kc_model), None))
     with TemporaryDirectory(prefix="beadtrace-") as scratch:
         return survey(reading, scratch, lambda chunks: None)[0]
 
 
-def convert(sources: Any, out: StrPath, *, progress: Progress = silent, **options: Any) -> Summary:
+def convert(
+    sources: Any, out: StrPath, *, progress: Progress = silent, **options: Unpack[ReadOptions]
+) -> Summary:
     """Write what `read` would give, with the same options, as a native file."""
     check_native_name(out)
-    reading = Reading(sources, read_options(**options), progress)
-    if Path(out).exists() and any(f.path and f.path.samefile(out) for f in reading.log.files):
-        raise InputError(f"{out}: this is one of the logs being read. Write to another file.")
-    with TemporaryDirectory(prefix="beadtrace-") as scratch:
+    reading = Reading(sources, Options.of(options), progress)
+    read = [file.path for file in reading.log.files if file.path]
+    with (
+        output_files(out, inputs=[sources, options], made_from=read),
+        TemporaryDirectory(prefix="beadtrace-") as scratch,
+    ):
         # Batches hold whole workspaces. Dealing their rows by position restores the input's order.
         def deal(chunks: Iterator[Chunk]) -> list[dict[int, Shelved]]:
             return [shelve(split(c.rows, c.rows[POSITION] // BATCH_ROWS), scratch) for c in chunks]

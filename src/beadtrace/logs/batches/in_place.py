@@ -70,7 +70,7 @@ def in_place(reading: Reading) -> list[Batch] | None:
 
 def _is_seekable(layout: Layout) -> bool:
     numbered = layout.order_source == "order"
-    return layout.sheet.scan is not None and numbered and layout.mapping is None
+    return layout.sheet.scan is not None and numbered and not layout.mappings
 
 
 def _stretches_by_workspace(

@@ -7,16 +7,11 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from beadtrace.errors import InputError, did_you_mean
+from beadtrace.logs.options import ROLES
 from beadtrace.logs.schema import KC_SEPARATOR
 from beadtrace.logs.tabular.sheet import header_key, loose_key
 
 WRONG, RIGHT, HINT = 0, 1, 2
-
-ROLES = (
-    *("student", "correct", "kc", "workspace", "problem", "step", "order", "time", "seconds"),
-    *("hints", "errors", "status", "attempt", "view"),
-)
-"""What `--column` can name. `attempt` and `view` tell a first attempt among several actions."""
 
 _OUTCOMES: dict[str, int | None] = {
     **dict.fromkeys(("1", "true", "correct"), RIGHT),
@@ -82,6 +77,7 @@ STUDENT_STEP = Format(
         "hints": "Hints",
         "errors": "Incorrects",
         "order": "CF (Order)",
+        "answer": "CF (Answer)",
         "ordered_by_kc": "CF (Ordered By KC)",
     },
     outcomes=_DATASHOP_OUTCOMES,
@@ -96,6 +92,7 @@ TRANSACTIONS = replace(
         "correct": "Outcome",
         "time": "Time",
         "zone": "Time Zone",
+        "answer": "Input",
         "seconds": "Duration (sec)",
         "attempt": "Attempt At Step",
         "view": "Problem View|CF (Workspace Encounter)",
@@ -125,6 +122,7 @@ _ASSISTMENTS_ROLES = {
     "problem": "problem_id",
     "seconds": "ms_first_response",
     "hints": "hint_count",
+    "answer": "answer_text",
 }
 # The next three name the columns of the rows that their own modules build.
 SEQUENCES = Format(

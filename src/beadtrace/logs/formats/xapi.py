@@ -83,7 +83,7 @@ def statements_sheet(file: File, asked_for: Sequence[str], register: Register) -
             f"{file.name}: this JSON holds no xAPI statements, which have an actor, a verb and "
             "an object. Save any other log as a table."
         )
-    ours, found = set(), set()
+    ours, found, asked_for = set(), set(), [*asked_for, "answer"]
     for number, statement in enumerate(_statements(file), 1):
         ours |= _extensions(statement).keys() & _OUR_EXTENSIONS
         found |= {name for name in asked_for if _asked(statement, name) is not None}
@@ -171,6 +171,8 @@ def _activities(statement: Any, kind: str) -> list[Any]:
 
 
 def _asked(statement: Any, name: str) -> Any:
+    if name == "answer":
+        return _at(statement, "result", "response")
     return _activities(statement, name) or _extensions(statement).get(name)
 
 
@@ -229,6 +231,8 @@ def statement_for(attempt: dict[str, Any], number: int) -> dict[str, Any]:
             "extensions": {_OURS + n: attempt[n] for n in named if attempt.get(n) is not None},
         },
     }
+    if attempt.get("answer") is not None:
+        statement["result"]["response"] = attempt["answer"]
     if time is not None:
         statement["timestamp"] = time.isoformat() + "Z"
     if attempt.get("seconds") is not None:

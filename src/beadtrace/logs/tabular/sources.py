@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from beadtrace.errors import InputError, did_you_mean
-from beadtrace.files import StrPath
+from beadtrace.files import RECORD_PATTERN, StrPath, local_path, own_outputs
 
 MIB = 2**20
 MAX_EXPANSION = 250  # Real logs compress by 10 to 50 times.
@@ -153,7 +153,7 @@ def stored_files(place: StrPath) -> list[File]:
     if place == "":  # An unset shell variable must not mean the current folder.
         raise InputError("A file's name is empty. Name a file or folder.")
     with _reporting_damage(shown(place)):
-        files = _remote_files(place) if is_url(place) else _local_files(Path(place).expanduser())
+        files = _remote_files(place) if is_url(place) else _local_files(local_path(place))
     if not files:
         raise InputError(f"{shown(place)}: there are no files here. Give a file or its folder.")
     return files
@@ -166,8 +166,10 @@ def _local_files(path: Path) -> list[File]:
     if path.is_file():
         return [found(path, in_folder=False)]
     if path.is_dir():
-        inside = (p for p in path.rglob("*") if _is_visible(p.relative_to(path).as_posix()))
-        return [found(file, in_folder=True) for file in sorted(inside) if file.is_file()]
+        every = set(path.resolve().rglob("*"))
+        ours = own_outputs((p for p in every if p.match(RECORD_PATTERN)), every)
+        inside = (p.relative_to(path.resolve()) for p in sorted(every - ours) if p.is_file())
+        return [found(path / p, in_folder=True) for p in inside if _is_visible(p.as_posix())]
     if path.exists():
         raise InputError(f"{path}: a pipe or device cannot be read twice. Save it to a file first.")
     if "*" in path.name:  # Windows shells leave patterns to the program.

@@ -1,0 +1,133 @@
+"""Writing a KC mapping: as a patch that we read back, or as a KC model that DataShop imports."""
+
+import re
+from typing import Any
+
+import polars as pl
+
+from beadtrace.errors import InputError
+from beadtrace.files import StrPath, replacing, write_csv
+from beadtrace.logs.formats.catalog import datashop_kc_models
+from beadtrace.logs.hierarchy import as_in_kc_models, spellings
+from beadtrace.logs.kc_mapping import (
+    STEP_KEYS,
+    UnmatchedError,
+    apply_kc_mapping,
+    is_kc_model,
+    joined_kcs,
+)
+from beadtrace.logs.kc_names import NO_KCS, kc_lists
+from beadtrace.logs.tabular.cells import listed
+from beadtrace.logs.tabular.sheet import Sheet
+from beadtrace.logs.tabular.table import open_table, text_cells
+
+_MODEL_NAME = re.compile(r"[A-Za-z0-9_-]([A-Za-z0-9 _-]{0,48}[A-Za-z0-9_-])?")
+_KCS = pl.List(pl.String)
+_BREAKS_A_ROW = r"[\t\r\n]"
+
+
+def write_kc_patch(mapping: pl.DataFrame, path: StrPath) -> None:
+    """Write a mapping as a CSV that `read_kc_mapping` and `--kc-model` read back."""
+    keys = mapping.drop("kcs").rename({"kc": "old_kc"}, strict=False)
+    write_csv(keys.with_columns(new_kc=joined_kcs(mapping["kcs"])), path)
+
+
+def check_kc_model_name(name: str) -> None:
+    if not _MODEL_NAME.fullmatch(name):
+        raise InputError(
+            f"DataShop does not take {name!r} as the name of a KC model. "
+            "Use up to 50 letters, digits, spaces, _ and -."
+        )
+
+
+def write_kc_model(
+    mapping: pl.DataFrame,
+    path: StrPath,
+    name: str,
+    template: Any | None = None,
+    *,
+    log: pl.DataFrame | None = None,
+) -> None:
+    """Write a mapping in the layout of DataShop's KC model export.
+
+    template: any KC model exported from the same data set. DataShop finds steps by `Step ID`,
+        which no log holds, so without a template that column is left empty.
+    log: the attempts that the mapping changes. Their other steps are then written too, with the
+        KCs that they have. Without a template, a step whose KCs vary is left out, and so alone.
+    """
+    check_kc_model_name(name)
+    if log is not None:
+        mapping = _every_step(apply_kc_mapping(log, mapping), keep_varying=template is not None)
+    if template is None:
+        steps = _without_step_ids(mapping)
+    else:
+        steps = _filled_template(mapping, open_table(template, is_kc_model))
+    names = steps["kcs"].explode(empty_as_null=False)
+    if len(broken := names.filter(names.str.contains(_BREAKS_A_ROW))):
+        raise InputError(f"DataShop cannot import the KC {broken[0]!r}. Give it a one-line name.")
+    width = max(1, steps["kcs"].list.len().to_numpy().max(initial=0))
+    header = [*steps.columns[:-1], *[f"KC ({name})"] * width]
+    kcs = (pl.col("kcs").list.get(i, null_on_oob=True).alias(str(i)) for i in range(width))
+    # DataShop splits on tabs and takes each cell as it stands. None of its steps needs quotes.
+    key = pl.col(pl.String)
+    quoted = pl.format('"{}"', key.str.replace_all('"', '""')).name.keep()
+    keys = pl.when(key.str.contains(_BREAKS_A_ROW)).then(quoted).otherwise(key)
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        file.write("\t".join(header).encode() + b"\n")
+        body = steps.select(keys, *kcs)
+        body.write_csv(file, include_header=False, separator="\t", quote_style="never")
+
+
+def _every_step(attempts: pl.DataFrame, keep_varying: bool) -> pl.DataFrame:
+    """Each step with the KCs that it most often has."""
+    keys = [key for key in STEP_KEYS if key in attempts]
+    if keys == ["workspace"]:
+        raise InputError("The log names no problems or steps, which a KC model for DataShop needs.")
+    uses = (
+        attempts.filter(pl.any_horizontal(pl.col(keys[1:]).is_not_null()))
+        .group_by(*keys, pl.col("kcs").list.sort().list.join("\t").alias("names"))
+        .agg(pl.col("kcs").first(), pl.len())
+        .sort(*keys, "len", "names")
+    )
+    return uses.unique(keys, keep="last" if keep_varying else "none", maintain_order=True).select(
+        *keys, "kcs"
+    )
+
+
+def _without_step_ids(mapping: pl.DataFrame) -> pl.DataFrame:
+    keys = {key: mapping.get_column(key, default=None) for key in STEP_KEYS}
+    steps = mapping.select(
+        pl.lit(None, pl.String).alias("Step ID"),
+        *(pl.lit(keys[key], pl.String).alias(column) for key, column in STEP_KEYS.items()),
+        "kcs",
+    )
+    paths = {w: as_in_kc_models(w) for w in steps["Problem Hierarchy"].drop_nulls().unique()}
+    return steps.with_columns(pl.col("Problem Hierarchy").replace(paths))
+
+
+def _filled_template(mapping: pl.DataFrame, template: Sheet) -> pl.DataFrame:
+    positions = {column: template.find(column) for column in ("Step ID", *STEP_KEYS.values())}
+    if None in positions.values():
+        raise InputError(
+            f"{template.name}: not a KC model exported from DataShop, which has the columns "
+            f"{listed(positions)}. Export one from the data set's KC Models page."
+        )
+    cells = text_cells(template)
+    steps = pl.DataFrame({column: cells[str(at)] for column, at in positions.items()})
+    if "workspace" in mapping:
+        known = spellings(steps["Problem Hierarchy"].drop_nulls().unique(maintain_order=True))
+        mapping = mapping.with_columns(pl.col("workspace").replace(known))
+    try:
+        new = apply_kc_mapping(steps.select(**STEP_KEYS, kcs=pl.lit(None, _KCS)), mapping)["kcs"]
+    except UnmatchedError as error:
+        raise InputError(
+            f"{template.name}: has no row for these steps of the log: {error.names}. "
+            "Export a KC model from the same data set."
+        ) from error
+    # Steps that the mapping leaves out keep the KCs of the template's model that is most like it.
+    models = [
+        kc_lists([template.cells(cells, at) for at in columns])
+        for columns in datashop_kc_models(template.header).values()
+    ]
+    alike = max(models, key=lambda kcs: (kcs.list.sort() == new.list.sort()).sum(), default=NO_KCS)
+    return steps.with_columns(kcs=pl.lit(new).fill_null(alike))
