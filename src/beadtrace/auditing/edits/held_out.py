@@ -1,0 +1,172 @@
+"""The one test of a change to a KC model: does it predict held-out students better?
+
+A KC model says which earlier answers bear on the next. Both models are given each item's
+difficulty, the student's ability and the same free weights, so only that claim is tested.
+"""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+
+import numpy as np
+from scipy.special import log_expit
+
+from beadtrace.auditing.edits.answers import Answers, KcRows, history, places
+from beadtrace.auditing.edits.regression import held_out_logits
+from beadtrace.evaluation.intervals import FEWEST_STUDENTS, mean_interval
+from beadtrace.models.histories import Floats, Ints
+
+# Means and precisions of the weights: a constant, ability, and the four of `history`.
+_PRIOR = np.array([[0, 1, 0.4, 0.1, 0, 0], [1, 8, 6, 25, 8, 4]], float)
+
+
+class Outcome(StrEnum):
+    BETTER = "better"
+    WORSE = "worse"
+    UNCLEAR = "unclear"
+    SAME = "same"  # Only names changed.
+    TOO_FEW_STUDENTS = "too_few_students"
+    NO_ORDER = "no_order"
+
+
+_WORDING = {
+    Outcome.BETTER: "Predicts held-out students better: {gain}.",
+    Outcome.WORSE: "Predicts held-out students worse: {gain}.",
+    Outcome.UNCLEAR: "Makes no clear difference to held-out students: {gain}.",
+    Outcome.SAME: "Changes no prediction.",
+    Outcome.TOO_FEW_STUDENTS: f"Cannot be tested on fewer than {FEWEST_STUDENTS} students.",
+    Outcome.NO_ORDER: "Cannot be tested: the log has no order across KCs.",
+}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    outcome: Outcome
+    attempts: int  # Those whose prediction the change reaches.
+    students: int
+    gain: float | None = None  # In nats of held-out log-likelihood, over all those attempts.
+    low: float | None = None  # Of a 95% interval over students.
+    high: float | None = None
+
+    def __str__(self) -> str:
+        gain = ""
+        if self.gain is not None:
+            gain = (
+                f"{self.gain:+,.1f} nats (95% interval {self.low:+,.1f} to {self.high:+,.1f}) on "
+                f"{self.attempts:,} attempts, beyond item difficulty and ability"
+            )
+        return _WORDING[self.outcome].format(gain=gain)
+
+
+def verdict_on(gains: Floats, student: Ints) -> Verdict:
+    """gains: each attempt's rise in log-likelihood, student by student."""
+    attempts, students = len(gains), int(np.count_nonzero(places(student) == 0))
+    if not attempts or np.abs(gains).max() < 1e-9:
+        return Verdict(Outcome.SAME, attempts, students, 0.0, 0.0, 0.0)
+    if students < FEWEST_STUDENTS:
+        return Verdict(Outcome.TOO_FEW_STUDENTS, attempts, students)
+    gain, low, high, _ = (attempts * each for each in mean_interval(gains, student, seed=None))
+    outcome = Outcome.BETTER if low > 0 else Outcome.WORSE if high < 0 else Outcome.UNCLEAR
+    return Verdict(outcome, attempts, students, gain, low, high)
+
+
+class Scorer:
+    """Scores changes to one KC model. The work grows with the KCs changed, not with the log."""
+
+    def __init__(self, answers: Answers, kcs: KcRows) -> None:
+        self.answers, self.kcs = answers, kcs
+
+    @cached_property
+    def tags(self) -> Ints:
+        """How many KCs each attempt has."""
+        return np.bincount(_joined(list(self.kcs.values())), minlength=len(self.answers))
+
+    @cached_property
+    def histories(self) -> Floats:
+        """For each attempt, the sum of its KCs' `history`."""
+        total = np.zeros((len(self.answers), 4))
+        for rows in self.kcs.values():
+            total[rows] += history(self.answers.student[rows], self.answers.surprise[rows])
+        return total
+
+    def verdict(self, old: list[Ints], new: list[Ints]) -> Verdict:
+        """On putting KCs with the attempts `new` in the place of those with `old`."""
+        rows, gains = self.gains(old, new)
+        return verdict_on(gains, self.answers.student[rows])
+
+    def gains(self, old: list[Ints], new: list[Ints]) -> tuple[Ints, Floats]:
+        """The attempts that the change reaches, and the rise in log-likelihood on each."""
+        answers = self.answers
+        rows = union([*old, *new])
+        if not len(rows):
+            return rows, np.zeros(0)
+        before, after = ([np.searchsorted(rows, kc) for kc in kcs] for kcs in (old, new))
+        student, groups = answers.student[rows], _groups([*before, *after], len(rows))
+        # Else a part that is merely harder would pass for surprising, where its items are rare.
+        surprise, variance = answers.surprise[rows], answers.chance[rows]
+        variance *= 1 - variance
+        shift = np.bincount(groups, surprise) / (np.bincount(groups, variance) + 1)
+        centred = surprise - shift[groups] * variance
+
+        kept_tags = self.tags[rows] - np.bincount(_joined(before), minlength=len(rows))
+        kept = np.zeros((len(rows), 4))
+        if kept_tags.any():
+            kept = self.histories[rows]
+            for kc in before:
+                kept[kc] -= history(student[kc], surprise[kc])
+        scores = []
+        for kcs in before, after:
+            total, tags = kept.copy(), kept_tags.copy()
+            for kc in kcs:
+                total[kc] += history(student[kc], centred[kc])
+                tags[kc] += 1
+            scores.append(self.log_likelihoods(rows, total / tags.clip(1)[:, None], groups))
+        return rows, scores[1] - scores[0]
+
+    def all_log_likelihoods(self) -> Floats:
+        """Of every attempt under this model, with weights for each combination of KCs."""
+        groups = _groups(list(self.kcs.values()), len(self.answers))
+        mean = self.histories / self.tags.clip(1)[:, None]
+        return self.log_likelihoods(np.arange(len(groups)), mean, groups)
+
+    def log_likelihoods(self, rows: Ints, histories: Floats, groups: Ints) -> Floats:
+        logits = self.logits(rows, histories, groups)
+        return np.asarray(log_expit(np.where(self.answers.correct[rows], logits, -logits)))
+
+    def logits(self, rows: Ints, histories: Floats, groups: Ints) -> Floats:
+        answers, features = self.answers, np.ones((len(rows), 6))
+        features[:, 1], features[:, 2:] = answers.ability[rows], histories
+        return held_out_logits(
+            features,
+            answers.ease[rows],
+            answers.correct[rows],
+            answers.student[rows],
+            groups,
+            _PRIOR,
+        )
+
+
+def union(sets: list[Ints]) -> Ints:
+    """Of ascending sets of rows. A stable sort merges them in about linear time."""
+    rows = np.sort(_joined(sets), kind="stable")
+    return rows[np.diff(rows, prepend=-1) != 0]
+
+
+def _joined(sets: list[Ints]) -> Ints:
+    return np.concatenate([np.zeros(0, np.intp), *sets])
+
+
+def _groups(sets: list[Ints], size: int) -> Ints:
+    """Number the rows from 0, alike where they belong to the same sets."""
+    groups, count = np.zeros(size, np.intp), 1
+    for rows in sets:
+        groups[rows] = count + (parts := renumbered(groups[rows]))
+        count += parts.max(initial=-1) + 1
+    return renumbered(groups)
+
+
+def renumbered(ids: Ints) -> Ints:
+    """Numbers from 0 in the same order, with none left out."""
+    if ids.max(initial=0) > 8 * len(ids):
+        return np.unique(ids, return_inverse=True)[1]
+    return (np.cumsum(np.bincount(ids) > 0) - 1)[ids]
