@@ -3,36 +3,20 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import polars as pl
 
+from beadtrace.auditing.detectors.finding import Bar as Bar
+from beadtrace.auditing.detectors.finding import listed as listed
+from beadtrace.auditing.detectors.finding import share_bar as share_bar
 from beadtrace.auditing.detectors.tables import DETAILS, HIGH, LOW, MEDIUM
-from beadtrace.evaluation.intervals import wilson
 
 _EMPTY = {name: schema.to_frame() for name, schema in DETAILS.items()}
 
 
-class Bar(NamedTuple):
-    label: str
-    value: float
-    low: float | None = None
-    high: float | None = None
-    flagged: bool = False
-
-
-def share_bar(label: str, hits: float, trials: float, flagged: bool = False) -> Bar:
-    low, high = wilson(hits, trials)
-    return Bar(label, float(hits / max(trials, 1)), float(low), float(high), flagged)
-
-
 def severity(*, high: Any, medium: Any) -> str:
     return HIGH if high else MEDIUM if medium else LOW
-
-
-def listed(names: Sequence[str], most: int = 3) -> str:
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(f"“{name}”" for name in names[:most]) + rest
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,6 +2,8 @@
 
 import polars as pl
 
+from beadtrace.auditing.steps import STEPS
+
 KINDS = (
     "merged_kc",
     "duplicate_kc",
@@ -21,6 +23,11 @@ SEVERITIES = HIGH, MEDIUM, LOW = ("high", "medium", "low")
 
 _TEXT, _COUNT, _NUMBER = pl.String(), pl.Int64(), pl.Float64()
 
+
+def _estimated(name: str) -> dict[str, pl.DataType]:
+    return dict.fromkeys((name, f"{name}_low", f"{name}_high"), _NUMBER)
+
+
 FINDINGS = pl.Schema(
     {
         "workspace": _TEXT,
@@ -34,6 +41,16 @@ FINDINGS = pl.Schema(
         "q_value": _NUMBER,  # The lowest false discovery rate at which it would be reported.
         "finding": _COUNT,  # With `workspace`, the key into the evidence table.
         "cause": _COUNT,  # The finding of the same workspace from which this one may follow.
+        # What the action is expected to bring, each with a 95% interval.
+        **_estimated("students_saved"),  # From failing or quitting.
+        **_estimated("attempts_saved"),
+        **_estimated("hours_saved"),
+        **_estimated("held_out_gain"),  # In nats, for an edit to the KC model.
+        "score": _NUMBER,  # The gain on the scale of severity, by which findings are ordered.
+        "steps": _COUNT,  # Its rows in the table `finding_steps`.
+        "workspaces": _COUNT,  # Above 1 for a portfolio finding.
+        "portfolio_finding": _COUNT,  # The same for all the workspaces that share the fault.
+        "edit": _TEXT,  # For an edit to the KC model, as JSON for `Edit.from_dict`.
     }
 )
 
@@ -43,6 +60,20 @@ DETAILS = {
         {name: kind for name, kind in FINDINGS.items() if name not in ("q_value", "cause")}
         | {"p_value": _NUMBER}
     ),
+    # Each workspace's own findings, before those that recur are joined into portfolio findings.
+    "workspace_findings": FINDINGS,
+    # Every step that a finding concerns.
+    "finding_steps": pl.Schema(
+        {
+            "workspace": _TEXT,
+            "finding": _COUNT,
+            "problem": _TEXT,
+            "step": _TEXT,
+            "kcs": _TEXT,
+            "new_kcs": _TEXT,  # Null unless the finding is an edit that changes this step.
+        }
+    ),
+    "steps": STEPS,
     # How many hypotheses of each kind were examined, candidates or not.
     "tests": pl.Schema({"workspace": _TEXT, "kind": _TEXT, "tests": _COUNT}),
     # A finding's chart: labelled shares from 0 to 1, in drawing order.
@@ -76,6 +107,8 @@ DETAILS = {
     "gap_sources": pl.Schema(
         {"workspace": _TEXT, "source": _TEXT, "auc": _NUMBER, "meaning": _TEXT}
     ),
+    # The part of the gap that a step's position in its problem explains by itself.
+    "position_gap": pl.Schema({"workspace": _TEXT, "auc": _NUMBER}),
     # The KCs and steps on which DKT gains most.
     "gap_places": pl.Schema(
         {

@@ -1,0 +1,68 @@
+"""What a detector returns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import polars as pl
+
+from beadtrace.auditing.edits.edit import Edit
+from beadtrace.evaluation.intervals import Estimate, wilson
+
+
+class Bar(NamedTuple):
+    """One bar of a finding's chart: a share from 0 to 1."""
+
+    label: str
+    value: float
+    low: float | None = None
+    high: float | None = None
+    flagged: bool = False  # True for the fault, false for what it is compared with.
+
+
+def share_bar(label: str, hits: float, trials: float, flagged: bool = False) -> Bar:
+    low, high = wilson(hits, trials)
+    return Bar(label, float(hits / max(trials, 1)), float(low), float(high), flagged)
+
+
+class Gain(NamedTuple):
+    """What a change would bring the whole workspace. A finding's severity follows from it."""
+
+    students: Estimate | None = None  # Who would no longer fail or quit.
+    attempts: Estimate | None = None  # Saved.
+    hours: Estimate | None = None  # Saved.
+    nats: Estimate | None = None  # Of held-out log-likelihood, for an edit to the KC model.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """An effect large enough to matter. It is reported if chance is ruled out as well."""
+
+    kc: str | None
+    related_kc: str | None = None
+    p_value: float
+    evidence: str
+    action: str
+    gain: Gain = field(default_factory=Gain)
+    benefit: str = ""  # What else the action brings, in a sentence that follows the gain's figures.
+    # Every step concerned: `problem`, `step`, `kcs` and, for an edit, `new_kcs` (lists of names).
+    # By default, all the steps of `kc` and `related_kc`.
+    steps: pl.DataFrame | None = None
+    edit: Edit | None = None  # To the KC model, for the workbench to try.
+    measure: str = ""  # The title of the chart's axis.
+    bars: Sequence[Bar] = ()
+
+
+class Tested(NamedTuple):
+    """How many hypotheses were examined, findings included. It sets the bar for chance."""
+
+    hypotheses: int
+
+
+class NotAssessed(NamedTuple):
+    reason: str
+
+
+def listed(names: Sequence[str], most: int = 3) -> str:
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(f"“{name}”" for name in names[:most]) + rest

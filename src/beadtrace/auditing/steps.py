@@ -1,0 +1,144 @@
+"""The steps table: how students fared on each step, and which wrong answers they shared."""
+
+import numpy as np
+import polars as pl
+
+from beadtrace.compiled import kernel
+from beadtrace.logs.schema import KC_SEPARATOR
+from beadtrace.models.coding import Coded, pair
+from beadtrace.models.histories import Bools, Histories, Ints
+
+FEWEST_SHARING = 3
+"""Typed text can hold personal details, so an answer is shown only if this many students gave it."""
+
+LONGEST_STEP = 600.0  # Seconds. A longer one holds a break.
+
+_TEXT, _COUNT, _NUMBER = pl.String(), pl.Int64(), pl.Float64()
+_NAMES = ("workspace", "problem", "step")
+
+STEPS = pl.Schema(
+    {
+        "workspace": _TEXT,
+        "problem": _TEXT,  # Null where the log names none, like `step`.
+        "step": _TEXT,
+        "kcs": _TEXT,  # Every KC that it was ever tagged with, joined by KC_SEPARATOR.
+        "students": _COUNT,
+        "attempts": _COUNT,
+        "error_rate": _NUMBER,
+        "common_error": _TEXT,  # The wrong answer that the most students gave.
+        "common_error_share": _NUMBER,  # Of the step's wrong attempts.
+        "hints": _NUMBER,  # The mean for an attempt, like `seconds`.
+        "seconds": _NUMBER,
+    }
+)
+
+
+def steps_of(attempts: pl.DataFrame) -> pl.DataFrame:
+    """A row for each step of any attempts, or each set of KCs where the log names no steps."""
+    return with_kcs_as_text(step_table(Histories(attempts))) if len(attempts) else STEPS.to_frame()
+
+
+def wrong_answers_of(attempts: pl.DataFrame) -> pl.DataFrame:
+    """Each step's wrong answers that enough students share, the commonest first.
+
+    `share` is of the step's wrong attempts.
+    """
+    histories = Histories(attempts)
+    answers = shared_wrong_answers(histories)
+    names = _step_names(histories) if len(attempts) else STEPS.to_frame().select(_NAMES)
+    return names[answers["item"]].hstack(answers.drop("item"))
+
+
+def with_kcs_as_text(steps: pl.DataFrame) -> pl.DataFrame:
+    return steps.with_columns(pl.col(pl.List(_TEXT)).list.join(KC_SEPARATOR))
+
+
+def step_table(histories: Histories) -> pl.DataFrame:
+    """STEPS with `kcs` as lists. Row i is that of item i in `histories.items`."""
+    items, count = histories.items.ids, histories.items.names.height
+    students, attempts, errors = totals = np.zeros((3, count), np.int64)
+    _count(items, histories.student_starts, histories.correct, np.full(count, -1), totals)
+    table = _step_names(histories).with_columns(
+        kcs=_kcs_of_items(histories),
+        students=students,
+        attempts=attempts,
+        error_rate=errors / attempts,
+    )
+    commonest = (
+        shared_wrong_answers(histories)
+        .unique("item", keep="first")
+        .select("item", common_error="answer", common_error_share="share")
+    )
+    return (
+        table.with_columns(item=pl.int_range(count, dtype=pl.Int32))
+        .join(commonest, on="item", how="left", maintain_order="left")
+        .with_columns(
+            hints=_item_means(histories, "hints", np.inf),
+            seconds=_item_means(histories, "seconds", LONGEST_STEP),
+        )
+        .select(STEPS.names())
+    )
+
+
+def shared_wrong_answers(histories: Histories) -> pl.DataFrame:
+    """`item`, `answer`, `students`, `attempts` and `share`, each item's commonest first."""
+    if "answer" not in histories.columns or not len(histories):
+        counts = {"students": _COUNT, "attempts": _COUNT, "share": _NUMBER}
+        return pl.DataFrame(schema={"item": pl.Int32, "answer": _TEXT, **counts})
+    wrong = np.flatnonzero(~histories.correct)
+    items = histories.items.ids[wrong]
+    answers = (
+        pl.DataFrame({"item": items, "student": histories.students.ids[wrong]})
+        .with_columns(histories.attempts["answer"].gather(histories.rows[wrong]))
+        .filter(pl.col("answer") != "")
+        .group_by("item", "answer")
+        .agg(students=pl.col("student").n_unique().cast(_COUNT), attempts=pl.len().cast(_COUNT))
+        .filter(pl.col("students") >= FEWEST_SHARING)
+        .sort("item", "students", "attempts", "answer", descending=[False, True, True, False])
+    )
+    errors = np.bincount(items)[answers["item"].to_numpy()]
+    return answers.with_columns(pl.col("item").cast(pl.Int32), share=pl.col("attempts") / errors)
+
+
+def _step_names(histories: Histories) -> pl.DataFrame:
+    return histories.items.names.select(
+        name if name in histories.columns else pl.lit(None, _TEXT).alias(name) for name in _NAMES
+    )
+
+
+def _kcs_of_items(histories: Histories) -> pl.Series:
+    (items, names), tags = histories.items, histories.tags
+    numbers = pl.select(item=pl.int_range(names.height))
+    if not len(tags.ids):
+        return pl.repeat([], names.height, dtype=pl.List(_TEXT), eager=True)
+    tagged = pair(
+        Coded(histories.per_tag(items), numbers), Coded(tags.ids, tags.names.select("kc"))
+    )
+    lists = tagged.names.group_by("item").agg("kc")
+    return numbers.join(lists, on="item", how="left", maintain_order="left")["kc"].fill_null([])
+
+
+def _item_means(histories: Histories, column: str, most: float) -> pl.Series:
+    count = histories.items.names.height
+    if column not in histories.columns:
+        return pl.repeat(None, count, dtype=_NUMBER, eager=True)
+    values = histories.column(column).cast(_NUMBER).to_numpy()
+    counted = (values >= 0) & (values <= most)
+    items = histories.items.ids
+    if not counted.all():
+        items, values = items[counted], values[counted]
+    with np.errstate(invalid="ignore"):
+        means = np.bincount(items, values, count) / np.bincount(items, minlength=count)
+    return pl.Series(means, nan_to_null=True)
+
+
+@kernel
+def _count(items: Ints, starts: Ints, correct: Bools, last_student: Ints, totals: Ints) -> None:
+    """Add up each item's students, attempts and errors."""
+    for student in range(len(starts) - 1):
+        for row in range(starts[student], starts[student + 1]):
+            item = items[row]
+            totals[0, item] += last_student[item] != student
+            totals[1, item] += 1
+            totals[2, item] += not correct[row]
+            last_student[item] = student
