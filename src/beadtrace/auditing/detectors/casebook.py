@@ -7,9 +7,9 @@ from typing import Any
 
 import polars as pl
 
-from beadtrace.auditing.detectors.finding import Bar as Bar
-from beadtrace.auditing.detectors.finding import listed as listed
-from beadtrace.auditing.detectors.finding import share_bar as share_bar
+from beadtrace.auditing.detectors.bars import Bar as Bar
+from beadtrace.auditing.detectors.bars import share_bar as share_bar
+from beadtrace.auditing.detectors.phrases import listed as listed
 from beadtrace.auditing.detectors.tables import DETAILS, HIGH, LOW, MEDIUM
 
 _EMPTY = {name: schema.to_frame() for name, schema in DETAILS.items()}

@@ -6,23 +6,9 @@ from typing import NamedTuple
 
 import polars as pl
 
+from beadtrace.auditing.detectors.bars import Bar
 from beadtrace.auditing.edits.edit import Edit
-from beadtrace.evaluation.intervals import Estimate, wilson
-
-
-class Bar(NamedTuple):
-    """One bar of a finding's chart: a share from 0 to 1."""
-
-    label: str
-    value: float
-    low: float | None = None
-    high: float | None = None
-    flagged: bool = False  # True for the fault, false for what it is compared with.
-
-
-def share_bar(label: str, hits: float, trials: float, flagged: bool = False) -> Bar:
-    low, high = wilson(hits, trials)
-    return Bar(label, float(hits / max(trials, 1)), float(low), float(high), flagged)
+from beadtrace.evaluation.intervals import Estimate
 
 
 class Gain(NamedTuple):
@@ -61,8 +47,3 @@ class Tested(NamedTuple):
 
 class NotAssessed(NamedTuple):
     reason: str
-
-
-def listed(names: Sequence[str], most: int = 3) -> str:
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(f"“{name}”" for name in names[:most]) + rest

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from beadtrace.auditing.detectors.finding import listed
+from beadtrace.auditing.detectors.phrases import listed
 from beadtrace.auditing.detectors.runs import opens_run, place_in_run, run_start
 from beadtrace.auditing.stopping.mastery import problem_numbers
 from beadtrace.models.histories import Bools, Coded, Floats, Histories, Ints, encode, offsets
