@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import polars as pl
 
 from beadtrace.auditing.detectors.bars import Bar
-from beadtrace.auditing.edits.edit import Edit
 from beadtrace.evaluation.intervals import Estimate
+
+if TYPE_CHECKING:
+    from beadtrace.auditing.edits.edit import Edit
 
 
 class Gain(NamedTuple):
@@ -34,7 +36,7 @@ class Finding:
     # Every step concerned: `problem`, `step`, `kcs` and, for an edit, `new_kcs` (lists of names).
     # By default, all the steps of `kc` and `related_kc`.
     steps: pl.DataFrame | None = None
-    edit: Edit | None = None  # To the KC model, for the workbench to try.
+    edit: "Edit | None" = None  # To the KC model, for the workbench to try.
     measure: str = ""  # The title of the chart's axis.
     bars: Sequence[Bar] = ()
 
