@@ -23,10 +23,10 @@ import numpy as np
 import polars as pl
 
 import beadtrace as bt
+from beadtrace import FitWarning
 from beadtrace.auditing.simulation import Design, simulate_workspace
 from beadtrace.evaluation.metrics import auc
 from beadtrace.evaluation.splits import split
-from beadtrace.models.bkt import FitWarning
 from beadtrace.models.histories import Histories
 from benchmarks.measure import REAL_LOGS, best_of
 

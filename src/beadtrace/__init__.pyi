@@ -1,11 +1,14 @@
+from .api import audit as audit
+from .api import evaluate as evaluate
+from .api import what_if as what_if
 from .auditing.edits import refine as refine
-from .auditing.folder import audit as audit
 from .auditing.folder import open_audit as open_audit
 from .auditing.trials.comparison import compare as compare
 from .auditing.trials.plan import plan_trial as plan_trial
 from .auditing.trials.sample_size import power as power
 from .errors import InputError as InputError
-from .evaluation.scoring import evaluate as evaluate
+from .logs import convert as convert
+from .logs import inspect as inspect
 from .logs import read as read
 from .models.bkt import BKT as BKT
 from .models.boosted import Boosted as Boosted
@@ -15,5 +18,8 @@ from .models.logistic import IRT as IRT
 from .models.logistic import PFA as PFA
 from .models.logistic import BestLR as BestLR
 from .models.storage import load as load
+from .models.tracer import FitWarning as FitWarning
+from .models.tracer import Tracer as Tracer
+from .study.analysis import study as study
 
 __version__: str

@@ -1,11 +1,65 @@
-"""The one error that users are meant to see."""
+"""The one error that users are meant to see, and how it names what they should change."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from difflib import get_close_matches
+from shlex import quote
+from typing import TypeAlias
+
+
+@dataclass(frozen=True)
+class Option:
+    """An argument that a message names: `kc_model='NAME'` in Python, `--kc-model NAME` in a shell.
+
+    value: an example or the value meant; None names the argument alone.
+    flag: the command line's word, where it is not the name with dashes.
+    """
+
+    name: str
+    value: object = None
+    flag: str | None = None
+
+    def as_argument(self) -> str:
+        return f"`{self.name}`" if self.value is None else f"{self.name}={self.value!r}"
+
+    def as_flag(self) -> str:
+        flag, value = self.flag or "--" + self.name.replace("_", "-"), self.value
+        if value is None or value is True:
+            return flag
+        if value is False:
+            return self.flag or flag.replace("--", "--no-", 1)
+        if isinstance(value, Mapping):
+            value = [f"{key}={each}" for key, each in value.items()]
+        values = value if isinstance(value, list | tuple) else [value]
+        return " ".join(f"{flag} {quote(str(each))}" for each in values)
+
+
+Message: TypeAlias = "str | Option | InputError | tuple[Message, ...]"
+"""Text that may name arguments. A tuple is its parts end to end."""
+
+
+def worded(message: Message, *, flags: bool = False) -> str:
+    """The message for a Python programmer or, with `flags`, for someone at the command line."""
+    if isinstance(message, Option):
+        return message.as_flag() if flags else message.as_argument()
+    if isinstance(message, InputError):
+        message = message.args
+    if isinstance(message, tuple):
+        return "".join(worded(part, flags=flags) for part in message)
+    return message
 
 
 class InputError(ValueError):
-    """Bad input. The message names the file, the place, the cause and the fix."""
+    """Bad input. The message names the file, the place, the cause and the fix.
+
+    It comes in parts, as in InputError("Choose one with ", Option("kc_model", "NAME"), ".").
+    """
+
+    def __init__(self, *parts: Message) -> None:
+        super().__init__(*parts)
+
+    def __str__(self) -> str:
+        return worded(self)
 
 
 def did_you_mean(name: str, choices: Iterable[str]) -> str:

@@ -15,7 +15,7 @@ from tests.models.made_up import KINDS, made_up_log, model_of
 
 pytestmark = [
     pytest.mark.parametrize("kind", KINDS),
-    pytest.mark.filterwarnings("ignore::beadtrace.models.bkt.FitWarning"),
+    pytest.mark.filterwarnings("ignore::beadtrace.FitWarning"),
 ]
 LOG = made_up_log()
 

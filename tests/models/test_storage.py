@@ -14,7 +14,7 @@ from beadtrace.models import storage
 from tests.models.made_up import KINDS, made_up_log, model_of
 from tests.models.saved.freeze import FOLDER
 
-pytestmark = pytest.mark.filterwarnings("ignore::beadtrace.models.bkt.FitWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::beadtrace.FitWarning")
 LOG = made_up_log(students=20)
 
 

@@ -3,6 +3,7 @@
 A seed of None draws nothing, and gives the normal interval of the same standard error.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ Z = 1.959963984540054
 RESAMPLES = 2000
 # Beyond this many students the bootstrap distribution is normal, and is computed, not drawn.
 MOST_STUDENTS_DRAWN = 400
+_MOST_DRAWS_HELD = 2**21
 
 
 class Estimate(NamedTuple):
@@ -49,17 +51,66 @@ def wilson(successes: Any, trials: Any) -> tuple[Any, Any]:
     return low, 1 - (1 - (centre + reach) / total) * (failures > 0)
 
 
+def bootstrap(statistic: Callable[[Floats], Floats], students: int, seed: int = 0) -> Estimate:
+    """Any statistic, with the percentile interval of resampling students.
+
+    statistic: given how often each student is drawn, as (resamples, students), its value in each
+    resample. A ratio is `lambda drawn: (drawn @ tops) / (drawn @ bottoms)`. NaN is left out.
+    """
+    rng, at_once = np.random.default_rng(seed), max(_MOST_DRAWS_HELD // students, 1)
+    blocks = []
+    with np.errstate(invalid="ignore", divide="ignore"):
+        value = float(statistic(np.ones((1, students)))[0])
+        for done in range(0, RESAMPLES, at_once):
+            drawn = rng.integers(students, size=(min(at_once, RESAMPLES - done), students))
+            drawn += students * np.arange(len(drawn))[:, None]
+            counts = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape)
+            blocks.append(statistic(counts.astype(float)))
+    resampled = np.concatenate(blocks)
+    resampled = resampled[np.isfinite(resampled)]
+    if students < 2 or not len(resampled):
+        return UNDEFINED._replace(value=value)
+    low, high = np.quantile(resampled, [0.025, 0.975])
+    return Estimate(value, float(low), float(high), float(resampled.std()))
+
+
+def clustered_se(pulls: Any, students: Ints) -> float:
+    """The standard error of a sum over rows, where only students are independent.
+
+    pulls: how far each row moves the estimate. For a mean, (values - mean) / len(values).
+    """
+    return float(np.linalg.norm(np.bincount(students, pulls)))
+
+
 def mean_interval(values: Floats, students: Ints, seed: int | None = 0) -> Estimate:
-    """The mean over rows, with a student-level bootstrap interval."""
+    """The mean over rows, with a student-level interval."""
     mean, (students, count) = float(values.mean()), _renumbered(students)
-    totals = np.bincount(students, values - mean)
     if count < 2:
         return UNDEFINED._replace(value=mean)
     if seed is None or count > MOST_STUDENTS_DRAWN:
-        return _normal(mean, totals / len(values))
-    draws = _draws(count, seed)
-    shifts = (draws * totals).sum(axis=1) / (draws * np.bincount(students)).sum(axis=1)
-    return _percentiles(mean, mean + shifts)
+        return normal(mean, clustered_se(values - mean, students) / len(values))
+    totals, rows = np.bincount(students, values - mean), np.bincount(students)
+
+    def resampled(drawn: Floats) -> Floats:  # Not `@`, whose rounding depends on the threads.
+        return np.asarray(mean + (drawn * totals).sum(axis=1) / (drawn * rows).sum(axis=1))
+
+    return bootstrap(resampled, count, seed)._replace(value=mean)
+
+
+def share_interval(flags: Bools, students: Ints, seed: int | None = 0) -> Estimate:
+    """The share of true flags, where each student gives many."""
+    estimate = mean_interval(flags.astype(float), students, seed)
+    if np.isnan(estimate.se):
+        return estimate._replace(low=0.0, high=1.0)
+    # Resampling finds no spread in what never or always happened; counting does.
+    low, high = wilson(int(flags.sum()), len(flags))
+    return estimate._replace(
+        low=max(min(float(low), estimate.low), 0.0), high=min(max(float(high), estimate.high), 1.0)
+    )
+
+
+def normal(value: float, se: float) -> Estimate:
+    return Estimate(value, value - Z * se, value + Z * se, se)
 
 
 def auc_interval(
@@ -96,17 +147,20 @@ def _auc_estimate(
     if seed is None or count > MOST_STUDENTS_DRAWN:
         # To first order a student moves the AUC by their pull on the right answers' mean
         # placement plus their pull on the wrong answers' (Obuchowski, 1997).
-        totals = np.bincount(cells, placed - value, minlength=2 * count).reshape(count, 2)
-        return _normal(value, (totals / outcomes.sum(axis=0)).sum(axis=1))
+        wrongs, rights = outcomes.sum(axis=0)
+        pulls = (placed - value) / np.where(correct, rights, wrongs)
+        return normal(value, clustered_se(pulls, students))
     # With the pairs counted once for every two students, no resample needs ranking anew.
     wins = np.zeros((count, count))
     for sign, p_correct in signed_models:
         order = np.argsort(p_correct)
         _add_wins(p_correct[order].astype(np.float64), cells[order], sign / 2, wins)
-    draws = _draws(count, seed)
-    pairs = (draws @ outcomes).prod(axis=1)
-    won = ((draws @ wins) * draws).sum(axis=1)  # Sums of halves: exact on any number of threads.
-    return _percentiles(value, won[pairs > 0] / pairs[pairs > 0])
+
+    def resampled(drawn: Floats) -> Floats:
+        won = ((drawn @ wins) * drawn).sum(axis=1)  # Sums of halves: exact on any thread count.
+        return np.asarray(won / (drawn @ outcomes).prod(axis=1))
+
+    return bootstrap(resampled, count, seed)._replace(value=value)
 
 
 @kernel
@@ -136,21 +190,3 @@ def _renumbered(students: Ints) -> tuple[Ints, int]:
     """Numbers from 0 with none left out, and how many there are."""
     numbers = np.cumsum(np.bincount(students) > 0, dtype=np.int64)
     return (numbers - 1).take(students), int(numbers[-1])
-
-
-def _draws(students: int, seed: int) -> Floats:
-    """(resamples, students): how often each student is drawn."""
-    drawn = np.random.default_rng(seed).integers(students, size=(RESAMPLES, students))
-    drawn += students * np.arange(RESAMPLES)[:, None]
-    return np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).astype(float)
-
-
-def _percentiles(value: float, resampled: Floats) -> Estimate:
-    low, high = np.quantile(resampled, [0.025, 0.975])
-    return Estimate(value, float(low), float(high), float(resampled.std()))
-
-
-def _normal(value: float, pulls: Floats) -> Estimate:
-    """pulls: how far each student moves the value."""
-    se = float(np.sqrt(np.square(pulls).sum()))
-    return Estimate(value, value - Z * se, value + Z * se, se)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from beadtrace.evaluation.calibration import bins_of, calibration_table
 from beadtrace.evaluation.intervals import Estimate, auc_gap, auc_interval, mean_interval
 from beadtrace.files import StrPath, write_csv
 from beadtrace.logs import write_native
@@ -16,7 +17,6 @@ from beadtrace.models.base import log_probabilities
 from beadtrace.models.display import as_html
 from beadtrace.models.histories import Bools, Floats, Histories, Ints, offsets
 
-BINS = 10
 HEADINGS = {
     "auc": "AUC",
     "rmse": "RMSE",
@@ -65,17 +65,13 @@ class Evaluation:
     @cached_property
     def calibration(self) -> pl.DataFrame:
         """The share of right answers in each tenth of the prediction's range."""
-        rows = []
-        for model, p_correct in self.p_correct.items():
-            for number, members in _members(_bins(p_correct)):
-                outcomes, students = self.tested.correct[members], self.tested.students.ids[members]
-                observed = mean_interval(outcomes.astype(float), students, self.seed)
-                rows.append(
-                    {"model": model, "from": number / BINS, "to": (number + 1) / BINS}
-                    | {"attempts": len(members), "predicted": p_correct[members].mean()}
-                    | _columns("observed", observed, 1.0)
-                )
-        return _frame(rows)
+        correct, students = self.tested.correct, self.tested.students.ids
+        return pl.concat(
+            calibration_table(correct, p_correct, students, self.seed).select(
+                pl.lit(model).alias("model"), pl.all()
+            )
+            for model, p_correct in self.p_correct.items()
+        )
 
     @cached_property
     def predictions(self) -> pl.DataFrame:
@@ -139,7 +135,7 @@ class Evaluation:
 
 
 def _scores(correct: Bools, p_correct: Floats, students: Ints, seed: int | None) -> dict[str, Any]:
-    errors, bins = correct - p_correct, _bins(p_correct)
+    errors, bins = correct - p_correct, bins_of(p_correct)
     per_attempt = (
         np.square(errors),
         -log_probabilities(correct, p_correct),
@@ -167,10 +163,6 @@ def _shown(value: float | None, low: float | None, high: float | None, sign: str
         return "undefined"
     interval = "" if low is None else f"\n{low:{sign}.3f} to {high:{sign}.3f}"
     return f"{value:{sign}.4f}{interval}"
-
-
-def _bins(p_correct: Floats) -> Ints:
-    return np.minimum(p_correct * BINS, BINS - 1).astype(np.intp)
 
 
 def _members(ids: Ints) -> Iterator[tuple[int, Ints]]:

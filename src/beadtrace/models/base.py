@@ -12,8 +12,10 @@ from numpy.typing import NDArray
 
 from beadtrace.errors import InputError
 from beadtrace.files import StrPath
+from beadtrace.models.attempt import as_name
 from beadtrace.models.display import as_html
 from beadtrace.models.histories import Bools, Floats, Histories
+from beadtrace.models.tracer import Memory, Tracer, Workspaces
 
 State = dict[str, Any]
 """What a model stores. Each value is a NumPy array, a Polars frame or plain JSON data."""
@@ -41,12 +43,14 @@ class Model(ABC):
     reading: Mapping[str, Any] = MappingProxyType({})
     """The options that `beadtrace fit` read the training log with; saved with the model."""
     _is_fitted = False
+    _tracer_class: ClassVar[type[Tracer[Any]]] = Tracer
+    _workspaces: Workspaces | None = None
 
     def fit(self, log: Any) -> Self:
         histories = as_histories(log)
         if not len(histories):
             raise InputError("The log has no attempts to fit. Check its filters.")
-        self._is_fitted = False
+        self._is_fitted, self._workspaces = False, None
         self._fit(histories)
         self._is_fitted = True
         return self
@@ -62,6 +66,26 @@ class Model(ABC):
         return histories.attempts.with_columns(
             pl.Series(name, histories.in_caller_order(values)) for name, values in columns.items()
         )
+
+    def tracer(
+        self, state: Mapping[str, Any] | None = None, *, log: Any = None, student: Any = None
+    ) -> Any:
+        """A `Tracer`, which follows one student answer by answer.
+
+        state: what `Tracer.state` gave; by default the student is new.
+        log: answers to take in first. student: whose, if the log has several students'.
+        """
+        self._require_fitted()
+        self._workspaces = self._workspaces or Workspaces(self._trained_on())
+        tracer = self._tracer_class(self.name, self._memory(), self._workspaces)
+        if state is not None:
+            tracer._resume(state)
+        if log is not None:
+            attempts = as_histories(log, self.class_columns).attempts
+            if student is not None:
+                attempts = attempts.filter(student=as_name(student, "student"))
+            tracer._replay(Histories(attempts))
+        return tracer
 
     def p_correct(self, histories: Histories) -> Floats:
         """Predictions in the order of `histories`."""
@@ -138,6 +162,14 @@ class Model(ABC):
 
     def _fallback(self, histories: Histories) -> Bools:
         return np.zeros(len(histories), np.bool_)
+
+    def _memory(self) -> Memory:
+        """The memory of a new student."""
+        raise NotImplementedError
+
+    def _trained_on(self) -> pl.DataFrame:
+        """The `workspace`, and the `kc` if the model reads KCs, of what it learned."""
+        raise NotImplementedError
 
     @abstractmethod
     def _fit(self, histories: Histories) -> None: ...

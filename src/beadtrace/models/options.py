@@ -5,7 +5,7 @@ from math import inf
 from numbers import Integral, Real
 from typing import Any
 
-from beadtrace.errors import InputError
+from beadtrace.errors import InputError, Option
 
 
 def check_switches(kind: type, options: dict[str, Any]) -> None:
@@ -25,6 +25,12 @@ def check_whole(least: int, **options: Any) -> None:
     for name, value in options.items():
         if not (isinstance(value, Integral) and int(value) >= least):
             raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+
+
+def check_chance(**options: Any) -> None:
+    for name, value in options.items():
+        if not (isinstance(value, Real) and 0 <= float(value) <= 1):
+            raise InputError(Option(name), f" must be a number from 0 to 1, not {value!r}.")
 
 
 def chosen(**options: Any) -> dict[str, Any]:

@@ -2,7 +2,7 @@ import warnings
 
 import pytest
 
-from beadtrace.models.bkt import FitWarning
+from beadtrace import FitWarning
 
 
 @pytest.fixture(autouse=True)

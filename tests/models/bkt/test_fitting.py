@@ -8,7 +8,7 @@ from polars.testing import assert_frame_equal
 from scipy.optimize import minimize
 
 import beadtrace as bt
-from beadtrace.models.bkt import FitWarning
+from beadtrace import FitWarning
 from benchmarks.bkt_em import em_log_likelihoods
 from tests.models.bkt.oracles import (
     CHECK,

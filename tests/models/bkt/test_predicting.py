@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import beadtrace as bt
-from beadtrace.models.bkt import FitWarning
+from beadtrace import FitWarning
 from tests.models.bkt.oracles import (
     CHECK,
     RATES,

@@ -1,4 +1,3 @@
 from .model import BKT as BKT
-from .report import FitWarning as FitWarning
-from .tracer import Tracer as Tracer
+from .model import FitWarning as FitWarning
 from .tracing import Trace as Trace

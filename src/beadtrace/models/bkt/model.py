@@ -18,12 +18,13 @@ from beadtrace.models.bkt.classes import ClassColumn, Slots, Variant, assign_slo
 from beadtrace.models.bkt.parameters import KEY, UNMAPPED_SCHEMA, Parameters
 from beadtrace.models.bkt.pooled import fit_pooled
 from beadtrace.models.bkt.rates import FORGET, MARGIN, RATES, Limits, limits
-from beadtrace.models.bkt.tracer import Tracer
+from beadtrace.models.bkt.tracer import Beliefs, MasteryTracer
 from beadtrace.models.bkt.tracing import Trace, trace
 from beadtrace.models.bkt.trie import deal
 from beadtrace.models.bkt.variants import VariantProblem
 from beadtrace.models.histories import Bools, Coded, Floats, Histories, encode
 from beadtrace.models.options import check_switches, check_whole, chosen
+from beadtrace.models.tracer import FitWarning as FitWarning
 
 _MAX_FORGET = 0.5
 
@@ -45,6 +46,7 @@ class BKT(Model):
     """
 
     name: ClassVar[str] = "bkt"
+    _tracer_class = MasteryTracer
 
     max_guess: float = 1.0
     max_slip: float = 0.5
@@ -101,7 +103,7 @@ class BKT(Model):
         super().fit(as_histories(log, self.class_columns))
         if not isinstance(log, Histories):  # Pipelines pass `Histories`, and read the flags.
             for doubt in self.warnings:
-                warnings.warn(doubt, report.FitWarning, stacklevel=2)
+                warnings.warn(doubt, FitWarning, stacklevel=2)
         return self
 
     @property
@@ -154,10 +156,6 @@ class BKT(Model):
         """P(known) before and after, and P(correct), for each of `histories.kcs.ids`."""
         return self._trace(histories, states=True)[0]
 
-    def tracer(self, state: Mapping[str, Any] | None = None) -> Tracer:
-        """Follow one student answer by answer: a new one, or one saved by `Tracer.state`."""
-        return Tracer(self._parameters_if_fitted(), self._variant, self.share_kcs, state)
-
     def standard_errors(self, log: Any) -> pl.DataFrame:
         """Every fitted rate of any variant with its standard error, given the training log."""
         parameters, histories = self._parameters_if_fitted(), as_histories(log, self.class_columns)
@@ -171,6 +169,12 @@ class BKT(Model):
     def export_params(self, path: StrPath, format: str = "beadtrace") -> None:
         """Write the parameters as "beadtrace" or "pybkt" CSV, or as an "hmm-scalable" model."""
         tables.write_parameters(self._parameters_if_fitted(), self._variant, path, format)
+
+    def _memory(self) -> Beliefs:
+        return Beliefs(self._parameters, self._variant, self.share_kcs)
+
+    def _trained_on(self) -> pl.DataFrame:
+        return self._parameters.kcs.select(KEY)
 
     def _overview(self) -> pl.DataFrame:
         return report.overview(self.params)

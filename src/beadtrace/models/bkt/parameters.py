@@ -14,6 +14,7 @@ from beadtrace.models.vocabulary import lookup
 
 KEY = ("workspace", "kc")
 Key = tuple[str | None, str]
+Rates = tuple[float, ...]  # In the order of `RATES`.
 QUALIFIED_NAME = pl.concat_str(
     KEY, separator="__", ignore_nulls=True
 )  # For tools with no workspaces.
@@ -45,8 +46,7 @@ class Parameters:
         """An unseen KC takes the mean rates of its namesakes, or else those of every KC."""
         rates = self._rates.take(rows, axis=0)
         if (rows < 0).any():
-            namesakes = self.kcs.group_by("kc").agg(pl.col(RATES).mean())
-            borrowed = names.join(namesakes, on="kc", how="left", maintain_order="left")
+            borrowed = names.join(self._namesakes, on="kc", how="left", maintain_order="left")
             found = borrowed.select(RATES).to_numpy()
             rates = np.where(rows[:, None] < 0, np.where(np.isnan(found), rates, found), rates)
         return rates
@@ -74,48 +74,64 @@ class Parameters:
 
     # One attempt at a time, through dictionaries: a table look-up would take a millisecond.
 
-    def one_slot(self, key: Key, label: str | None, previous: str | None) -> Floats:
+    def one_slot(self, key: Key, label: str | None, previous: str | None) -> Rates:
         home, own = self._one_kc(key)
-        if not self._by_class:
-            return own
-        pooled = zip(RATES, own, strict=True)
-        return np.array(
-            [self._by_class.get((*home, rate, label, previous), v) for rate, v in pooled]
-        )
+        by_class = self._by_class.get((*home, label, previous))
+        return tuple(map(by_class.get, RATES, own)) if by_class else own
 
-    def one_kc(self, key: Key) -> Floats:
+    def one_kc(self, key: Key) -> Rates:
         return self._one_kc(key)[1]
 
     def has(self, key: Key) -> bool:
         return self._one_kc(key)[0] in self._by_key
 
-    def _one_kc(self, key: Key) -> tuple[Key, Floats]:
+    def has_class(
+        self, key: Key, part: str, label: str | None, previous: str | None = None
+    ) -> bool:
+        """Whether this part's rates are known for the class. Having no class is no fallback."""
+        by_class = self._by_class.get((*self._one_kc(key)[0], label, previous), {})
+        return label is None or any(rate in by_class for rate in RATES_OF[part])
+
+    def _one_kc(self, key: Key) -> tuple[Key, Rates]:
         """The key that the tables know this KC by, and its rates."""
-        for home in (key, (None, key[1]), (None, "__".join(filter(None, key)))):
+        if key in self._by_key:
+            return key, self._by_key[key]
+        for home in ((None, key[1]), (None, "__".join(filter(None, key)))):
             if home in self._by_key:
-                return home, self._rates[self._by_key[home]]
-        names = pl.DataFrame([key], dict.fromkeys(KEY, pl.String), orient="row")
-        return key, self.kc_rates(names, np.array([-1]))[0]
+                return home, self._by_key[home]
+        return key, self._by_name.get(key[1]) or tuple(self._rates[-1].tolist())
 
     def unmapped_chance(self, workspace: str) -> float:
-        return float(self.unmapped_chances(pl.DataFrame({"workspace": [workspace]}))[0])
-
-    def workspaces_of(self, kc: str) -> list[str | None]:
-        return self._homes.get(kc, [])
+        return self._unmapped_by_workspace.get(workspace, self._overall_chance)
 
     @cached_property
-    def _by_key(self) -> dict[Key, int]:
-        return {key: row for row, key in enumerate(self.kcs.select(KEY).iter_rows())}
+    def only_workspace(self) -> str | None:
+        workspaces = self.kcs["workspace"].drop_nulls().unique()
+        return workspaces[0] if len(workspaces) == 1 else None
 
     @cached_property
-    def _by_class(self) -> dict[tuple[str | None, ...], float]:
-        return dict(
-            zip(self.classes.select(CLASS_KEY).iter_rows(), self.classes["value"], strict=True)
-        )
+    def _by_key(self) -> dict[Key, Rates]:
+        return dict(zip(self.kcs.select(KEY).rows(), self.kcs.select(RATES).rows(), strict=True))
 
     @cached_property
-    def _homes(self) -> dict[str, list[str | None]]:
-        return dict(self.kcs.group_by("kc").agg("workspace").iter_rows())
+    def _by_name(self) -> dict[str, Rates]:
+        return {row[0]: row[1:] for row in self._namesakes.rows()}
+
+    @cached_property
+    def _by_class(self) -> dict[tuple[str | None, ...], dict[str, float]]:
+        found: dict[tuple[str | None, ...], dict[str, float]] = {}
+        listed = self.classes.select(*KEY, "class", "previous", "parameter", "value")
+        for *key, rate, value in listed.iter_rows():
+            found.setdefault(tuple(key), {})[rate] = value
+        return found
+
+    @cached_property
+    def _unmapped_by_workspace(self) -> dict[str | None, float]:
+        return dict(self.unmapped.iter_rows())
+
+    @cached_property
+    def _namesakes(self) -> pl.DataFrame:
+        return self.kcs.group_by("kc").agg(pl.col(RATES).mean())
 
     @cached_property
     def _rates(self) -> Floats:

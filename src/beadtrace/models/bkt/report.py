@@ -37,10 +37,6 @@ _DOUBTS = {
 }
 
 
-class FitWarning(UserWarning):
-    """Some KC's parameters should not be read as findings."""
-
-
 def complete(columns: pl.DataFrame) -> pl.DataFrame:
     """Every column of `params`; null where a supplied table does not say."""
     flagged = columns.with_columns(degenerate=pl.col("guess") + pl.col("slip") >= 1)

@@ -1,177 +1,182 @@
-"""One student's knowledge, updated an answer at a time, for a live tutor."""
+"""One student's knowledge of each KC, updated an answer at a time."""
 
-import warnings
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from beadtrace.errors import InputError
 from beadtrace.logs.schema import DEFAULT_WORKSPACE
+from beadtrace.models.attempt import Attempt
 from beadtrace.models.bkt import step
-from beadtrace.models.bkt.classes import (
-    FIRST_ANSWERS,
-    ITEM_SEPARATOR,
-    ClassColumn,
-    Variant,
-    class_label,
-)
+from beadtrace.models.bkt.classes import FIRST_ANSWERS, ITEM_SEPARATOR, ClassColumn, Variant
 from beadtrace.models.bkt.parameters import Key, Parameters
-from beadtrace.models.bkt.rates import GUESS, MARGIN, PRIOR, SLIP, TYPICAL
-from beadtrace.models.bkt.report import FitWarning
+from beadtrace.models.bkt.rates import MARGIN, PRIOR, TYPICAL
 from beadtrace.models.bkt.tracing import NO_EVIDENCE, traceable
-from beadtrace.models.histories import Floats
+from beadtrace.models.options import check_chance
+from beadtrace.models.tracer import Memory, Tracer
 
-_STATE_FORMAT = 1
+ByLevel = Any  # An array with a value per level of ability, or one number where there is no spread.
 
 
 class _Belief(NamedTuple):
-    known: Floats  # A value per level of ability.
-    unknown: Floats
+    known: ByLevel
+    unknown: ByLevel
     last_class: str | None
 
 
-class Tracer:
-    """Gives what `BKT.predict` gives for the same answers.
-
-    `kcs` is a KC's name or a list of them. Keywords are the attempt's other columns: `workspace`
-    where a KC's name is not enough, and those that a variant takes its classes from.
-    """
-
-    def __init__(
-        self,
-        parameters: Parameters,
-        variant: Variant,
-        share_kcs: bool,
-        state: Mapping[str, Any] | None,
-    ) -> None:
+class Beliefs(Memory):
+    def __init__(self, parameters: Parameters, variant: Variant, share_kcs: bool) -> None:
         self._parameters, self._variant, self._share_kcs = parameters, variant, share_kcs
-        self._ability = traceable(TYPICAL[None], parameters.ability_spread)[1]
+        self._spread = parameters.ability_spread
+        self._ability = traceable(TYPICAL[None], self._spread)[1]
         self._beliefs: dict[Key, _Belief] = {}
-        if state is not None:
-            self._resume(state)
 
-    def p_known(self, kc: str, /, **columns: Any) -> float:
-        return float(self._ability @ self._belief(self._key(kc, columns), columns).known)
+    def p_known(self, attempt: Attempt) -> dict[str, float]:
+        return {
+            key[1]: min(self._mean(self._belief(key, attempt).known), 1.0)
+            for key in self._keys(attempt)
+        }
 
-    def mastered(self, kc: str, /, threshold: float = step.MASTERY, **columns: Any) -> bool:
-        return self.p_known(kc, **columns) >= threshold
+    def p_correct(self, attempts: Sequence[Attempt]) -> list[float]:
+        return [
+            self._mean(self._chances(attempt))
+            if attempt.kcs
+            else self._parameters.unmapped_chance(attempt.workspace)
+            for attempt in attempts
+        ]
 
-    def p_correct(self, kcs: str | Sequence[str], /, **columns: Any) -> float:
-        keys = self._keys(kcs, columns)
-        if not keys:
-            return self._parameters.unmapped_chance(columns.get("workspace", DEFAULT_WORKSPACE))
-        return float(self._ability @ self._chances(keys, columns))
+    def falls_back(self, attempt: Attempt) -> bool:
+        if not attempt.kcs or not self.has_kcs(attempt):
+            return True
+        return any(self._variant) and not all(
+            self._has_classes(key, attempt) for key in self._keys(attempt)
+        )
 
-    def update(
-        self, kcs: str | Sequence[str], correct: bool, /, **columns: Any
-    ) -> dict[str, float]:
-        """Take in an answer. Returns each KC's P(known) after it."""
-        if correct not in (0, 1):
-            raise InputError(f"The answer is {correct!r}. Give True if it was right, else False.")
-        keys = self._keys(kcs, columns)
-        if keys and len(self._ability) > 1:
-            chances = self._chances(keys, columns)
+    def has_kcs(self, attempt: Attempt) -> bool:
+        return all(map(self._parameters.has, self._keys(attempt)))
+
+    def update(self, attempt: Attempt, correct: bool) -> None:
+        beliefs = {key: self._updated(key, attempt, correct) for key in self._keys(attempt)}
+        if beliefs and self._spread:
+            chances = self._chances(attempt)
             shares = self._ability * (chances if correct else 1 - chances)
-            ability = np.maximum(shares / shares.sum(), MARGIN**2)
-        else:
-            ability = self._ability
-        beliefs = {key: self._updated(key, bool(correct), columns) for key in keys}
-        self._ability, self._beliefs = ability, self._beliefs | beliefs
-        return {kc: min(float(ability @ belief.known), 1.0) for (_, kc), belief in beliefs.items()}
+            self._ability = np.maximum(shares / shares.sum(), MARGIN**2)
+        self._beliefs.update(beliefs)
 
     def state(self) -> dict[str, Any]:
-        """Plain JSON data, from which `BKT.tracer(state)` carries on."""
+        def listed(values: ByLevel) -> list[float]:
+            return list(values.tolist()) if self._spread else [values]
+
         beliefs = [
-            [*key, known.tolist(), unknown.tolist(), last_class]
+            [*key, listed(known), listed(unknown), last_class]
             for key, (known, unknown, last_class) in self._beliefs.items()
         ]
-        return {"format": _STATE_FORMAT, "ability": self._ability.tolist(), "kcs": beliefs}
+        return {"ability": self._ability.tolist(), "kcs": beliefs}
 
-    def _resume(self, state: Mapping[str, Any]) -> None:
-        try:
-            if state["format"] != _STATE_FORMAT:
-                raise ValueError(f"its format is {state['format']}, not {_STATE_FORMAT}")
-            shape = self._ability.shape
-            self._ability = np.array(state["ability"], float).reshape(shape)
-            for workspace, kc, known, unknown, last_class in state["kcs"]:
-                known, unknown = np.array([known, unknown], float).reshape(2, *shape)
-                self._beliefs[workspace, kc] = _Belief(known, unknown, last_class)
-        except (KeyError, TypeError, ValueError) as error:
-            raise InputError(
-                f"This is not a tracer state for this model ({error}). "
-                "Pass what Tracer.state() gave, or replay the student's answers."
-            ) from error
+    def restore(self, state: Mapping[str, Any]) -> None:
+        def chances(values: Sequence[float]) -> ByLevel:
+            if len(values) != len(self._ability):
+                raise ValueError("it differs from the model in `ability`")
+            if not all(0 <= value <= 1 + MARGIN for value in values):
+                raise ValueError(f"{values} are not probabilities")
+            return np.array(values, float) if self._spread else float(values[0])
 
-    def _keys(self, kcs: str | Sequence[str], columns: Mapping[str, Any]) -> list[Key]:
-        return [
-            self._key(kc, columns) for kc in dict.fromkeys([kcs] if isinstance(kcs, str) else kcs)
-        ]
+        self._ability = np.atleast_1d(chances(state["ability"]))
+        for workspace, kc, known, unknown, last_class in state["kcs"]:
+            if state["format"] == 1 and workspace == DEFAULT_WORKSPACE:
+                # Format 1 kept a KC that the model lacks apart from the model's only workspace.
+                workspace = self._parameters.only_workspace or workspace
+            self._beliefs[workspace, kc] = _Belief(chances(known), chances(unknown), last_class)
 
-    def _key(self, kc: str, columns: Mapping[str, Any]) -> Key:
-        if self._share_kcs:
-            return None, kc
-        if "workspace" in columns:
-            return columns["workspace"], kc
-        homes = self._parameters.workspaces_of(kc)
-        if len(homes) > 1:
-            raise InputError(
-                f"The KC {kc!r} is in several workspaces. Say which, as in workspace={homes[0]!r}."
-            )
-        return (homes[0] if homes else None) or DEFAULT_WORKSPACE, kc
+    def _keys(self, attempt: Attempt) -> list[Key]:
+        return [(None if self._share_kcs else attempt.workspace, kc) for kc in attempt.kcs]
 
-    def _rates(self, key: Key, label: str | None = None, previous: str | None = None) -> Floats:
-        """(rate, level)"""
-        return self._by_level(self._parameters.one_slot(key, label, previous))
+    def _mean(self, values: ByLevel) -> float:
+        return float(self._ability @ values if self._spread else values)
 
-    def _by_level(self, rates: Floats) -> Floats:
-        return np.asarray(traceable(rates[None], self._parameters.ability_spread)[0][0])
+    def _rates(self, key: Key, label: str | None, previous: str | None = None) -> Sequence[ByLevel]:
+        return _by_level(self._parameters.one_slot(key, label, previous), self._spread)
 
-    def _belief(self, key: Key, columns: Mapping[str, Any]) -> _Belief:
+    def _belief(self, key: Key, attempt: Attempt) -> _Belief:
         if key in self._beliefs:
             return self._beliefs[key]
-        if not self._parameters.has(key):
-            doubt = f"The model has no KC {key[1]!r} here, so mean rates fill in."
-            warnings.warn(doubt, FitWarning, stacklevel=1)
         if self._variant.by_first_answer:
-            known = self._by_level(self._parameters.one_kc(key))[PRIOR]
+            known = _by_level(self._parameters.one_kc(key), self._spread)[PRIOR]
         else:
-            known = self._rates(key, _label(self._variant.multiprior, columns))[PRIOR]
+            known = self._rates(key, _label(self._variant.multiprior, attempt))[PRIOR]
         return _Belief(known, 1 - known, None)
 
-    def _chances(self, keys: list[Key], columns: Mapping[str, Any]) -> Floats:
-        label, chances = _label(self._variant.multigs, columns), []
-        for key in keys:
-            known, unknown, _ = self._belief(key, columns)
-            chances.append(step.p_correct(known, unknown, *self._rates(key, label)[[GUESS, SLIP]]))
-        return np.asarray(sum(chances) / len(chances))
+    def _chances(self, attempt: Attempt) -> ByLevel:
+        label, total = _label(self._variant.multigs, attempt), 0.0
+        for key in self._keys(attempt):
+            known, unknown, _ = self._belief(key, attempt)
+            _, _, guess, slip, _ = self._rates(key, label)
+            total = total + step.p_correct(known, unknown, guess, slip)
+        return total / len(attempt.kcs)
 
-    def _updated(self, key: Key, correct: bool, columns: Mapping[str, Any]) -> _Belief:
-        variant, opening, answer = self._variant, key not in self._beliefs, float(correct)
-        known, unknown, previous = self._belief(key, columns)
-        if opening and variant.by_first_answer:
+    def _transition_class(self, key: Key, attempt: Attempt) -> tuple[str | None, str | None]:
+        """The class that sets the learn rate, and the one before it; a first has no pair."""
+        if not self._variant.multipair:
+            return _label(self._variant.multilearn, attempt), None
+        if key not in self._beliefs:
+            return None, None
+        return _label(self._variant.multipair, attempt), self._beliefs[key].last_class
+
+    def _updated(self, key: Key, attempt: Attempt, correct: bool) -> _Belief:
+        known, unknown, _ = self._belief(key, attempt)
+        answer = float(correct)
+        if self._variant.by_first_answer and key not in self._beliefs:
             known = self._rates(key, FIRST_ANSWERS[correct])[PRIOR]
             unknown, answer = 1 - known, NO_EVIDENCE
-        label = _label(variant.multilearn or variant.multipair, columns)
-        _, learn, _, _, forget = self._rates(
-            key, None if opening and variant.multipair else label, previous
-        )
-        _, _, guess, slip, _ = self._rates(key, _label(variant.multigs, columns))
+        _, learn, _, _, forget = self._rates(key, *self._transition_class(key, attempt))
+        _, _, guess, slip, _ = self._rates(key, _label(self._variant.multigs, attempt))
         known, unknown = step.update(known, unknown, answer, learn, guess, slip, forget)
-        return _Belief(known, unknown, label if variant.multipair else None)
+        return _Belief(known, unknown, _label(self._variant.multipair, attempt))
+
+    def _has_classes(self, key: Key, attempt: Attempt) -> bool:
+        variant, has = self._variant, self._parameters.has_class
+        by_group = isinstance(variant.multiprior, str) and key not in self._beliefs
+        return (
+            has(key, "emission", _label(variant.multigs, attempt))
+            and has(key, "transition", *self._transition_class(key, attempt))
+            and (not by_group or has(key, "prior", _label(variant.multiprior, attempt)))
+        )
 
 
-def _label(column: ClassColumn, columns: Mapping[str, Any]) -> str | None:
+class MasteryTracer(Tracer[Beliefs]):
+    """BKT's tracer, which also tells whether the student knows a KC."""
+
+    def p_known(self, kc: Any, /, **columns: Any) -> float:
+        """The chance that the student knows the KC; of several, the least known."""
+        attempt = self._attempt(kc, columns)
+        if not attempt.kcs:
+            raise InputError(f"`kc` is {kc!r}. Name the KC whose mastery you want.")
+        if not self._memory.has_kcs(attempt):
+            self._warn_of_fallback(attempt)
+        return min(self._known(attempt).values())
+
+    def mastered(self, kc: Any, /, threshold: float = step.MASTERY, **columns: Any) -> bool:
+        check_chance(threshold=threshold)
+        return self.p_known(kc, **columns) >= threshold
+
+    def _known(self, attempt: Attempt) -> dict[str, float]:
+        return self._memory.p_known(attempt)
+
+
+@lru_cache(maxsize=2**14)
+def _by_level(rates: tuple[float, ...], spread: float) -> Sequence[ByLevel]:
+    levels = traceable(np.array([rates]), spread)[0][0]
+    return list(levels) if spread else list(levels[:, 0].tolist())
+
+
+def _label(column: ClassColumn, attempt: Attempt) -> str | None:
     if not column:
         return None
-    try:
-        values = [columns[name] for name in class_label(list(columns), column)]
-    except InputError:
-        wanted = "problem and step" if column is True else column
-        raise InputError(f"This model needs the attempt's {wanted}. Pass it by keyword.") from None
-    texts = [
-        str(value).lower() if isinstance(value, bool) else str(value)
-        for value in values
-        if value is not None
-    ]
-    return ITEM_SEPARATOR.join(texts) or None
+    names = ("problem", "step") if column is True else (column,)
+    if not any(name in attempt.columns for name in names):
+        raise InputError(
+            f"This model needs the attempt's {' and '.join(names)}. Pass it by keyword."
+        )
+    return ITEM_SEPARATOR.join(filter(None, map(attempt.name, names))) or None

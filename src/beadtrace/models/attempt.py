@@ -1,0 +1,85 @@
+"""One attempt as a live tutor gives it, in the form that `read` gives it to `fit`."""
+
+import math
+import unicodedata
+from collections.abc import Mapping
+from datetime import UTC, date, datetime, timedelta
+from numbers import Real
+from typing import Any, NamedTuple
+from uuid import UUID
+
+import numpy as np
+
+from beadtrace.errors import InputError
+from beadtrace.logs.schema import KC_SEPARATOR
+
+_EPOCH, _MICROSECOND = datetime(1970, 1, 1), timedelta(microseconds=1)
+
+
+class Attempt(NamedTuple):
+    """What is known of an attempt but for its outcome. A missing value is None."""
+
+    workspace: str
+    kcs: tuple[str, ...]  # Each once; none for an unmapped step.
+    columns: Mapping[str, Any]  # The caller's keywords, untouched.
+
+    def name(self, column: str) -> str | None:
+        """A column that holds names, such as `problem` or `step`."""
+        return as_name(self.columns.get(column), column)
+
+    def number(self, column: str) -> float | None:
+        """A column that holds amounts, such as `seconds` or `hints`."""
+        value = self.columns.get(column)
+        try:
+            amount = math.nan if value is None else float(value)
+        except (TypeError, ValueError):
+            raise InputError(f"`{column}` is {value!r}. Give a number.") from None
+        return None if math.isnan(amount) else amount
+
+    def microseconds(self) -> int | None:
+        """`time` since 1970. A time with a zone counts as UTC, and a number as seconds."""
+        value = self.columns.get("time")
+        if value is None or value != value:  # NaN and NaT.
+            return None
+        try:
+            if isinstance(value, Real):
+                return _microseconds(datetime.fromtimestamp(float(value), UTC))
+            if isinstance(value, datetime):
+                return _microseconds(value)
+            if isinstance(value, str | date | np.datetime64):
+                return _microseconds(datetime.fromisoformat(str(value).strip()))
+        except (ValueError, OverflowError, OSError):
+            pass
+        raise InputError(
+            f"`time` is {value!r}. Give a datetime, text such as '2024-01-31 14:05:00', "
+            "or seconds since 1970."
+        )
+
+
+def as_name(value: Any, role: str) -> str | None:
+    """An id as text: 7, 7.0 and " 7" are all "7"."""
+    if isinstance(value, str):
+        if not value.isascii():
+            value = unicodedata.normalize("NFC", value).replace("\N{NO-BREAK SPACE}", " ")
+        return value.strip() or None
+    if value is None:
+        return None
+    if isinstance(value, bool | np.bool_):
+        return str(value).lower()
+    if isinstance(value, Real | UUID):
+        return None if value != value else str(value).removesuffix(".0")
+    raise InputError(f"`{role}` is {value!r}. Give text or a number.")
+
+
+def as_kcs(value: Any) -> tuple[str, ...]:
+    """From a name, a number, names joined by ~~, or a list of any of these."""
+    several = not isinstance(value, str | bytes | Mapping) and hasattr(value, "__iter__")
+    cells = [as_name(each, "kc") for each in value] if several else [as_name(value, "kc")]
+    names = (name.strip() for cell in cells if cell for name in cell.split(KC_SEPARATOR))
+    return tuple(dict.fromkeys(filter(None, names)))
+
+
+def _microseconds(moment: datetime) -> int:
+    if moment.tzinfo:
+        moment = moment.astimezone(UTC).replace(tzinfo=None)
+    return (moment - _EPOCH) // _MICROSECOND
