@@ -10,6 +10,7 @@ import typer
 
 import beadtrace
 from beadtrace import cli
+from beadtrace.cli.output import print_note
 from beadtrace.errors import InputError
 
 app = typer.Typer(
@@ -67,5 +68,5 @@ def main() -> None:
     try:
         app(prog_name="beadtrace")
     except InputError as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print_note(("Error: ", error))
         sys.exit(2)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from beadtrace.errors import Message, worded
 from beadtrace.progress import Progress
 
 if TYPE_CHECKING:
@@ -26,8 +27,8 @@ def print_json(figures: object) -> None:
     print(json.dumps(plain, indent=2))
 
 
-def print_note(message: str) -> None:
-    print(_printable(message), file=sys.stderr)
+def print_note(message: Message) -> None:
+    print(_printable(worded(message, flags=True)), file=sys.stderr)
 
 
 def print_table(table: pl.DataFrame, title: str | None = None) -> None:
