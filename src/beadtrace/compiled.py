@@ -35,6 +35,12 @@ def helper(function: Function) -> Function:
     return registered
 
 
+def subroutine(function: Function) -> Function:
+    """A helper that is too large to copy into each place that calls it."""
+    registered: Function = register_jitable(error_model="numpy")(function)
+    return registered
+
+
 def _digest_of_imports(names: dict[str, Any]) -> str:
     """Of what a kernel may freeze into its code: numbers, and the files of our own functions."""
     parts = [beadtrace.__version__]

@@ -1,18 +1,21 @@
+import json
+import subprocess
+import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import polars as pl
 import pytest
-import torch
 
-from beadtrace import BKT, DKT, InputError, evaluate
+from beadtrace import BKT, DKT, InputError, evaluate, load
 from beadtrace.auditing.simulation import Design, simulate_workspace
 from beadtrace.evaluation.metrics import auc
 from beadtrace.evaluation.splits import split
-from beadtrace.models.dkt.inputs import Encoder
+from beadtrace.models.dkt.inputs import STAGES, Encoder
+from beadtrace.models.dkt.lstm import Scratch, run_steps
 from beadtrace.models.dkt.network import STAGE_GAIN
-from beadtrace.models.dkt.training import Plan, _windows
+from beadtrace.models.dkt.windows import prediction_windows, training_windows
 from beadtrace.models.histories import Histories, offsets
 from tests.models.made_up import made_up_log
 
@@ -26,46 +29,134 @@ def gap(model, train, test):
     return auc(test.correct, model.fit(train).p_correct(test)) - theirs
 
 
-def test_windows_and_lanes_give_what_a_textbook_lstm_gives_step_by_step():
-    histories = Histories(made_up_log(students=12, longest=700))
-    model = DKT(effort=0.1, hidden=6).fit(histories)
-    parts = model._network.parts(torch.tensor(model._weights))
-    parts = {name: part.numpy().astype(float) for name, part in parts.items()}
-    sequence = Encoder(histories, model._vocabulary, True).take(np.array([0]))
-    assert len(sequence.rows) > 400  # Several windows.
+def textbook_summaries(past, kcs, item):
+    """past: the earlier attempts, as (KCs, item, correct)."""
 
-    def embed(table, t):
-        kcs = sequence.kcs[sequence.kc_starts[t] : sequence.kc_starts[t + 1]]
-        return table[kcs].mean(axis=0) + table[sequence.items[t]]
+    def counts(answers, decays):
+        ages = np.arange(len(answers))[::-1]
+        return [np.log1p((d**ages)[answers == kind].sum()) for kind in (1, 0) for d in decays]
+
+    def answers(chosen):
+        return np.array([each[2] for each in past if chosen(each)], int)
+
+    by_kc = []
+    for kc in kcs:
+        own = answers(lambda each, kc=kc: kc in each[0])
+        lead = np.cumsum(2 * own[::-1] - 1).max(initial=0)
+        by_kc.append([*counts(own, (0, 0.5, 0.8, 1)), np.exp(-lead), np.exp(-0.35 * lead)])
+    overall = counts(answers(lambda each: True), (0.95, 1))
+    return np.r_[np.mean(by_kc, 0), overall, counts(answers(lambda each: each[1] == item), (0, 1))]
+
+
+def test_the_kernels_give_what_a_textbook_lstm_gives_step_by_step():
+    histories = Histories(made_up_log(students=12, longest=300))
+    model = DKT(effort=0.1, hidden=6).fit(histories)
+    parts = model._network.parts(model._weights.astype(float))
+    encoder = Encoder(histories, model._vocabulary)
+    rows = encoder.rows(np.array([0]))
+    assert len(rows) > 150  # Several windows.
+
+    def embed(table, kcs, item):
+        return table[encoder.kc_symbols[kcs]].mean(axis=0) + table[encoder.item_symbols[item]]
 
     def sigmoid(x):
         return 1 / (1 + np.exp(-x))
 
-    hidden, cell, expected = np.zeros(6), np.zeros(6), []
-    for t, raw in enumerate(sequence.summaries):
-        summary = raw @ parts["whitening"] + parts["centring"]
-        symbol = embed(parts["asked"], t)
-        if t:
-            symbol += embed(parts["answered"][int(sequence.correct[t - 1]) :: 2], t - 1)
+    hidden, cell, past, expected = np.zeros(6), np.zeros(6), [], []
+    for t in rows:
+        kcs = encoder.tags[encoder.tag_starts[t] : encoder.tag_starts[t + 1]]
+        item = histories.items.ids[t]
+        summary = textbook_summaries(past, kcs, item) @ parts["whitening"] + parts["centring"]
+        symbol = embed(parts["asked"], kcs, item)
+        if past:
+            symbol += embed(parts["answered"][past[-1][2] :: 2], *past[-1][:2])
         gates = parts["input_gates"] @ np.append(symbol, summary) + parts["hidden_gates"] @ hidden
         admit, keep, new, show = np.split(gates + parts["input_bias"] + parts["hidden_bias"], 4)
         cell = sigmoid(keep) * cell + sigmoid(admit) * np.tanh(new)
         hidden = sigmoid(show) * np.tanh(cell)
-        readout = embed(parts["readout"], t) + parts["shared_readout"]
-        stages = sequence.stages[sequence.kc_starts[t] : sequence.kc_starts[t + 1]]
-        bias = STAGE_GAIN * parts["stage_bias"][stages].mean()
+        readout = embed(parts["readout"], kcs, item) + parts["shared_readout"]
+        earlier = np.minimum([sum(kc in each[0] for each in past) for kc in kcs], STAGES - 1)
+        bias = STAGE_GAIN * parts["stage_bias"][encoder.kc_symbols[kcs] * STAGES + earlier].mean()
         expected.append(sigmoid(readout @ np.concatenate([hidden, summary, [1]]) + bias))
-    assert model.p_correct(histories)[sequence.rows] == pytest.approx(expected, abs=1e-5)
+        past.append((kcs, item, int(histories.correct[t])))
+    assert model.p_correct(histories)[rows] == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("options", [{"hidden": 20}, {"items": False, "summaries": False}])
+def test_the_gradient_is_the_one_that_pytorch_derives(options):
+    pytest.importorskip("torch")
+    from beadtrace.models.dkt.gpu import DeviceGradient
+
+    histories = Histories(made_up_log(students=12))
+    model = DKT(effort=0.05, **options).fit(histories)
+    network, padded = model._network, model._network.pad(model._weights)
+    sequences = Encoder(histories, model._vocabulary).take(np.arange(12), model._whitening)
+    windows = training_windows(sequences.starts, len(histories), 6, 5, np.random.default_rng(0))
+    theirs = DeviceGradient(network, sequences, windows, "cpu")
+    scratch = Scratch.of(model._layers, windows, sequences)
+    logits = np.empty(len(histories), np.float32)
+    for step in range(4):
+        ours = np.zeros_like(padded)
+        gradient = network.layers(ours)
+        run_steps(model._layers, sequences, windows, step, step + 1, scratch, logits, gradient, 1.0)
+        assert np.abs(ours).max() > 0.1
+        assert ours == pytest.approx(theirs(padded, step, 1.0), abs=1e-4)
+        assert not np.delete(ours, network.places).any()  # The padding stays zero.
+
+
+def test_a_model_trained_on_a_device_predicts_without_it(tmp_path):
+    pytest.importorskip("torch")
+    log = made_up_log(students=12)
+    model = DKT(epochs=2, device="cpu:0").fit(log)  # Any name but "cpu" goes to PyTorch.
+    expected = DKT(epochs=2).fit(log).predict(log)["p_correct"].to_numpy()
+    model.device = "cuda"
+    model.save(tmp_path / "model.bt")
+    found = load(tmp_path / "model.bt").predict(log)["p_correct"].to_numpy()
+    assert found == pytest.approx(expected, abs=0.01)
+
+
+def test_pytorch_is_not_loaded_on_the_cpu():
+    """Beside LightGBM it can crash a process on macOS, and it takes seconds to import."""
+    script = (
+        "import sys, beadtrace as bt, polars as pl\n"
+        "log = pl.DataFrame({'student': ['a', 'a'], 'kc': ['k', 'k'], 'correct': [0, 1]})\n"
+        "bt.DKT().fit(log).predict(log)\n"
+        "assert 'torch' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("options", [{}, {"items": False, "summaries": False}])
+@pytest.mark.filterwarnings("ignore::beadtrace.FitWarning")
+def test_a_tracer_gives_what_predict_gives(options):
+    log = made_up_log(students=12)
+    model = DKT(effort=0.05, **options).fit(log)
+    rows = model.predict(log.filter(student=log["student"][0])).sort("order").to_dicts()
+    tracer = model.tracer()
+    for row in rows:
+        assert tracer.predict([row]).row(0) == pytest.approx((row["p_correct"], row["fallback"]))
+        tracer.update(**row)
+        tracer = model.tracer(json.loads(json.dumps(tracer.state())))
+
+
+def covered(windows):
+    spans = zip(windows.firsts.ravel(), windows.lengths.ravel(), strict=True)
+    return np.bincount(np.concatenate([np.arange(first, first + n) for first, n in spans]))
 
 
 def test_each_epoch_deals_every_attempt_once():
     starts = offsets(np.array([1, 9, 4, 30, 8, 2]))  # 16 windows of 4.
-    plan = Plan(3 * 54, lanes=4, window=4, learning_rate=1, optimizer="adam", stops_early=True)
-    steps, windows = _windows(starts, plan, np.random.default_rng(0))
-    windows = list(windows)
-    assert len(windows) == steps
-    assert (np.bincount(np.concatenate([w.rows[w.real] for w in windows])) == 3).all()
-    assert all((np.isin(w.rows[0], starts) == w.opening).all() for w in windows)
+    windows = training_windows(starts, 3 * 54, 4, 4, np.random.default_rng(0))
+    assert covered(windows).tolist() == [3] * 54
+    assert (np.isin(windows.firsts, starts) == windows.opening).all()
+
+
+@pytest.mark.parametrize("sequences", [1, 5, 32, 33, 100])
+def test_predicting_reaches_every_attempt(sequences):
+    starts = offsets(np.random.default_rng(sequences).integers(1, 90, sequences))
+    counts = covered(prediction_windows(starts))
+    assert len(counts) == starts[-1]
+    assert counts.all()
 
 
 @pytest.mark.parametrize(("kcs", "students"), [(3, 1500), (12, 1150)])
@@ -123,21 +214,16 @@ def test_without_items_only_kcs_and_outcomes_count():
     assert first["p_correct"].equals(second["p_correct"])
 
 
-def test_threads_and_torch_settings_neither_change_a_fit_nor_are_changed():
+def test_threads_do_not_change_a_fit():
     histories = Histories(made_up_log())
 
     def predictions(seed):
-        with torch.no_grad():
-            return DKT(effort=0.2, seed=seed).fit(histories).p_correct(histories)
+        return DKT(effort=0.2, seed=seed).fit(histories).p_correct(histories)
 
-    generator, threads = torch.get_rng_state(), torch.get_num_threads()
     alone = [predictions(seed) for seed in range(3)]
     with ThreadPoolExecutor(3) as pool:
         assert np.array_equal(list(pool.map(predictions, range(3))), alone)
     assert not np.array_equal(alone[0], alone[1])
-    assert torch.get_rng_state().equal(generator)
-    with ThreadPoolExecutor(1) as pool:
-        assert torch.get_num_threads() == pool.submit(torch.get_num_threads).result() == threads
 
 
 def test_memory_follows_rows_with_one_long_sequence_and_thousands_of_kcs():

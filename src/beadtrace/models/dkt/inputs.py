@@ -1,24 +1,57 @@
-"""What the network reads: each attempt's symbols, and summaries of the attempts before it."""
+"""What the network reads: each attempt's symbols, and summaries of the attempts before it.
+
+A saved model's weights mean nothing under other inputs, so any change here needs a new
+FEATURES_VERSION, with the old one kept for the models that name it.
+"""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
 
+from beadtrace.compiled import kernel
 from beadtrace.models.histories import Bools, Floats, Histories, Ints, offsets
-from beadtrace.models.traces import ranges, tags_on_every_attempt, traces
+from beadtrace.models.simd import WIDTH, exp, larger, load, load_at, log, store, store_at
+from beadtrace.models.traces import ranges, tags_on_every_attempt
 from beadtrace.models.vocabulary import lookup
+
+FEATURES_VERSION = 1
+
+Name = tuple[str | None, ...]
 
 UNSEEN_KC, NO_KC, OTHER_ITEM, FIRST_KC = range(4)
 FEWEST_ITEM_ATTEMPTS = 10
 MOST_ITEMS = 5000
-
-KC_DECAYS = (0.0, 0.5, 0.8, 1.0)
-ITEM_DECAYS = (0.0, 1.0)
-OVERALL_DECAYS = (0.95, 1.0)
-LEAD_RATES = (-1.0, -0.35)
 STAGES = 40  # Opportunities on a KC that are told apart.
+
+# The summaries' columns. Each count of right answers, then of wrong ones, fades by its own decay.
+_KC_DECAYS, _OVERALL_DECAYS, _ITEM_DECAYS = (0.0, 0.5, 0.8, 1.0), (0.95, 1.0), (0.0, 1.0)
+# The best lead of right answers over wrong in any run up to now is evidence of having learned.
+_LEAD_RATES = (-1.0, -0.35)
+_KC_COUNTS, _LEADS, _OVERALL_COUNTS = slice(0, 8), slice(8, 10), slice(10, 14)
+_KC_RIGHTS, _KC_WRONGS = 3, 7  # The counts that never fade.
+CONSTANT = 14  # Always 1, so that its weights are the biases.
+_ITEM_COUNTS = slice(0, 4)  # Of a second vector.
+SUMMARY_COLUMNS = np.r_[:CONSTANT, WIDTH : WIDTH + 4]
+
+
+def _update_rule(columns: slice, decays: tuple[float, ...]) -> Floats:
+    """Rows: what a wrong answer adds, what a right one adds, and the decay."""
+    rule = np.zeros((3, WIDTH), np.float32)
+    rule[:, columns] = np.repeat([0, 1], len(decays)), np.repeat([1, 0], len(decays)), decays * 2
+    return rule
+
+
+_KC_RULE = _update_rule(_KC_COUNTS, _KC_DECAYS)
+_KC_RULE[:, _LEADS] = [[-1], [1], [1]]
+_OVERALL_RULE = _update_rule(_OVERALL_COUNTS, _OVERALL_DECAYS)
+_ITEM_RULE = _update_rule(_ITEM_COUNTS, _ITEM_DECAYS)
+# Rows: which columns are log(1 + x), which are exp(rate * x), and the rates.
+_SCALES = np.zeros((3, WIDTH), np.float32)
+_SCALES[0, _KC_COUNTS] = _SCALES[0, _OVERALL_COUNTS] = _SCALES[1, _LEADS] = _SCALES[1, CONSTANT] = 1
+_SCALES[2, _LEADS] = _LEAD_RATES
 
 
 @dataclass(frozen=True)
@@ -31,103 +64,176 @@ class Vocabulary:
     @classmethod
     def of(cls, histories: Histories, items: bool) -> Self:
         if not items or not {"problem", "step"} & set(histories.columns):
-            return cls(histories.kcs.names, None)
+            return cls(histories.tags.names, None)
         counts = np.bincount(histories.items.ids)
         commonest = np.argsort(-counts, kind="stable")[:MOST_ITEMS]
         kept = np.sort(commonest[counts[commonest] >= FEWEST_ITEM_ATTEMPTS])
-        return cls(histories.kcs.names, histories.items.names[kept])
+        return cls(histories.tags.names, histories.items.names[kept])
 
     def __len__(self) -> int:
-        return FIRST_KC + self.kcs.height + (0 if self.items is None else self.items.height)
+        return self.first_item + (0 if self.items is None else self.items.height)
+
+    @property
+    def first_item(self) -> int:
+        return FIRST_KC + self.kcs.height
+
+    @cached_property
+    def symbols(self) -> tuple[dict[Name, int], dict[Name, int]]:
+        """Each KC's symbol and each item's, by name."""
+        items = [] if self.items is None else self.items.rows()
+        return (
+            {name: symbol for symbol, name in enumerate(self.kcs.rows(), FIRST_KC)},
+            {name: symbol for symbol, name in enumerate(items, self.first_item)},
+        )
 
     @property
     def summaries(self) -> int:
-        item_decays = () if self.items is None else ITEM_DECAYS
-        return 2 * len(KC_DECAYS + OVERALL_DECAYS + item_decays) + len(LEAD_RATES)
+        return CONSTANT if self.items is None else len(SUMMARY_COLUMNS)
 
     @property
     def stages(self) -> int:
-        return (FIRST_KC + self.kcs.height) * STAGES
+        return self.first_item * STAGES
+
+
+class Attempts(NamedTuple):
+    """Sequences end to end, in one log's own numbering of its KCs and items."""
+
+    starts: Ints
+    correct: Bools
+    kc_starts: Ints  # Attempt t has the KCs kcs[kc_starts[t]:kc_starts[t + 1]], at least one.
+    kcs: Ints
+    items: Ints  # Empty where the model reads none.
+    kc_symbols: Ints
+    item_symbols: Ints
+
+
+class Counts(NamedTuple):
+    """A student's running counts: a row for each KC, for each item, and for all attempts."""
+
+    kcs: Floats
+    items: Floats
+    overall: Floats
+
+    @classmethod
+    def blank(cls, attempts: Attempts) -> Self:
+        sizes = len(attempts.kc_symbols), len(attempts.item_symbols), 1
+        return cls(*(np.zeros((rows, WIDTH), np.float32) for rows in sizes))
 
 
 class Sequences(NamedTuple):
-    """Sequences end to end. Attempt t has the KC symbols kcs[kc_starts[t]:kc_starts[t + 1]]."""
+    """Attempt t is the sum of symbols[j] times shares[j], for j from bounds[t] to bounds[t + 1]."""
 
     starts: Ints
-    rows: Ints  # Each attempt's place in the histories.
     correct: Bools
-    kc_starts: Ints
-    kcs: Ints
-    items: Ints | None
-    summaries: Floats  # (attempts, summaries)
-    stages: Ints  # Beside `kcs`: one number for each KC and count of earlier attempts at it.
+    bounds: Ints
+    symbols: Ints
+    shares: Floats  # An attempt's KCs share 1, and its item has 1.
+    stages: Ints  # One number for each KC and count of earlier attempts at it; -1 for an item.
+    summaries: Floats  # (attempts, a whole number of vectors)
 
 
 class Encoder:
-    """Encodes a few sequences at a time, so that cost follows what is used, not the log."""
+    """Takes a few sequences at a time, so that cost follows what is used, not the log."""
 
-    def __init__(self, histories: Histories, vocabulary: Vocabulary, summaries: bool) -> None:
-        self.histories, self.summaries = histories, summaries
+    def __init__(self, histories: Histories, vocabulary: Vocabulary) -> None:
+        self.histories = histories
         self.lengths = np.diff(histories.sequence_starts)
         self.tag_starts, self.tags = tags_on_every_attempt(histories)
-        known = lookup(histories.kcs.names, vocabulary.kcs)
+        known = lookup(histories.tags.names, vocabulary.kcs)
         self.kc_symbols = np.append(np.where(known < 0, UNSEEN_KC, FIRST_KC + known), NO_KC)
-        self.item_symbols = None
+        self.item_symbols = self.kc_symbols[:0]
         if vocabulary.items is not None:
-            known = lookup(histories.items.names, vocabulary.items)
-            first_item = FIRST_KC + vocabulary.kcs.height
-            self.item_symbols = np.where(known < 0, OTHER_ITEM, first_item + known).astype(np.int64)
+            known = lookup(histories.items.names, vocabulary.items).astype(np.int64)
+            self.item_symbols = np.where(known < 0, OTHER_ITEM, vocabulary.first_item + known)
 
     def fallback(self) -> Bools:
         """Attempts with a KC or an item that has no weights of its own."""
         unseen = np.logical_or.reduceat(
             self.kc_symbols[self.tags] == UNSEEN_KC, self.tag_starts[:-1]
         )
-        if self.item_symbols is not None:
+        if len(self.item_symbols):
             unseen |= self.item_symbols[self.histories.items.ids] == OTHER_ITEM
         return unseen
 
-    def take(self, chosen: Ints) -> Sequences:
-        """Encode the sequences with these numbers."""
-        starts = offsets(self.lengths[chosen])
-        rows = ranges(self.histories.sequence_starts[chosen], self.lengths[chosen])
-        correct = self.histories.correct[rows]
-        first_tags = self.tag_starts[rows]
-        tag_counts = self.tag_starts[rows + 1] - first_tags
-        tag_starts = offsets(tag_counts)
-        one_each = tag_starts[-1] == len(rows)
-        tags = self.tags[first_tags if one_each else ranges(first_tags, tag_counts)]
-        items = None if self.item_symbols is None else self.histories.items.ids[rows]
+    def rows(self, chosen: Ints) -> Ints:
+        """The places in the histories of the sequences with these numbers."""
+        return ranges(self.histories.sequence_starts[chosen], self.lengths[chosen])
 
-        kcs = self.kc_symbols[tags]
-        summaries, stages = np.empty((len(rows), 0), np.float32), kcs[:0]
-        if self.summaries:
-            earlier = traces(tags, np.ones((len(tags), 1), np.float32), tag_starts[starts], (1.0,))
-            stages = kcs * STAGES + np.minimum(earlier[:, 0], STAGES - 1).astype(np.int64)
-            if one_each:
-                by_kc = _kc_summaries(tags, correct, starts)
-            else:
-                by_tag = _kc_summaries(tags, correct.repeat(tag_counts), tag_starts[starts])
-                by_kc = np.add.reduceat(by_tag, tag_starts[:-1])
-                by_kc /= tag_counts[:, None]
-            parts = [by_kc, _log_counts(np.zeros_like(rows), correct, starts, OVERALL_DECAYS)]
-            if items is not None:
-                parts.append(_log_counts(items, correct, starts, ITEM_DECAYS))
-            summaries = np.concatenate(parts, axis=1)
-
-        item_symbols = None if self.item_symbols is None else self.item_symbols[items]
-        return Sequences(starts, rows, correct, tag_starts, kcs, item_symbols, summaries, stages)
+    def take(self, chosen: Ints, whitening: Floats) -> Sequences:
+        rows = tags = self.rows(chosen)
+        kc_starts = np.arange(len(rows) + 1)
+        if len(self.tags) > len(self.histories):
+            kc_starts = offsets(self.tag_starts[rows + 1] - self.tag_starts[rows])
+            tags = ranges(self.tag_starts[rows], np.diff(kc_starts))
+        attempts = Attempts(
+            offsets(self.lengths[chosen]),
+            self.histories.correct.take(rows),
+            kc_starts,
+            self.tags.take(tags),
+            self.histories.items.ids.take(rows) if len(self.item_symbols) else self.tags[:0].copy(),
+            self.kc_symbols,
+            self.item_symbols,
+        )
+        return encode(attempts, Counts.blank(attempts), whitening)
 
 
-def _log_counts(ids: Ints, correct: Bools, starts: Ints, decays: tuple[float, ...]) -> Floats:
-    """Fading counts of earlier right and wrong answers with the same id, as log(1 + count)."""
-    counts = traces(ids, np.stack([correct, ~correct], axis=1), starts, decays)
-    counts += 1
-    return np.log(counts, out=counts)
+def encode(attempts: Attempts, counts: Counts, whitening: Floats) -> Sequences:
+    """The first sequence goes on from `counts`, which are left as the last one ends."""
+    rows, symbols = len(attempts.correct), len(attempts.kcs) + len(attempts.items)
+    sequences = Sequences(
+        attempts.starts,
+        attempts.correct,
+        np.zeros(rows + 1, np.int64),
+        np.empty(symbols, np.int32),
+        np.empty(symbols, np.float32),
+        np.empty(symbols, np.int32),
+        np.empty((rows, len(whitening)), np.float32),
+    )
+    _encode(attempts, counts, whitening, np.zeros((1, 2 * WIDTH), np.float32), sequences)
+    return sequences
 
 
-def _kc_summaries(kcs: Ints, correct: Bools, starts: Ints) -> Floats:
-    # The best lead of right answers over wrong in any run up to now: evidence of having learned.
-    lead = traces(kcs, np.where(correct, 1.0, -1.0)[:, None], starts, (1.0,), floor=0)
-    doubt = np.exp(lead * np.array(LEAD_RATES, np.float32))
-    return np.concatenate([_log_counts(kcs, correct, starts, KC_DECAYS), doubt], axis=1)
+@kernel
+def _encode(
+    attempts: Attempts, counts: Counts, whitening: Floats, raw: Floats, out: Sequences
+) -> None:
+    starts, correct, kc_starts, kcs, items, kc_symbols, item_symbols = attempts
+    by_kc, by_item, overall = counts
+    _, _, bounds, symbols, shares, stages, summaries = out
+    written = 0
+    for sequence in range(len(starts) - 1):
+        if sequence:
+            store_at(overall, 0, 0, 0)
+            for tag in range(kc_starts[starts[sequence - 1]], kc_starts[starts[sequence]]):
+                store_at(by_kc, kcs[tag], 0, 0)
+            for t in range(starts[sequence - 1], min(starts[sequence], len(items))):
+                store_at(by_item, items[t], 0, 0)
+        for t in range(starts[sequence], starts[sequence + 1]):
+            answer, share = 1 if correct[t] else 0, 1 / (kc_starts[t + 1] - kc_starts[t])
+            everywhere = load(overall, 0)
+            store(overall, 0, everywhere * load(_OVERALL_RULE, 2) + load(_OVERALL_RULE, answer))
+            store_at(raw, 0, 0, 0)
+            for tag in range(kc_starts[t], kc_starts[t + 1]):
+                kc = kcs[tag]
+                earlier = int(by_kc[kc, _KC_RIGHTS] + by_kc[kc, _KC_WRONGS])
+                symbols[written], shares[written] = kc_symbols[kc], share
+                stages[written] = kc_symbols[kc] * STAGES + min(earlier, STAGES - 1)
+                written += 1
+                held = load(by_kc, kc)
+                store(by_kc, kc, larger(held * load(_KC_RULE, 2) + load(_KC_RULE, answer), 0))
+                held += everywhere
+                scaled = log(held + 1) * load(_SCALES, 0)
+                scaled += exp(held * load(_SCALES, 2)) * load(_SCALES, 1)
+                store_at(raw, 0, 0, load_at(raw, 0, 0) + scaled * share)
+            if len(items):
+                symbols[written], shares[written], stages[written] = item_symbols[items[t]], 1, -1
+                written += 1
+                held = load(by_item, items[t])
+                store(by_item, items[t], held * load(_ITEM_RULE, 2) + load(_ITEM_RULE, answer))
+                store_at(raw, 0, WIDTH, log(held + 1))
+            bounds[t + 1] = written
+            for column in range(0, len(whitening), WIDTH):
+                white = load_at(whitening, 0, column) * raw[0, 0]
+                for k in range(1, len(whitening)):
+                    white += load_at(whitening, k, column) * raw[0, k]
+                store_at(summaries, t, column, white)

@@ -1,20 +1,22 @@
 """The DKT estimator: chooses a size and a budget, trains, predicts."""
 
 from dataclasses import asdict, dataclass
+from itertools import pairwise
 from math import ceil
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
-import torch
 
 from beadtrace.errors import InputError
 from beadtrace.models.base import Model, State
 from beadtrace.models.catalog import MODELS
-from beadtrace.models.dkt.inputs import FIRST_KC, Encoder, Vocabulary
+from beadtrace.models.dkt.inputs import FEATURES_VERSION, FIRST_KC, Encoder, Vocabulary
+from beadtrace.models.dkt.lstm import predict_logits, probabilities
+from beadtrace.models.dkt.memory import DktMemory
 from beadtrace.models.dkt.network import Network
-from beadtrace.models.dkt.threads import one_fast_thread
 from beadtrace.models.dkt.training import Plan, still_falling, train
+from beadtrace.models.features_version import check_features
 from beadtrace.models.histories import Bools, Floats, Histories, Ints
 from beadtrace.models.options import check_positive, check_switches, check_whole, chosen
 from beadtrace.models.validation import unvalidated, validation_students
@@ -23,6 +25,7 @@ MOST_VALIDATION_ATTEMPTS = 25_000
 FEW_SYMBOLS = 24  # A tutor's workspace: the smallest network and budget are enough.
 FULL_BUDGET_KCS = 9  # Fewer have fewer regularities to find.
 UNVALIDATED_EPOCHS = 5
+PREDICTION_BLOCK = 100_000
 
 
 @dataclass
@@ -32,6 +35,7 @@ class DKT(Model):
     items: also use the problem and step, where the log has them.
     summaries: also feed the network the KC asked and counts of earlier attempts and answers.
     effort: multiplies the training budget. epochs: replaces it, and turns early stopping off.
+    device: a PyTorch device to train on, such as "cuda". Predictions are made on the CPU.
     batch_size: sequences trained side by side. window: attempts that a gradient reaches back.
     """
 
@@ -82,20 +86,29 @@ class DKT(Model):
     def _fit(self, histories: Histories) -> None:
         rng = np.random.default_rng(self.seed)
         self._vocabulary = vocabulary = Vocabulary.of(histories, self.items)
-        encoder = Encoder(histories, vocabulary, self.summaries)
+        encoder = Encoder(histories, vocabulary)
         held_back = validation_students(histories, MOST_VALIDATION_ATTEMPTS, rng)
         validating = held_back[histories.students.ids[histories.sequence_starts[:-1]]]
         hidden = self.hidden or (
             16 if self._is_quick else 32 if vocabulary.kcs.height < 100 else 64
         )
-        embedding = min(2 * len(vocabulary), 18 if hidden <= 32 else hidden // 2)
-        extras = (vocabulary.summaries, vocabulary.stages) if self.summaries else (0, 0)
-        self._network = Network(len(vocabulary), embedding, hidden, *extras)
+        embedding = min(2 * len(vocabulary), 16 if hidden <= 32 else hidden // 2)
+        symbols, summaries, stages = self._sizes
+        self._network = Network(symbols, embedding, hidden, summaries, stages)
         plan = self._plan(encoder.lengths[~validating], bool(held_back.any()))
-        with one_fast_thread(), torch.enable_grad():
-            trained = train(self._network, encoder, validating, plan, rng, self._device())
-        self._weights = trained.weights.cpu().numpy()
+        trained = train(self._network, encoder, validating, plan, rng)
+        self._keep(trained.weights)
         self.validation_losses, self.epochs_trained = trained.validation_losses, trained.epochs
+
+    def _keep(self, weights: Floats) -> None:
+        self._weights, self._whitening = weights, self._network.whitening(weights)
+        self._layers = self._network.layers(self._network.pad(weights))
+
+    @property
+    def _sizes(self) -> tuple[int, int, int]:
+        """The network's symbols, summaries and stages. The kernels check no bounds."""
+        known = self._vocabulary
+        return (len(known), known.summaries, known.stages) if self.summaries else (len(known), 0, 0)
 
     @property
     def _is_quick(self) -> bool:
@@ -123,24 +136,28 @@ class DKT(Model):
             learning_rate=self.learning_rate or 0.01 * stride**0.5,
             optimizer=self.optimizer,
             stops_early=self.epochs is None,
+            device=None if self.device == "cpu" else self.device,
         )
 
-    def _device(self) -> torch.device:
-        name = self.device or ("cuda" if torch.cuda.is_available() else "cpu")
-        try:
-            return torch.empty(0, device=name).device
-        except (RuntimeError, AssertionError) as error:
-            raise InputError(
-                f"PyTorch cannot use the device {name!r} here. Set the model's device to 'cpu'."
-            ) from error
-
     def _p_correct(self, histories: Histories) -> Floats:
-        encoder = Encoder(histories, self._vocabulary, self.summaries)
-        with one_fast_thread():
-            return self._network.p_correct(torch.tensor(self._weights).to(self._device()), encoder)
+        encoder = Encoder(histories, self._vocabulary)
+        logits = np.empty(len(histories))
+        starts = histories.sequence_starts
+        # Few enough attempts at a time that their summaries stay in the processor's cache.
+        cuts = np.searchsorted(starts, np.r_[: starts[-1] : PREDICTION_BLOCK, starts[-1]])
+        for first, end in pairwise(np.unique(cuts)):
+            sequences = encoder.take(np.arange(first, end), self._whitening)
+            logits[starts[first] : starts[end]] = predict_logits(self._layers, sequences)
+        return probabilities(logits)
 
     def _fallback(self, histories: Histories) -> Bools:
-        return Encoder(histories, self._vocabulary, self.summaries).fallback()
+        return Encoder(histories, self._vocabulary).fallback()
+
+    def _trained_on(self) -> pl.DataFrame:
+        return self._vocabulary.kcs
+
+    def _memory(self) -> DktMemory:
+        return DktMemory(self._vocabulary, self._layers, self._whitening)
 
     def _overview(self) -> pl.DataFrame:
         items = self._vocabulary.items
@@ -156,6 +173,7 @@ class DKT(Model):
 
     def _state(self) -> State:
         return {
+            "features_version": FEATURES_VERSION,
             "kcs": self._vocabulary.kcs,
             "items": self._vocabulary.items,
             "network": asdict(self._network),
@@ -165,8 +183,11 @@ class DKT(Model):
         }
 
     def _restore(self, state: State) -> None:
+        check_features(state, FEATURES_VERSION)
         self._vocabulary = Vocabulary(state["kcs"], state["items"])
         self._network = Network(**state["network"])
-        self._weights = state["weights"].reshape(self._network.size)
+        if (self._network.symbols, self._network.summaries, self._network.stages) != self._sizes:
+            raise ValueError("the network does not match its KCs and items")
+        self._keep(state["weights"].reshape(self._network.size))
         self.validation_losses = state["validation_losses"]
         self.epochs_trained = state["epochs_trained"]

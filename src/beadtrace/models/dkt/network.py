@@ -1,29 +1,33 @@
-"""The LSTM, as a function of one flat weight vector.
+"""The LSTM's weights: their shapes, their first values, and their layout for the kernels.
 
-torch.nn's modules draw their first weights from the global generator, which other threads share.
-One vector also makes an optimiser step a handful of operations.
+They are one flat vector, so that an optimiser's step is one loop. Files hold them in PyTorch's
+order, and the kernels work on a copy whose every row is a whole number of vectors. The padding is
+zero and gets no gradient.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
-from torch import Tensor
 
-from beadtrace.models.dkt.inputs import UNSEEN_KC, Encoder, Sequences
-from beadtrace.models.histories import Bools, Floats, Ints, offsets
-from beadtrace.models.traces import ranges
-
-Memory = tuple[Tensor, Tensor]
-"""The LSTM's hidden and cell states, each (1, lanes, hidden)."""
+from beadtrace.models.dkt.inputs import CONSTANT, SUMMARY_COLUMNS, UNSEEN_KC
+from beadtrace.models.histories import Floats, Ints
+from beadtrace.models.simd import WIDTH
 
 STAGE_GAIN = 2.0  # Each of these weights is seldom used, so it takes longer strides.
-PREDICTION_LANES = 256
-PREDICTION_WINDOW_ATTEMPTS = 4096
+Shapes = dict[str, tuple[int, ...]]
+
+
+class Layers(NamedTuple):
+    """Views of a padded vector. The gates' columns are input, forget, cell and output in turn."""
+
+    embeddings: Floats  # Each symbol answered wrongly and rightly; then each symbol asked.
+    embedding_gates: Floats  # (embedding, gates)
+    gates: Floats  # (hidden + summaries, gates)
+    readout: Floats  # (symbols + 1, hidden + summaries). All symbols share the last row.
+    stage_bias: Floats  # Empty in the plain network.
 
 
 @dataclass(frozen=True)
@@ -35,10 +39,9 @@ class Network:
     stages: int  # 0 there too.
 
     @cached_property
-    def shapes(self) -> dict[str, tuple[int, ...]]:
+    def shapes(self) -> Shapes:
         gates, readout = 4 * self.hidden, self.hidden + self.summaries + 1
         return {
-            # These four come first, in this order, so that cuDNN can use them in place.
             "input_gates": (gates, self.embedding + self.summaries),
             "hidden_gates": (gates, self.hidden),
             "input_bias": (gates,),
@@ -55,17 +58,18 @@ class Network:
 
     @property
     def size(self) -> int:
-        return sum(map(prod, self.shapes.values()))
+        return _size(self.shapes)
 
-    def parts(self, weights: Tensor) -> dict[str, Tensor]:
+    def parts(self, weights: Floats) -> dict[str, Floats]:
         """Named views of the flat vector."""
-        shapes = self.shapes
-        pieces = weights.split_with_sizes([prod(shape) for shape in shapes.values()])
-        return {name: piece.view(shapes[name]) for name, piece in zip(shapes, pieces, strict=True)}
+        return _views(weights, self.shapes)
 
-    def first_weights(self, training: Sequences, rng: np.random.Generator) -> Tensor:
-        weights = torch.zeros(self.size, dtype=torch.float32)
-        parts = {name: part.numpy() for name, part in self.parts(weights).items()}
+    def first_weights(
+        self, summaries: Floats, p_correct: float, rng: np.random.Generator
+    ) -> Floats:
+        """summaries: of a sample of the training attempts, not whitened."""
+        weights = np.zeros(self.size, np.float32)
+        parts = self.parts(weights)
         for name in ("answered", "asked"):
             parts[name][:] = rng.normal(0, 0.2, parts[name].shape)
         parts["asked"][UNSEEN_KC] = parts["answered"][2 * UNSEEN_KC : 2 * UNSEEN_KC + 2] = 0
@@ -78,114 +82,89 @@ class Network:
         # Input and forget gates start with a spread of memory spans, from one step to a dozen.
         keep = np.linspace(-2.5, 2.5, self.hidden)
         parts["input_bias"][: 2 * self.hidden] = np.concatenate([-keep / 2, keep])
-        rights = training.correct.sum()
-        parts["shared_readout"][-1] = np.log((rights + 1) / (len(training.correct) - rights + 1))
+        parts["shared_readout"][-1] = np.log(p_correct / (1 - p_correct))
         if self.summaries:
-            parts["whitening"][:], parts["centring"][:] = _whitening(training.summaries)
+            parts["whitening"][:], parts["centring"][:] = _whitening(summaries[:, self._columns])
         return weights
 
-    def blank_memory(self, lanes: int, device: torch.device) -> Memory:
-        blank = torch.zeros(1, lanes, self.hidden, dtype=torch.float32, device=device)
-        return blank, blank
+    @property
+    def summary_width(self) -> int:
+        return _padded(self.summaries + 1)
 
-    def logits(
-        self, weights: Tensor, sequences: Sequences, rows: Ints, opening: Bools, memory: Memory
-    ) -> tuple[Tensor, Memory]:
-        """Run one window. rows: (steps, lanes); opening: the lanes whose sequence starts here."""
-        parts, device = self.parts(weights), weights.device
-        flat = rows.ravel()
-        previous = np.maximum(flat - 1, 0)
-        inputs = _embed(parts["answered"], sequences, previous, sequences.correct[previous])
-        has_previous = np.ones((len(flat), 1), np.float32)
-        has_previous[: len(opening), 0] = ~opening
-        carried = _tensor(has_previous, device)
-        inputs = inputs * carried
-        summaries = _tensor(sequences.summaries.take(flat, axis=0), device)
-        if self.summaries:
-            summaries = torch.addmm(
-                parts["centring"].detach(), summaries, parts["whitening"].detach()
-            )
-            inputs = torch.cat([inputs + _embed(parts["asked"], sequences, flat), summaries], 1)
-        states, hidden, cell = torch.lstm(
-            inputs.view(*rows.shape, -1),
-            [each * carried[: len(opening)] for each in memory],
-            list(parts.values())[:4],
-            has_biases=True,
-            num_layers=1,
-            dropout=0.0,
-            train=weights.requires_grad,
-            bidirectional=False,
-            batch_first=False,
+    def whitening(self, weights: Floats) -> Floats:
+        """The matrix that takes an attempt's raw summaries to those that the network reads."""
+        parts, matrix = self.parts(weights), np.zeros((self.summary_width,) * 2, np.float32)
+        matrix[np.ix_(self._columns, self._columns)] = parts["whitening"]
+        matrix[CONSTANT, self._columns], matrix[CONSTANT, CONSTANT] = parts["centring"], 1
+        return matrix
+
+    def layers(self, padded: Floats) -> Layers:
+        return Layers(**_views(padded, self._padded_shapes))
+
+    def pad(self, weights: Floats) -> Floats:
+        """The kernels' layout, in which the two biases are one."""
+        trained, size = weights[: len(self.places)], _size(self._padded_shapes)
+        return np.bincount(self.places, trained, size).astype(np.float32)
+
+    def unpad(self, padded: Floats, untrained: Floats) -> Floats:
+        """untrained: a flat vector that has the whitening."""
+        weights = np.concatenate([padded[self.places], untrained[len(self.places) :]])
+        self.parts(weights)["hidden_bias"][:] = 0
+        return weights
+
+    @cached_property
+    def places(self) -> Ints:
+        """Where each trained weight of the flat vector lies in the padded one."""
+        at = _views(np.arange(_size(self._padded_shapes)), self._padded_shapes)
+        hidden, width = np.arange(self.hidden), _padded(self.hidden)
+        units = (width * np.arange(4)[:, None] + hidden).ravel()
+        summaries, constant = width + self._columns, width + CONSTANT
+        gates, embedding_gates = at["gates"].T[units], at["embedding_gates"].T[units]
+        pieces = (
+            np.hstack([embedding_gates[:, : self.embedding], gates[:, summaries]]),
+            gates[:, hidden],
+            gates[:, constant],
+            gates[:, constant],
+            at["embeddings"][:, : self.embedding],
+            at["readout"][:, np.r_[hidden, summaries, constant]],
+            at["stage_bias"],
         )
-        evidence = torch.cat([states.flatten(0, 1), summaries, torch.ones_like(carried)], 1)
-        readout = _embed(parts["readout"], sequences, flat) + parts["shared_readout"]
-        logits = (evidence * readout).sum(1)
-        if self.stages:
-            # Where problems come in a fixed order, an LSTM is slow to learn to count them.
-            staged = sequences._replace(kcs=sequences.stages, items=None)
-            logits = logits.add(_embed(parts["stage_bias"], staged, flat)[:, 0], alpha=STAGE_GAIN)
-        return logits, (hidden.detach(), cell.detach())
+        return np.concatenate([piece.ravel() for piece in pieces]).astype(np.int64)
 
-    def run(self, weights: Tensor, sequences: Sequences) -> Floats:
-        """Every attempt's logit. Sequences come longest first, and leave as they end."""
-        lengths = np.diff(sequences.starts)
-        logits = np.empty(len(sequences.correct), np.float32)
-        memory, done = self.blank_memory(len(lengths), weights.device), 0
-        while lanes := int((lengths > done).sum()):
-            steps = min(max(PREDICTION_WINDOW_ATTEMPTS // lanes, 8), lengths[0] - done)
-            rows = sequences.starts[:lanes] + np.arange(done, done + steps)[:, None]
-            ends = sequences.starts[1 : lanes + 1]
-            window, memory = self.logits(
-                weights,
-                sequences,
-                np.minimum(rows, ends - 1),
-                np.full(lanes, done == 0),
-                (memory[0][:, :lanes], memory[1][:, :lanes]),
-            )
-            real = rows < ends
-            logits[rows[real]] = window.cpu().numpy()[real.ravel()]
-            done += steps
-        return logits
+    @property
+    def _columns(self) -> Ints:
+        return SUMMARY_COLUMNS[: self.summaries]
 
-    def p_correct(self, weights: Tensor, encoder: Encoder) -> Floats:
-        logits = np.empty(len(encoder.histories))
-        longest_first = np.argsort(-encoder.lengths, kind="stable")
-        for first in range(0, len(longest_first), PREDICTION_LANES):
-            sequences = encoder.take(longest_first[first : first + PREDICTION_LANES])
-            logits[sequences.rows] = self.run(weights, sequences)
-        return np.asarray(1 / (1 + np.exp(-logits.clip(-15, 15))))
+    @cached_property
+    def _padded_shapes(self) -> Shapes:
+        embedding, hidden = _padded(self.embedding), _padded(self.hidden)
+        return {
+            "embeddings": (3 * self.symbols, embedding),
+            "embedding_gates": (embedding, 4 * hidden),
+            "gates": (hidden + self.summary_width, 4 * hidden),
+            "readout": (self.symbols + 1, hidden + self.summary_width),
+            "stage_bias": (self.stages,),
+        }
+
+
+def _padded(width: int) -> int:
+    return -(-width // WIDTH) * WIDTH
+
+
+def _size(shapes: Shapes) -> int:
+    return sum(map(prod, shapes.values()))
+
+
+def _views(flat: Floats, shapes: Shapes) -> dict[str, Floats]:
+    pieces = np.split(flat, np.cumsum([prod(shape) for shape in shapes.values()])[:-1])
+    return {name: piece.reshape(shapes[name]) for name, piece in zip(shapes, pieces, strict=True)}
 
 
 def _whitening(summaries: Floats) -> tuple[Floats, Floats]:
     """A matrix and an offset that decorrelate the summaries, which otherwise slow learning."""
-    sample = summaries[:: len(summaries) // 20_000 | 1].astype(np.float64)
+    sample = summaries.astype(np.float64)
     mean = sample.mean(axis=0)
     sample -= mean
     variances, axes = np.linalg.eigh(np.einsum("ri,rj->ij", sample, sample) / len(sample))
     matrix = (axes / np.sqrt(variances + 0.005)) @ axes.T * 0.7
     return matrix, -mean @ matrix
-
-
-def _tensor(values: NDArray[Any], device: torch.device) -> Tensor:
-    return torch.from_numpy(values).to(device)
-
-
-def _embed(table: Tensor, sequences: Sequences, rows: Ints, answers: Bools | None = None) -> Tensor:
-    """The mean of each attempt's KC vectors plus its item's; per answer where those are given."""
-
-    def vectors(symbols: Ints, owners: Ints | slice = slice(None)) -> Tensor:
-        picked = symbols if answers is None else 2 * symbols + answers[owners]
-        return table.index_select(0, _tensor(picked, table.device))
-
-    if len(sequences.kcs) == len(sequences.correct):
-        embedded = vectors(sequences.kcs[rows])
-    else:
-        firsts = sequences.kc_starts[rows]
-        counts = sequences.kc_starts[rows + 1] - firsts
-        owners = np.repeat(np.arange(len(rows)), counts)
-        embedded = torch.segment_reduce(
-            vectors(sequences.kcs[ranges(firsts, counts)], owners),
-            "mean",
-            offsets=_tensor(offsets(counts), table.device),
-        )
-    return embedded if sequences.items is None else embedded + vectors(sequences.items[rows])

@@ -1,19 +1,19 @@
 """Training by truncated backpropagation, stopped on students held back for validation."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from math import ceil
+from importlib.util import find_spec
 from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from beadtrace.models.dkt.inputs import Encoder
+from beadtrace.errors import InputError
+from beadtrace.models.dkt.inputs import Encoder, Sequences
+from beadtrace.models.dkt.lstm import Scratch, predict_logits, run_steps
 from beadtrace.models.dkt.network import Network
-from beadtrace.models.dkt.optimizers import Adam, RMSprop
-from beadtrace.models.histories import Bools, Ints
-from beadtrace.models.traces import ranges
+from beadtrace.models.dkt.optimizer import Optimizer, update
+from beadtrace.models.dkt.windows import Windows, training_windows
+from beadtrace.models.histories import Bools, Floats, Ints
 
 # Validation comes at steps that grow by a ratio, since the best step may be the 50th or 5,000th.
 FIRST_CHECK, CHECK_RATIO = 40, 1.3
@@ -34,6 +34,8 @@ PRECISIONS = {
 }
 INTERCEPT_PRECISION = 1.0
 
+WHITENING_ATTEMPTS = 10_000
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -43,18 +45,13 @@ class Plan:
     learning_rate: float
     optimizer: str
     stops_early: bool
+    device: str | None  # PyTorch's name for it; None for our own kernels.
 
 
 class Trained(NamedTuple):
-    weights: Tensor  # Those of the best check.
+    weights: Floats  # Those of the best check.
     validation_losses: list[float]
     epochs: float
-
-
-class Window(NamedTuple):
-    rows: Ints  # (steps, lanes); a finished sequence repeats its last row.
-    real: Bools  # False on those repeats.
-    opening: Bools  # Per lane.
 
 
 def still_falling(losses: list[float]) -> bool:
@@ -64,19 +61,18 @@ def still_falling(losses: list[float]) -> bool:
 
 
 def train(
-    network: Network,
-    encoder: Encoder,
-    validating: Bools,
-    plan: Plan,
-    rng: np.random.Generator,
-    device: torch.device,
+    network: Network, encoder: Encoder, validating: Bools, plan: Plan, rng: np.random.Generator
 ) -> Trained:
     """validating: marks the sequences that judge the training and take no part in it."""
-    first = _round(network, encoder, validating, plan, rng, device)
+    few = _sample(np.flatnonzero(~validating), encoder.lengths, WHITENING_ATTEMPTS, rng)
+    sample = encoder.take(few, np.eye(network.summary_width, dtype=np.float32))
+    p_correct = (sample.correct.sum() + 1) / (len(sample.correct) + 2)
+    start = network.first_weights(sample.summaries, p_correct, rng)
+    first = _round(network, encoder, validating, plan, rng, start)
     if not (plan.stops_early and still_falling(first.validation_losses)):
         return first
     longer = replace(plan, attempts=SECOND_BUDGET * plan.attempts)
-    second = _round(network, encoder, validating, longer, rng, device, first.weights)
+    second = _round(network, encoder, validating, longer, rng, first.weights)
     better = min(first, second, key=lambda trained: min(trained.validation_losses))
     return Trained(better.weights, second.validation_losses, first.epochs + second.epochs)
 
@@ -87,48 +83,64 @@ def _round(
     validating: Bools,
     plan: Plan,
     rng: np.random.Generator,
-    device: torch.device,
-    start: Tensor | None = None,
+    start: Floats,
 ) -> Trained:
-    lengths = encoder.lengths
-    training = encoder.take(_sample(np.flatnonzero(~validating), lengths, plan.attempts, rng))
-    judges = np.flatnonzero(validating)
-    validation = encoder.take(judges[np.argsort(-lengths[judges], kind="stable")])
-
-    weights = network.first_weights(training, rng) if start is None else start.clone()
-    weights = weights.to(device).requires_grad_()
-    steps, windows = _windows(training.starts, plan, rng)
+    lengths, whitening = encoder.lengths, network.whitening(start)
+    chosen = _sample(np.flatnonzero(~validating), lengths, plan.attempts, rng)
+    training = encoder.take(chosen, whitening)
+    validation = encoder.take(np.flatnonzero(validating), whitening)
+    windows = training_windows(training.starts, plan.attempts, plan.lanes, plan.window, rng)
+    steps, rows = len(windows.firsts), len(training.correct)
     optimizer = (
-        Adam(
-            weights.detach(),
-            plan.learning_rate,
-            steps,
-            _precisions(network).to(device) / len(training.correct),
-        )
+        Optimizer.adam(network.pad(start), plan.learning_rate, steps, _precisions(network) / rows)
         if plan.optimizer == "adam"
-        else RMSprop(weights.detach(), plan.learning_rate)
+        else Optimizer.rmsprop(network.pad(start), plan.learning_rate, steps)
     )
-    checks = _checks(steps, plan.attempts / training.starts[-1]) if len(judges) else set()
-    memory = network.blank_memory(plan.lanes, device)
+    find_gradient = _gradient(network, training, windows, optimizer, plan)
+
+    checks = _checks(steps, plan.attempts / rows) if validating.any() else set()
     best, best_step, losses = optimizer.result, 0, []
-    for step, (rows, real, opening) in enumerate(windows, 1):
-        logits, memory = network.logits(weights, training, rows, opening, memory)
-        # The gradient of the mean log loss with respect to each logit.
-        errors = logits.detach().sigmoid().cpu().numpy() - training.correct[rows.ravel()]
-        errors *= real.ravel() * np.float32(steps / plan.attempts)
-        optimizer.step(torch.autograd.grad(logits, weights, torch.from_numpy(errors).to(device))[0])
-        if step in checks:
-            signed = np.where(validation.correct, -1, 1) * network.run(optimizer.result, validation)
-            losses.append(float(np.logaddexp(0, signed).mean()))
-            if losses[-1] == min(losses):
-                best, best_step = optimizer.result.clone(), step
-            elif (
-                plan.stops_early
-                and step > PATIENCE * best_step
-                and (step > PLATEAU_STEPS or losses[-1] > OVERFITTED * min(losses))
-            ):
-                break
-    return Trained(best, losses, plan.attempts * step / steps / int(lengths[~validating].sum()))
+    for step in range(1, steps + 1):
+        find_gradient(step - 1)
+        update(optimizer, step - 1)
+        if step not in checks:
+            continue
+        logits = predict_logits(network.layers(optimizer.result), validation)
+        signed = np.where(validation.correct, -logits, logits).clip(max=50)
+        losses.append(float(np.log1p(np.exp(signed)).mean(dtype=np.float64)))
+        if losses[-1] == min(losses):
+            best, best_step = optimizer.result.copy(), step
+        elif (
+            plan.stops_early
+            and step > PATIENCE * best_step
+            and (step > PLATEAU_STEPS or losses[-1] > OVERFITTED * min(losses))
+        ):
+            break
+    epochs = plan.attempts * step / steps / int(lengths[~validating].sum())
+    return Trained(network.unpad(best, start), losses, epochs)
+
+
+def _gradient(
+    network: Network, training: Sequences, windows: Windows, optimizer: Optimizer, plan: Plan
+) -> Callable[[int], None]:
+    """A function that puts a step's gradient of the mean log loss in the optimiser."""
+    scale = len(windows.firsts) / plan.attempts
+    if plan.device is None:
+        layers, gradient = network.layers(optimizer.weights), network.layers(optimizer.gradient)
+        scratch = Scratch.of(layers, windows, training)
+        logits = np.empty(len(training.correct), np.float32)
+        return lambda step: run_steps(
+            layers, training, windows, step, step + 1, scratch, logits, gradient, scale
+        )
+    if not find_spec("torch"):
+        raise InputError(
+            f"Training on the device {plan.device!r} needs PyTorch. In the beadtrace folder, run: "
+            "pip install '.[gpu]'"
+        )
+    from beadtrace.models.dkt.gpu import DeviceGradient
+
+    on_device = DeviceGradient(network, training, windows, plan.device)
+    return lambda step: np.copyto(optimizer.gradient, on_device(optimizer.weights, step, scale))
 
 
 def _checks(steps: int, epochs: float) -> set[int]:
@@ -138,38 +150,16 @@ def _checks(steps: int, epochs: float) -> set[int]:
     return {round(steps / CHECK_RATIO**back) for back in range(earlier + 1)}
 
 
-def _precisions(network: Network) -> Tensor:
-    precisions = torch.zeros(network.size, dtype=torch.float32)
+def _precisions(network: Network) -> Floats:
+    precisions = np.zeros(network.size, np.float32)
     parts = network.parts(precisions)
     for name, precision in PRECISIONS.items():
-        parts[name].fill_(precision)
+        parts[name][:] = precision
     parts["readout"][:, -1] = INTERCEPT_PRECISION
-    return precisions
+    return network.pad(precisions)
 
 
 def _sample(sequences: Ints, lengths: Ints, attempts: int, rng: np.random.Generator) -> Ints:
     """Random sequences that hold at least this many attempts, or all of them."""
     shuffled = rng.permutation(sequences)
     return np.sort(shuffled[: np.searchsorted(np.cumsum(lengths[shuffled]), attempts) + 1])
-
-
-def _windows(starts: Ints, plan: Plan, rng: np.random.Generator) -> tuple[int, Iterator[Window]]:
-    """Cut shuffled sequences into windows and deal them to lanes, which stay full to the end.
-
-    Every step has one shape, and mixes long sequences with short and openings with endings.
-    """
-    lengths = np.diff(starts)
-    epochs = ceil(plan.attempts / starts[-1])
-    order = np.concatenate([rng.permutation(len(lengths)) for _ in range(epochs)])
-    pieces = -(-lengths[order] // plan.window)
-    sequence, piece = np.repeat(order, pieces), ranges(np.zeros_like(pieces), pieces)
-    steps = ceil(len(piece) * plan.attempts / (epochs * starts[-1]) / plan.lanes)
-    dealt = np.arange(steps * plan.lanes).reshape(plan.lanes, steps).T % len(piece)
-    within = np.arange(plan.window)[:, None]
-
-    def window(numbers: Ints) -> Window:
-        rows = starts[sequence[numbers]] + piece[numbers] * plan.window + within
-        ends = starts[sequence[numbers] + 1]
-        return Window(np.minimum(rows, ends - 1), rows < ends, piece[numbers] == 0)
-
-    return steps, map(window, dealt)

@@ -1,0 +1,305 @@
+"""The LSTM's forward and backward passes on the CPU.
+
+The nets are so small that a general library spends its time between operations. Here a tile of
+lanes goes through its whole window and back while its numbers are in the processor's cache.
+"""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from beadtrace.compiled import helper, kernel, subroutine
+from beadtrace.models.dkt.inputs import Sequences
+from beadtrace.models.dkt.matrices import (
+    TILE,
+    add_outer_products,
+    add_product,
+    add_row,
+    clear,
+    copy_row,
+    transpose,
+)
+from beadtrace.models.dkt.network import STAGE_GAIN, Layers
+from beadtrace.models.dkt.windows import Windows, prediction_windows
+from beadtrace.models.histories import Floats, Ints
+from beadtrace.models.simd import WIDTH, exp, load_at, store_at, total
+
+
+class Memory(NamedTuple):
+    """What each lane carries from one window to the next. Each is (lanes, hidden)."""
+
+    hidden: Floats
+    cell: Floats
+
+
+class Folded(NamedTuple):
+    """The embeddings that a step uses, each multiplied by the gates' weights just once."""
+
+    slots: Ints  # Each embedding's row in the arrays below, or -1.
+    used: Ints
+    embeddings: Floats
+    gates: Floats
+    gate_errors: Floats
+
+
+class Tape(NamedTuple):
+    """A tile's pass. Row TILE * t + i is lane i's attempt t."""
+
+    attempts: Ints  # Its row in the sequences, or -1 once the lane's window has ended.
+    inputs: Floats  # The hidden state before it, and its summaries.
+    cells: Floats  # Before it.
+    gates: Floats  # After their activations; the backward pass leaves their errors here.
+    squashed: Floats  # tanh of the cell after it.
+    readouts: Floats
+    hidden_errors: Floats  # These two have a row a lane.
+    cell_errors: Floats
+
+
+class Scratch(NamedTuple):
+    """The kernels allocate nothing: this is all that they write to, but for their results."""
+
+    memory: Memory
+    folded: Folded
+    tape: Tape
+    transposed: Floats  # The gates' weights on the hidden state,
+    embedding_transposed: Floats  # and on the embedding.
+
+    @classmethod
+    def of(cls, layers: Layers, windows: Windows, sequences: Sequences) -> Self:
+        def floats(*shape: int) -> Floats:
+            return np.zeros(shape, np.float32)
+
+        (symbols, embedding), (inputs, gates) = layers.embeddings.shape, layers.gates.shape
+        hidden, lanes = gates // 4, windows.lengths.shape[1]
+        rows = TILE * (int(windows.lengths.max()) + 1)
+        slots = min(symbols, 2 * len(sequences.symbols)) + TILE
+        widths = (floats(rows, width) for width in (inputs, hidden, gates, hidden, inputs))
+        folded = floats(slots, embedding), floats(slots, gates), floats(slots, gates)
+        return cls(
+            Memory(floats(lanes, hidden), floats(lanes, hidden)),
+            Folded(np.full(symbols, -1), np.empty(symbols, np.int64), *folded),
+            Tape(np.empty(rows, np.int64), *widths, *floats(2, TILE, hidden)),
+            floats(gates, hidden),
+            floats(gates, embedding),
+        )
+
+
+def predict_logits(layers: Layers, sequences: Sequences) -> Floats:
+    windows = prediction_windows(sequences.starts)
+    return run(layers, sequences, windows, Scratch.of(layers, windows, sequences))
+
+
+def probabilities(logits: Floats) -> Floats:
+    return np.asarray(1 / (1 + np.exp(-logits.astype(np.float64).clip(-15, 15))))
+
+
+def run(layers: Layers, sequences: Sequences, windows: Windows, scratch: Scratch) -> Floats:
+    """The logits of the attempts in the windows, going on from the scratch's memory."""
+    logits = np.zeros(len(sequences.correct), np.float32)
+    run_steps(layers, sequences, windows, 0, len(windows.firsts), scratch, logits, layers, 0.0)
+    return logits
+
+
+@kernel
+def run_steps(
+    layers: Layers,
+    sequences: Sequences,
+    windows: Windows,
+    first: int,
+    end: int,
+    scratch: Scratch,
+    logits: Floats,
+    gradient: Layers,
+    scale: float,
+) -> None:
+    """Fill in `logits`. Unless `scale` is 0, add it times the log loss's gradient to `gradient`."""
+    memory, folded, tape, transposed, embedding_transposed = scratch
+    if scale:
+        transpose(layers.gates, transposed)
+        transpose(layers.embedding_gates, embedding_transposed)
+    for step in range(first, end):
+        used = _fold(layers, sequences, windows, step, folded)
+        for tile in range(0, windows.order.shape[1], TILE):
+            rows = _start_tile(windows, step, tile, memory, tape)
+            _forward(layers, sequences, rows, folded, tape, logits)
+            for i in range(TILE):
+                lane = windows.order[step, tile + i]
+                copy_row(tape.inputs, TILE * windows.lengths[step, lane] + i, memory.hidden, lane)
+                copy_row(tape.cells, TILE * windows.lengths[step, lane] + i, memory.cell, lane)
+            if scale:
+                _backward(sequences, rows, folded, tape, logits, transposed, gradient, scale)
+        if scale:
+            _unfold(folded, used, embedding_transposed, gradient)
+        for slot in range(used):
+            folded.slots[folded.used[slot]] = -1
+
+
+@subroutine
+def _fold(layers: Layers, sequences: Sequences, windows: Windows, step: int, folded: Folded) -> int:
+    slots, used, embeddings, gates, gate_errors = folded
+    count, asked = 0, len(slots) // 3 * 2
+    for lane in range(windows.firsts.shape[1]):
+        first, length = windows.firsts[step, lane], windows.lengths[step, lane]
+        if not length:
+            continue
+        for t in range(first if windows.opening[step, lane] else first - 1, first + length):
+            for j in range(sequences.bounds[t], sequences.bounds[t + 1]):
+                symbol = sequences.symbols[j]
+                for kind in range(2):
+                    row = asked + symbol if kind else 2 * symbol + sequences.correct[t]
+                    if slots[row] < 0:
+                        slots[row], used[count] = count, row
+                        copy_row(layers.embeddings, row, embeddings, count)
+                        count += 1
+    rows = -(-count // TILE) * TILE
+    clear(gates, rows)
+    clear(gate_errors, rows)
+    add_product(gates, embeddings, layers.embedding_gates, 0, rows)
+    return count
+
+
+@subroutine
+def _unfold(folded: Folded, count: int, transposed: Floats, gradient: Layers) -> None:
+    _, used, embeddings, _, gate_errors = folded
+    add_outer_products(gradient.embedding_gates, embeddings, gate_errors, count)
+    rows = -(-count // TILE) * TILE
+    clear(embeddings, rows)
+    add_product(embeddings, gate_errors, transposed, 0, rows)
+    for slot in range(count):
+        add_row(embeddings, slot, 1.0, gradient.embeddings, used[slot])
+
+
+@helper
+def _start_tile(windows: Windows, step: int, tile: int, memory: Memory, tape: Tape) -> int:
+    """Lay out the tile's attempts and first states, and return how many rows it has."""
+    longest = windows.lengths[step, windows.order[step, tile]]
+    for i in range(TILE):
+        lane = windows.order[step, tile + i]
+        first, length = windows.firsts[step, lane], windows.lengths[step, lane]
+        for t in range(longest):
+            tape.attempts[TILE * t + i] = first + t if t < length else -1
+        # The row after the last tells the first attempts whether they have one before them.
+        tape.attempts[TILE * longest + i] = carried = 0 if windows.opening[step, lane] else 1
+        for column in range(0, memory.cell.shape[1], WIDTH):
+            store_at(tape.inputs, i, column, load_at(memory.hidden, lane, column) * carried)
+            store_at(tape.cells, i, column, load_at(memory.cell, lane, column) * carried)
+    return int(TILE * longest)
+
+
+@subroutine
+def _forward(
+    layers: Layers, sequences: Sequences, rows: int, folded: Folded, tape: Tape, logits: Floats
+) -> None:
+    _, correct, bounds, symbols, shares, stages, summaries = sequences
+    attempts, inputs, cells, gates, squashed, readouts, _, _ = tape
+    hidden, asked = cells.shape[1], len(folded.slots) // 3 * 2
+    plain = not len(layers.stage_bias)
+    for top in range(0, rows, TILE):
+        for n in range(top, top + TILE):
+            t = attempts[n]
+            for column in range(0, 4 * hidden, WIDTH):
+                store_at(gates, n, column, 0)
+            if t < 0:
+                continue
+            for column in range(0, summaries.shape[1], WIDTH):
+                store_at(inputs, n, hidden + column, load_at(summaries, t, column))
+            follows = top > 0 or attempts[rows + n] > 0
+            for j in range(bounds[t - follows], bounds[t if plain else t + 1]):
+                row = asked + symbols[j] if j >= bounds[t] else 2 * symbols[j] + correct[t - 1]
+                add_row(folded.gates, folded.slots[row], shares[j], gates, n)
+        add_product(gates, inputs, layers.gates, top, top + TILE)
+        # A short loop for each activation lets the processor overlap the lanes.
+        # The third gate's is tanh, which is a sigmoid stretched both ways.
+        for n in range(top, top + TILE):
+            for column in range(0, 4 * hidden, WIDTH):
+                stretch = np.float32(1 + (column >= 2 * hidden) - (column >= 3 * hidden))
+                rising = _sigmoid(load_at(gates, n, column) * stretch)
+                store_at(gates, n, column, rising * stretch - (stretch - np.float32(1)))
+        for n in range(top, top + TILE):
+            for column in range(0, hidden, WIDTH):
+                cell = load_at(gates, n, hidden + column) * load_at(cells, n, column)
+                cell += load_at(gates, n, column) * load_at(gates, n, 2 * hidden + column)
+                tanh = 2 * _sigmoid(2 * cell) - 1
+                store_at(cells, n + TILE, column, cell)
+                store_at(squashed, n, column, tanh)
+                store_at(inputs, n + TILE, column, load_at(gates, n, 3 * hidden + column) * tanh)
+    for n in range(rows):
+        t = attempts[n]
+        if t < 0:
+            continue
+        logit = 0.0
+        copy_row(layers.readout, len(layers.readout) - 1, readouts, n)
+        for j in range(bounds[t], bounds[t + 1]):
+            add_row(layers.readout, symbols[j], shares[j], readouts, n)
+            # Where problems come in a fixed order, an LSTM is slow to learn to count them.
+            if stages[j] >= 0 and not plain:
+                logit += STAGE_GAIN * shares[j] * layers.stage_bias[stages[j]]
+        evidence = load_at(readouts, n, 0) * load_at(inputs, n + TILE, 0)
+        for column in range(WIDTH, inputs.shape[1], WIDTH):
+            evidence += load_at(readouts, n, column) * _read_out(inputs, n, column, hidden)
+        logits[t] = logit + total(evidence)
+
+
+@subroutine
+def _backward(
+    sequences: Sequences,
+    rows: int,
+    folded: Folded,
+    tape: Tape,
+    logits: Floats,
+    transposed: Floats,
+    gradient: Layers,
+    scale: float,
+) -> None:
+    _, correct, bounds, symbols, shares, stages, _ = sequences
+    attempts, inputs, cells, gates, squashed, readouts, hidden_errors, cell_errors = tape
+    hidden, asked = cells.shape[1], len(folded.slots) // 3 * 2
+    plain = not len(gradient.stage_bias)
+    clear(hidden_errors, TILE)
+    clear(cell_errors, TILE)
+    for top in range(rows - TILE, -1, -TILE):
+        for i in range(TILE):
+            n = top + i
+            t = attempts[n]
+            error = 0.0 if t < 0 else scale * (1 / (1 + np.exp(-logits[t])) - correct[t])
+            for column in range(0, hidden, WIDTH):
+                admit, keep = load_at(gates, n, column), load_at(gates, n, hidden + column)
+                new = load_at(gates, n, 2 * hidden + column)
+                show, tanh = load_at(gates, n, 3 * hidden + column), load_at(squashed, n, column)
+                shown = load_at(hidden_errors, i, column) + load_at(readouts, n, column) * error
+                shown = shown * show
+                cell = load_at(cell_errors, i, column) + shown * (1 - tanh * tanh)
+                kept, admitted = cell * keep, cell * admit
+                store_at(cell_errors, i, column, kept)
+                store_at(hidden_errors, i, column, 0)
+                store_at(gates, n, column, admitted * new * (1 - admit))
+                store_at(gates, n, hidden + column, kept * load_at(cells, n, column) * (1 - keep))
+                store_at(gates, n, 2 * hidden + column, admitted * (1 - new * new))
+                store_at(gates, n, 3 * hidden + column, shown * tanh * (1 - show))
+            if t < 0:
+                continue
+            for column in range(0, inputs.shape[1], WIDTH):
+                store_at(readouts, n, column, _read_out(inputs, n, column, hidden) * error)
+            add_row(readouts, n, 1.0, gradient.readout, len(gradient.readout) - 1)
+            for j in range(bounds[t], bounds[t + 1]):
+                add_row(readouts, n, shares[j], gradient.readout, symbols[j])
+                if stages[j] >= 0 and not plain:
+                    gradient.stage_bias[stages[j]] += STAGE_GAIN * shares[j] * error
+            follows = top > 0 or attempts[rows + n] > 0
+            for j in range(bounds[t - follows], bounds[t if plain else t + 1]):
+                row = asked + symbols[j] if j >= bounds[t] else 2 * symbols[j] + correct[t - 1]
+                add_row(gates, n, shares[j], folded.gate_errors, folded.slots[row])
+        if top:
+            add_product(hidden_errors, gates[top : top + TILE], transposed, 0, TILE)
+    add_outer_products(gradient.gates, inputs, gates, rows)
+
+
+@helper
+def _read_out(inputs: Floats, n: int, column: int, hidden: int) -> Any:
+    """The readout sees the hidden state after an attempt's inputs, beside its own summaries."""
+    return load_at(inputs, n + TILE if column < hidden else n, column)
+
+
+@helper
+def _sigmoid(x: Any) -> Any:
+    return 1 / (1 + exp(0 - x))
