@@ -39,13 +39,15 @@ def textbook_summaries(past, kcs, item):
     def answers(chosen):
         return np.array([each[2] for each in past if chosen(each)], int)
 
-    by_kc = []
+    by_kc, last = [], []
     for kc in kcs:
         own = answers(lambda each, kc=kc: kc in each[0])
+        last.append(np.r_[2 * own[::-1] - 1, np.zeros(12)][:12])
         lead = np.cumsum(2 * own[::-1] - 1).max(initial=0)
         by_kc.append([*counts(own, (0, 0.5, 0.8, 1)), np.exp(-lead), np.exp(-0.35 * lead)])
     overall = counts(answers(lambda each: True), (0.95, 1))
-    return np.r_[np.mean(by_kc, 0), overall, counts(answers(lambda each: each[1] == item), (0, 1))]
+    by_item = counts(answers(lambda each: each[1] == item), (0, 1))
+    return np.r_[np.mean(by_kc, 0), overall, by_item, np.mean(last, 0)]
 
 
 def test_the_kernels_give_what_a_textbook_lstm_gives_step_by_step():

@@ -1,7 +1,7 @@
 """What the network reads: each attempt's symbols, and summaries of the attempts before it.
 
-A saved model's weights mean nothing under other inputs, so any change here needs a new
-FEATURES_VERSION, with the old one kept for the models that name it.
+A saved model's weights mean nothing under other inputs. So summaries are only ever added, under a
+new features version, and a model reads the first so many that its own version had.
 """
 
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from beadtrace.models.simd import WIDTH, exp, larger, load, load_at, log, store,
 from beadtrace.models.traces import ranges, tags_on_every_attempt
 from beadtrace.models.vocabulary import lookup
 
-FEATURES_VERSION = 1
+FEATURES_VERSION = 2
 
 Name = tuple[str | None, ...]
 
@@ -33,8 +33,13 @@ _LEAD_RATES = (-1.0, -0.35)
 _KC_COUNTS, _LEADS, _OVERALL_COUNTS = slice(0, 8), slice(8, 10), slice(10, 14)
 _KC_RIGHTS, _KC_WRONGS = 3, 7  # The counts that never fade.
 CONSTANT = 14  # Always 1, so that its weights are the biases.
-_ITEM_COUNTS = slice(0, 4)  # Of a second vector.
-SUMMARY_COLUMNS = np.r_[:CONSTANT, WIDTH : WIDTH + 4]
+# A second vector has the item's counts, then the KC's last answers, each 1, -1 or else 0 for none.
+# An LSTM is slow to find that an answer echoes the one a whole problem earlier.
+_ITEM_COUNTS = slice(0, 4)
+LAST_ANSWERS = 12
+_LATEST = 2 * WIDTH - LAST_ANSWERS
+SUMMARY_COLUMNS = np.r_[:CONSTANT, WIDTH : 2 * WIDTH]
+KC_WIDTH = _LATEST + WIDTH + 1  # Of a KC's row of counts, with room to shift its answers.
 
 
 def _update_rule(columns: slice, decays: tuple[float, ...]) -> Floats:
@@ -87,10 +92,6 @@ class Vocabulary:
         )
 
     @property
-    def summaries(self) -> int:
-        return CONSTANT if self.items is None else len(SUMMARY_COLUMNS)
-
-    @property
     def stages(self) -> int:
         return self.first_item * STAGES
 
@@ -116,8 +117,9 @@ class Counts(NamedTuple):
 
     @classmethod
     def blank(cls, attempts: Attempts) -> Self:
-        sizes = len(attempts.kc_symbols), len(attempts.item_symbols), 1
-        return cls(*(np.zeros((rows, WIDTH), np.float32) for rows in sizes))
+        kcs, items = len(attempts.kc_symbols), len(attempts.item_symbols)
+        shapes = (kcs, KC_WIDTH), (items, WIDTH), (1, WIDTH)
+        return cls(*(np.zeros(shape, np.float32) for shape in shapes))
 
 
 class Sequences(NamedTuple):
@@ -206,6 +208,7 @@ def _encode(
             store_at(overall, 0, 0, 0)
             for tag in range(kc_starts[starts[sequence - 1]], kc_starts[starts[sequence]]):
                 store_at(by_kc, kcs[tag], 0, 0)
+                store_at(by_kc, kcs[tag], WIDTH, 0)
             for t in range(starts[sequence - 1], min(starts[sequence], len(items))):
                 store_at(by_item, items[t], 0, 0)
         for t in range(starts[sequence], starts[sequence + 1]):
@@ -213,14 +216,18 @@ def _encode(
             everywhere = load(overall, 0)
             store(overall, 0, everywhere * load(_OVERALL_RULE, 2) + load(_OVERALL_RULE, answer))
             store_at(raw, 0, 0, 0)
+            store_at(raw, 0, WIDTH, 0)
             for tag in range(kc_starts[t], kc_starts[t + 1]):
                 kc = kcs[tag]
                 earlier = int(by_kc[kc, _KC_RIGHTS] + by_kc[kc, _KC_WRONGS])
                 symbols[written], shares[written] = kc_symbols[kc], share
                 stages[written] = kc_symbols[kc] * STAGES + min(earlier, STAGES - 1)
                 written += 1
-                held = load(by_kc, kc)
-                store(by_kc, kc, larger(held * load(_KC_RULE, 2) + load(_KC_RULE, answer), 0))
+                store_at(raw, 0, WIDTH, load_at(raw, 0, WIDTH) + load_at(by_kc, kc, WIDTH) * share)
+                store_at(by_kc, kc, _LATEST + 1, load_at(by_kc, kc, _LATEST))
+                by_kc[kc, _LATEST] = 2 * answer - 1
+                held = load_at(by_kc, kc, 0)
+                store_at(by_kc, kc, 0, larger(held * load(_KC_RULE, 2) + load(_KC_RULE, answer), 0))
                 held += everywhere
                 scaled = log(held + 1) * load(_SCALES, 0)
                 scaled += exp(held * load(_SCALES, 2)) * load(_SCALES, 1)
@@ -230,7 +237,7 @@ def _encode(
                 written += 1
                 held = load(by_item, items[t])
                 store(by_item, items[t], held * load(_ITEM_RULE, 2) + load(_ITEM_RULE, answer))
-                store_at(raw, 0, WIDTH, log(held + 1))
+                store_at(raw, 0, WIDTH, load_at(raw, 0, WIDTH) + log(held + 1))
             bounds[t + 1] = written
             for column in range(0, len(whitening), WIDTH):
                 white = load_at(whitening, 0, column) * raw[0, 0]

@@ -7,6 +7,7 @@ import numpy as np
 
 from beadtrace.models.attempt import Attempt
 from beadtrace.models.dkt.inputs import (
+    KC_WIDTH,
     NO_KC,
     OTHER_ITEM,
     UNSEEN_KC,
@@ -25,7 +26,6 @@ from beadtrace.models.simd import WIDTH
 from beadtrace.models.tracer import Memory
 
 _UNMAPPED: Name = (None, None)  # Steps without a KC share their counts.
-_BLANK = np.zeros(WIDTH, np.float32)
 
 
 class DktMemory(Memory):
@@ -34,7 +34,7 @@ class DktMemory(Memory):
         self._lstm: Floats = np.zeros((2, layers.gates.shape[1] // 4), np.float32)  # Hidden, cell.
         self._kcs: dict[Name, Floats] = {}
         self._items: dict[Name, Floats] = {}
-        self._overall: Floats = _BLANK
+        self._overall: Floats = np.zeros(WIDTH, np.float32)
         self._last: tuple[list[Name], list[Name], bool] | None = None
 
     def p_correct(self, attempts: Sequence[Attempt]) -> Sequence[float]:
@@ -62,18 +62,12 @@ class DktMemory(Memory):
         }
 
     def restore(self, state: Mapping[str, Any]) -> None:
-        def counts(values: Any) -> Floats:
-            found = np.array(values, np.float32).reshape(WIDTH)
-            if not ((found >= 0) & (found < 2**31)).all():
-                raise ValueError("it holds an impossible count")
-            return found
-
-        self._lstm = np.array(state["lstm"], np.float32).reshape(self._lstm.shape)
-        if not np.isfinite(self._lstm).all():
-            raise ValueError("it holds a value that is not a number")
-        self._kcs = {tuple(name): counts(values) for name, values in state["kcs"]}
-        self._items = {tuple(name): counts(values) for name, values in state["items"]}
-        self._overall = counts(state["overall"])
+        self._lstm = _numbers(state["lstm"], *self._lstm.shape)
+        self._kcs = {tuple(name): _numbers(values, KC_WIDTH) for name, values in state["kcs"]}
+        self._items = {tuple(name): _numbers(values, WIDTH) for name, values in state["items"]}
+        self._overall = _numbers(state["overall"], WIDTH)
+        if any((counts[:WIDTH] < 0).any() for counts in self._kcs.values()):
+            raise ValueError("it holds a negative count")
         if state["last"]:
             kcs, items, correct = state["last"]
             self._last = list(map(tuple, kcs)), list(map(tuple, items)), bool(correct)
@@ -83,16 +77,21 @@ class DktMemory(Memory):
     def _step(self, attempt: Attempt, correct: bool) -> tuple[float, Floats, Counts]:
         """The attempt's chance, and the LSTM's state and the counts as it leaves them."""
         kcs, items = self._names(attempt)
-        counts = Counts(_rows(self._kcs, kcs), _rows(self._items, items), np.array([self._overall]))
-        sequences = self._encode(kcs, items, correct, counts)
+        counts = self._counts(kcs, items)
+        sequences = self._encoded(kcs, items, correct, counts)
         if self._last:  # The network reads the attempt before, of which only the symbols count.
-            blank = Counts(_rows({}, self._last[0]), _rows({}, self._last[1]), np.array([_BLANK]))
-            sequences = _joined(self._encode(*self._last, blank), sequences)
+            before = self._encoded(*self._last, self._counts(*self._last[:2]))
+            sequences = _joined(before, sequences)
         windows = cut(sequences.starts, np.zeros((1, 1), int), sequences.starts[1:] - 1, 1)
         scratch = Scratch.of(self._layers, windows, sequences)
         scratch.memory.hidden[0], scratch.memory.cell[0] = self._lstm
         chance = probabilities(run(self._layers, sequences, windows, scratch))[-1]
         return float(chance), np.array([each[0] for each in scratch.memory]), counts
+
+    def _counts(self, kcs: list[Name], items: list[Name]) -> Counts:
+        """A copy, of just these KCs' and items' counts."""
+        overall = np.array([self._overall])
+        return Counts(_rows(self._kcs, kcs, KC_WIDTH), _rows(self._items, items, WIDTH), overall)
 
     def _encoded(
         self, kcs: list[Name], items: list[Name], right: bool, counts: Counts
@@ -116,8 +115,18 @@ class DktMemory(Memory):
         )
 
 
-def _rows(counts: dict[Name, Floats], names: list[Name]) -> Floats:
-    return np.array([counts.get(name, _BLANK) for name in names], np.float32).reshape(-1, WIDTH)
+def _rows(counts: dict[Name, Floats], names: list[Name], width: int) -> Floats:
+    rows = np.zeros((len(names), width), np.float32)
+    for row, name in zip(rows, names, strict=True):
+        row[:] = counts.get(name, 0)
+    return rows
+
+
+def _numbers(values: Any, *shape: int) -> Floats:
+    found = np.array(values, np.float32).reshape(shape)
+    if not (np.abs(found) < 2**30).all():
+        raise ValueError("it holds an impossible number")
+    return found
 
 
 def _joined(first: Sequences, second: Sequences) -> Sequences:

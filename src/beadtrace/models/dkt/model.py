@@ -11,8 +11,15 @@ import polars as pl
 from beadtrace.errors import InputError
 from beadtrace.models.base import Model, State
 from beadtrace.models.catalog import MODELS
-from beadtrace.models.dkt.inputs import FEATURES_VERSION, FIRST_KC, Encoder, Vocabulary
+from beadtrace.models.dkt.inputs import (
+    FEATURES_VERSION,
+    FIRST_KC,
+    SUMMARY_COLUMNS,
+    Encoder,
+    Vocabulary,
+)
 from beadtrace.models.dkt.lstm import predict_logits, probabilities
+from beadtrace.models.dkt.matrices import TILE
 from beadtrace.models.dkt.memory import DktMemory
 from beadtrace.models.dkt.network import Network
 from beadtrace.models.dkt.training import Plan, still_falling, train
@@ -93,8 +100,8 @@ class DKT(Model):
             16 if self._is_quick else 32 if vocabulary.kcs.height < 100 else 64
         )
         embedding = min(2 * len(vocabulary), 16 if hidden <= 32 else hidden // 2)
-        symbols, summaries, stages = self._sizes
-        self._network = Network(symbols, embedding, hidden, summaries, stages)
+        extras = (len(SUMMARY_COLUMNS), vocabulary.stages) if self.summaries else (0, 0)
+        self._network = Network(len(vocabulary), embedding, hidden, *extras)
         plan = self._plan(encoder.lengths[~validating], bool(held_back.any()))
         trained = train(self._network, encoder, validating, plan, rng)
         self._keep(trained.weights)
@@ -105,14 +112,8 @@ class DKT(Model):
         self._layers = self._network.layers(self._network.pad(weights))
 
     @property
-    def _sizes(self) -> tuple[int, int, int]:
-        """The network's symbols, summaries and stages. The kernels check no bounds."""
-        known = self._vocabulary
-        return (len(known), known.summaries, known.stages) if self.summaries else (len(known), 0, 0)
-
-    @property
     def _is_quick(self) -> bool:
-        """Whether a small network and a few large steps will do. Each step queues for the GIL."""
+        """Whether a small network and a small budget will do."""
         return len(self._vocabulary) <= FEW_SYMBOLS and self.effort <= 1
 
     def _plan(self, lengths: Ints, validated: bool) -> Plan:
@@ -124,16 +125,16 @@ class DKT(Model):
         filled = rows / (np.ceil(lengths / window).sum() * window)
         share = np.clip((symbols - FIRST_KC) / FULL_BUDGET_KCS, 0.4, 1)
         breadth = max(symbols / FEW_SYMBOLS, 1) ** 0.6
-        affordable = min(50_000 * rows**0.25, 1_500_000) * share * breadth * filled
+        most = 750_000 if self._is_quick else 1_500_000
+        affordable = min(50_000 * rows**0.25, most) * share * breadth * filled
         useful = max(30 * rows, 100_000 * filled) if validated else UNVALIDATED_EPOCHS * rows
         budget = min(affordable, useful)
-        stride = 2 if self._is_quick else 1
-        step_size = np.clip(stride * budget / filled / 800, 384, stride * 1024 * breadth**0.25)
+        step_size = np.clip(budget / filled / 800, 512, 1024 * breadth**0.25)
         return Plan(
             attempts=self.epochs * rows if self.epochs else ceil(self.effort * budget),
-            lanes=self.batch_size or ceil(step_size / window),
+            lanes=self.batch_size or TILE * ceil(step_size / window / TILE),
             window=window,
-            learning_rate=self.learning_rate or 0.01 * stride**0.5,
+            learning_rate=self.learning_rate or (0.014 if self._is_quick else 0.01),
             optimizer=self.optimizer,
             stops_early=self.epochs is None,
             device=None if self.device == "cpu" else self.device,
@@ -186,7 +187,9 @@ class DKT(Model):
         check_features(state, FEATURES_VERSION)
         self._vocabulary = Vocabulary(state["kcs"], state["items"])
         self._network = Network(**state["network"])
-        if (self._network.symbols, self._network.summaries, self._network.stages) != self._sizes:
+        symbols, stages = len(self._vocabulary), (0, self._vocabulary.stages)
+        # The kernels check no bounds.
+        if self._network.symbols != symbols or self._network.stages not in stages:
             raise ValueError("the network does not match its KCs and items")
         self._keep(state["weights"].reshape(self._network.size))
         self.validation_losses = state["validation_losses"]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beadtrace.models.dkt.inputs import CONSTANT, SUMMARY_COLUMNS, UNSEEN_KC
+from beadtrace.models.dkt.inputs import CONSTANT, LAST_ANSWERS, SUMMARY_COLUMNS, UNSEEN_KC
 from beadtrace.models.histories import Floats, Ints
 from beadtrace.models.simd import WIDTH
 
@@ -161,10 +161,14 @@ def _views(flat: Floats, shapes: Shapes) -> dict[str, Floats]:
 
 
 def _whitening(summaries: Floats) -> tuple[Floats, Floats]:
-    """A matrix and an offset that decorrelate the summaries, which otherwise slow learning."""
+    """A matrix and an offset that decorrelate the counts, which otherwise slow learning.
+
+    The last answers are only centred: whitening them makes a small log overfit.
+    """
     sample = summaries.astype(np.float64)
     mean = sample.mean(axis=0)
-    sample -= mean
-    variances, axes = np.linalg.eigh(np.einsum("ri,rj->ij", sample, sample) / len(sample))
-    matrix = (axes / np.sqrt(variances + 0.005)) @ axes.T * 0.7
+    counts = (sample - mean)[:, :-LAST_ANSWERS]
+    variances, axes = np.linalg.eigh(np.einsum("ri,rj->ij", counts, counts) / len(counts))
+    matrix = np.eye(len(mean)) / 2
+    matrix[:-LAST_ANSWERS, :-LAST_ANSWERS] = (axes / np.sqrt(variances + 0.005)) @ axes.T * 0.7
     return matrix, -mean @ matrix
