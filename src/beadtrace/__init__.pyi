@@ -1,10 +1,10 @@
 from .api import audit as audit
+from .api import compare as compare
 from .api import evaluate as evaluate
+from .api import plan_trial as plan_trial
 from .api import what_if as what_if
 from .auditing.edits import refine as refine
 from .auditing.folder import open_audit as open_audit
-from .auditing.trials.comparison import compare as compare
-from .auditing.trials.plan import plan_trial as plan_trial
 from .auditing.trials.sample_size import power as power
 from .errors import InputError as InputError
 from .logs import convert as convert

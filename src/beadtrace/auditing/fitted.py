@@ -1,32 +1,147 @@
-"""One workspace with its models fitted: what the diagnosis starts from."""
+"""One workspace, fitted and judged: what the audit, what-if and trials all start from."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime
 
+import numpy as np
+import polars as pl
+
+from beadtrace.auditing.gap import Gap, HeldOut
 from beadtrace.auditing.settings import Settings
+from beadtrace.auditing.stopping.inference import Inference, infer_rule
+from beadtrace.auditing.stopping.outcomes import (
+    Activity,
+    Verdicts,
+    activity,
+    has_status,
+    inferred_outcomes,
+    logged_outcomes,
+)
+from beadtrace.auditing.stopping.rule import Outcome, StoppingRule
+from beadtrace.auditing.stopping.sharing import usual_rule
+from beadtrace.auditing.workspace_info import by_workspace
 from beadtrace.models.bkt import BKT
-from beadtrace.models.histories import Bools, Floats, Histories
-
-
-@dataclass(frozen=True)
-class HeldOut:
-    """Both models' predictions for students that neither was trained on."""
-
-    train: Histories
-    test: Histories
-    bkt: Floats  # In the order of `test`, like the next two.
-    dkt: Floats
-    scored: Bools  # Attempts with a KC: the AUCs use only these.
-    dkt_undertrained: bool = False
+from beadtrace.models.histories import Bools, Histories, Ints
 
 
 @dataclass(frozen=True)
 class FittedWorkspace:
+    """Arrays have one entry a student, in the order of `histories.students.names`."""
+
     name: str
     settings: Settings
     histories: Histories  # Every attempt, unmapped steps included.
-    bkt: BKT  # Fitted on every student.
-    tutor_bkt: BKT  # The tutor's own parameters where they were given, else `bkt`.
-    held_out: HeldOut | None  # None where the workspace is too small to split.
-    completed: Bools  # Per student, in the order of `histories.students.names`.
-    failed: Bools  # Per student: completed without mastering every KC.
-    max_problems: int | None  # The cap, as given or as the log shows it.
+    bkt: BKT  # Fitted to every student's answers.
+    given: BKT | None  # The parameters that the user gave, with fitted ones for any lacking.
+    inference: Inference
+    logged: bool  # Whether the outcomes are the log's own statuses.
+    verdicts: Verdicts
+    problems: Ints  # As `rule.unit` counts them.
+    activity: Activity | None
+    maybe_at_work: Bools  # Seen so near the log's end that they may yet come back.
+    folds: tuple[HeldOut, ...] = ()  # Empty where the gap was not measured.
+    gap: Gap | None = None
+
+    @property
+    def rule(self) -> StoppingRule:
+        """Inferred even where a status is logged. Unknown where the one stated is contradicted."""
+        found = self.inference.rule
+        return StoppingRule(unit=found.unit) if self.inference.contradicted else found
+
+    @property
+    def outcomes(self) -> Ints:
+        return self.verdicts.best
+
+    @property
+    def failed(self) -> Bools:
+        return np.equal(self.outcomes, Outcome.FAILED)
+
+    @property
+    def quit(self) -> Bools:
+        return np.equal(self.outcomes, Outcome.QUIT)
+
+    @property
+    def completed(self) -> Bools:
+        return np.isin(self.outcomes, (Outcome.MASTERED, Outcome.FAILED))
+
+    @property
+    def held_out(self) -> HeldOut | None:
+        return self.folds[0] if self.folds else None
+
+    @property
+    def tutor_bkt(self) -> BKT:
+        return self.rule.bkt or self.given or self.bkt
+
+    @property
+    def max_problems(self) -> int | None:
+        return self.rule.max_problems
+
+
+def fit_workspace(
+    histories: Histories,
+    settings: Settings | None = None,
+    bkt_params: pl.DataFrame | None = None,
+    log_end: datetime | None = None,
+) -> FittedWorkspace:
+    """Fit BKT to one workspace's attempts, infer the tutor's rule and judge each student by it.
+
+    `log_end` is the last time in the whole log, by default the workspace's own.
+    """
+    settings = settings or Settings()
+    bkt = BKT(seed=settings.seed, jobs=1).fit(histories)
+    named = bkt_params is not None and set(bkt_params["kc"]) & set(histories.kcs.names["kc"])
+    given = BKT.from_params(bkt_params, otherwise=bkt) if named else None
+    inference, decisions = infer_rule(histories, settings, given, bkt)
+    if logged := has_status(histories):
+        verdicts = logged_outcomes(histories)
+        inference = _with_logged_cap(inference, verdicts.best, decisions.done, settings)
+    else:
+        verdicts = inferred_outcomes(decisions, inference)
+    active = activity(histories)
+    recent = np.zeros(len(decisions.done), bool)
+    if active and (log_end is None or log_end <= active.end + active.grace):
+        recent = active.recent
+    return FittedWorkspace(
+        name=histories.workspaces.names.item(0, 0),
+        settings=settings,
+        histories=histories,
+        bkt=bkt,
+        given=given,
+        inference=inference,
+        logged=logged,
+        verdicts=verdicts.replacing(Outcome.QUIT, Outcome.AT_WORK, recent),
+        problems=decisions.done,
+        activity=active,
+        maybe_at_work=recent,
+    )
+
+
+def fit_log(
+    attempts: pl.DataFrame, settings: Settings, bkt_params: pl.DataFrame | None = None
+) -> Iterator[FittedWorkspace]:
+    """Each workspace of a log in memory, by name, judged as the audit would judge it."""
+    parts = {key[0]: part for key, part in attempts.partition_by("workspace", as_dict=True).items()}
+    usual = usual_rule({name: len(part) for name, part in parts.items()}, parts.__getitem__)
+    params_for, end = by_workspace(bkt_params), last_time(attempts)
+    for name in sorted(parts):
+        own = settings.helped_by(usual, len(parts[name]))
+        yield fit_workspace(Histories(parts[name]), own, params_for(name), end)
+
+
+def last_time(attempts: pl.DataFrame) -> datetime | None:
+    end: datetime | None = attempts.select(pl.max("time")).item() if "time" in attempts else None
+    return end
+
+
+def _with_logged_cap(
+    inference: Inference, outcomes: Ints, problems: Ints, settings: Settings
+) -> Inference:
+    """A cap is where students are promoted, however few, and not where they merely give up."""
+    rule, promoted = inference.rule, np.bincount(problems[outcomes == Outcome.FAILED])
+    if not promoted.any():
+        cap = settings.max_problems if rule.has_mastery else rule.max_problems
+    else:
+        piled = promoted.max() > promoted.sum() / 2
+        cap = rule.max_problems or (int(promoted.argmax()) if piled else None)
+    return inference._replace(rule=replace(rule, max_problems=cap))

@@ -1,8 +1,9 @@
 """`audit`, and the folder that holds its report and tables."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from html import escape
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,55 +15,59 @@ from filelock import FileLock, Timeout
 from fsspec.core import url_to_fs
 
 from beadtrace.auditing.cache import ResultCache
+from beadtrace.auditing.gathering import gather
+from beadtrace.auditing.migration import VERSION_1_FILES, migrated
 from beadtrace.auditing.pages import render
-from beadtrace.auditing.portfolio import gather, plan_jobs, run_jobs
+from beadtrace.auditing.portfolio import plan_jobs, run_jobs
 from beadtrace.auditing.settings import Settings
+from beadtrace.auditing.stopping.sharing import usual_rule
 from beadtrace.auditing.tables import FORMAT_VERSION, AuditTables
 from beadtrace.auditing.workers import workers
-from beadtrace.auditing.workspace_info import describe_workspaces, read_workspace_info
-from beadtrace.errors import InputError
-from beadtrace.files import (
-    StrPath,
-    keep_inputs,
-    keep_others_files,
-    quote_formulas,
-    replacing,
-    writing_to,
+from beadtrace.auditing.workspace import Job
+from beadtrace.auditing.workspace_info import (
+    describe_workspaces,
+    read_workspace_info,
+    with_stated_rule,
 )
+from beadtrace.errors import InputError
+from beadtrace.files import OutputFolder, StrPath, local_path, write_csv, writing_to
 from beadtrace.logs import partition, read_kc_mapping
 from beadtrace.models.bkt import BKT
-from beadtrace.models.bkt.step import MASTERY
 from beadtrace.progress import Progress, silent
 
-_FOR_SPREADSHEETS = ("workspaces", "kcs", "findings")
-_FILES = ("report.html", "summary.json", *(f"{name}.csv" for name in _FOR_SPREADSHEETS))
+_MAIN = ("workspaces", "kcs", "findings", "workspace_info")
+_FOR_SPREADSHEETS = (*_MAIN[:3], "steps", "finding_steps", "workspace_findings")
+_FILES = (
+    *("report.html", "summary.json", "tables/*.parquet", "briefs/*.html"),
+    *(f"{name}.csv" for name in _FOR_SPREADSHEETS),
+)
 _WORKING_FOLDER = ".work"
 
 
 class Audit(AuditTables):
-    """An audit's tables: `workspaces`, `kcs`, `findings`, `details` and `summary`."""
+    """An audit's tables: `workspaces`, `kcs`, `findings`, `steps`, `details` and `summary`."""
+
+    @property
+    def steps(self) -> pl.DataFrame:
+        return self.details["steps"]
 
     def write(self, folder: StrPath) -> Path:
         """Write the report and tables, and return the report's path."""
-        with _locked(Path(folder)):
-            return self._write(Path(folder))
+        output = _output_folder(folder)
+        with _locked(output):
+            return self._write(output)
 
-    def _write(self, folder: Path) -> Path:
-        main = {name: getattr(self, name) for name in (*_FOR_SPREADSHEETS, "workspace_info")}
-        page = render(self)
-        # Every file is written in full before any takes the place of an earlier one, last first.
-        with ExitStack() as written:
-
-            def new(name: str) -> Path:
-                return written.enter_context(replacing(folder / name))
-
-            new("summary.json").write_text(json.dumps(self.summary, indent=2), encoding="utf-8")
-            new("report.html").write_text(page, encoding="utf-8")
-            for name in _FOR_SPREADSHEETS:
-                quote_formulas(main[name]).write_csv(new(f"{name}.csv"))
-            for name, table in (main | self.details).items():
-                table.write_parquet(new(f"tables/{name}.parquet"))
-        return folder / "report.html"
+    def _write(self, output: OutputFolder) -> Path:
+        tables = {name: getattr(self, name) for name in _MAIN} | self.details
+        with output.writing() as new:
+            (new / "summary.json").write_text(json.dumps(self.summary, indent=2), encoding="utf-8")
+            (new / "report.html").write_text(render(self), encoding="utf-8")
+            (new / "tables").mkdir()
+            for name, table in tables.items():
+                table.write_parquet(new / "tables" / f"{name}.parquet")
+                if name in _FOR_SPREADSHEETS:
+                    write_csv(table, new / f"{name}.csv")
+        return output.path / "report.html"
 
     def __repr__(self) -> str:
         return f"{self._headline()}\n{self._leaders()}"
@@ -78,80 +83,93 @@ class Audit(AuditTables):
         )
 
     def _leaders(self) -> pl.DataFrame:
-        shown = ("priority", "workspace", "students", "failure_rate", "auc_gap", "reason", "note")
-        return self.workspaces.select(shown).head(5)
+        shown = ("priority", "workspace", "students", "failure_rate", "quit_rate", "auc_gap")
+        return self.workspaces.select(*shown, "reason", "note").head(5)
 
 
 def audit(
     log: Any,
+    settings: Settings,
     *,
-    out: StrPath | None = None,
-    threshold: float = MASTERY,
-    max_problems: int | None = None,
-    bkt_params: Any = None,
-    workspace_info: Any = None,
-    models: Sequence[str] = (),
-    remap: Any = None,
-    seed: int = 0,
-    jobs: int | None = None,
-    scheduler: str | None = None,
-    scratch: StrPath | None = None,
+    out: StrPath | None,
+    bkt_params: Any,
+    workspace_info: Any,
+    remap: Any,
+    jobs: int | None,
+    scheduler: str | None,
+    scratch: StrPath | None,
     progress: Progress = silent,
     **reading: Any,
 ) -> Audit:
-    """Rank a log's workspaces for redesign and say what is wrong in each.
-
-    `log` and `reading` are what `beadtrace.read` takes; files are streamed, not held in memory.
-    With `out`, the audit is written there, and workspaces already finished there are reused.
-    """
-    if out is not None:
-        logs = log if isinstance(log, list | tuple) else [log]
-        given = (*logs, bkt_params, workspace_info, remap)
-        keep_inputs(given, *(Path(out, name) for name in _FILES))
-    named = [models] if isinstance(models, str) else models
-    further = tuple(name for name in dict.fromkeys(named) if name not in ("bkt", "dkt"))
-    settings = Settings(threshold, max_problems, further, seed)
+    """See `beadtrace.audit`."""
     params = None if bkt_params is None else BKT.from_params(bkt_params).params
     mapping = None if remap is None else read_kc_mapping(remap)
     given_info = None if workspace_info is None else read_workspace_info(workspace_info)
 
     with ExitStack() as held:
-        folder = Path(held.enter_context(TemporaryDirectory()) if out is None else out)
-        working = held.enter_context(_locked(folder))
+        folder = held.enter_context(TemporaryDirectory()) if out is None else out
+        output = _output_folder(folder, [log, reading, bkt_params, workspace_info, remap])
+        working = held.enter_context(_locked(output))
         executor, at_once = held.enter_context(workers(jobs, scheduler))
         place = str(working / "pieces") if scratch is None else f"{scratch}/beadtrace-{uuid4().hex}"
         pieces = partition(log, held.enter_context(_emptied(place)), progress=progress, **reading)
         info = describe_workspaces(pieces.summary.workspace_info, given_info)
-        planned, cache = plan_jobs(pieces, settings, params, mapping), ResultCache(working)
+        planned = _with_own_rules(plan_jobs(pieces, settings, params, mapping), given_info)
+        cache = ResultCache(working)
         results = run_jobs(planned, executor, at_once, cache, progress)
-        result = Audit(**vars(gather(results, pieces, planned[0], info)))
+        given = {"bkt_params": params is not None, "remap": mapping is not None}
+        result = Audit(**vars(gather(results, pieces, settings, given, info)))
         if out is not None:
-            result._write(folder)
+            result._write(output)
             cache.keep_only(planned)
         return result
 
 
 def open_audit(folder: StrPath) -> Audit:
-    """Read back an audit folder."""
+    """Read back an audit folder, of this version of beadtrace or an earlier one."""
+    path = local_path(folder)
     try:
-        summary = json.loads(Path(folder, "summary.json").read_text(encoding="utf-8"))
+        summary = json.loads((path / "summary.json").read_text(encoding="utf-8"))
         if summary["format_version"] > FORMAT_VERSION:
             raise InputError(f"{folder}: written by a newer beadtrace. Upgrade to open it.")
-        stored = sorted(Path(folder, "tables").glob("[!.]*.parquet"))
-        tables = {path.stem: pl.read_parquet(path, glob=False) for path in stored}
-        main = {name: tables.pop(name) for name in (*_FOR_SPREADSHEETS, "workspace_info")}
+        stored = sorted((path / "tables").glob("[!.]*.parquet"))
+        tables = {file.stem: pl.read_parquet(file, glob=False) for file in stored}
+        if absent := set(_MAIN) - set(tables):
+            raise FileNotFoundError(f"tables/{min(absent)}.parquet")
+        tables, summary = migrated(tables, summary)
     except (OSError, KeyError, TypeError, json.JSONDecodeError, pl.exceptions.PolarsError) as error:
         raise InputError(
             f"{folder}: not a whole audit folder ({type(error).__name__}: {error}). "
-            "Give the folder that `beadtrace audit --out` wrote, or run the audit again."
+            "Give the folder that an audit wrote, or run the audit again."
         ) from error
-    return Audit(**main, details=tables, summary=summary)
+    return Audit(**{name: tables.pop(name) for name in _MAIN}, details=tables, summary=summary)
+
+
+def _with_own_rules(jobs: list[Job], workspace_info: pl.DataFrame | None) -> list[Job]:
+    """Each job with the rule stated for its workspace, and the one usual in the portfolio."""
+    pieces = {job.piece.name: job.piece for job in jobs}
+    usual = usual_rule({name: p.rows for name, p in pieces.items()}, lambda n: pieces[n].load())
+    stated = with_stated_rule(jobs[0].settings, workspace_info)
+    return [
+        replace(job, settings=stated(job.piece.name).helped_by(usual, job.piece.rows))
+        for job in jobs
+    ]
+
+
+def _output_folder(folder: StrPath, inputs: object = ()) -> OutputFolder:
+    try:
+        version = json.loads((local_path(folder) / "summary.json").read_bytes())["format_version"]
+    except (OSError, ValueError, KeyError, TypeError):
+        version = None
+    unrecorded = VERSION_1_FILES if version == 1 else ()
+    return OutputFolder(folder, "audit", names=_FILES, inputs=inputs, also_ours=unrecorded)
 
 
 @contextmanager
-def _locked(folder: Path) -> Iterator[Path]:
+def _locked(output: OutputFolder) -> Iterator[Path]:
     """Yield the folder's working space, for one audit at a time. A killed one frees it."""
-    keep_others_files(folder, _FILES, ours_if="tables/workspaces.parquet")
+    output.check()
+    folder = output.path
     working = folder.absolute() / _WORKING_FOLDER
     lock = FileLock(working / "lock", timeout=0)
     with writing_to(folder):

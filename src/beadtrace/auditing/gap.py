@@ -1,23 +1,58 @@
 """The AUC gap: how much better DKT predicts held-out students than BKT does."""
 
+from dataclasses import dataclass
+from enum import StrEnum
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
+from scipy.special import stdtrit
 
-from beadtrace.auditing.fitted import HeldOut
-from beadtrace.evaluation.intervals import auc_gap
-from beadtrace.evaluation.splits import split
+from beadtrace.evaluation import splits
+from beadtrace.evaluation.intervals import clustered_se
+from beadtrace.evaluation.metrics import has_both_outcomes, placements
 from beadtrace.models.bkt import BKT
 from beadtrace.models.dkt import DKT
-from beadtrace.models.histories import Bools, Histories
+from beadtrace.models.histories import Bools, Floats, Histories, Ints
 
 MIN_STUDENTS = 20
-_MIN_OF_EACH_OUTCOME = 10
-_TEST_SHARE = 0.2
+MIN_OF_EACH_OUTCOME = 10
+_FOLDS = 5
+_STUDENTS_FOR_ONE_SPLIT = 200  # With fewer, every fold is tested in turn.
+_MOST_ATTEMPTS_RENAMED = 300_000
+# Test students show only their own part of a gap's error. Training adds the rest: among simulated
+# logs from one population, gaps vary this many times as much (see benchmarks/trials.py).
+_REFITTING = 1.2
+
+
+class GapStatus(StrEnum):
+    MEASURED = "measured"
+    TOO_FEW_STUDENTS = "too_few_students"
+    TOO_FEW_ANSWERS = "too_few_answers"
+    ONE_OUTCOME = "one_outcome"
+    NO_KCS = "no_kcs"
+    ERROR = "error"
 
 
 class CannotJudge(Exception):
-    """The data cannot support a gap. The message says why, as a sentence."""
+    """The data cannot support a gap."""
+
+    def __init__(self, status: GapStatus) -> None:
+        super().__init__(status)
+        self.status = status
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Both models' predictions for students that neither was trained on."""
+
+    train: Histories
+    test: Histories
+    bkt: Floats  # In the order of `test`, like the next two.
+    dkt: Floats
+    scored: Bools  # Attempts with a KC: the AUCs use only these.
+    dkt_undertrained: bool = False
+    students: Ints | None = None  # The number that each of `test`'s has in the whole workspace.
 
 
 class Gap(NamedTuple):
@@ -26,45 +61,97 @@ class Gap(NamedTuple):
     auc_gap: float
     gap_low: float
     gap_high: float
-    standard_error: float
 
 
-def hold_out(histories: Histories, seed: int) -> HeldOut:
+def held_out_folds(histories: Histories, seed: int) -> tuple[HeldOut, ...]:
     """Train both models on the same students, from correctness and KC labels alone."""
     students, outcomes = histories.students.names.height, histories.correct[_mapped(histories)]
     if not len(outcomes):
-        raise CannotJudge("No step has a KC, so there is no gap to measure.")
-    if outcomes.all() or not outcomes.any():
-        only = "right" if outcomes[0] else "wrong"
-        raise CannotJudge(f"One outcome only (every answer is {only}), so AUC is undefined.")
+        raise CannotJudge(GapStatus.NO_KCS)
+    if not has_both_outcomes(outcomes):
+        raise CannotJudge(GapStatus.ONE_OUTCOME)
     if students < MIN_STUDENTS:
-        raise CannotJudge(
-            f"Too small to judge the gap: it needs {MIN_STUDENTS} students and has {students}."
-        )
-    train, test = split(histories, _TEST_SHARE, seed)
-    scored = _mapped(test)
-    wrong, right = np.bincount(test.correct[scored], minlength=2)
-    if min(wrong, right) < _MIN_OF_EACH_OUTCOME or not len(train.kcs.ids):
-        raise CannotJudge(
-            f"Too small to judge the gap: held-out students gave {right:,} right and {wrong:,} "
-            f"wrong answers, and it needs {_MIN_OF_EACH_OUTCOME} of each."
-        )
-    bkt = BKT(seed=seed, jobs=1).fit(train)
-    dkt = DKT(items=False, seed=seed).fit(train)
-    return HeldOut(train, test, bkt.p_correct(test), dkt.p_correct(test), scored, dkt.undertrained)
-
-
-def measure_gap(held_out: HeldOut, seed: int) -> Gap:
-    test, scored = held_out.test, held_out.scored
-    dkt_auc, bkt_auc, *difference = auc_gap(
-        test.correct[scored],
-        held_out.dkt[scored],
-        held_out.bkt[scored],
-        test.students.ids[scored],
-        seed,
+        raise CannotJudge(GapStatus.TOO_FEW_STUDENTS)
+    histories, original = _independent_of_ids(histories)
+    fold = splits.fold_numbers(students, _FOLDS, seed)
+    tested = [
+        fold == number for number in range(_FOLDS if students < _STUDENTS_FOR_ONE_SPLIT else 1)
+    ]
+    parts = [(histories.of_students(~each), histories.of_students(each), each) for each in tested]
+    answers = [test.correct[_mapped(test)] for _, test, _ in parts]
+    usable = [
+        len(train.kcs.ids) > 0 and has_both_outcomes(answers[n])
+        for n, (train, *_) in enumerate(parts)
+    ]
+    counts = sum(
+        np.bincount(each, minlength=2) * use for each, use in zip(answers, usable, strict=True)
     )
-    return Gap(bkt_auc, dkt_auc, *difference)
+    if np.min(counts) < MIN_OF_EACH_OUTCOME:
+        raise CannotJudge(GapStatus.TOO_FEW_ANSWERS)
+
+    def predicted(train: Histories, test: Histories, chosen: Bools) -> HeldOut:
+        bkt = BKT(seed=seed, jobs=1).fit(train).p_correct(test)
+        dkt = DKT(items=False, seed=seed).fit(train)
+        return HeldOut(
+            train, test, bkt, dkt.p_correct(test), _mapped(test), dkt.undertrained, original[chosen]
+        )
+
+    return tuple(predicted(*part) for part, use in zip(parts, usable, strict=True) if use)
+
+
+def gap_of(folds: tuple[HeldOut, ...]) -> Gap:
+    """Answers are ranked within their fold, since each fold has models of its own."""
+    bkt, dkt, pulls, students = gap_pulls(folds)
+    tested = len(np.unique(students))
+    reach = float(stdtrit(max(tested - 1, 1), 0.975)) * clustered_se(pulls, students)
+    return Gap(bkt, dkt, dkt - bkt, dkt - bkt - reach, dkt - bkt + reach)
+
+
+def gap_pulls(folds: tuple[HeldOut, ...]) -> tuple[float, float, Floats, Ints]:
+    """BKT's AUC, DKT's, how far each scored answer moves their gap, and whose answer it is."""
+    aucs, pulls, students = np.zeros(2), [], []
+    for fold, share in zip(folds, fold_shares(folds), strict=True):
+        correct = fold.test.correct[fold.scored]
+        bkt, dkt = (placements(correct, each[fold.scored]) for each in (fold.bkt, fold.dkt))
+        aucs += share * np.array([bkt.mean(), dkt.mean()])
+        alike = np.bincount(correct)[correct.astype(np.intp)]
+        pulls.append((_REFITTING * share / alike, dkt - bkt))
+        student = fold.test.students.ids[fold.scored]
+        students.append(student if fold.students is None else fold.students[student])
+    moves = np.concatenate([weight * (lead - (aucs[1] - aucs[0])) for weight, lead in pulls])
+    return float(aucs[0]), float(aucs[1]), moves, np.concatenate(students)
+
+
+def fold_shares(folds: tuple[HeldOut, ...]) -> Floats:
+    """The weight of each fold's AUC in the workspace's."""
+    scored = np.array([fold.scored.sum() for fold in folds])
+    shares: Floats = scored / scored.sum()
+    return shares
+
+
+def _independent_of_ids(histories: Histories) -> tuple[Histories, Ints]:
+    """The students renamed in an order that their answers decide, and each one's old number.
+
+    In a large workspace the split and the order of training matter too little to pay for this.
+    """
+    students = histories.students.names.height
+    if len(histories) > _MOST_ATTEMPTS_RENAMED:
+        return histories, np.arange(students)
+    place = splits.order_by_answers(histories)
+    names = pl.Series(place).cast(pl.String).str.zfill(len(str(students)))
+    renamed = names.gather(histories.in_caller_order(histories.students.ids))
+    return Histories(histories.attempts.with_columns(student=renamed)), place.argsort()
 
 
 def _mapped(histories: Histories) -> Bools:
     return np.diff(histories.kcs.starts) > 0
+
+
+def hold_out(histories: Histories, seed: int) -> HeldOut:
+    train, test = splits.split(histories, 0.2, seed)
+    bkt, dkt = BKT(seed=seed, jobs=1).fit(train), DKT(items=False, seed=seed).fit(train)
+    return HeldOut(train, test, bkt.p_correct(test), dkt.p_correct(test), _mapped(test))
+
+
+def measure_gap(held_out: HeldOut, seed: int) -> Gap:
+    return gap_of((held_out,))

@@ -4,19 +4,11 @@ import logging
 import math
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
-from dataclasses import asdict
-from typing import Any
 
 import polars as pl
 
-import beadtrace
 from beadtrace.auditing.cache import ResultCache
-from beadtrace.auditing.detectors import select_findings
-from beadtrace.auditing.detectors.tables import DETAILS
-from beadtrace.auditing.ranking import rank
 from beadtrace.auditing.settings import Settings
-from beadtrace.auditing.summary import summarise
-from beadtrace.auditing.tables import FORMAT_VERSION, SIMULATED_PREFIX, AuditTables
 from beadtrace.auditing.workspace import Job, Tables, audit_workspace
 from beadtrace.errors import InputError
 from beadtrace.logs import Partitioned, apply_kc_mapping
@@ -122,35 +114,3 @@ def _as_completed(
         for future in wait(running, return_when=FIRST_COMPLETED).done:
             room += running[future].piece.rows
             yield running.pop(future), future
-
-
-def gather(
-    results: list[Tables], log: Partitioned, job: Job, workspace_info: pl.DataFrame
-) -> AuditTables:
-    """The portfolio's tables. `job` is any of its jobs: they share their settings."""
-
-    def stacked(name: str, schema: Any = None) -> pl.DataFrame:
-        parts = [tables[name] for tables in results if name in tables]
-        return pl.concat(parts, rechunk=True) if parts else pl.DataFrame(schema=schema)
-
-    workspaces = rank(stacked("workspaces"))
-    details = {name: stacked(name, schema) for name, schema in DETAILS.items()}
-    own_params = job.bkt_params is not None
-    smallest = min(log.pieces, key=lambda piece: piece.rows).load()
-    summary = {
-        "format_version": FORMAT_VERSION,
-        "package_version": beadtrace.__version__,
-        "seed": job.settings.seed,
-        "simulated": smallest["student"].str.starts_with(SIMULATED_PREFIX).all(),
-        "settings": asdict(job.settings)
-        | {
-            "models": list(job.settings.models),
-            "bkt_params": own_params,
-            "remap": job.remap is not None,
-        },
-        "inputs": [{"name": name, "digest": digest} for name, digest in log.digests.items()],
-        "reading": log.summary.as_json() | {"remarks": log.summary.remarks()},
-        **summarise(workspaces, log.summary.students, own_params),
-    }
-    kcs = stacked("kcs", {"workspace": pl.String, "kc": pl.String})
-    return AuditTables(workspaces, kcs, select_findings(details), details, workspace_info, summary)

@@ -1,10 +1,16 @@
 """The choices that an audit's results depend on."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
+from beadtrace.auditing.stopping.rule import RuleKind, UsualRule
 from beadtrace.errors import InputError
 from beadtrace.models.bkt.step import MASTERY
 from beadtrace.models.catalog import create
+
+MOST_ROWS_HELPED = 20_000  # A larger workspace has evidence enough of its own rule.
+MOST_PROBLEMS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -13,14 +19,37 @@ class Settings:
     max_problems: int | None = None
     models: tuple[str, ...] = ()
     seed: int = 0
+    in_a_row: int | None = None
+    rule: RuleKind | None = None  # As stated by the user.
+    threshold_stated: bool = False  # If not, other thresholds are tried with given parameters.
+    usual: UsualRule = field(default_factory=UsualRule)
+
+    @classmethod
+    def stating(cls, threshold: float | None, models: Sequence[str] = (), **others: Any) -> Self:
+        """From a user's options, in which a threshold of None is one not stated."""
+        named = dict.fromkeys([models] if isinstance(models, str) else models)
+        further = tuple(name for name in named if name not in ("bkt", "dkt"))
+        stated = {} if threshold is None else {"threshold": threshold, "threshold_stated": True}
+        return cls(models=further, **(others | stated))
+
+    def helped_by(self, usual: UsualRule, rows: int) -> Self:
+        """For a workspace of this size."""
+        return replace(self, usual=usual) if rows <= MOST_ROWS_HELPED else self
 
     def __post_init__(self) -> None:
         if not 0 < self.threshold < 1:
             raise InputError(
-                f"The mastery threshold is {self.threshold}. Give a probability between 0 and 1, "
-                f"such as {MASTERY}."
+                f"A threshold of {self.threshold} is not a chance. Give a probability between 0 "
+                f"and 1, such as {MASTERY}."
             )
-        if self.max_problems is not None and self.max_problems < 1:
-            raise InputError(f"The problem cap is {self.max_problems}. Give 1 or more.")
+        for count, what in (
+            (self.max_problems, "A problem cap of {}"),
+            (self.in_a_row, "A rule of {} right in a row"),
+        ):
+            if count is not None and not (1 <= count <= MOST_PROBLEMS and count == int(count)):
+                raise InputError(
+                    f"{what.format(count)} is impossible. Give a whole number from 1 to "
+                    f"{MOST_PROBLEMS:,}."
+                )
         for name in self.models:
             create(name)  # Refuses an unknown name before any work is done.

@@ -2,21 +2,25 @@
 
 from typing import Any
 
-import numpy as np
 import polars as pl
 
-from beadtrace.auditing.gap import MIN_STUDENTS
-from beadtrace.auditing.ranking import RANKED_FAILURE_RATE, RULES, UNSUPPORTED_NOTE
-from beadtrace.auditing.stopping.mastery import REPLAYED, UNCAPPED_NOTE
-from beadtrace.auditing.tables import noted
-from beadtrace.auditing.workspace import FAILED_NOTE, LACKING_NOTE, UNORDERED_NOTE
+from beadtrace.auditing import wording
+from beadtrace.auditing.ranking import RULES
+from beadtrace.auditing.tables import RANKED_RATES, REPLAYED, flagged
 
 _QUANTILES = {"min": 0, "q1": 0.25, "median": 0.5, "q3": 0.75, "max": 1}
-_SPREADS = ("kcs", "completions", "attempts", "failure_rate", "dkt_auc", "bkt_auc", "auc_gap")
+_SPREADS = (
+    *("kcs", "completions", "attempts", "failure_rate", "quit_rate"),
+    *("dkt_auc", "bkt_auc", "auc_gap"),
+)
+_INFERRED = (
+    "The log has no mastery status, so failing and quitting are judged by the stopping rule that "
+    "best predicts where students stop."
+)
 
 
-def summarise(workspaces: pl.DataFrame, students: int, own_params: bool) -> dict[str, Any]:
-    judged = workspaces.with_columns(failure_rate=RANKED_FAILURE_RATE)
+def summarise(workspaces: pl.DataFrame, students: int) -> dict[str, Any]:
+    judged = workspaces.with_columns(RANKED_RATES)
     return {
         "totals": {
             "workspaces": workspaces.height,
@@ -31,7 +35,7 @@ def summarise(workspaces: pl.DataFrame, students: int, own_params: bool) -> dict
             for name in ("failure_rate", "attempts")
         },
         "rules": RULES,
-        "caveats": _caveats(workspaces, own_params),
+        "caveats": _caveats(workspaces),
     }
 
 
@@ -42,51 +46,27 @@ def _quartiles(values: pl.Series) -> dict[str, float | None] | None:
 
 
 def _correlation(pairs: pl.DataFrame) -> dict[str, float] | None:
-    """Pearson's r, with Fisher's 95% interval."""
-    pairs = pairs.drop_nulls()
-    if pairs.height < 4 or any(column.n_unique() == 1 for column in pairs):
+    """Spearman's r, which one extreme workspace cannot make, with Fisher's 95% interval."""
+    ranks = pairs.drop_nulls().select(pl.all().rank())
+    if ranks.height < 4 or any(column.n_unique() == 1 for column in ranks):
         return None
-    r = float(np.corrcoef(pairs.to_numpy().T)[0, 1])
-    centre = np.arctanh(np.clip(r, -1 + 1e-12, 1 - 1e-12))
-    low, high = np.tanh(centre + np.array([-1.96, 1.96]) / np.sqrt(pairs.height - 3)).tolist()
-    return {"r": r, "low": low, "high": high, "workspaces": pairs.height}
+    from scipy.stats import pearsonr  # It takes half a second to import.
+
+    found = pearsonr(*ranks.to_numpy().T)
+    low, high = map(float, found.confidence_interval())
+    return {"r": float(found.statistic), "low": low, "high": high, "workspaces": ranks.height}
 
 
-def _caveats(workspaces: pl.DataFrame, own_params: bool) -> list[str]:
-    def where(condition: pl.Expr, sentence: str) -> list[str]:
-        count, total = workspaces.filter(condition).height, workspaces.height
-        scope = "" if count == total else f" This applies to {count:,} of {total:,} workspaces."
-        return [sentence + scope] if count else []
-
-    replayed_with = (
-        "the parameters given"
-        if own_params
-        else "fitted parameters; the tutor's own (--bkt-params) may give other rates"
-    )
-    return [
-        *where(noted(FAILED_NOTE), "An error stopped the analysis; the note names it."),
-        *where(
-            (pl.col("failure_source") == REPLAYED) & ~noted(UNSUPPORTED_NOTE),
-            f"The log has no mastery status, so failure rates are replayed with {replayed_with}.",
-        ),
-        *where(
-            noted(UNCAPPED_NOTE),
-            f"{UNCAPPED_NOTE} Read those rates as upper bounds, or give --max-problems.",
-        ),
-        *where(noted(LACKING_NOTE), LACKING_NOTE),
-        *where(noted(UNSUPPORTED_NOTE), UNSUPPORTED_NOTE),
-        *where(noted(UNORDERED_NOTE), UNORDERED_NOTE),
-        *where(
-            noted("Too small"),
-            f"A metric needs {MIN_STUDENTS} students, with both right and wrong answers. Where "
-            "there are too few it is not judged, and priority leaves it out.",
-        ),
-        *where(
-            pl.col("failure_rank").is_null() & ~noted(UNSUPPORTED_NOTE) & ~noted("Too small"),
-            "The failure rate cannot be judged, so priority leaves it out; the note says why.",
-        ),
-        *where(
-            pl.col("gap_rank").is_null() & ~noted("Too small"),
-            "The gap cannot be judged, so priority leaves it out; the note says why.",
-        ),
+def _caveats(workspaces: pl.DataFrame) -> list[str]:
+    conditions = [
+        (pl.col("failure_source") == REPLAYED, _INFERRED),
+        *((pl.col("failure_status") == code, s) for code, s in wording.FAILURE_STATUSES.items()),
+        *((pl.col("gap_status") == code, s) for code, s in wording.GAP_STATUSES.items()),
+        *((flagged(flag), sentence) for flag, sentence in wording.FLAGS.items()),
     ]
+    caveats, total = [], workspaces.height
+    for condition, sentence in conditions:
+        if sentence and (count := workspaces.filter(condition).height):
+            scope = "" if count == total else f" This applies to {count:,} of {total:,} workspaces."
+            caveats.append(sentence + scope)
+    return caveats

@@ -1,47 +1,143 @@
 """What an audit produces."""
 
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Any
 
 import polars as pl
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # Student ids that start with this mark a log, and so its report, as simulated.
 SIMULATED_PREFIX = "simulated-"
 
+LOGGED, REPLAYED = "logged", "replayed"
+
+
+class FailureStatus(StrEnum):
+    MEASURED = "measured"
+    NO_CAP = "no_cap"  # The rate is 0, since nobody can fail. Those who do not master, quit.
+    TOO_FEW_STUDENTS = "too_few_students"  # There may be a rate, but it is not ranked.
+    FIXED_LENGTH = "fixed_length"
+    NO_RULE = "no_rule"
+    CONTRADICTED = "contradicted"
+    ERROR = "error"
+
+
+class Flag(StrEnum):
+    """Something to keep in mind about a figure that was measured."""
+
+    RULE_CONTRADICTED = "rule_contradicted"
+    RULE_BORROWED = "rule_borrowed"
+    LOWER_CAP = "lower_cap"
+    PARAMETERS_LACKING = "parameters_lacking"
+    PARAMETERS_REJECTED = "parameters_rejected"
+    UNORDERED = "unordered"
+    DKT_UNDERTRAINED = "dkt_undertrained"
+
+
+_TEXT, _COUNT, _NUMBER = pl.String(), pl.Int64(), pl.Float64()
+
 WORKSPACES = pl.Schema(
     {
-        "workspace": pl.String(),
-        "priority": pl.Int64(),  # 1 = look here first; null where neither metric can be judged.
-        "students": pl.Int64(),
-        "completions": pl.Int64(),
-        "attempts": pl.Int64(),
-        "kcs": pl.Int64(),
-        "failures": pl.Int64(),
-        "failure_rate": pl.Float64(),
-        "failure_low": pl.Float64(),
-        "failure_high": pl.Float64(),
-        "failure_source": pl.String(),
-        "bkt_auc": pl.Float64(),
-        "dkt_auc": pl.Float64(),
-        "auc_gap": pl.Float64(),
-        "gap_low": pl.Float64(),
-        "gap_high": pl.Float64(),
-        "failure_rank": pl.Int64(),
-        "gap_rank": pl.Int64(),
-        "priority_score": pl.Float64(),
-        "reason": pl.String(),  # Why it has this priority, in plain words.
-        "note": pl.String(),  # What could not be judged, and why.
+        "workspace": _TEXT,
+        "priority": _COUNT,  # 1 = look here first; null where no metric can be judged.
+        "students": _COUNT,
+        "completions": _COUNT,
+        "attempts": _COUNT,
+        "kcs": _COUNT,
+        "rule": _TEXT,  # LOGGED, or a `RuleKind`.
+        "in_a_row": _COUNT,
+        "max_problems": _COUNT,
+        "failures": _COUNT,
+        "failure_rate": _NUMBER,
+        "failure_low": _NUMBER,
+        "failure_high": _NUMBER,
+        "failure_source": _TEXT,  # LOGGED or REPLAYED.
+        "quits": _COUNT,
+        "at_work": _COUNT,
+        "quit_rate": _NUMBER,
+        "quit_low": _NUMBER,
+        "quit_high": _NUMBER,
+        "bkt_auc": _NUMBER,
+        "dkt_auc": _NUMBER,
+        "auc_gap": _NUMBER,
+        "gap_low": _NUMBER,
+        "gap_high": _NUMBER,
+        "position_gap": _NUMBER,  # The part of the gap that position in the problem explains.
+        "failure_rank": _COUNT,
+        "quit_rank": _COUNT,
+        "gap_rank": _COUNT,
+        "priority_score": _NUMBER,
+        "failure_status": _TEXT,  # A `FailureStatus`.
+        "gap_status": _TEXT,  # A `GapStatus`.
+        "flags": _TEXT,  # Each `Flag` that applies, with spaces between.
+        "reason": _TEXT,  # Why it has this priority, in plain words.
+        "note": _TEXT,  # The statuses and flags in words.
     }
 )
 
+# The rule that best predicts stopping, also where a status is logged or another rule was stated.
+RULES = pl.Schema(
+    {
+        "workspace": _TEXT,
+        "kind": _TEXT,
+        "in_a_row": _COUNT,
+        "streak": _TEXT,
+        "warm_up": _COUNT,
+        "threshold": _NUMBER,
+        "parameters": _TEXT,
+        "keeps_mastery": pl.Boolean(),
+        "max_problems": _COUNT,
+        "min_problems": _COUNT,
+        "tail": _COUNT,
+        "counted": _TEXT,  # With the next two, the fields of `Unit`.
+        "counting_kc": _TEXT,
+        "unit_attempts": _COUNT,
+        "gain": _NUMBER,  # Held-out nats over the problem number alone.
+        "explained": _NUMBER,  # The same, as a share of what there was to gain.
+    }
+)
+
+# How many students stopped after each number of problems, by `Outcome`.
+STOPS = pl.Schema(
+    {"workspace": _TEXT}
+    | dict.fromkeys(("problems", "mastered", "failed", "quit", "at_work", "unknown"), _COUNT)
+)
+
+WHAT_IF = pl.Schema(
+    {
+        "workspace": _TEXT,
+        "scenario": _TEXT,  # The first is the present one.
+        "threshold": _NUMBER,
+        "in_a_row": _COUNT,
+        "max_problems": _COUNT,
+        "failure_rate": _NUMBER,
+        "quit_rate": _NUMBER,
+        "problems": _NUMBER,  # Per student who started, like attempts and minutes.
+        "unit": _TEXT,  # What `problems` and `max_problems` count, as a plural noun.
+        "attempts": _NUMBER,
+        "minutes": _NUMBER,  # Null where the log has no durations.
+        "unknown_share": _NUMBER,  # Of a student's KCs, still not known on finishing.
+        "recommended": pl.Boolean(),
+        "recommendation": _TEXT,  # On the recommended row only.
+        "note": _TEXT,  # Why a row has no figures.
+    }
+)
+
+STOPPING_DETAILS = {"rules": RULES, "stops": STOPS, "what_if": WHAT_IF}
+
 REMAP_COLUMNS = ("kcs", "bkt_auc", "dkt_auc", "auc_gap", "gap_low", "gap_high")
 
+# The two rates, left empty where they rest on too few students to be ranked.
+RANKED_RATES = [
+    pl.when(pl.col(f"{name}_rank").is_not_null()).then(f"{name}_rate")
+    for name in ("failure", "quit")
+]
 
-def noted(words: str) -> pl.Expr:
-    """Whether a workspace's note holds these words."""
-    return pl.col("note").str.contains(words, literal=True).fill_null(False)
+
+def flagged(flag: Flag) -> pl.Expr:
+    return pl.col("flags").str.split(" ").list.contains(flag.value).fill_null(False)
 
 
 def auc_column(model: str) -> str:
@@ -50,7 +146,7 @@ def auc_column(model: str) -> str:
 
 def measured_schema(models: tuple[str, ...], remap: bool) -> pl.Schema:
     """WORKSPACES, with the columns that further models and a new KC mapping add."""
-    further = {auc_column(model): pl.Float64() for model in models}
+    further = {auc_column(model): _NUMBER for model in models}
     remapped = {f"remap_{name}": WORKSPACES[name] for name in REMAP_COLUMNS if remap}
     return pl.Schema({**WORKSPACES, **further, **remapped})
 

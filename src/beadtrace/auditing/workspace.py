@@ -1,30 +1,34 @@
-"""The audit of one workspace. Threads and cluster workers both run this."""
+"""The audit of one workspace. Every worker runs this."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
 
 from beadtrace.auditing.detectors import diagnose
-from beadtrace.auditing.fitted import FittedWorkspace, HeldOut
-from beadtrace.auditing.gap import MIN_STUDENTS, CannotJudge, hold_out, measure_gap
+from beadtrace.auditing.fitted import FittedWorkspace, fit_workspace
+from beadtrace.auditing.gap import CannotJudge, GapStatus, fold_shares, gap_of, held_out_folds
 from beadtrace.auditing.settings import Settings
-from beadtrace.auditing.stopping.mastery import REPLAYED, Mastery, judge_mastery
-from beadtrace.auditing.tables import REMAP_COLUMNS, auc_column, measured_schema
+from beadtrace.auditing.stopping import rates
+from beadtrace.auditing.stopping.rule import Outcome
+from beadtrace.auditing.stopping.scenarios import forecast_tables
+from beadtrace.auditing.tables import (
+    REMAP_COLUMNS,
+    RULES,
+    FailureStatus,
+    Flag,
+    auc_column,
+    measured_schema,
+)
+from beadtrace.auditing.wording import GAP_STATUSES
 from beadtrace.errors import InputError
-from beadtrace.evaluation.intervals import wilson
 from beadtrace.evaluation.metrics import auc
 from beadtrace.logs import Piece, apply_kc_mapping
-from beadtrace.models.bkt import BKT
 from beadtrace.models.catalog import create
 from beadtrace.models.histories import Histories
 
 Tables = dict[str, pl.DataFrame]
-"""`workspaces` (one row), `kcs`, and the diagnosis tables."""
-
-FAILED_NOTE = "Its audit failed"
-LACKING_NOTE = "The parameters given lack some KCs, so fitted ones stand in for those."
-UNORDERED_NOTE = "The log has no order across KCs, so both models saw each KC's sequence alone."
+"""`workspaces` (one row), `kcs`, `ending`, and the tables of details."""
 
 
 @dataclass(frozen=True)
@@ -36,13 +40,15 @@ class Job:
     bkt_params: pl.DataFrame | None
     remap: pl.DataFrame | None
 
-    def row(self, figures: dict[str, Any], notes: list[str]) -> pl.DataFrame:
+    def row(self, figures: dict[str, Any], errors: list[str]) -> pl.DataFrame:
+        """Its note has only the errors' own words as yet."""
         named = {"workspace": self.piece.name, "attempts": self.piece.rows, **figures}
         schema = measured_schema(self.settings.models, self.remap is not None)
-        return pl.DataFrame([named | {"note": " ".join(notes) or None}], schema=schema)
+        return pl.DataFrame([named | {"note": " ".join(errors) or None}], schema=schema)
 
     def failed(self, error: BaseException) -> Tables:
-        return {"workspaces": self.row({}, [f"{FAILED_NOTE} ({type(error).__name__}: {error})."])}
+        statuses = {"failure_status": FailureStatus.ERROR, "gap_status": GapStatus.ERROR}
+        return {"workspaces": self.row(statuses, [f"{type(error).__name__}: {error}"])}
 
 
 def audit_workspace(job: Job) -> Tables:
@@ -55,111 +61,76 @@ def audit_workspace(job: Job) -> Tables:
 
 
 def _audit(job: Job, histories: Histories) -> Tables:
-    settings, notes = job.settings, list[str]()
-    bkt = BKT(seed=settings.seed, jobs=1).fit(histories)
-    tutor_bkt = bkt if job.bkt_params is None else BKT.from_params(job.bkt_params, otherwise=bkt)
-    given = set() if job.bkt_params is None else set(job.bkt_params["kc"])
-    own_params = bool(given) and given >= set(histories.kcs.names["kc"])
-    mastery = judge_mastery(histories, tutor_bkt, settings, own_params=own_params)
+    workspace, errors = fit_workspace(histories, job.settings, job.bkt_params), list[str]()
+    named = None if job.bkt_params is None else set(job.bkt_params["kc"])
+    flags = rates.stopping_flags(workspace, named)
     figures = {
         "students": histories.students.names.height,
         "kcs": histories.kcs.names.height,
-        **_failure_figures(job, mastery, own_params, notes),
+        **rates.stopping_figures(workspace),
     }
-
-    held_out = None
     try:
-        held_out = hold_out(histories, settings.seed)
+        folds = held_out_folds(histories, job.settings.seed)
     except CannotJudge as reason:
-        notes.append(str(reason))
+        figures["gap_status"] = reason.status
     else:
-        figures |= _gap_figures(job, histories, held_out, notes)
+        workspace = replace(workspace, folds=folds, gap=(gap := gap_of(folds)))
+        figures |= gap._asdict() | {"gap_status": GapStatus.MEASURED}
+        figures |= _further_scores(job, workspace, figures, errors)
+        flags += [Flag.UNORDERED] * histories.ordered_by_kc
+        flags += [Flag.DKT_UNDERTRAINED] * any(fold.dkt_undertrained for fold in workspace.folds)
 
-    fitted = FittedWorkspace(
-        name=job.piece.name,
-        settings=settings,
-        histories=histories,
-        bkt=bkt,
-        tutor_bkt=tutor_bkt,
-        held_out=held_out,
-        completed=mastery.completed,
-        failed=mastery.failed,
-        max_problems=mastery.max_problems,
-    )
-    return {"workspaces": job.row(figures, notes), "kcs": bkt.params, **diagnose(fitted)}
-
-
-def _failure_figures(
-    job: Job, mastery: Mastery, own_params: bool, notes: list[str]
-) -> dict[str, Any]:
-    if mastery.source is None:
-        notes.append("With no status and no KCs there is no failure rate.")
-        return {}
-    if mastery.source == REPLAYED and not own_params:
-        if len(mastery.completed) < MIN_STUDENTS:
-            notes.append(
-                f"Too small to judge the failure rate: fitting BKT to replay mastery needs "
-                f"{MIN_STUDENTS} students and has {len(mastery.completed)}."
-            )
-            return {}
-        if job.bkt_params is not None:
-            notes.append(LACKING_NOTE)
-    notes += filter(None, [mastery.note])
-
-    completions, failures = int(mastery.completed.sum()), int(mastery.failed.sum())
-    figures = {"completions": completions, "failures": failures, "failure_source": mastery.source}
-    if completions < MIN_STUDENTS:
-        notes.append(
-            f"Too small to rank on the failure rate: it needs {MIN_STUDENTS} completions and has "
-            f"{completions}."
-        )
-    if not completions:
-        return figures
-    low, high = wilson(failures, completions)
-    if mastery.source == REPLAYED and not own_params:
-        # By its own parameters the tutor may have passed all who left, or failed all whom it kept.
-        low, _ = wilson(failures, len(mastery.completed))
-        _, high = wilson(max(failures, _kept_to_the_cap(mastery)), completions)
-    return figures | {
-        "failure_rate": failures / completions,
-        "failure_low": low,
-        "failure_high": high,
+    details, forecast = diagnose(workspace), forecast_tables(workspace)
+    if "not_assessed" in forecast:
+        forecast["not_assessed"] = pl.concat([details["not_assessed"], forecast["not_assessed"]])
+    return {
+        "workspaces": job.row(figures | {"flags": " ".join(flags) or None}, errors),
+        "kcs": workspace.bkt.params,
+        "rules": pl.DataFrame([rates.rule_row(workspace)], RULES),
+        "stops": rates.stops_table(workspace),
+        **_ending(workspace),
+        **details,
+        **forecast,
     }
 
 
-def _kept_to_the_cap(mastery: Mastery) -> int:
-    """Zero where everyone is: fixed-length practice says nothing of mastery."""
-    if mastery.max_problems is None:
-        return 0
-    kept = mastery.problems[mastery.completed] >= mastery.max_problems
-    return 0 if kept.all() else int(kept.sum())
+def _ending(workspace: FittedWorkspace) -> Tables:
+    """When the workspace's log ends, and its quit rate should the whole log go on past that.
+
+    The job cannot be told when the whole log ends, or every new attempt would refit it.
+    """
+    if not (active := workspace.activity):
+        return {}
+    row = {"workspace": workspace.name, "end": active.end, "all_gone_by": active.end + active.grace}
+    if Outcome.AT_WORK in workspace.outcomes:
+        row |= rates.quit_figures(workspace.verdicts.replacing(Outcome.AT_WORK, Outcome.QUIT))
+    return {"ending": pl.DataFrame([row])}
 
 
-def _gap_figures(
-    job: Job, histories: Histories, held_out: HeldOut, notes: list[str]
+def _further_scores(
+    job: Job, workspace: FittedWorkspace, measured: dict[str, Any], errors: list[str]
 ) -> dict[str, Any]:
-    seed, test, scored = job.settings.seed, held_out.test, held_out.scored
-    figures: dict[str, Any] = measure_gap(held_out, seed)._asdict()
-    if histories.ordered_by_kc:
-        notes.append(UNORDERED_NOTE)
-    if held_out.dkt_undertrained:
-        notes.append("DKT was still improving when it stopped, so the gap may be understated.")
+    """Those of the further models, and under a new KC mapping."""
+    seed, histories, folds = job.settings.seed, workspace.histories, workspace.folds
+    figures: dict[str, Any] = {}
     for name in job.settings.models:
         threads = {"jobs": 1} if "jobs" in create(name).options else {}
         try:
-            predicted = create(name, seed=seed, **threads).fit(held_out.train).p_correct(test)
+            models = [create(name, seed=seed, **threads).fit(fold.train) for fold in folds]
+            figures[auc_column(name)] = fold_shares(folds) @ [
+                auc(fold.test.correct[fold.scored], model.p_correct(fold.test)[fold.scored])
+                for model, fold in zip(models, folds, strict=True)
+            ]
         except InputError as error:
-            notes.append(f"No score for {name}: {error}")
-        else:
-            figures[auc_column(name)] = auc(test.correct[scored], predicted[scored])
+            errors.append(f"No score for {name}: {error}")
     if job.remap is not None:
         remapped = Histories(apply_kc_mapping(histories.attempts, job.remap, strict=False))
-        again = figures | {"kcs": remapped.kcs.names.height}
+        again = measured | {"kcs": remapped.kcs.names.height}
         try:
             if not remapped.attempts["kcs"].equals(histories.attempts["kcs"]):
-                again |= measure_gap(hold_out(remapped, seed), seed)._asdict()
+                again |= gap_of(held_out_folds(remapped, seed))._asdict()
         except CannotJudge as reason:
-            notes.append(f"Under the new mapping: {reason}")
+            errors.append(f"Under the new mapping: {GAP_STATUSES[reason.status]}")
         else:
             figures |= {f"remap_{name}": again[name] for name in REMAP_COLUMNS}
     return figures

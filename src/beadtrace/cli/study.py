@@ -6,14 +6,16 @@ from typing import Annotated
 import typer
 
 from beadtrace.cli.output import AsJson, Seed, print_json, print_note, progress_bars
-from beadtrace.cli.reading import Columns, Format, KcModel, Logs, read_logs
+from beadtrace.cli.reading import Logs, ReadOptions, read_log, reads_logs
 
 app = typer.Typer()
 
 
 @app.command()
+@reads_logs
 def study(
     logs: Logs,
+    reading: ReadOptions,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Folder for study.html and study.json.")],
     ratings: Annotated[
         Path | None,
@@ -23,9 +25,6 @@ def study(
             "By default NAME-ratings.csv, where it lies beside the log NAME.",
         ),
     ] = None,
-    format: Format = None,
-    kc_model: KcModel = None,
-    column: Columns = None,
     seed: Seed = 0,
     as_json: AsJson = False,
 ) -> None:
@@ -35,16 +34,18 @@ def study(
     """
     from beadtrace.study import analysis
     from beadtrace.study.answers import answers
-    from beadtrace.study.page import write
+    from beadtrace.study.page import output_folder, write
     from beadtrace.study.ratings import ratings_path
 
-    attempts = read_logs(logs, format, kc_model, column, extras=analysis.EXTRA_COLUMNS.names())
     beside = [path for path in map(ratings_path, logs) if path.is_file()]
+    output = output_folder(out, [logs, reading, ratings, beside])
+    output.check()
+    attempts = read_log(logs, **(reading | {"extras": analysis.EXTRAS}))
     with progress_bars() as progress:
         found = analysis.study(
             attempts, [ratings] if ratings else beside, seed=seed, progress=progress
         )
-    page = write(found, out)
+    page = write(found, output)
     if as_json:
         print_json(found.figures())
     else:

@@ -4,21 +4,20 @@ from typing import Annotated, Any
 
 import typer
 
+from beadtrace.auditing.trials import sample_size
 from beadtrace.cli.notes import print_workspace_notes
 from beadtrace.cli.output import AsJson, Seed, print_json, print_table, progress_bars
-from beadtrace.cli.reading import Columns, Format, KcModel, read_logs
+from beadtrace.cli.reading import ReadOptions, read_log, reads_logs
+from beadtrace.cli.stopping import InARow, MaxProblems, Threshold
 from beadtrace.errors import InputError
 
 app = typer.Typer()
 
-_Threshold = Annotated[
-    float, typer.Option(help="P(known) for mastery, where the log has no status.")
-]
-_MaxProblems = Annotated[int | None, typer.Option(min=1, help="The problem cap.")]
-
 
 @app.command()
+@reads_logs
 def compare(
+    reading: ReadOptions,
     before: Annotated[str, typer.Argument(help="The log before the change, or of both arms.")],
     after: Annotated[str | None, typer.Argument(help="The log after the change.")] = None,
     arm: Annotated[
@@ -29,34 +28,35 @@ def compare(
     ] = None,
     classes: Annotated[
         str | None,
-        typer.Option("--class", metavar="NAME", help="The column of classes. [default: class]"),
+        typer.Option(
+            "--class", metavar="NAME", help="The column of classes. Usual names are found."
+        ),
     ] = None,
-    threshold: _Threshold = 0.95,
-    max_problems: _MaxProblems = None,
+    threshold: Threshold = None,
+    max_problems: MaxProblems = None,
+    in_a_row: InARow = None,
     gap: Annotated[bool, typer.Option(help="Train DKT and BKT to compare their gap.")] = True,
-    format: Format = None,
-    kc_model: KcModel = None,
-    column: Columns = None,
     seed: Seed = 0,
     as_json: AsJson = False,
 ) -> None:
-    """Say whether a redesign changed failures, attempts to mastery, errors or the DKT-BKT gap.
+    """Say whether a redesign changed failing, quitting, practice, errors or the DKT-BKT gap.
 
     Example: beadtrace compare autumn.csv spring.csv --class classroom
     """
-    from beadtrace.auditing.trials import comparison
-    from beadtrace.evaluation import arms
+    import beadtrace
+    from beadtrace.evaluation.arms import columns_wanted
 
-    wanted = arms.columns_wanted(after is not None, arm, classes)
-    logs = [read_logs([log], format, kc_model, column, **wanted) for log in (before, after) if log]
+    reading |= columns_wanted(after is not None, arm, classes)
+    logs = [read_log([log], **reading) for log in (before, after) if log]
     with progress_bars() as progress:
-        table = comparison.compare(
+        table = beadtrace.compare(
             *logs,
             arm=arm,
             control=control,
             classes=classes,
             threshold=threshold,
             max_problems=max_problems,
+            in_a_row=in_a_row,
             gap=gap,
             seed=seed,
             progress=progress,
@@ -70,7 +70,9 @@ def compare(
 
 
 @app.command()
+@reads_logs
 def power(
+    reading: ReadOptions,
     logs: Annotated[
         list[str] | None,
         typer.Argument(metavar="[LOG...]", help="Today's log, to take the baselines from."),
@@ -88,8 +90,12 @@ def power(
     sd: Annotated[
         float | None, typer.Option(help="For means: the standard deviation among students.")
     ] = None,
-    alpha: Annotated[float, typer.Option(help="The two-sided level of the test.")] = 0.05,
-    power: Annotated[float, typer.Option(help="The chance of detecting the change.")] = 0.8,
+    alpha: Annotated[
+        float, typer.Option(help="The two-sided level of the test.")
+    ] = sample_size.ALPHA,
+    power: Annotated[
+        float, typer.Option(help="The chance of detecting the change.")
+    ] = sample_size.POWER,
     class_size: Annotated[
         int, typer.Option(help="Students a class, where whole classes are assigned.")
     ] = 1,
@@ -97,11 +103,9 @@ def power(
     completion: Annotated[
         float, typer.Option(help="The share of students who will give a result.")
     ] = 1.0,
-    threshold: _Threshold = 0.95,
-    max_problems: _MaxProblems = None,
-    format: Format = None,
-    kc_model: KcModel = None,
-    column: Columns = None,
+    threshold: Threshold = None,
+    max_problems: MaxProblems = None,
+    in_a_row: InARow = None,
     as_json: AsJson = False,
 ) -> None:
     """Give the number of students that a two-arm trial needs.
@@ -112,11 +116,15 @@ def power(
     """
     trial: dict[str, Any] = {"alpha": alpha, "power": power, "class_size": class_size, "icc": icc}
     if logs and reduction is not None and (baseline, target, sd, completion) == (*[None] * 3, 1):
-        from beadtrace.auditing.trials.plan import plan_trial
+        import beadtrace
 
-        attempts = read_logs(logs, format, kc_model, column)
-        plan = plan_trial(
-            attempts, reduction, threshold=threshold, max_problems=max_problems, **trial
+        plan = beadtrace.plan_trial(
+            read_log(logs, **reading),
+            reduction,
+            threshold=threshold,
+            max_problems=max_problems,
+            in_a_row=in_a_row,
+            **trial,
         )
         if as_json:
             print_json({"plans": plan.to_dicts()})
@@ -130,8 +138,6 @@ def power(
             "Give a log and --reduction; or else --baseline and --target, "
             "with --sd and --completion where they apply."
         )
-
-    from beadtrace.auditing.trials import sample_size
 
     size = sample_size.power(baseline, target, sd=sd, completion=completion, **trial)
     if as_json:

@@ -5,27 +5,39 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from beadtrace.errors import InputError
-from beadtrace.logs import read
+from beadtrace.errors import InputError, Option
+from beadtrace.logs import ReadOptions, read
 from beadtrace.logs.tabular.cells import listed
 
 UNIT = "_unit"  # What varies independently: the class where there is one, else the student.
 
+# In order of preference. A teacher's students are alike too, where no class is named.
+CLASS_COLUMNS = (
+    *("class", "class_id", "classid", "class_name", "class_code", "student_class_id"),
+    *("classroom", "classroom_id", "classroom_name", "homeroom", "teacher", "teacher_id"),
+)
 _CONTROL_NAMES = ("control", "before", "old", "original", "baseline", "classic")
 
 
-class Arm(NamedTuple):
+class ArmLog(NamedTuple):
     name: str
     workspaces: dict[str, pl.DataFrame]
+    classes: str | None  # The column that names them, if the arms have several between them.
+    shares_its_log: bool
 
 
-def columns_wanted(two_logs: bool, arm: str | None, classes: str | None) -> dict[str, list[str]]:
+def columns_wanted(two_logs: bool, arm: str | None, classes: str | None) -> ReadOptions:
     """Options for `read`: columns that the user names must be there, and the usual ones may be."""
     named = {"class": classes} if two_logs else {"class": classes, "arm": arm}
     return {
         "factors": [name for name in named.values() if name],
-        "extras": [usual for usual, name in named.items() if not name],
+        "extras": [*(() if classes else CLASS_COLUMNS), *(() if two_logs or arm else ["arm"])],
     }
+
+
+def class_column(log: pl.DataFrame, named: str | None = None) -> str | None:
+    usual = (name for name in CLASS_COLUMNS if name in log and log[name].count())
+    return named or next(usual, None)
 
 
 def control_first(arms: Iterable[str], control: str | None = None) -> list[str]:
@@ -40,24 +52,33 @@ def read_arms(
     control: str | None,
     classes: str | None,
     reading: dict[str, Any],
-) -> list[Arm]:
+) -> list[ArmLog]:
     """The before arm, then the after arm."""
-    options = {**columns_wanted(after is not None, arm, classes), **reading}
+    options: Any = {**columns_wanted(after is not None, arm, classes), **reading}
     if after is None:
         logs = _split(read(before, **options), arm or "arm", control)
     elif arm or control:
-        raise InputError("--arm and --control divide one log. Give one log, or leave them out.")
+        raise InputError(
+            Option("arm"),
+            " and ",
+            Option("control"),
+            " divide one log. Give one log, or leave them out.",
+        )
     else:
         logs = {"before": read(before, **options), "after": read(after, **options)}
 
-    labels = [log.get_column(classes or "class", default=None) for log in logs.values()]
+    columns = [class_column(log, classes) for log in logs.values()]
+    labels = [log[name] if name else None for log, name in zip(logs.values(), columns, strict=True)]
     several = len({name for each in labels if each is not None for name in each.unique()}) > 1
+    counted = next(filter(None, columns)) if several else None
     arms = []
     for (name, log), label in zip(logs.items(), labels, strict=True):
         in_class = "class " + pl.lit(label if several else None, pl.String)
         unit = pl.coalesce(in_class, "student " + pl.col("student")).alias(UNIT)
         parts = log.with_columns(unit).partition_by("workspace", as_dict=True)
-        arms.append(Arm(name, {key[0]: part for key, part in parts.items()}))
+        arms.append(
+            ArmLog(name, {key[0]: part for key, part in parts.items()}, counted, after is None)
+        )
     if not arms[0].workspaces.keys() & arms[1].workspaces.keys():
         held = [f"{each.name!r} has {listed(sorted(each.workspaces))}" for each in arms]
         raise InputError(
@@ -70,7 +91,9 @@ def read_arms(
 def _split(log: pl.DataFrame, column: str, control: str | None) -> dict[str, pl.DataFrame]:
     """Attempts in no arm are left out."""
     if column not in log:
-        raise InputError("Give two logs, or name the column that holds one log's arms with --arm.")
+        raise InputError(
+            "Give two logs, or name the column that holds one log's arms with ", Option("arm"), "."
+        )
     names = log[column].drop_nulls().unique().sort().to_list()
     if len(names) != 2:
         raise InputError(

@@ -58,6 +58,19 @@ def difference(values: Any, treated: Any, classes: Any = None, level: float = 0.
     return Difference(control, treatment, change, low, high, p_value, units)
 
 
+def ratio_values(costs: Any, successes: Any) -> Any:
+    """A value a student whose mean is total cost over total successes; NaN if there are none.
+
+    They spread as that ratio does, to first order. Averaging the cost of those who succeed would
+    flatter an arm whose slow students never do.
+    """
+    costs, successes = np.asarray(costs, float), np.asarray(successes, float)
+    if not successes.any():
+        return np.full(len(costs), np.nan)
+    ratio = costs.sum() / successes.sum()
+    return ratio + (costs - ratio * successes) / successes.mean()
+
+
 def _spread(values: Any, arm: Any, unit: Any) -> _Spread:
     """Bell and McCaffrey's (2002) CR2 standard error and its degrees of freedom."""
     units = int(unit.max(initial=-1)) + 1

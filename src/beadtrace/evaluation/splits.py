@@ -1,6 +1,7 @@
 """Seeded splits of students. Students are numbered by sorted id, so file order plays no part."""
 
 import numpy as np
+import polars as pl
 
 from beadtrace.errors import InputError
 from beadtrace.models.histories import Bools, Histories, Ints
@@ -35,3 +36,23 @@ def split(histories: Histories, share: float = 0.2, seed: int = 0) -> tuple[Hist
     """The training students' histories and the test students'."""
     tested = held_out(histories.students.names.height, share, seed)
     return histories.of_students(~tested), histories.of_students(tested)
+
+
+def sample_students(histories: Histories, attempts: int, fewest: int, most: int) -> Bools:
+    """Students with about this many attempts between them, chosen by a hash of the id.
+
+    A student who joins or leaves the log therefore changes the sample by one at most.
+    """
+    students = histories.students.names.height
+    wanted = min(max(students * attempts // len(histories), fewest), most)
+    hashes = histories.students.names["student"].hash(0)
+    return (hashes.rank("ordinal") <= wanted).to_numpy()
+
+
+def order_by_answers(histories: Histories) -> Ints:
+    """Each student's place in an order that their answers and KCs decide, and their ids do not."""
+    starts = histories.student_starts
+    place = np.arange(len(histories)) - np.repeat(starts[:-1], np.diff(starts))
+    kcs = np.bincount(histories.tag_rows, histories.kcs.ids + 1, len(histories)).astype(np.int64)
+    rows = pl.DataFrame({"place": place, "kcs": kcs, "correct": histories.correct}).hash_rows()
+    return np.add.reduceat(rows.to_numpy(), starts[:-1]).argsort(kind="stable").argsort()

@@ -2,14 +2,15 @@
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import polars as pl
 
 from beadtrace.auditing.tables import SIMULATED_PREFIX
 from beadtrace.errors import InputError
+from beadtrace.evaluation.arms import CLASS_COLUMNS, class_column
 from beadtrace.files import StrPath
-from beadtrace.logs import read
+from beadtrace.logs import ReadOptions, read
 from beadtrace.progress import Progress, silent
 from beadtrace.study import misfit
 from beadtrace.study.cascades import Cascades, find_cascades
@@ -31,6 +32,7 @@ EXTRA_COLUMNS = pl.Schema(
         "bypassed": pl.Boolean(),
     }
 )
+EXTRAS = tuple(dict.fromkeys([*EXTRA_COLUMNS, *CLASS_COLUMNS]))
 _FLAGS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
 
 
@@ -57,9 +59,13 @@ def study(
     *,
     seed: int = 0,
     progress: Progress = silent,
+    **reading: Unpack[ReadOptions],
 ) -> Study:
     """Answer what the log can. Of `EXTRA_COLUMNS`, each that it has opens a further question."""
-    attempts = _with_extras(read(log, extras=EXTRA_COLUMNS.names()))
+    attempts = read(log, **(reading | {"extras": [*EXTRAS, *reading.get("extras", ())]}))
+    attempts = _with_extras(
+        attempts.with_columns(pl.col(class_column(attempts) or []).alias("class"))
+    )
     sources = ratings if isinstance(ratings, list) else [] if ratings is None else [ratings]
     agreement = measure_agreement(read_ratings(sources), seed)
     practice = practice_histories(attempts)

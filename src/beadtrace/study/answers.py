@@ -41,6 +41,11 @@ def answers(study: Study) -> dict[str, Answer]:
 
 
 def _curves(contest: Contest) -> tuple[bool, str]:
+    if contest.nearly_one_outcome:
+        return False, (
+            "Every answer, or nearly every one, has the same outcome, so there is no learning "
+            "curve to see."
+        )
     if not contest.standings:
         return False, (
             f"Too little data: {plural(contest.students, 'student')} practised a KC more than "
@@ -86,7 +91,10 @@ def _trial(trial: Trial) -> tuple[bool, str]:
             f"A trial needs an arm column that sorts the students into 2 to {MOST_ARMS} groups."
         )
     if not trial.comparisons:
-        return False, "The arms cannot be compared: the log has neither probes nor a status column."
+        return False, (
+            "The arms cannot be compared: the log has no probes and no status column, and no "
+            "mastery rule predicts where students stop."
+        )
     # Probes are the same for every arm, so they speak first wherever they can.
     judged = [one for one in trial.comparisons if one.difference is not None]
     if not judged:

@@ -7,15 +7,15 @@ import numpy as np
 import polars as pl
 from scipy.special import stdtr
 
-from beadtrace.evaluation.intervals import FEWEST_STUDENTS, mean_interval
+from beadtrace.evaluation.calibration import calibration_table
+from beadtrace.evaluation.intervals import FEWEST_STUDENTS, mean_interval, share_interval
 from beadtrace.evaluation.splits import fold_numbers
 from beadtrace.models.bkt import BKT
 from beadtrace.models.histories import Histories
-from beadtrace.study.evidence import share
 
 Row = dict[str, Any]
 
-FOLDS, BANDS, MOST_LISTED = 3, 10, 8
+FOLDS, MOST_LISTED = 3, 8
 BIAS_THAT_MATTERS = 0.05
 FEWEST_ANSWERS = 30
 
@@ -67,13 +67,20 @@ def calibrate(answers: pl.DataFrame, source: str, seed: int) -> Calibration:
     size = answers.height, answers["student"].n_unique()
     if not _is_enough(answers):
         return Calibration(source, *size)
-    banded = answers.with_columns(band=(pl.col("predicted") * BANDS).floor().clip(0, BANDS - 1))
-    bands = [
-        {"predicted": rows["predicted"].mean(), "answers": rows.height}
-        | share(rows["correct"], rows["student"], seed)
-        for _, rows in sorted(banded.partition_by("band", as_dict=True).items())
-        if _is_enough(rows)
-    ]
+    table = calibration_table(
+        *(answers[c].to_numpy() for c in ("correct", "predicted", "student")), seed
+    )
+    bands = (
+        table.filter(pl.col("attempts") >= FEWEST_ANSWERS, pl.col("students") >= FEWEST_STUDENTS)
+        .select(
+            "predicted",
+            answers="attempts",
+            share="observed",
+            low="observed_low",
+            high="observed_high",
+        )
+        .to_dicts()
+    )
     tagged = _by_kc(answers)
     judged = _kc_biases(tagged)
     # Bonferroni's rule keeps the chance of naming any well-predicted KC at 5%.
@@ -106,9 +113,9 @@ def error_patterns(answers: pl.DataFrame, seed: int) -> Habit:
         )
         kinds.append(
             {"name": name, "kc": excess.sort(-pl.col("excess"), "kc")["kc"].first()}
-            | share(wrong["signature"].eq_missing(name), wrong["student"], seed)
+            | _share(wrong["signature"].eq_missing(name), wrong["student"], seed)
         )
-    return Habit(*size, share(wrong["signature"].is_not_null(), wrong["student"], seed), kinds)
+    return Habit(*size, _share(wrong["signature"].is_not_null(), wrong["student"], seed), kinds)
 
 
 def bypasses(answers: pl.DataFrame, seed: int) -> Habit:
@@ -118,12 +125,12 @@ def bypasses(answers: pl.DataFrame, seed: int) -> Habit:
     if not _is_enough(watched):
         return Habit(*size)
     kinds = [
-        {"name": kc} | share(rows["bypassed"], rows["student"], seed)
+        {"name": kc} | _share(rows["bypassed"], rows["student"], seed)
         for (kc,), rows in sorted(_by_kc(watched).partition_by("kc", as_dict=True).items())
         if _is_enough(rows) and rows["bypassed"].any()
     ]
     kinds.sort(key=lambda kind: -kind["share"])
-    return Habit(*size, share(watched["bypassed"], watched["student"], seed), kinds[:MOST_LISTED])
+    return Habit(*size, _share(watched["bypassed"], watched["student"], seed), kinds[:MOST_LISTED])
 
 
 def _is_enough(answers: pl.DataFrame) -> bool:
@@ -148,13 +155,17 @@ def _bias(answers: pl.DataFrame, seed: int) -> Row:
 
 def _kc_biases(tagged: pl.DataFrame) -> pl.DataFrame:
     """Each KC's mean surprise, and its t statistic with students as the units."""
-    surprise, count = pl.col("surprise"), pl.col("len")
-    bias = surprise.sum() / count.sum()
-    variance = ((surprise - bias * count) ** 2).sum() * pl.len() / (pl.len() - 1)
-    return (
-        tagged.group_by("kc", "student")
-        .agg(surprise.sum(), pl.len())
-        .group_by("kc")
-        .agg(students=pl.len(), bias=bias, t=surprise.sum() / variance.sqrt())
-        .filter(pl.col("students") >= FEWEST_STUDENTS)
-    )
+    rows = []
+    for (kc,), own in (
+        tagged.select("kc", "student", "surprise").partition_by("kc", as_dict=True).items()
+    ):
+        if (students := own["student"].n_unique()) >= FEWEST_STUDENTS:
+            bias = mean_interval(own["surprise"].to_numpy(), own["student"].to_numpy(), seed=None)
+            rows.append((kc, students, bias.value, bias.se * np.sqrt(students / (students - 1))))
+    schema = {"kc": str, "students": int, "bias": float, "se": float}
+    return pl.DataFrame(rows, schema, orient="row").with_columns(t=pl.col("bias") / pl.col("se"))
+
+
+def _share(flags: pl.Series, students: pl.Series, seed: int) -> Row:
+    found = share_interval(flags.to_numpy(), students.to_numpy(), seed)
+    return {"share": found.value, "low": found.low, "high": found.high}

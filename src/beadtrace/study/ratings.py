@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from beadtrace.evaluation.intervals import FEWEST_STUDENTS, RESAMPLES
+from beadtrace.evaluation.intervals import FEWEST_STUDENTS, bootstrap
 from beadtrace.files import StrPath
 from beadtrace.logs import read_table
 
@@ -61,9 +61,7 @@ def measure_agreement(ratings: pl.DataFrame, seed: int) -> Agreement:
         .drop("student")
         .to_numpy()
     )
-    rng = np.random.default_rng(seed)
-    drawn = [sums[rng.integers(students, size=students)].sum(axis=0) for _ in range(RESAMPLES)]
-    low, high = map(float, np.nanquantile(_correlation(*np.transpose(drawn)), [0.025, 0.975]))
+    value, low, high, _ = bootstrap(lambda drawn: _correlation(*(drawn @ sums).T), students, seed)
     excess = (high - low) / WIDEST_INTERVAL
     estimate = pl.col("estimate")
     by_rating = ratings.group_by("rating").agg(
@@ -75,7 +73,7 @@ def measure_agreement(ratings: pl.DataFrame, seed: int) -> Agreement:
     return Agreement(
         ratings.height,
         students,
-        float(_correlation(*sums.sum(axis=0))),
+        value,
         low,
         high,
         int(np.ceil(students * excess**2)) if excess > 1 else None,

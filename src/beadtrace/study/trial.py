@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
+from beadtrace.auditing.trials.outcomes import practice_and_mastery
 from beadtrace.evaluation.arms import control_first
-from beadtrace.evaluation.difference import difference
+from beadtrace.evaluation.difference import difference, ratio_values
 from beadtrace.evaluation.intervals import Z
-from beadtrace.logs.schema import MASTERED
 from beadtrace.models.histories import Bools, Floats
 from beadtrace.study.evidence import students_needed
 
@@ -54,11 +54,13 @@ def analyse_trial(attempts: pl.DataFrame) -> Trial:
     level = 1 - 0.05 / (len(names) - 1)
     mixed = students.select(pl.col("arm").n_unique().over("class") > 1).to_series()
     whole_classes = 2 * mixed.sum() < students.height
-    measures = {"probe_accuracy": "probe", "attempts_to_mastery": "status"}
+    measures = {
+        "probe_accuracy": attempts["probe"].any(),
+        "attempts_to_mastery": students["attempts"].sum(),
+    }
     comparisons = [
         _compare(students, arm, names[0], measure, whole_classes, level)
-        for measure, column in measures.items()
-        if attempts[column].drop_nulls().cast(pl.String).ne("false").any()
+        for measure in filter(measures.get, measures)
         for arm in names[1:]
     ]
     return Trial(arms, level, whole_classes, comparisons)
@@ -71,7 +73,7 @@ def _outcomes(attempts: pl.DataFrame) -> pl.DataFrame:
     probed, practised = enrolled & pl.col("probe") & ~at_baseline, enrolled & ~pl.col("probe")
     # Later rounds are easier, and not every student reaches them.
     round_effect = correct.filter(probed).mean().over("probe_round") - correct.filter(probed).mean()
-    return (
+    students = (
         attempts.with_columns(score=correct - round_effect)
         .group_by("student")
         .agg(
@@ -81,13 +83,18 @@ def _outcomes(attempts: pl.DataFrame) -> pl.DataFrame:
             .first(),
             baseline=correct.filter(at_baseline).mean(),
             probe=pl.col("score").filter(probed).mean(),
-            attempts=practised.sum(),
-            mastered=pl.col("workspace").filter(practised, status=MASTERED).n_unique(),
         )
         .drop_nulls("arm")
         .with_columns(pl.col("class").fill_null(""))
         .sort("student")
     )
+    first_arm = students.select("student", "arm")
+    practice = (
+        attempts.filter(practised).drop("arm").join(first_arm, "student", maintain_order="left")
+    )
+    return students.join(
+        practice_and_mastery(practice), "student", "left", maintain_order="left"
+    ).with_columns(pl.col("attempts", "mastered").fill_null(0))
 
 
 def _compare(
@@ -128,14 +135,8 @@ def _adjusted_accuracy(students: pl.DataFrame, treated: Bools) -> Floats:
 
 
 def _cost(students: pl.DataFrame, treated: Bools) -> Floats:
-    """Values whose mean in an arm is its attempts over its workspaces mastered.
-
-    Counting only those who reached mastery would flatter an arm whose slow students never do.
-    The values spread as the ratio does, to first order.
-    """
-    attempts, mastered = students.select("attempts", "mastered").to_numpy().T.astype(float)
+    """Values whose mean in an arm is its attempts over its workspaces mastered."""
     values = np.empty(len(treated))
     for arm in (treated, ~treated):
-        ratio = attempts[arm].sum() / mastered[arm].sum()
-        values[arm] = ratio + (attempts[arm] - ratio * mastered[arm]) / mastered[arm].mean()
+        values[arm] = ratio_values(*students.filter(arm).select("attempts", "mastered"))
     return values

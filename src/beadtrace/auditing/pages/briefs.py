@@ -11,7 +11,6 @@ import polars as pl
 
 from beadtrace.auditing.detectors.sample import MIN_STUDENTS
 from beadtrace.auditing.detectors.tables import CURVE_KINDS, LOW
-from beadtrace.auditing.ranking import UNSUPPORTED_NOTE
 from beadtrace.auditing.tables import AuditTables
 
 Row = dict[str, Any]
@@ -140,7 +139,7 @@ def write_briefs(tables: AuditTables) -> list[Brief]:
         if row["failure_rank"] is None:  # Its note says why the rate cannot be believed.
             row |= dict.fromkeys(("failure_rate", "failure_low", "failure_high"))
             as_they_are["blockers"][name] = []
-        if UNSUPPORTED_NOTE in (row["note"] or ""):
+        if row["failure_status"] == "no_rule":
             for scenario in as_they_are["what_if"][name]:
                 scenario |= {"recommended": False, "recommendation": None}
         causes = _root_causes(findings[name])

@@ -6,7 +6,7 @@ import numpy as np
 
 from beadtrace.auditing.detectors.runs import opens_run, sum_before
 from beadtrace.auditing.detectors.sample import Sample
-from beadtrace.auditing.stopping.replay import Replay
+from beadtrace.auditing.stopping.old_replay import Replay
 from beadtrace.models.histories import Bools, Floats
 
 

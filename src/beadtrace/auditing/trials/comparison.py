@@ -1,20 +1,22 @@
 """Did a redesign work? Two logs, or two arms of one, compared workspace by workspace."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 from typing import Any
 
 import numpy as np
 import polars as pl
 from scipy.stats import false_discovery_control
 
+from beadtrace.auditing.fitted import last_time
 from beadtrace.auditing.settings import Settings
-from beadtrace.auditing.trials.outcomes import gap_measure, student_measures
-from beadtrace.auditing.workers import workers
-from beadtrace.evaluation.arms import UNIT, read_arms
+from beadtrace.auditing.stopping.sharing import usual_rule
+from beadtrace.auditing.trials.outcomes import gap_measure, judge_arms, student_measures
+from beadtrace.evaluation.arms import UNIT, ArmLog
 from beadtrace.evaluation.difference import difference
-from beadtrace.models.bkt.step import MASTERY
 from beadtrace.models.histories import Histories
-from beadtrace.progress import Progress, silent
+from beadtrace.progress import Progress
 
 COMPARISON = pl.Schema(
     {
@@ -37,52 +39,57 @@ COMPARISON = pl.Schema(
 )
 
 
-def compare(
-    before: Any,
-    after: Any = None,
-    *,
-    arm: str | None = None,
-    control: str | None = None,
-    classes: str | None = None,
-    threshold: float = MASTERY,
-    max_problems: int | None = None,
-    gap: bool = True,
-    seed: int = 0,
-    progress: Progress = silent,
-    **reading: Any,
-) -> pl.DataFrame:
-    """Failure rate, attempts to mastery, error rate and DKT-BKT gap: after less before.
-
-    Give two logs, or one log and its `arm` column, in which `control` names the before arm.
-    `classes` names the column of classes. Further options are those of `beadtrace.read`.
-    """
-    settings = Settings(threshold=threshold, max_problems=max_problems, seed=seed)
-    arms = read_arms(before, after, arm, control, classes, reading)
+def compare(arms: list[ArmLog], settings: Settings, gap: bool, progress: Progress) -> pl.DataFrame:
+    """Each measure of each workspace: after less before."""
     first, second = (each.workspaces for each in arms)
     names = sorted({*first, *second})
+    ends = [
+        max(filter(None, map(last_time, arm.workspaces.values())), default=None) for arm in arms
+    ]
+    usual = usual_rule({name: len(log) for name, log in first.items()}, first.__getitem__)
 
     def compared(name: str) -> list[dict[str, Any]]:
-        if name in first and name in second:
-            return list(_compare_workspace([first[name], second[name]], settings, gap))
-        return [{"note": f"Only in {arms[name in second].name}."}]
+        if name not in first or name not in second:
+            return [{"note": f"Only in {arms[name in second].name}."}]
+        logs, overlap = _apart([first[name], second[name]], arms[0].shares_its_log)
+        own = settings.helped_by(usual, sum(map(len, logs)))
+        rows = list(_compare_workspace(logs, own, gap, ends))
+        remarks = [
+            overlap,
+            arms[0].classes and f"Intervals count the classes in “{arms[0].classes}”.",
+        ]
+        return [
+            row | {"note": " ".join(filter(None, [*remarks, row["note"]])) or None} for row in rows
+        ]
 
     rows: list[dict[str, Any]] = []
     labels = {"before_arm": arms[0].name, "after_arm": arms[1].name}
-    with workers(None, None) as (pool, _):
+    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
         for done, found in enumerate(pool.map(compared, names)):
             progress("Comparing workspaces", done + 1, len(names))
             rows += [{"workspace": names[done], **labels, **row} for row in found]
     return _with_verdicts(pl.DataFrame(rows, COMPARISON).fill_nan(None))
 
 
+def _apart(logs: list[pl.DataFrame], one_log: bool) -> tuple[list[pl.DataFrame], str | None]:
+    """Leave out the few who strayed into both arms of a trial. Where most did, it is by design."""
+    students = [set(log["student"].unique()) for log in logs]
+    if not (both := students[0] & students[1]):
+        return logs, None
+    who = f"{len(both):,} student{' is' if len(both) == 1 else 's are'} in both arms"
+    if one_log and 2 * len(both) < min(map(len, students)):
+        return [log.filter(~pl.col("student").is_in(both)) for log in logs], f"{who}, and left out."
+    return logs, f"{who}. Intervals allow for that, but practice in one carries over to the other."
+
+
 def _compare_workspace(
-    logs: list[pl.DataFrame], settings: Settings, gap: bool
+    logs: list[pl.DataFrame], settings: Settings, gap: bool, ends: list[datetime | None]
 ) -> Iterator[dict[str, Any]]:
     arms = [Histories(log) for log in logs]
     units = pl.concat(each.column(UNIT).gather(each.student_starts[:-1]) for each in arms)
     treated = np.repeat([False, True], [each.students.names.height for each in arms])
     classes = units.rank("dense").to_numpy()
-    measures = student_measures(arms, settings)
+    measures = student_measures(judge_arms(arms, settings, ends))
     if gap:
         measures.append(gap_measure(arms, settings.seed))
     for name, values, note in measures:

@@ -5,14 +5,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from beadtrace.auditing.fitted import fit_log
 from beadtrace.auditing.settings import Settings
 from beadtrace.auditing.trials import sample_size
-from beadtrace.auditing.trials.outcomes import FAILURE_RATE, Measured, student_measures
-from beadtrace.errors import InputError
+from beadtrace.auditing.trials.outcomes import RATES, Arm, Measured, student_measures
+from beadtrace.errors import InputError, Option
 from beadtrace.evaluation.intervals import FEWEST_STUDENTS
-from beadtrace.logs import read
-from beadtrace.models.bkt.step import MASTERY
-from beadtrace.models.histories import Histories
 
 PLAN = pl.Schema(
     {
@@ -31,31 +29,18 @@ PLAN = pl.Schema(
 
 
 def plan_trial(
-    log: Any,
-    reduction: float,
-    *,
-    alpha: float = 0.05,
-    power: float = 0.8,
-    class_size: int = 1,
-    icc: float | None = None,
-    threshold: float = MASTERY,
-    max_problems: int | None = None,
-    **reading: Any,
+    attempts: pl.DataFrame, reduction: float, settings: Settings, **trial: Any
 ) -> pl.DataFrame:
-    """The students to enrol, for each workspace and each of `compare`'s measures but the gap.
-
-    reduction: the share by which the redesign should cut the measure, such as 0.25.
-    """
+    """`trial` has the options of `sample_size.power`."""
     if not 0.001 <= reduction <= 1:
-        raise InputError(f"--reduction is {reduction}. Give a share up to 1, such as 0.25 for 25%.")
-    trial: dict[str, Any] = {"alpha": alpha, "power": power, "class_size": class_size, "icc": icc}
+        raise InputError(
+            Option("reduction"), f" is {reduction}. Give a share up to 1, such as 0.25 for 25%."
+        )
     sample_size.power(0.2, 0.1, **trial)  # Refuses bad options even if no workspace can be planned.
-    settings = Settings(threshold=threshold, max_problems=max_problems)
-    workspaces = read(log, **reading).partition_by("workspace", as_dict=True)
     rows = [
-        {"workspace": name, **_planned(measured, reduction, trial)}
-        for (name,), attempts in sorted(workspaces.items())
-        for measured in student_measures([Histories(attempts)], settings)
+        {"workspace": workspace.name, **_planned(measured, reduction, trial)}
+        for workspace in fit_log(attempts, settings)
+        for measured in student_measures([Arm(workspace)])
     ]
     return pl.DataFrame(rows, PLAN)
 
@@ -67,7 +52,7 @@ def _planned(measured: Measured, reduction: float, trial: dict[str, Any]) -> dic
         few = f"A plan needs {FEWEST_STUDENTS} students with a result, and has {len(values)}."
         return {"measure": measured.name, "note": few if len(values) else measured.note or few}
     baseline = float(values.mean())
-    sd = None if measured.name == FAILURE_RATE else float(values.std(ddof=1))
+    sd = None if measured.name in RATES else float(values.std(ddof=1))
     today = {"baseline": baseline, "target": baseline * (1 - reduction), "sd": sd}
     row = {"measure": measured.name, **today, "completion": len(values) / len(everyone)}
     if baseline == 0 or sd == 0:

@@ -4,7 +4,9 @@ import math
 from statistics import NormalDist
 from typing import NamedTuple
 
-from beadtrace.errors import InputError
+from beadtrace.errors import InputError, Message, Option
+
+ALPHA, POWER = 0.05, 0.8
 
 
 class SampleSize(NamedTuple):
@@ -19,8 +21,8 @@ def power(
     target: float,
     *,
     sd: float | None = None,
-    alpha: float = 0.05,
-    power: float = 0.8,
+    alpha: float = ALPHA,
+    power: float = POWER,
     class_size: int = 1,
     icc: float | None = None,
     completion: float = 1.0,
@@ -63,15 +65,22 @@ def _check_options(
     icc: float | None,
     completion: float,
 ) -> None:
-    for fine, message in (
+    def bad(name: str, value: object, advice: str) -> Message:
+        return Option(name), f" is {value}. {advice}"
+
+    checks: list[tuple[bool, Message]] = [
         (
             0 <= baseline <= 1 and 0 <= target <= 1
             if sd is None
             else math.isfinite(target - baseline),
-            f"The baseline is {baseline} and the target {target}. Give rates from 0 to 1, "
-            "such as 0.2 for 20%, or give means with their standard deviation (--sd).",
+            (
+                f"The baseline is {baseline} and the target {target}. Give rates from 0 to 1, "
+                "such as 0.2 for 20%, or give means with their standard deviation, ",
+                Option("sd"),
+                ".",
+            ),
         ),
-        (sd is None or 0 < sd < math.inf, f"--sd is {sd}. Give a number above 0."),
+        (sd is None or 0 < sd < math.inf, bad("sd", sd, "Give a number above 0.")),
         (
             abs(target - baseline) > 1e-6 * (sd or 1),
             f"The baseline ({baseline}) and the target ({target}) are the same. "
@@ -79,17 +88,26 @@ def _check_options(
         ),
         (
             1e-12 <= alpha < 0.5,
-            f"--alpha is {alpha}. Give a level between 0 and 0.5, such as 0.05.",
+            bad("alpha", alpha, "Give a level between 0 and 0.5, such as 0.05."),
         ),
-        (0.5 <= power < 1, f"--power is {power}. Give a chance from 0.5 to under 1, such as 0.8."),
-        (class_size >= 1, f"--class-size is {class_size}. Give 1 or more."),
+        (0.5 <= power < 1, bad("power", power, "Give a chance from 0.5 to under 1, such as 0.8.")),
+        (class_size >= 1, bad("class_size", class_size, "Give 1 or more.")),
         (
             (class_size > 1) == (icc is not None),
-            "To assign whole classes give both --class-size and --icc, the correlation between "
-            "classmates (try 0.1). To assign students one by one give neither.",
+            (
+                *(
+                    "To assign whole classes give both ",
+                    Option("class_size"),
+                    " and ",
+                    Option("icc"),
+                ),
+                ", the correlation between classmates (try 0.1). To assign students one by one "
+                "give neither.",
+            ),
         ),
-        (icc is None or 0 <= icc <= 1, f"--icc is {icc}. Give a correlation from 0 to 1."),
-        (0 < completion <= 1, f"--completion is {completion}. Give a share above 0, at most 1."),
-    ):
+        (icc is None or 0 <= icc <= 1, bad("icc", icc, "Give a correlation from 0 to 1.")),
+        (0 < completion <= 1, bad("completion", completion, "Give a share above 0, at most 1.")),
+    ]
+    for fine, message in checks:
         if not fine:
             raise InputError(message)

@@ -24,7 +24,8 @@ from beadtrace.study.curves.sequences import Sequences, sequences_of
 from beadtrace.study.evidence import students_needed
 
 FOLDS = 4
-FEWEST_ANSWERS = 300
+FEWEST_ANSWERS, _FEWEST_OF_EACH_OUTCOME = 300, 30
+_LEAST_LEARNING = 1e-4  # Nats an answer. Less is within the optimiser's rounding.
 _Z_ONE_SIDED = 1.645
 
 
@@ -47,6 +48,7 @@ class Contest:
     best: str | None = None  # None where the data are too few or show no learning.
     rivals: list[str] = field(default_factory=list)  # Those that `best` does not clearly beat.
     students_needed: int | None = None  # To settle it, if the present differences are real.
+    nearly_one_outcome: bool = False
 
 
 def compare_families(histories: Histories, seed: int = 0, progress: Progress = silent) -> Contest:
@@ -54,6 +56,9 @@ def compare_families(histories: Histories, seed: int = 0, progress: Progress = s
     size = sequences.students, len(sequences.correct), sequences.kcs
     if sequences.students < FEWEST_STUDENTS or len(sequences.correct) < FEWEST_ANSWERS:
         return Contest(*size)
+    if np.bincount(sequences.correct, minlength=2).min() < _FEWEST_OF_EACH_OUTCOME:
+        # The families would differ only in how near to certainty their fits can creep.
+        return Contest(*size, nearly_one_outcome=True)
 
     entrants = {**FAMILIES, "flat": FLAT}
     losses: dict[str, Floats] = {}
@@ -79,7 +84,7 @@ def compare_families(histories: Histories, seed: int = 0, progress: Progress = s
         Standing(name, float(losses[name].sum() / lengths.sum()), *behind[name][:3], typical[name])
         for name in ranked
     ]
-    if behind["flat"].low <= 0:
+    if behind["flat"].low <= _LEAST_LEARNING:
         return Contest(*size, standings)
     rivals = [name for name in ranked[1:] if behind[name].low <= 0]
     needed = [

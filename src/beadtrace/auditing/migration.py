@@ -1,0 +1,95 @@
+"""Audit folders of earlier format versions, brought up to the present one as they are read."""
+
+from typing import Any
+
+import polars as pl
+
+from beadtrace.auditing.detectors.tables import DETAILS, FINDINGS
+from beadtrace.auditing.gap import MIN_STUDENTS, GapStatus
+from beadtrace.auditing.ranking import RULES
+from beadtrace.auditing.stopping.rule import RuleKind
+from beadtrace.auditing.tables import (
+    FORMAT_VERSION,
+    LOGGED,
+    STOPPING_DETAILS,
+    WORKSPACES,
+    FailureStatus,
+)
+
+# Version 1 kept no record of the files that it wrote.
+VERSION_1_FILES = (
+    *("report.html", "summary.json", "workspaces.csv", "kcs.csv", "findings.csv"),
+    *(
+        f"tables/{name}.parquet"
+        for name in (
+            *("workspaces", "kcs", "findings", "workspace_info", "candidates", "tests", "evidence"),
+            *("curves", "gap_sources", "gap_places", "blockers", "what_if", "not_assessed"),
+        )
+    ),
+)
+
+Tables = dict[str, pl.DataFrame]
+
+
+def migrated(tables: Tables, summary: dict[str, Any]) -> tuple[Tables, dict[str, Any]]:
+    """Every stored value is kept. What an earlier version did not measure is left empty."""
+    if summary["format_version"] == 1:
+        tables, summary = _from_version_1(tables), _summary_from_version_1(summary)
+    schemas = {"workspaces": WORKSPACES, "findings": FINDINGS, **DETAILS, **STOPPING_DETAILS}
+    return tables | {
+        name: _filled(tables.get(name), each) for name, each in schemas.items()
+    }, summary
+
+
+def _filled(table: pl.DataFrame | None, schema: pl.Schema) -> pl.DataFrame:
+    if table is None:
+        return schema.to_frame()
+    absent = [pl.lit(None, kind).alias(name) for name, kind in schema.items() if name not in table]
+    return table.with_columns(absent).select(*schema, pl.exclude(*schema))
+
+
+def _from_version_1(tables: Tables) -> Tables:
+    def code(*cases: tuple[pl.Expr, str], otherwise: str) -> pl.Expr:
+        coded = [pl.when(condition).then(pl.lit(str(value))) for condition, value in cases]
+        return pl.coalesce(*coded, pl.lit(str(otherwise)))
+
+    error, ranked = pl.col("students").is_null(), pl.col("failure_rank").is_not_null()
+    small = pl.col("students") < MIN_STUDENTS
+    workspaces = tables["workspaces"].with_columns(
+        rule=code(
+            (pl.col("failure_source") == LOGGED, LOGGED),
+            (ranked, RuleKind.BKT),
+            otherwise=RuleKind.UNKNOWN,
+        ),
+        failure_status=code(
+            (error, FailureStatus.ERROR),
+            (ranked, FailureStatus.MEASURED),
+            (small | (pl.col("completions") < MIN_STUDENTS), FailureStatus.TOO_FEW_STUDENTS),
+            otherwise=FailureStatus.NO_RULE,
+        ),
+        gap_status=code(
+            (error, GapStatus.ERROR),
+            (pl.col("auc_gap").is_not_null(), GapStatus.MEASURED),
+            (pl.col("kcs") == 0, GapStatus.NO_KCS),
+            (small, GapStatus.TOO_FEW_STUDENTS),
+            otherwise=GapStatus.TOO_FEW_ANSWERS,
+        ),
+    )
+    findings = tables["findings"].with_columns(workspaces=pl.lit(1, pl.Int64))
+    return tables | {
+        "workspaces": workspaces,
+        "findings": findings,
+        "workspace_findings": findings,
+        "curves": tables["curves"].with_columns(last_opportunity="opportunity"),
+        "what_if": tables["what_if"].with_columns(unit=pl.lit("problems")),
+    }
+
+
+def _summary_from_version_1(summary: dict[str, Any]) -> dict[str, Any]:
+    return summary | {
+        "format_version": FORMAT_VERSION,
+        "migrated_from": 1,
+        "settings": {"in_a_row": None} | summary["settings"],
+        "quartiles": {"quit_rate": None} | summary["quartiles"],
+        "rules": {"quit_rank": RULES["quit_rank"]} | summary["rules"],
+    }

@@ -1,0 +1,145 @@
+"""Who mastered a workspace, who failed it, who quit and who is still at work."""
+
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from scipy.special import expit, log_expit, logit
+
+from beadtrace.auditing.stopping.inference import Inference
+from beadtrace.auditing.stopping.replay import Decisions, Replay, rates_of
+from beadtrace.auditing.stopping.rule import Outcome, Parameters, RuleKind, StoppingRule
+from beadtrace.auditing.stopping.stop_model import NEVER_IN_THE_WAY, StopModel
+from beadtrace.logs.schema import INCOMPLETE, PROMOTED
+from beadtrace.models.histories import Bools, Floats, Histories, Ints
+
+# A tutor whose odds of passing a student are this much higher or lower, in logits, is plausible.
+_DOUBT = 2.0
+_PAUSE_QUANTILE = 0.98
+_SHARE_OF_SPAN, _LONGEST_GRACE = 0.02, timedelta(days=7)
+
+
+class Verdicts(NamedTuple):
+    """Each student's `Outcome`: the best guess, then under the extremes of plausible rules."""
+
+    best: Ints
+    lenient: Ints
+    strict: Ints
+
+    def replacing(self, old: Outcome, new: Outcome, among: Bools | bool = True) -> "Verdicts":
+        return Verdicts(*(np.where((each == old) & among, np.int8(new), each) for each in self))
+
+
+class Activity(NamedTuple):
+    """When a workspace's log ends, and who may yet come back."""
+
+    end: datetime
+    grace: timedelta  # How long a student can be away without having left.
+    recent: Bools  # Per student: last seen within that time of the end.
+
+
+def has_status(histories: Histories) -> bool:
+    return "status" in histories.columns and histories.attempts["status"].count() > 0
+
+
+def logged_outcomes(histories: Histories) -> Verdicts:
+    """A student who came back is judged by the last visit that they finished."""
+    status = histories.column("status")
+    finished = (status != INCOMPLETE).fill_null(False).to_numpy()
+    position = np.where(finished, np.arange(len(histories), dtype=np.int32), -1)
+    last = np.maximum.reduceat(position, histories.student_starts[:-1])
+    promoted = (status.gather(last) == PROMOTED).fill_null(False).to_numpy()
+    return _certain(_outcomes((last >= 0) & ~promoted, last >= 0))
+
+
+def inferred_outcomes(decisions: Decisions, inference: Inference) -> Verdicts:
+    rule, done = inference.rule, decisions.done
+    at_cap = done >= (rule.max_problems or np.inf)
+    if inference.contradicted or rule.kind is RuleKind.UNKNOWN:
+        return _certain(np.full(len(done), Outcome.UNKNOWN, np.int8))
+    if rule.kind is RuleKind.FIXED_LENGTH:
+        return _certain(np.where(at_cap, Outcome.UNKNOWN, Outcome.QUIT).astype(np.int8))
+    passed_at = None
+    if rule.parameters is not Parameters.FITTED_TO_STOPS:
+        passed_at = Replay(decisions.histories, rule, decisions=decisions).passed_at
+        # A student who leaves during the tail has not finished, as a logged status would say.
+        passed = (passed_at > 0) & (at_cap | (done >= passed_at + rule.tail))
+    if inference.estimated is None:
+        return _certain(_outcomes(passed, at_cap))
+    log_odds = _log_odds_of_a_pass(decisions, *inference.estimated, at_cap)
+    best, lenient, strict = (
+        _likeliest(expit(log_odds + by), at_cap) for by in (0, _DOUBT, -_DOUBT)
+    )
+    return Verdicts(
+        *(
+            _outcomes(each, at_cap)
+            for each in (best if passed_at is None else passed, lenient, strict)
+        )
+    )
+
+
+def activity(histories: Histories) -> Activity | None:
+    """None where the log has no times, or only one."""
+    if "time" not in histories.columns:
+        return None
+    times = histories.column("time")
+    start, end = times.min(), times.max()
+    if not (isinstance(start, datetime) and isinstance(end, datetime) and start < end):
+        return None
+    clock = times.fill_null(strategy="forward").fill_null(start).to_physical().to_numpy()
+    firsts = histories.student_starts[:-1]
+    pauses = np.diff(clock, prepend=0)
+    pauses[firsts] = 0
+    longest = np.quantile(np.maximum.reduceat(pauses, firsts), _PAUSE_QUANTILE, method="lower")
+    # Few students pause for longer than this and return, unless the log is too short to show it.
+    grace = min(
+        max(timedelta(microseconds=int(longest)), _SHARE_OF_SPAN * (end - start)), _LONGEST_GRACE
+    )
+    last_seen = pl.Series(np.maximum.reduceat(clock, firsts)).cast(times.dtype)
+    return Activity(end, grace, (last_seen >= end - grace).to_numpy())
+
+
+def _outcomes(passed: Bools, at_cap: Bools) -> Ints:
+    unpassed = np.where(at_cap, Outcome.FAILED, Outcome.QUIT)
+    return np.where(passed, Outcome.MASTERED, unpassed).astype(np.int8)
+
+
+def _certain(outcomes: Ints) -> Verdicts:
+    return Verdicts(outcomes, outcomes, outcomes)
+
+
+def _likeliest(chance: Floats, at_cap: Bools) -> Bools:
+    """As many students as the chances add up to, at the cap and before it: the likeliest ones."""
+    passed = np.zeros(len(chance), bool)
+    for group in (np.flatnonzero(at_cap), np.flatnonzero(~at_cap)):
+        ranked = group[np.argsort(-chance[group], kind="stable")]
+        passed[ranked[: round(chance[group].sum())]] = True
+    return passed
+
+
+def _log_odds_of_a_pass(
+    decisions: Decisions, rule: StoppingRule, model: StopModel, at_cap: Bools
+) -> Floats:
+    """Per student, given their answers and that they stopped where they did."""
+    histories, done = decisions.histories, decisions.done
+    assert rule.bkt is not None
+    prior = rates_of(rule.bkt, histories)[:, 0]
+    required, kc = prior < NEVER_IN_THE_WAY[0], histories.kcs.ids
+    within = histories.per_tag(decisions.attempt_problem <= (rule.max_problems or np.inf))
+    tags = np.flatnonzero(within & required[kc])
+    student = histories.per_tag(histories.students.ids)[tags].astype(np.intp)
+    pair = student * required.sum() + (np.cumsum(required) - 1)[kc[tags]]
+    known, after = np.tile(prior[required], len(done)), rule.bkt.trace(histories).after[tags]
+    if rule.keeps_mastery:
+        np.maximum.at(known, pair, after)
+    else:
+        last = np.full(len(known), -1)
+        np.maximum.at(last, pair, np.arange(len(pair)))
+        known[last >= 0] = after[last[last >= 0]]
+    margin = logit(known).reshape(len(done), -1) - logit(rule.threshold)
+    passing = np.exp(log_expit(model.sharpness * margin).sum(axis=1)) * (done >= rule.min_problems)
+    # Before the cap, stopping is itself evidence of a pass, since few quit.
+    stopping = np.where(at_cap, 0, np.log(model.lets_go / model.quit_hazard(done)))
+    log_odds: Floats = logit(passing) + stopping
+    return log_odds

@@ -1,0 +1,154 @@
+"""How far each attempt lies into a workspace, in problems or in what stands in for them."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+
+from beadtrace.auditing.stopping.hazard import find_cap, stop_counts
+from beadtrace.models.histories import Bools, Histories, Ints, encode
+
+_NEARLY_ALL = 0.9
+_MOST_STEPS = 30  # Of a problem.
+_MOST_KCS_TRIED = 32
+# A KC that comes with every problem tracks a student's attempts at least this closely.
+_LEAST_CORRELATION = 0.8
+
+
+class Counted(StrEnum):
+    PROBLEMS = "problems"  # As the log names them.
+    KC = "kc"  # The occurrences of a KC that each problem has once.
+    ATTEMPTS = "attempts"
+    OPPORTUNITIES = "opportunities"  # At the student's most practised KC.
+
+
+@dataclass(frozen=True)
+class Unit:
+    """What counts as one problem."""
+
+    counted: Counted = Counted.ATTEMPTS
+    kc: str | None = None
+    # With ATTEMPTS, how many make a problem. With KC, how many follow it in its problem.
+    attempts: int = 1
+
+
+def choose_unit(histories: Histories, max_problems: int | None = None) -> Unit:
+    """Where the log names no problems: the count in which students pile up most sharply."""
+    lengths = np.diff(histories.student_starts)
+    if _has(histories, "problem") and not histories.ordered_by_kc:
+        named = problems_done(histories, problem_numbers(histories))
+        if np.mean(named[lengths > 1] > 1 if lengths.max() > 1 else 1) > 0.5:
+            return Unit(Counted.PROBLEMS)  # Else the column names something larger.
+    if histories.kcs.names.height < 2:
+        return Unit(attempts=_steps_a_problem(lengths))
+    units = [*_once_a_problem(histories), Unit(Counted.OPPORTUNITIES)]
+    if histories.ordered_by_kc:
+        return units[0]
+    if (steps := _steps_a_problem(lengths)) > 1:
+        return Unit(attempts=steps)
+
+    def sharpness(unit: Unit) -> tuple[bool, float]:
+        reached, stopped = stop_counts(problems_done(histories, number_problems(histories, unit)))
+        cap = find_cap(reached, stopped)
+        return (False, 0.0) if cap is None else (cap == max_problems, stopped[cap] / reached[cap])
+
+    return max([Unit(), *units], key=sharpness)
+
+
+def number_problems(histories: Histories, unit: Unit) -> Ints:
+    """Each attempt's problem, counted from 1 within its student."""
+    if unit.counted is Counted.PROBLEMS:
+        return problem_numbers(histories)
+    starts = histories.sequence_starts
+    place = np.arange(len(histories)) - np.repeat(starts[:-1], np.diff(starts))
+    if unit.counted is Counted.ATTEMPTS:
+        return place // unit.attempts + 1
+    if unit.counted is Counted.OPPORTUNITIES:
+        return place + 1 if histories.ordered_by_kc else _most_opportunities(histories)
+    marked = _on_kc(histories, unit.kc)
+    totals = np.bincount(histories.students.ids, marked).astype(np.intp).clip(1)
+    total = totals[histories.students.ids]
+    if histories.ordered_by_kc:
+        # With no order across KCs, each KC's attempts are spread evenly over the problems.
+        return -(-(place + 1) * total // np.repeat(np.diff(starts), np.diff(starts)))
+    opens = (place == 0) | (np.roll(marked, unit.attempts + 1) & (place > unit.attempts))
+    return np.minimum(_count_from_one(opens, starts), total)
+
+
+def problems_done(histories: Histories, numbers: Ints) -> Ints:
+    done: Ints = np.maximum.reduceat(numbers, histories.student_starts[:-1])
+    return done
+
+
+def problem_numbers(histories: Histories) -> Ints:
+    """`number_problems` for a log that names them."""
+    item, names = histories.items
+    problem = encode(names.select("problem")).ids[item]
+    opens: Bools = np.append(True, problem[1:] != problem[:-1])
+    opens[histories.student_starts[:-1]] = True
+    if "step" in names and names["step"].count():
+        # A problem served twice running shows as its opening step met again.
+        openings = np.flatnonzero(opens)
+        opens |= item == np.repeat(item[openings], np.diff(openings, append=len(item)))
+    return _count_from_one(opens, histories.student_starts)
+
+
+def _has(histories: Histories, column: str) -> bool:
+    return column in histories.columns and histories.items.names[column].count() > 0
+
+
+def _count_from_one(marked: Bools, starts: Ints) -> Ints:
+    """A running count of marks that restarts with each group, whose first entry is marked."""
+    running = np.cumsum(marked, dtype=np.int32)
+    return running - np.repeat(running[starts[:-1]] - 1, np.diff(starts))
+
+
+def _on_kc(histories: Histories, name: str | None) -> Bools:
+    marked = np.zeros(len(histories), bool)
+    named = (histories.kcs.names["kc"] == name).to_numpy()
+    marked[histories.tag_rows[named[histories.kcs.ids]]] = True
+    return marked
+
+
+def _steps_a_problem(lengths: Ints) -> int:
+    """The number that divides nearly every student's attempts, if their totals vary enough."""
+    totals, students = np.unique(lengths, return_counts=True)
+    for steps in range(_MOST_STEPS, 1, -1):
+        whole = totals % steps == 0
+        # The commonest total is left out: on a worksheet, each of its divisors would pass.
+        others = students.sum() - students.max()
+        if whole.sum() >= 4 and students[whole].sum() - students.max() >= _NEARLY_ALL * others:
+            return steps
+    return 1
+
+
+def _once_a_problem(histories: Histories) -> list[Unit]:
+    """The KC that is rare and yet keeps closest step with a student's attempts, if any does."""
+    tags, lengths = histories.kcs, np.diff(histories.student_starts)
+    student, costs = histories.per_tag(histories.students.ids), {}
+    for kc in np.argsort(-np.bincount(tags.ids), kind="stable")[:_MOST_KCS_TRIED].tolist():
+        counts = np.bincount(student[tags.ids == kc], minlength=len(lengths))
+        if np.mean(counts > 0) >= _NEARLY_ALL and np.ptp(counts) and np.ptp(lengths):
+            correlation = np.corrcoef(counts, lengths)[0, 1]
+            if correlation >= _LEAST_CORRELATION:
+                # One that some problems lack is rarer still, but follows the attempts less well.
+                costs[kc] = counts.mean() ** 3 * max(1 - correlation**2, 0.02)
+    if not costs:
+        return []
+    kc, last = min(costs, key=costs.__getitem__), np.full(len(lengths), -1)
+    np.maximum.at(last, student[tags.ids == kc], histories.tag_rows[tags.ids == kc])
+    after = (histories.student_starts[1:] - 1 - last)[last >= 0]
+    trailing = 0 if histories.ordered_by_kc else int(np.median(after))
+    return [Unit(Counted.KC, tags.names["kc"][kc], trailing)]
+
+
+def _most_opportunities(histories: Histories) -> Ints:
+    student = histories.students.ids.astype(np.int64)
+    pair = histories.per_tag(student) * histories.kcs.names.height + histories.kcs.ids
+    order = np.argsort(pair, kind="stable")
+    opportunity = np.empty(len(pair), np.int64)
+    opportunity[order] = np.arange(len(pair)) - np.searchsorted(pair[order], pair[order]) + 1
+    most = np.ones(len(histories), np.int64)
+    np.maximum.at(most, histories.tag_rows, opportunity)
+    apart = student * (len(histories) + 1)  # So that no student's maximum carries to the next.
+    return np.maximum.accumulate(most + apart) - apart

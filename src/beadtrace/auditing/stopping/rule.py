@@ -1,0 +1,75 @@
+"""How a tutor decides that a student is done, and the ways in which a student can end."""
+
+from dataclasses import dataclass, field
+from enum import IntEnum, StrEnum
+
+from beadtrace.auditing.stopping.problems import Unit
+from beadtrace.models.bkt import BKT
+from beadtrace.models.bkt.step import MASTERY
+
+
+class RuleKind(StrEnum):
+    IN_A_ROW = "in_a_row"
+    BKT = "bkt"
+    FIXED_LENGTH = "fixed_length"
+    UNKNOWN = "unknown"
+
+
+class Streak(StrEnum):
+    """What must be right in a row."""
+
+    ANSWERS = "answers"
+    PROBLEMS = "problems"  # Every step of each.
+    EACH_KC = "each_kc"
+
+
+class Parameters(StrEnum):
+    """Where a BKT rule's parameters come from."""
+
+    GIVEN = "given"
+    CONVENTIONAL = "conventional"
+    FITTED_TO_ANSWERS = "fitted_to_answers"
+    FITTED_TO_STOPS = "fitted_to_stops"
+
+
+class Outcome(IntEnum):
+    MASTERED = 0
+    FAILED = 1  # Reached the cap without mastery.
+    QUIT = 2  # Left before mastery or the cap.
+    AT_WORK = 3  # Unfinished, and still active when the log ends.
+    UNKNOWN = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoppingRule:
+    kind: RuleKind = RuleKind.UNKNOWN
+    unit: Unit = field(default_factory=Unit)  # What the next three count.
+    max_problems: int | None = None
+    min_problems: int = 1
+    tail: int = 0  # Problems that follow mastery, such as a post-test.
+
+    in_a_row: int | None = None
+    streak: Streak | None = None
+    warm_up: int = 0  # Opening problems that count towards no streak, such as a pre-test.
+
+    bkt: BKT | None = None
+    parameters: Parameters | None = None
+    threshold: float = MASTERY
+    keeps_mastery: bool = False  # Whether a KC stays mastered through later errors.
+
+    @property
+    def has_mastery(self) -> bool:
+        """Whether answers decide when a student stops."""
+        return self.kind in (RuleKind.IN_A_ROW, RuleKind.BKT)
+
+
+@dataclass(frozen=True)
+class UsualRule:
+    """What a portfolio's workspaces have in common. It settles those with little evidence."""
+
+    kind: RuleKind | None = None
+    in_a_row: int | None = None
+    caps: tuple[int, ...] = ()
+
+    def includes(self, kind: RuleKind, in_a_row: int | None) -> bool:
+        return (kind, in_a_row) == (self.kind, self.in_a_row)

@@ -1,0 +1,141 @@
+"""The audit's status codes and stopping rules as sentences. Nothing reads these back."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from beadtrace.auditing.gap import MIN_OF_EACH_OUTCOME, MIN_STUDENTS, GapStatus
+from beadtrace.auditing.stopping.problems import Counted, Unit
+from beadtrace.auditing.stopping.rule import Parameters, RuleKind, Streak
+from beadtrace.auditing.tables import FailureStatus, Flag
+
+CONTRADICTED = "The log contradicts the stopping rule that was stated, so nothing rests on it."
+
+FAILURE_STATUSES = {
+    FailureStatus.MEASURED: None,
+    FailureStatus.NO_CAP: (
+        "No problem cap shows, so nobody can fail: a student who does not reach mastery counts as "
+        "having quit."
+    ),
+    FailureStatus.TOO_FEW_STUDENTS: (
+        f"Too small to rank on the failure rate, which needs {MIN_STUDENTS} students who finished."
+    ),
+    FailureStatus.FIXED_LENGTH: (
+        "Students do the same number of problems however they answer, so there is no failure rate."
+    ),
+    FailureStatus.NO_RULE: (
+        "The log has no status, and no mastery rule predicts where students stop, so there is no "
+        "failure or quit rate."
+    ),
+    FailureStatus.CONTRADICTED: CONTRADICTED,
+    FailureStatus.ERROR: "An error stopped its audit.",
+}
+
+GAP_STATUSES = {
+    GapStatus.MEASURED: None,
+    GapStatus.TOO_FEW_STUDENTS: f"Too small to judge the gap, which needs {MIN_STUDENTS} students.",
+    GapStatus.TOO_FEW_ANSWERS: (
+        f"Too small to judge the gap, which needs {MIN_OF_EACH_OUTCOME} right and "
+        f"{MIN_OF_EACH_OUTCOME} wrong answers from held-out students."
+    ),
+    GapStatus.ONE_OUTCOME: "One outcome only (all right, or all wrong), so AUC is undefined.",
+    GapStatus.NO_KCS: "No step has a KC, so there is no gap to measure.",
+    GapStatus.ERROR: None,
+}
+
+FLAGS = {
+    Flag.RULE_CONTRADICTED: (
+        "The log contradicts the stopping rule that was stated. The rates are the log's own."
+    ),
+    Flag.RULE_BORROWED: (
+        "Its own students are too few to show the stopping rule, but they fit the one that is "
+        "usual in other workspaces."
+    ),
+    Flag.LOWER_CAP: "Students pile up before the cap that was given, so that lower cap is used.",
+    Flag.PARAMETERS_LACKING: "The parameters given lack some KCs, so fitted ones stand in.",
+    Flag.PARAMETERS_REJECTED: (
+        "The parameters given do not predict where students stop, so the rates do not use them."
+    ),
+    Flag.UNORDERED: "The log has no order across KCs, so both models saw each KC's sequence alone.",
+    Flag.DKT_UNDERTRAINED: (
+        "DKT was still improving when it stopped, so the gap may be understated."
+    ),
+}
+
+_PARAMETERS = {
+    Parameters.GIVEN: "by the parameters given",
+    Parameters.CONVENTIONAL: "by conventional parameters",
+    Parameters.FITTED_TO_ANSWERS: "by parameters fitted to the answers",
+    Parameters.FITTED_TO_STOPS: "by parameters estimated from where students stop",
+}
+_STREAKS = {
+    Streak.ANSWERS: "{} right in a row",
+    Streak.PROBLEMS: "{} problems in a row without an error",
+    Streak.EACH_KC: "{} right in a row on each KC",
+}
+
+
+def note(row: Mapping[str, Any], rule: Mapping[str, Any] | None = None) -> str | None:
+    """For a row of `workspaces`, and its row of `rules`."""
+    flags = (row["flags"] or "").split()
+    sentences = [FAILURE_STATUSES[row["failure_status"]]]
+    if rule and (
+        row["failure_status"] == FailureStatus.CONTRADICTED or Flag.RULE_CONTRADICTED in flags
+    ):
+        sentences.append(f"What it shows: {rule_in_words(rule)}")
+    sentences += [GAP_STATUSES[row["gap_status"]], *(FLAGS[flag] for flag in flags)]
+    return " ".join(filter(None, sentences)) or None
+
+
+def rule_in_words(rule: Mapping[str, Any]) -> str:
+    """For a row of `rules`."""
+    unit = unit_of(rule)
+
+    def some(count: int) -> str:
+        return f"{count:,} {plural(unit) if count != 1 else _SINGULAR[plural(unit)]}"
+
+    if rule["kind"] == RuleKind.UNKNOWN:
+        return "No mastery rule predicts where students stop."
+    if rule["kind"] == RuleKind.FIXED_LENGTH:
+        sentences = [f"Students do {some(rule['max_problems'])}, however they answer."]
+    else:
+        if rule["kind"] == RuleKind.IN_A_ROW:
+            test = "after " + _STREAKS[rule["streak"]].format(rule["in_a_row"])
+            test += f", not counting the first {some(rule['warm_up'])}" if rule["warm_up"] else ""
+        else:
+            reached = "has put" if rule["keeps_mastery"] else "puts"
+            test = f"when BKT {reached} every KC at {rule['threshold']:g} or more, "
+            test += _PARAMETERS[rule["parameters"]]
+        sentences = [f"A student passes {test}."]
+        if rule["min_problems"] > 1:
+            sentences.append(f"Nobody passes in fewer than {some(rule['min_problems'])}.")
+        if rule["tail"]:
+            sentences.append(f"A pass is followed by {some(rule['tail'])}, such as a post-test.")
+        cap = rule["max_problems"]
+        sentences.append(f"The cap is {some(cap)}." if cap else "No cap shows.")
+    return " ".join(filter(None, [*sentences, counting_in_words(unit)]))
+
+
+def unit_of(rule: Mapping[str, Any]) -> Unit:
+    return Unit(Counted(rule["counted"]), rule["counting_kc"], rule["unit_attempts"])
+
+
+_SINGULAR = {"problems": "problem", "attempts": "attempt", "opportunities": "opportunity"}
+
+
+def plural(unit: Unit) -> str:
+    """What a cap in this unit counts."""
+    if unit.counted is Counted.KC or (unit.counted is Counted.ATTEMPTS and unit.attempts > 1):
+        return "problems"
+    return unit.counted.value
+
+
+def counting_in_words(unit: Unit) -> str | None:
+    if unit.counted is Counted.KC:
+        return (
+            f"The log names no problems, so they are counted by “{unit.kc}”, which each has once."
+        )
+    if unit.counted is Counted.OPPORTUNITIES:
+        return "The log names no problems, so these are opportunities at the most practised KC."
+    if unit.counted is Counted.ATTEMPTS and unit.attempts > 1:
+        return f"The log names no problems, so every {unit.attempts} attempts count as one."
+    return None
