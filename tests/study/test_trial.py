@@ -1,6 +1,8 @@
 import polars as pl
 import pytest
 
+from beadtrace.study.analysis import study
+from beadtrace.study.page import render
 from beadtrace.study.trial import analyse_trial
 from tests.study.made_up_class import made_up_class
 
@@ -54,3 +56,15 @@ def test_the_control_is_known_by_its_name():
         "Control",
         "adaptive",
     ]
+
+
+def test_two_trials_in_one_class_are_judged_apart():
+    first = made_up_class(40, gain=0.3).with_columns(class_trial=1)
+    swapped = pl.col("arm").replace({"planner": "classic", "classic": "adaptive-bkt"})
+    second = made_up_class(40, seed=1).with_columns(swapped, pl.col("order") + 64, class_trial=2)
+    found = study(pl.concat([first, second]))
+    for trial, alone in zip((*found.earlier_trials, found.trial), (first, second), strict=True):
+        expected = analyse_trial(alone)
+        assert trial.arms == expected.arms
+        assert trial.comparisons[0].difference == pytest.approx(expected.comparisons[0].difference)
+    assert "<h2>Trial 1</h2>" in render(found) and "Trial 2: " in render(found)

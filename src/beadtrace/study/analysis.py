@@ -17,13 +17,15 @@ from beadtrace.study.cascades import Cascades, find_cascades
 from beadtrace.study.curves.contest import Contest, compare_families
 from beadtrace.study.evidence import practice_histories
 from beadtrace.study.ratings import Agreement, measure_agreement, read_ratings
-from beadtrace.study.trial import Trial, analyse_trial
+from beadtrace.study.trial import Trial, analyse_trials
 
 FORMAT_VERSION = 1
 
 EXTRA_COLUMNS = pl.Schema(
     {
         "arm": pl.String(),
+        "class_trial": pl.Float64(),
+        "trial_status": pl.String(),
         "class": pl.String(),
         "probe": pl.Boolean(),
         "probe_round": pl.Float64(),
@@ -48,6 +50,7 @@ class Study:
     error_patterns: misfit.Habit
     cascades: Cascades
     bypasses: misfit.Habit
+    earlier_trials: tuple[Trial, ...] = ()  # Where classes ran several; `trial` is the latest.
 
     def figures(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION, **asdict(self)}
@@ -71,17 +74,19 @@ def study(
     practice = practice_histories(attempts)
     answers = misfit.answers_of(practice, seed)
     source = "tutor" if attempts["predicted"].is_not_null().any() else "bkt"
+    *earlier, latest = analyse_trials(attempts)
     return Study(
         students=attempts["student"].n_unique(),
         attempts=attempts.height,
         simulated=attempts["student"].str.starts_with(SIMULATED_PREFIX).any(),
         curves=compare_families(practice, seed, progress),
-        trial=analyse_trial(attempts),
+        trial=latest,
         agreement=agreement,
         calibration=misfit.calibrate(answers, source, seed),
         error_patterns=misfit.error_patterns(answers, seed),
         cascades=Cascades() if practice.ordered_by_kc else find_cascades(answers),
         bypasses=misfit.bypasses(answers, seed),
+        earlier_trials=tuple(earlier),
     )
 
 

@@ -34,7 +34,7 @@ class Answer(NamedTuple):
 def answers(study: Study) -> dict[str, Answer]:
     return {
         "curves": Answer("Do students follow Hill curves?", *_curves(study.curves)),
-        "trial": Answer("Did adaptive practice speed up mastery?", *_trial(study.trial)),
+        "trial": Answer("Did adaptive practice speed up mastery?", *_trials(study)),
         "agreement": Answer("Do the estimates agree with the teacher?", *_ratings(study.agreement)),
         "failures": Answer("Where does the model fail?", *_failures(study)),
     }
@@ -80,6 +80,14 @@ def _curves(contest: Contest) -> tuple[bool, str]:
 
 def _about(students: int) -> str:
     return f"about {count(float(f'{students:.2g}'))}"
+
+
+def _trials(study: Study) -> tuple[bool, str]:
+    if not study.earlier_trials:
+        return _trial(study.trial)
+    judged = {trial.number: _trial(trial) for trial in (*study.earlier_trials, study.trial)}
+    text = " ".join(f"Trial {number}: {words}" for number, (_, words) in judged.items())
+    return all(settled for settled, _ in judged.values()), text
 
 
 def _trial(trial: Trial) -> tuple[bool, str]:

@@ -1,6 +1,6 @@
 """Did an arm of a trial speed up mastery?"""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
@@ -40,6 +40,19 @@ class Trial:
     level: float = 0.95  # Of each interval; higher where several arms share one control.
     whole_classes: bool = False  # Whether classes, not students, were assigned to arms.
     comparisons: list[Comparison] = field(default_factory=list)
+    number: int | None = None  # Where the log holds several trials.
+
+
+def analyse_trials(attempts: pl.DataFrame) -> list[Trial]:
+    """Each of the classes' successive trials apart, with mastery as it stood at that one's end."""
+    attempts = attempts.with_columns(status=pl.coalesce("trial_status", "status"))
+    numbers = attempts["class_trial"].drop_nulls().unique().sort()
+    if len(numbers) < 2:
+        return [analyse_trial(attempts)]
+    return [
+        replace(analyse_trial(attempts.filter(class_trial=number)), number=int(number))
+        for number in numbers
+    ]
 
 
 def analyse_trial(attempts: pl.DataFrame) -> Trial:
