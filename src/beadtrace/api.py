@@ -6,11 +6,16 @@ options of `read`. Imports wait inside the functions, so that none pays for anot
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
+from datetime import date
 from typing import TYPE_CHECKING, Any, Unpack
 
 from beadtrace import logs
+from beadtrace.arguments import checked
 from beadtrace.auditing.trials.sample_size import ALPHA, POWER
+from beadtrace.errors import InputError, Option
+from beadtrace.files import StrPath, output_files
+from beadtrace.models.bkt.step import MASTERY
 from beadtrace.progress import Progress, silent
 
 if TYPE_CHECKING:
@@ -18,10 +23,12 @@ if TYPE_CHECKING:
 
     from beadtrace.auditing.folder import Audit
     from beadtrace.evaluation.tables import Evaluation
-    from beadtrace.files import StrPath
     from beadtrace.logs import ReadOptions
 
+TEST_SHARE = 0.2
 
+
+@checked
 def audit(
     log: Any,
     *,
@@ -68,6 +75,7 @@ def audit(
     )
 
 
+@checked
 def what_if(
     log: Any,
     *,
@@ -104,6 +112,7 @@ def what_if(
     return scenarios.what_if(logs.read(log, **reading), current, now, proposed, new)
 
 
+@checked
 def compare(
     before: Any,
     after: Any = None,
@@ -133,6 +142,7 @@ def compare(
     return comparison.compare(arms, settings, gap, progress)
 
 
+@checked
 def plan_trial(
     log: Any,
     reduction: float,
@@ -158,19 +168,105 @@ def plan_trial(
     return plan.plan_trial(logs.read(log, **reading), reduction, settings, **trial)
 
 
+@checked
 def evaluate(
     log: Any,
-    models: Any | Iterable[Any] | Mapping[str, Any] = "bkt",
+    models: Any = "bkt",
     *,
     test: Any = None,
-    folds: int | None = None,
+    folds: int | str | None = None,
     test_share: float | None = None,
+    test_from: date | str | None = None,
+    test_latest: float | None = None,
     seed: int = 0,
     progress: Progress = silent,
+    **reading: Unpack[ReadOptions],
 ) -> Evaluation:
-    """Score each model on the same attempts, of students that it was not trained on."""
-    from beadtrace.evaluation import scoring
+    """Fit each model, and score all on the same attempts, which they were not trained on.
 
-    return scoring.evaluate(
-        log, models, test=test, folds=folds, test_share=test_share, seed=seed, progress=progress
+    models: one or several, or a mapping that labels each. A model is a name, as on the command
+    line, an object such as BKT(), or your own with `fit` and `predict`. Copies are fitted, but a
+    model from `BKT.from_params` is scored as it is.
+
+    Choose at most one split. test: another log. folds: how many, of students, or the column that
+    holds them. test_share: of students, a fifth by default. test_from: a time. test_latest: that
+    share of the attempts, by time.
+    """
+    from beadtrace.evaluation import protocols, scoring
+    from beadtrace.models.reading import as_histories
+
+    splits = {"test": test, "folds": folds, "test_share": test_share}
+    splits |= {"test_from": test_from, "test_latest": test_latest}
+    if len(given := [Option(name) for name, value in splits.items() if value is not None]) > 1:
+        raise InputError("Choose only one of ", given[0], " and ", given[1], ".")
+    chosen = scoring.models_to_fit(models, seed)
+    extras = [*scoring.columns_read(chosen), *([folds] if isinstance(folds, str) else [])]
+    histories = as_histories(log, extras, reading)
+    if test is not None:
+        protocol = protocols.other_log(histories, as_histories(test, extras, reading))
+    elif isinstance(folds, str):
+        protocol = protocols.folds_from_column(histories, folds)
+    elif folds is not None:
+        protocol = protocols.folds_of_students(histories, folds, seed)
+    elif test_from is not None:
+        protocol = protocols.from_time(histories, test_from)
+    elif test_latest is not None:
+        protocol = protocols.latest_share(histories, test_latest)
+    else:
+        share = TEST_SHARE if test_share is None else test_share
+        protocol = protocols.share_of_students(histories, share, seed)
+    return scoring.run(chosen, protocol, refit=True, seed=seed, progress=progress)
+
+
+@checked
+def score(
+    model: Any,
+    log: Any,
+    *,
+    seed: int = 0,
+    progress: Progress = silent,
+    **reading: Unpack[ReadOptions],
+) -> Evaluation:
+    """Score a model as it is, on the whole log, with `evaluate`'s tables and intervals.
+
+    model: fitted or your own, or the path of a saved one or of BKT parameters. A list or a mapping
+    compares several.
+    """
+    from beadtrace.evaluation import protocols, scoring
+    from beadtrace.models.reading import as_histories
+
+    chosen = scoring.fitted_models(model)
+    histories = as_histories(
+        log, scoring.columns_read(chosen), reading, scoring.saved_reading(chosen)
     )
+    protocol = protocols.whole_log(histories)
+    return scoring.run(chosen, protocol, refit=False, seed=seed, progress=progress)
+
+
+@checked
+def tutor_params(
+    log: Any,
+    *,
+    bkt_params: Any = None,
+    threshold: float = MASTERY,
+    share_kcs: bool = False,
+    out: StrPath | None = None,
+    out_format: str | None = None,
+    **reading: Unpack[ReadOptions],
+) -> pl.DataFrame:
+    """BKT parameters that a tutor can run, fitted within bounds that keep mastery sensible.
+
+    Each KC has its right answers needed to master and, given the tutor's present `bkt_params`,
+    its change from those. `out_format` is one of `BKT.export_params`'s.
+    """
+    from beadtrace.models.bkt import BKT, for_tutor
+    from beadtrace.models.reading import as_histories
+
+    present = None if bkt_params is None else BKT.from_params(bkt_params)
+    with output_files(out, inputs=[log, reading, bkt_params]):
+        table = for_tutor.tutor_params(
+            as_histories(log, (), reading), present, threshold, share_kcs
+        )
+        if out is not None:
+            for_tutor.write_tutor_params(table, out, out_format)
+    return table

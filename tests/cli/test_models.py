@@ -75,7 +75,7 @@ def test_evaluate_scores_several_models_and_writes_its_tables(cli, log, tmp_path
     assert all(figures[name] == expected[name] for name in ("auc", "rmse", "log_loss", "attempts"))
     assert [row["model"] for row in figures["models"]] == ["bkt", "irt", "pfa"]
     assert pl.read_csv("e/scores.csv")["auc"][0] == pytest.approx(figures["auc"])
-    assert len(list((tmp_path / "e").iterdir())) == 5
+    assert len(list((tmp_path / "e").glob("[!.]*"))) == 6
 
 
 def test_evaluate_names_its_unit_split_and_undefined_scores(cli, log):
@@ -94,7 +94,7 @@ def test_evaluate_names_its_unit_split_and_undefined_scores(cli, log):
         ("fit log.parquet --out m.bt --option forgets=no", "forgets"),
         ("fit log.parquet --out m.bt --model afm --option penalty=high", "penalty"),
         ("fit log.parquet --out m.bt --model dkt --params-out p.csv", "no table"),
-        ("fit log.parquet --out ./log.parquet", "already uses"),
+        ("fit log.parquet --out ./log.parquet", "reads that file"),
         ("fit log.parquet --out log.parquet/m.bt", "cannot write"),
         ("predict log.parquet log.parquet --out p.csv", "not a beadtrace model"),
         ("fit log.parquet --out .", "is a folder"),

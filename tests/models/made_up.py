@@ -12,6 +12,7 @@ KINDS = {name: (name, {}) for name in MODELS} | {
     "dkt": ("dkt", {"effort": 0.2}),
     "dkt-published": ("dkt-published", {"epochs": 1, "hidden": 8}),
     "boosted": ("boosted", {"trees": 15, "jobs": 1}),
+    "best-lr-windows": ("best-lr", {"windows": [3600, 86400]}),
     **{
         f"bkt-{variant}": ("bkt", {variant: True})
         for variant in ("multilearn", "multigs", "multiprior", "multipair")

@@ -1,6 +1,9 @@
 """Promises that hold for every model."""
 
+import json
+import pickle
 from functools import cache
+from zipfile import ZipFile
 
 import numpy as np
 import polars as pl
@@ -8,6 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
+from sklearn.base import clone
 
 import beadtrace as bt
 from beadtrace.evaluation.metrics import auc
@@ -71,6 +75,96 @@ def test_no_leak_no_dependence_on_file_order_and_exact_reloading(
     assert (loaded.options, loaded.warnings) == (model.options, model.warnings)
 
 
+@settings(max_examples=4)
+@given(seed=st.integers(0, 10_000), cut=st.integers(0, 30))
+def test_the_tracer_equals_predict_across_a_save_and_reload_in_mid_stream(
+    kind, tmp_path_factory, seed, cut
+):
+    models = fitted(kind), reloaded(kind, tmp_path_factory.getbasetemp())
+    new_kc, new_item, blank = (pl.col("order") % every == 3 for every in (7, 11, 13))
+    log = made_up_log(students=2, seed=seed).with_columns(
+        kcs=pl.when(new_kc).then(pl.concat_list("kcs", pl.lit("Z"))).otherwise("kcs"),
+        step=pl.when(new_item).then(pl.lit("i9")).otherwise("step"),
+        time=pl.when(~blank).then(pl.col("time") + pl.duration(days=pl.col("order") // 9 * 20)),
+    )
+    for _, expected in models[0].predict(log).group_by("student"):
+        tracer, chances, fallbacks = models[0].tracer(), [], []
+        rows = expected.select(log.columns).to_dicts()
+        for row in rows:
+            if row["order"] == cut:
+                state = json.loads(json.dumps(tracer.state(), allow_nan=False))
+                tracer = models[1].tracer(state)
+                assert tracer.state() == state
+            # What is known beforehand, asked beside another candidate that must leave no trace.
+            asked = {name: row[name] for name in ("kcs", "workspace", "problem", "step", "time")}
+            _, (chance, fallback) = tracer.predict([asked | {"kcs": "abc"}, asked]).rows()
+            assert tracer.p_correct(**asked) == pytest.approx(chance, abs=1e-6)
+            chances.append(chance)
+            fallbacks.append(fallback)
+            tracer.update(**row)
+        np.testing.assert_allclose(chances, expected["p_correct"], atol=1e-5, rtol=0)
+        assert fallbacks == expected["fallback"].to_list()
+
+        earlier = log.filter(pl.col("order") < rows[-1]["order"])
+        if len(rows) > 1:
+            started = models[1].tracer(log=earlier, student=rows[-1]["student"])
+            assert started.p_correct(**asked) == pytest.approx(chances[-1], abs=1e-6)
+
+
+def test_the_tracer_takes_ids_and_kcs_as_fit_does(kind):
+    columns = {"student": LOG["student"], "correct": LOG["correct"], "time": LOG["time"]}
+    numbers = LOG["step"].cast(int)
+    kcs = pl.Series([["1", "2"], ["1"], ["3"]]).gather(numbers % 3).list.join("~~")
+    log = pl.DataFrame(columns | {"kc": kcs, "problem": numbers, "workspace": [4] * LOG.height})
+    model = model_of(kind).fit(log.head(400))
+    chances = []
+    for kc, problem in (
+        ("1~~2", "3"),
+        ([1, 2], 3),
+        (np.array([1.0, 2.0]), 3.0),
+        (" 1~~2~~1", " 3"),
+    ):
+        tracer = model.tracer()
+        tracer.update(kc, np.int64(1), problem=problem, time="2024-01-01")
+        assert not tracer.falls_back(kc, problem=problem, time="2024-01-02")
+        chances.append(tracer.p_correct(kc, problem=problem, workspace=4, time="2024-01-02"))
+    assert len(set(chances)) == 1
+
+
+def test_the_mastery_table_is_what_each_students_tracer_says(kind):
+    model, log = fitted(kind), made_up_log(students=3, seed=4)
+    table = model.mastery(log, students=["s0", "s2", "new"], kcs=["abc", 7])
+    assert table.height == 3 * 2 * 2  # Both KCs are in both workspaces.
+    tracers = {name: model.tracer(log=log, student=name) for name in ("s0", "s2")}
+    for row in table.iter_rows(named=True):
+        tracer = tracers.get(row["student"]) or model.tracer()
+        asked = {"workspace": row["workspace"], "problem": None, "step": None, "time": None}
+        assert row["p_correct"] == pytest.approx(tracer.p_correct(row["kc"], **asked), abs=1e-6)
+        if "mastered" in row:
+            assert row["p_known"] == pytest.approx(tracer.p_known(row["kc"], **asked))
+        own = log.filter(pl.col("kcs").list.contains(row["kc"]), workspace=row["workspace"])
+        assert row["attempts"] == (own["student"] == row["student"]).sum()
+
+
+def test_a_saved_model_names_no_student(kind, tmp_path):
+    model = model_of(kind).fit(LOG.head(400).with_columns(student="pupil-" + pl.col("student")))
+    model.save(tmp_path / "model.bt")
+    with ZipFile(tmp_path / "model.bt") as saved:
+        for name in saved.namelist():
+            content = saved.read(name)
+            if name.endswith(".parquet"):
+                content = pl.read_parquet(content).write_json().encode()
+            assert b"pupil-" not in content, name
+    assert bt.load(tmp_path / "model.bt").parameter_count == model.parameter_count
+
+
+def test_scikit_learn_clones_it_and_a_pickle_keeps_it(kind):
+    model, log = fitted(kind), LOG.head(50)
+    copy = clone(model)
+    assert copy.get_params() == model.options and "Not fitted" in copy._repr_html_()
+    assert (p_correct(pickle.loads(pickle.dumps(model)), log) == p_correct(model, log)).all()
+
+
 def test_flipping_an_answer_changes_no_bit_of_its_own_or_an_earlier_prediction(kind):
     flipped = LOG.with_columns(pl.col("correct") ^ (pl.col("order") == 9))
     so_far = (LOG["order"] <= 9).to_numpy()
@@ -108,6 +202,9 @@ def test_a_log_without_the_optional_columns_is_predicted_or_plainly_refused(kind
     bare = LOG.select("student", "correct", "kcs", "workspace", "order")
     if kind in ("bkt-multilearn", "bkt-multigs", "bkt-multipair"):  # Their classes are items.
         with pytest.raises(bt.InputError, match="no problem or step column"):
+            fitted(kind).predict(bare)
+    elif kind in ("das3h", "best-lr-windows"):
+        with pytest.raises(bt.InputError, match="time of each attempt"):
             fitted(kind).predict(bare)
     else:
         assert np.isfinite(p_correct(fitted(kind), bare)).all()

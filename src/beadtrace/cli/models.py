@@ -1,19 +1,26 @@
-"""`beadtrace fit`, `beadtrace predict` and `beadtrace evaluate`."""
+"""The commands that fit models and use them: fit, params, predict, mastery, evaluate and score."""
 
 from __future__ import annotations
 
 import json
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from tempfile import TemporaryFile
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from beadtrace import api
 from beadtrace.cli.output import AsJson, Seed, print_json, print_note, print_table, progress_bars
-from beadtrace.cli.reading import Columns, Format, KcModel, Logs, read_logs
+from beadtrace.cli.reading import Logs, ReadOptions, read_log, reads_logs
 from beadtrace.errors import InputError
-from beadtrace.files import keep_inputs, write_csv, writing_to
+from beadtrace.files import output_files, write_csv
+from beadtrace.models.bkt.step import MASTERY
 from beadtrace.models.catalog import MODELS, create_each
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from beadtrace.evaluation.tables import Evaluation
 
 app = typer.Typer()
 
@@ -26,20 +33,30 @@ Options = Annotated[
         metavar="NAME=VALUE", help="A model option, such as max_guess=0.3 or hidden=64. Repeatable."
     ),
 ]
+ModelFile = Annotated[
+    str, typer.Argument(metavar="MODEL", help="A file that `fit` wrote, or BKT parameters.")
+]
+ScoresFolder = Annotated[
+    Path | None,
+    typer.Option(help="A folder for predictions, calibration and scores by workspace and KC."),
+]
+Threshold = Annotated[float, typer.Option(help="The P(known) that counts as mastery.")]
 
 
 @app.command()
+@reads_logs
 def fit(
     logs: Logs,
     out: Annotated[Path, typer.Option(help="The model file to write.")],
+    reading: ReadOptions,
     model: Annotated[str, typer.Option(metavar="NAME", help=f"One of {NAMES}.")] = "bkt",
     option: Options = None,
+    start: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="A model or parameters to start from.")
+    ] = None,
     params_out: Annotated[
         Path | None, typer.Option(help="Also write the fitted parameters to this CSV file.")
     ] = None,
-    format: Format = None,
-    kc_model: KcModel = None,
-    column: Columns = None,
     seed: Seed = 0,
     as_json: AsJson = False,
 ) -> None:
@@ -50,72 +67,111 @@ def fit(
     import polars as pl
 
     from beadtrace.models.histories import Histories
+    from beadtrace.models.loading import as_fitted
 
-    keep_inputs(logs, out, params_out)
     model = _spelled(model)
     (fitted,) = create_each([model], {"seed": seed} | _parsed(option)).values()
     if params_out and not hasattr(type(fitted), "params"):
         raise InputError(f"{model} has no table of parameters. Leave out --params-out.")
-    reading = {"format": format, "kc_model": kc_model, "column": column}
-    fitted.reading = {name: value for name, value in reading.items() if value}
-    histories = Histories(read_logs(logs, format, kc_model, column, extras=fitted.class_columns))
-    for path in filter(None, (out, params_out)):
-        _check_writable(path)
-    with progress_bars() as progress:
-        progress("Fitting", 0, 1)
-        fitted.fit(histories).save(out)
-        figures = {"model": model} | fitted.fit_statistics(histories)
-    if params_out and (params := getattr(fitted, "params", None)) is not None:
-        write_csv(params, params_out)
-    for warning in fitted.warnings:
+    with output_files(out, params_out, inputs=[logs, reading, start]):
+        begin_at = as_fitted(start)
+        histories = Histories(_read(logs, reading, fitted.class_columns))
+        with progress_bars() as progress:
+            progress("Fitting", 0, 1)
+            fitted.fit(histories, start=begin_at)
+            fitted.reading = reading
+            fitted.save(out)
+            figures = {"model": model} | fitted.fit_statistics(histories)
+        if params_out and (params := getattr(fitted, "params", None)) is not None:
+            write_csv(params, params_out)
+    warnings = fitted.warnings
+    for warning in warnings:
         print_note(warning)
     if as_json:
-        print_json(figures | {"warnings": fitted.warnings})
+        print_json(figures | {"warnings": warnings})
         return
     if (overview := fitted._overview()) is not None:
-        print_table(overview[:MOST_ROWS_SHOWN])
-        if overview.height > MOST_ROWS_SHOWN:
-            print(f"... and {overview.height - MOST_ROWS_SHOWN:,} more; --params-out writes all.")
+        _print_head(overview, "--params-out")
     print_table(pl.DataFrame({name: [v] for name, v in figures.items() if v is not None}))
     print(f"Saved the model to {out}")
 
 
 @app.command()
+@reads_logs
+def params(
+    logs: Logs,
+    reading: ReadOptions,
+    out: Annotated[Path | None, typer.Option(help="The file of parameters to write.")] = None,
+    out_format: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="beadtrace, pybkt, hmm-scalable or oatutor. A .json file is OATutor's by default.",
+        ),
+    ] = None,
+    bkt_params: Annotated[
+        str | None, typer.Option(metavar="FILE", help="The parameters that the tutor runs now.")
+    ] = None,
+    threshold: Threshold = MASTERY,
+    share_kcs: Annotated[
+        bool, typer.Option("--share-kcs", help="One set of rates for a name in all workspaces.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Fit BKT parameters that a tutor can run, within bounds that keep mastery sensible.
+
+    Example: beadtrace params export.txt --bkt-params now.csv --out new.csv
+    """
+    import polars as pl
+
+    with output_files(out, inputs=[logs, reading, bkt_params]):
+        table = api.tutor_params(
+            read_log(logs, **reading),
+            bkt_params=bkt_params,
+            threshold=threshold,
+            share_kcs=share_kcs,
+            out=out,
+            out_format=out_format,
+        )
+    if as_json:
+        print_json({"kcs": table.to_dicts(), "out": out})
+        return
+    shown = {rate: pl.col(rate) for rate in ("prior", "learn", "guess", "slip")}
+    shown["answers to master"] = pl.col("answers_to_master")
+    if bkt_params:
+        change = pl.col("answers_to_master") - pl.col("present_answers_to_master")
+        table = table.sort(change.abs(), descending=True, nulls_last=True, maintain_order=True)
+        shown = {heading: _beside_present(each) for heading, each in shown.items()}
+    _print_head(table.select("workspace", "kc", **shown, source="source"), "--out")
+    if bkt_params:
+        print("Each cell is the tutor's present value, then the new one.")
+    if out:
+        print(f"Wrote the parameters to {out}")
+
+
+@app.command()
+@reads_logs
 def predict(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A file that `fit` wrote.")],
+    model: ModelFile,
     logs: Logs,
     out: Annotated[Path, typer.Option(help="The file to write: .parquet, .csv or .csv.gz.")],
-    format: Format = None,
-    kc_model: KcModel = None,
-    column: Columns = None,
+    reading: ReadOptions,
     as_json: AsJson = False,
 ) -> None:
     """Predict each attempt from the same student's earlier ones.
 
-    The logs are read with the options given to `fit`, unless you give any here.
+    The logs are read with the options given to `fit`, unless you give others here.
 
     Example: beadtrace predict model.bt export.txt --out predictions.csv
     """
     from beadtrace.logs.writers import check_native_name, write_native
-    from beadtrace.models.storage import load
+    from beadtrace.models.loading import as_fitted
 
     check_native_name(out)
-    keep_inputs([*logs, str(model)], out)
-    fitted = load(model)
-    saved = fitted.reading
-    if saved and not (format or kc_model or column):
-        format, kc_model, column = map(saved.get, ("format", "kc_model", "column"))
-    try:
-        attempts = read_logs(logs, format, kc_model, column, extras=fitted.class_columns)
-    except InputError as error:
-        if not saved:
-            raise
-        raise InputError(
-            f"{error}\n{model} was fitted with the reading options {json.dumps(dict(saved))}. "
-            "Any of --format, --kc-model and --column replaces them."
-        ) from error
-    predicted = fitted.predict(attempts)
-    write_native(predicted, out)
+    fitted = as_fitted(model)
+    with output_files(out, inputs=[logs, reading, model, fitted.reading]):
+        predicted = fitted.predict(_read(logs, reading, fitted.class_columns, fitted.reading))
+        write_native(predicted, out)
     fallbacks = int(predicted["fallback"].sum())
     if fallbacks:
         print_note(
@@ -129,8 +185,40 @@ def predict(
 
 
 @app.command()
+@reads_logs
+def mastery(
+    model: ModelFile,
+    logs: Logs,
+    reading: ReadOptions,
+    out: Annotated[Path | None, typer.Option(help="The CSV file to write.")] = None,
+    threshold: Threshold = MASTERY,
+    as_json: AsJson = False,
+) -> None:
+    """Show where each student stands on each KC. The table names students.
+
+    Example: beadtrace mastery model.bt class.csv --out mastery.csv
+    """
+    from beadtrace.models.loading import as_fitted
+
+    fitted = as_fitted(model)
+    with output_files(out, inputs=[logs, reading, model, fitted.reading]):
+        attempts = _read(logs, reading, fitted.class_columns, fitted.reading)
+        table = fitted.mastery(attempts, threshold=threshold)
+        if out:
+            write_csv(table, out)
+    if as_json:
+        print_json({"rows": table.to_dicts(), "out": out})
+    elif out:
+        print(f"Wrote {table.height:,} rows to {out}")
+    else:
+        _print_head(table, "--out")
+
+
+@app.command()
+@reads_logs
 def evaluate(
     logs: Logs,
+    reading: ReadOptions,
     model: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME", help=f"One of {NAMES}. Repeatable; bkt by default."),
@@ -139,68 +227,132 @@ def evaluate(
         list[str] | None,
         typer.Option(metavar="LOG", help="Train on all of LOG... and score this. Repeatable."),
     ] = None,
-    folds: Annotated[int | None, typer.Option(help="Cross-validate over students.")] = None,
+    folds: Annotated[
+        str | None,
+        typer.Option(metavar="N|COLUMN", help="Cross-validate over students, or a column's folds."),
+    ] = None,
     test_share: Annotated[
-        float | None, typer.Option(help="The share of students to hold out; 0.2 by default.")
+        float | None,
+        typer.Option(help=f"The share of students to hold out; {api.TEST_SHARE} by default."),
+    ] = None,
+    test_from: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="Train on what came before this, and score the rest."),
+    ] = None,
+    test_latest: Annotated[
+        float | None, typer.Option(help="Score this share of the attempts: the latest.")
     ] = None,
     option: Options = None,
-    out: Annotated[
-        Path | None,
-        typer.Option(help="A folder for predictions, calibration and scores by workspace and KC."),
-    ] = None,
-    format: Format = None,
-    kc_model: KcModel = None,
-    column: Columns = None,
+    out: ScoresFolder = None,
     seed: Seed = 0,
     as_json: AsJson = False,
 ) -> None:
-    """Score models on students that they were not trained on.
+    """Fit models, and score them on attempts that they were not trained on.
 
     Example: beadtrace evaluate export.txt --model bkt --model dkt --folds 5
     """
-    from beadtrace.evaluation import scoring
-    from beadtrace.models.base import class_columns
+    from beadtrace.evaluation.scoring import columns_read
 
     names = [_spelled(name) for listed in model or ["bkt"] for name in listed.split(",")]
     models = create_each(names, {"seed": seed} | _parsed(option))
-    reading = format, kc_model, column, (), class_columns(models.values())
-    training, tested = read_logs(logs, *reading), read_logs(test, *reading) if test else None
-    if out:
-        _check_writable(out / "scores.csv")
-    with progress_bars() as progress:
-        result = scoring.evaluate(
-            training,
-            models,
-            test=tested,
-            folds=folds,
-            test_share=test_share,
-            seed=seed,
-            progress=progress,
-        )
+    count = int(folds) if folds and folds.removeprefix("-").isdecimal() else None
+    extras = [*columns_read(models), *([folds] if folds and count is None else [])]
+
+    def evaluated() -> Evaluation:
+        training, tested = _read(logs, reading, extras), test and _read(test, reading, extras)
+        with progress_bars() as progress:
+            return api.evaluate(
+                training,
+                models,
+                test=tested,
+                folds=folds if count is None else count,
+                test_share=test_share,
+                test_from=test_from,
+                test_latest=test_latest,
+                seed=seed,
+                progress=progress,
+            )
+
+    _report(evaluated, out, [logs, test, reading], as_json)
+
+
+@app.command()
+@reads_logs
+def score(
+    model: ModelFile,
+    logs: Logs,
+    reading: ReadOptions,
+    out: ScoresFolder = None,
+    seed: Seed = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Score a saved model, or a tutor's BKT parameters, with no refitting.
+
+    The logs are read with the options given to `fit`, unless you give others here.
+
+    Example: beadtrace score model.bt next_term.txt
+    """
+    from beadtrace.models.loading import as_fitted
+
+    fitted = as_fitted(model)
+
+    def scored() -> Evaluation:
+        attempts = _read(logs, reading, fitted.class_columns, fitted.reading)
+        return api.score(fitted, attempts, seed=seed)
+
+    _report(scored, out, [logs, reading, model, fitted.reading], as_json)
+
+
+def _read(
+    logs: Sequence[str],
+    reading: ReadOptions,
+    extras: Sequence[str],
+    saved: Mapping[str, Any] | None = None,
+) -> pl.DataFrame:
+    from beadtrace.models.reading import read_for_model
+
+    return read_for_model(logs, extras, reading, saved or {}, read_log)
+
+
+def _report(
+    work: Callable[[], Evaluation], out: Path | None, inputs: object, as_json: bool
+) -> None:
+    from beadtrace.evaluation.tables import output_folder
+
+    folder = output_folder(out, inputs) if out else None
+    if folder:
+        folder.check()
+    result = work()
     for warning in result.warnings:
         print_note(warning)
-    if out:
-        result.write(out)
+    if folder:
+        result.write(folder)
     if as_json:
         rows = result.scores.to_dicts()
         about = {"unit": "first attempt", "pooled": True, "split": result.split}
-        print_json(rows[0] | about | {"models": rows, "warnings": result.warnings})
+        folds = {"folds": result.by_fold.to_dicts()} if result.folds else {}
+        print_json(rows[0] | about | {"models": rows, **folds, "warnings": result.warnings})
     else:
         print_table(result.summary)
         print(result.caption)
 
 
+def _print_head(table: pl.DataFrame, flag: str) -> None:
+    print_table(table[:MOST_ROWS_SHOWN])
+    if table.height > MOST_ROWS_SHOWN:
+        print(f"... and {table.height - MOST_ROWS_SHOWN:,} more; {flag} writes all.")
+
+
+def _beside_present(new: pl.Expr) -> pl.Expr:
+    import polars as pl
+
+    present = pl.col(f"present_{new.meta.output_name()}")
+    cells = (each.round(3).cast(pl.String).fill_null("-") for each in (present, new))
+    return pl.concat_str(cells, separator=" -> ")
+
+
 def _spelled(name: str) -> str:
     return name.strip().lower().replace("_", "-")
-
-
-def _check_writable(path: Path) -> None:
-    """Before a long fit, whose result would otherwise be lost."""
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Name a file to write.")
-    nearest = next(folder for folder in path.absolute().parents if folder.exists())
-    with writing_to(path):
-        TemporaryFile(dir=nearest).close()
 
 
 def _parsed(options: list[str] | None) -> dict[str, Any]:
@@ -212,7 +364,7 @@ def _parsed(options: list[str] | None) -> dict[str, Any]:
             raise InputError(f"--option {pair}: write it as NAME=VALUE, such as max_guess=0.3.")
         try:
             value = json.loads(text.lower() if text in ("True", "False") else text)
-        except ValueError:
+        except (ValueError, RecursionError):
             value = text
         parsed[name.strip().replace("-", "_")] = value
     return parsed

@@ -1,114 +1,130 @@
-"""Fit models on some students and score them on others."""
+"""Run models through a protocol, and gather their predictions."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+import os
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 import numpy as np
 
 from beadtrace.errors import InputError
-from beadtrace.evaluation.splits import fold_numbers, held_out
+from beadtrace.evaluation.own_models import OwnModel
+from beadtrace.evaluation.protocols import Protocol
 from beadtrace.evaluation.tables import Evaluation
-from beadtrace.models.base import Model, as_histories, class_columns
+from beadtrace.models.base import Model
 from beadtrace.models.catalog import create
-from beadtrace.models.histories import Bools, Floats, Histories, Ints
-from beadtrace.progress import Progress, silent
+from beadtrace.models.histories import Histories
+from beadtrace.models.loading import as_fitted
+from beadtrace.progress import Progress
 
-Choice = str | Model
-DEFAULT_TEST_SHARE = 0.2
-
-
-class _Round(NamedTuple):
-    """One fit, and the tested attempts that it predicts."""
-
-    train: Histories
-    test: Histories
-    places: Bools | slice
+Models = Mapping[str, Model | OwnModel]
 
 
-def evaluate(
-    log: Any,
-    models: Choice | Iterable[Choice] | Mapping[str, Choice] = "bkt",
-    *,
-    test: Any = None,
-    folds: int | None = None,
-    test_share: float | None = None,
-    seed: int = 0,
-    progress: Progress = silent,
+def models_to_fit(models: Any, seed: int) -> Models:
+    """By label. Text is a model's name."""
+    return _labelled(models, lambda name: create(str(name), seed=seed), ("fit", "predict"))
+
+
+def fitted_models(models: Any) -> Models:
+    """By label. Text is a path."""
+    labelled = _labelled(models, as_fitted, ("predict",))
+    for model in built_in(labelled):
+        model._require_fitted()
+    return labelled
+
+
+def built_in(models: Models) -> list[Model]:
+    return [model for model in models.values() if isinstance(model, Model)]
+
+
+def columns_read(models: Models) -> list[str]:
+    return list(dict.fromkeys(name for model in built_in(models) for name in model.class_columns))
+
+
+def saved_reading(models: Models) -> Mapping[str, Any]:
+    """How the first model's training log was read: all are scored on one table."""
+    return next((model.reading for model in built_in(models) if model.reading), {})
+
+
+def run(
+    models: Models, protocol: Protocol, refit: bool, seed: int, progress: Progress
 ) -> Evaluation:
-    """Score each model on the same attempts, of students that it was not trained on.
-
-    models: names, as on the command line, or models, whose options are used and which are left
-    as they are; a mapping gives each its label. Choose one of `test` (another log), `folds` and
-    `test_share`; the default holds out a fifth of the students.
-    """
-    if sum(choice is not None for choice in (test, folds, test_share)) > 1:
-        raise InputError("Choose only one of a test log, folds and a test share.")
-    chosen = _labelled(models, seed)
-    extras = class_columns(chosen.values())
-    histories = as_histories(log, extras)
-    students, warnings = histories.students, []
-    input_rows: Ints
-    if test is not None:
-        tested = as_histories(test, extras)
-        if not len(tested):
-            raise InputError("The test log has no attempts. Check its filters.")
-        input_rows, split = tested.rows, "the given test log"
-        rounds: Iterable[_Round] = [_Round(histories, tested, slice(None))]
-        if shared := students.names.join(tested.students.names, on="student").height:
-            warnings.append(
-                f"{shared:,} of the test log's student ids are in both logs. If they are the same "
-                "people, the scores may be better than new students would give."
-            )
-    elif folds is not None:
-        fold = fold_numbers(students.names.height, folds, seed)
-        tested, input_rows = histories, histories.rows
-        split = f"{folds} folds of students, seed {seed}"
-        rounds = (
-            _Round(tested.of_students(~held), tested.of_students(held), held[students.ids])
-            for held in (fold == number for number in range(folds))
-        )
-    else:
-        share = DEFAULT_TEST_SHARE if test_share is None else test_share
-        held = held_out(students.names.height, share, seed)
-        tested, input_rows = histories.of_students(held), histories.rows[held[students.ids]]
-        split = f"{held.sum():,} of {len(held):,} students held out, seed {seed}"
-        rounds = [_Round(histories.of_students(~held), tested, slice(None))]
-
-    p_correct: dict[str, Floats] = {label: np.empty(len(tested)) for label in chosen}
-    fallbacks = dict.fromkeys(chosen, 0)
-    fits, done = len(chosen) * (folds or 1), 0
-    for train, scored, places in rounds:
-        for label, template in chosen.items():
-            progress("Fitting", done, fits)
-            model = type(template)(**template.options).fit(train)
-            p_correct[label][places] = model.p_correct(scored)
-            fallbacks[label] += int(model._fallback(scored).sum())
-            warnings += [f"{label}: {warning}" for warning in model.warnings]
+    size, warnings = len(protocol.tested), list(protocol.warnings)
+    if refit:
+        warnings += [f"{label}: {note}" for label in models if (note := _on_refit(models[label]))]
+    p_correct = {label: np.empty(size) for label in models}
+    fallbacks = dict.fromkeys(models, 0)
+    stage, done, total = "Fitting" if refit else "Scoring", 0, len(models) * protocol.round_count
+    for train, test, scored, places in protocol.rounds:
+        for label, given in models.items():
+            progress(stage, done, total)
+            model = _fitted(given, train) if refit else given
+            p_correct[label][places] = model.p_correct(test)[scored]
+            if isinstance(model, OwnModel):
+                doubts = model.warnings
+            else:
+                fallbacks[label] += int(model._fallback(test)[scored].sum())
+                # A fit that is scored and then thrown away grants nobody mastery.
+                doubts = model.warnings if model is given else model._prediction_warnings()
+            warnings += [f"{label}: {doubt}" for doubt in doubts]
             done += 1
-    progress("Fitting", done, fits)
+    progress(stage, done, total)
     warnings += [
-        f"{label}: {count:,} of {len(tested):,} attempts have a KC or item that it did not learn "
+        f"{label}: {count:,} of {size:,} attempts have a KC or item that it did not learn "
         "in training, and were predicted by its fallback."
         for label, count in fallbacks.items()
         if count
     ]
-    return Evaluation(tested, p_correct, input_rows, split, list(dict.fromkeys(warnings)), seed)
+    return Evaluation(
+        protocol.tested,
+        p_correct,
+        protocol.input_rows,
+        protocol.description,
+        list(dict.fromkeys(warnings)),
+        seed,
+        protocol.folds,
+    )
 
 
-def _labelled(
-    models: Choice | Iterable[Choice] | Mapping[str, Choice], seed: int
-) -> dict[str, Model]:
-    if not isinstance(models, Mapping):
-        listed = [models] if isinstance(models, str | Model) else list(models)
-        models = {each if isinstance(each, str) else each.name: each for each in listed}
-        if len(models) < len(listed):
+def _fitted(model: Model | OwnModel, train: Histories) -> Model | OwnModel:
+    if isinstance(model, OwnModel):
+        return model.fitted(train)
+    return model if model.has_given_parameters else type(model)(**model.options).fit(train)
+
+
+def _on_refit(model: Model | OwnModel) -> str | None:
+    if not (isinstance(model, Model) and model._is_fitted):
+        return None
+    if model.has_given_parameters:
+        return "scored with the parameters that it was given, and not fitted."
+    return "a new model with its options was fitted. `score` judges a fitted model as it is."
+
+
+def _labelled(models: Any, from_text: Callable[[Any], Model], needs: tuple[str, ...]) -> Models:
+    def as_model(given: Any) -> Model | OwnModel:
+        if isinstance(given, type):
+            raise InputError(f"{given.__name__} is a class. Give a model: {given.__name__}().")
+        model = from_text(given) if _is_text(given) else given
+        if not isinstance(model, Model):
+            model = OwnModel(model)
+            model.require(*needs)
+        return model
+
+    if isinstance(models, Mapping):
+        labelled = {str(label): as_model(given) for label, given in models.items()}
+    else:
+        several = isinstance(models, Iterable) and not _is_text(models)
+        listed = list(models) if several and not hasattr(models, "predict") else [models]
+        made = [(given, as_model(given)) for given in listed]
+        labelled = {str(given) if _is_text(given) else model.name: model for given, model in made}
+        if len(labelled) < len(listed):
             raise InputError(
                 "Two models have the same name. Name each once, or in Python label them, "
                 'as in {"plain": BKT(), "capped": BKT(max_guess=0.3)}.'
             )
-    if not models:
-        raise InputError("Name at least one model to evaluate.")
-    return {
-        label: create(each, seed=seed) if isinstance(each, str) else each
-        for label, each in models.items()
-    }
+    if not labelled:
+        raise InputError("Name at least one model to score.")
+    return labelled
+
+
+def _is_text(given: Any) -> bool:
+    return isinstance(given, str | os.PathLike)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,12 +10,13 @@ import polars as pl
 
 from beadtrace.evaluation.calibration import bins_of, calibration_table
 from beadtrace.evaluation.intervals import Estimate, auc_gap, auc_interval, mean_interval
-from beadtrace.files import StrPath, write_csv
+from beadtrace.files import OutputFolder, StrPath, write_csv
 from beadtrace.logs import write_native
 from beadtrace.models.base import log_probabilities
 from beadtrace.models.display import as_html
-from beadtrace.models.histories import Bools, Floats, Histories, Ints, offsets
+from beadtrace.models.histories import Bools, Coded, Floats, Histories, Ints, offsets
 
+_TABLES = ("scores", "by_fold", "by_workspace", "by_kc", "calibration")
 HEADINGS = {
     "auc": "AUC",
     "rmse": "RMSE",
@@ -36,6 +36,7 @@ class Evaluation:
     split: str
     warnings: list[str]
     seed: int
+    folds: Coded | None = None  # Each tested attempt's.
 
     @cached_property
     def scores(self) -> pl.DataFrame:
@@ -50,6 +51,12 @@ class Evaluation:
                 gap = {"auc_gap": found.value, "gap_low": found.low, "gap_high": found.high}
             rows.append({"model": model} | _scores(correct, p_correct, students, self.seed) | gap)
         return _frame(rows)
+
+    @cached_property
+    def by_fold(self) -> pl.DataFrame:
+        """A split without folds has the one fold 0."""
+        ids, names = self.folds or Coded(np.zeros(len(self.tested), int), pl.DataFrame({"fold": 0}))
+        return self._by(names, ids, np.arange(len(ids)))
 
     @cached_property
     def by_workspace(self) -> pl.DataFrame:
@@ -75,10 +82,12 @@ class Evaluation:
 
     @cached_property
     def predictions(self) -> pl.DataFrame:
-        """The tested attempts in input order, with their `row` in the log and `p_<model>`."""
+        """The tested attempts in input order, with `row` in the log, `fold` and `p_<model>`."""
         in_order = self.tested.in_caller_order
+        folds = self.folds.names[in_order(self.folds.ids)] if self.folds else ()
         return self.tested.attempts.with_columns(
             pl.Series("row", in_order(self.input_rows), pl.Int64),
+            *folds,
             *(pl.Series(f"p_{model}", in_order(p)) for model, p in self.p_correct.items()),
         ).sort("row")
 
@@ -113,12 +122,16 @@ class Evaluation:
             return "\n".join([str(self.summary), self.caption, *self.warnings])
 
     def _repr_html_(self) -> str:
-        return as_html("Held-out scores", self.summary, [self.caption, *self.warnings])
+        return as_html("Scores", self.summary, [self.caption, *self.warnings])
 
-    def write(self, folder: StrPath) -> None:
-        for name in ("scores", "by_workspace", "by_kc", "calibration"):
-            write_csv(getattr(self, name), Path(folder) / f"{name}.csv")
-        write_native(self.predictions, Path(folder) / "predictions.parquet")
+    def write(self, folder: StrPath | OutputFolder) -> None:
+        """Replaces only the unchanged files of an earlier evaluation."""
+        out = folder if isinstance(folder, OutputFolder) else output_folder(folder)
+        with out.writing() as staging:
+            for name in _TABLES:
+                if self.folds or name != "by_fold":
+                    write_csv(getattr(self, name), staging / f"{name}.csv")
+            write_native(self.predictions, staging / "predictions.parquet")
 
     def _by(self, names: pl.DataFrame, ids: Ints, attempts: Ints) -> pl.DataFrame:
         rows = []
@@ -132,6 +145,11 @@ class Evaluation:
                 for model, p_correct in self.p_correct.items()
             ]
         return _frame(rows) if rows else names
+
+
+def output_folder(folder: StrPath, inputs: object = ()) -> OutputFolder:
+    names = [*(f"{name}.csv" for name in _TABLES), "predictions.parquet"]
+    return OutputFolder(folder, "evaluate", names, inputs)
 
 
 def _scores(correct: Bools, p_correct: Floats, students: Ints, seed: int | None) -> dict[str, Any]:

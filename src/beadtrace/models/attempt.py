@@ -10,7 +10,7 @@ from uuid import UUID
 
 import numpy as np
 
-from beadtrace.errors import InputError
+from beadtrace.errors import InputError, Message
 from beadtrace.logs.schema import KC_SEPARATOR
 
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1), timedelta(microseconds=1)
@@ -37,23 +37,24 @@ class Attempt(NamedTuple):
         return None if math.isnan(amount) else amount
 
     def microseconds(self) -> int | None:
-        """`time` since 1970. A time with a zone counts as UTC, and a number as seconds."""
-        value = self.columns.get("time")
-        if value is None or value != value:  # NaN and NaT.
-            return None
-        try:
-            if isinstance(value, Real):
-                return _microseconds(datetime.fromtimestamp(float(value), UTC))
-            if isinstance(value, datetime):
-                return _microseconds(value)
-            if isinstance(value, str | date | np.datetime64):
-                return _microseconds(datetime.fromisoformat(str(value).strip()))
-        except (ValueError, OverflowError, OSError):
-            pass
-        raise InputError(
-            f"`time` is {value!r}. Give a datetime, text such as '2024-01-31 14:05:00', "
-            "or seconds since 1970."
-        )
+        """`time`, since 1970."""
+        return as_microseconds(self.columns.get("time"), "`time`")
+
+
+def as_microseconds(value: Any, name: Message) -> int | None:
+    """Since 1970. A time with a zone counts as UTC, and a number as seconds."""
+    if value is None or value != value:  # NaN and NaT.
+        return None
+    try:
+        if isinstance(value, datetime):
+            return _microseconds(value)
+        if isinstance(value, Real):
+            return _microseconds(datetime.fromtimestamp(float(value), UTC))
+        if isinstance(value, str | date | np.datetime64):
+            return _microseconds(datetime.fromisoformat(str(value).strip()))
+    except (ValueError, OverflowError, OSError):
+        pass
+    raise InputError(name, f" is {value!r}. Give a date or time such as '2024-01-31 14:05:00'.")
 
 
 def as_name(value: Any, role: str) -> str | None:
@@ -71,11 +72,15 @@ def as_name(value: Any, role: str) -> str | None:
     raise InputError(f"`{role}` is {value!r}. Give text or a number.")
 
 
+def as_names(value: Any, role: str) -> list[str]:
+    """From one id or several."""
+    several = not isinstance(value, str | bytes | Mapping) and hasattr(value, "__iter__")
+    return [name for each in (value if several else [value]) if (name := as_name(each, role))]
+
+
 def as_kcs(value: Any) -> tuple[str, ...]:
     """From a name, a number, names joined by ~~, or a list of any of these."""
-    several = not isinstance(value, str | bytes | Mapping) and hasattr(value, "__iter__")
-    cells = [as_name(each, "kc") for each in value] if several else [as_name(value, "kc")]
-    names = (name.strip() for cell in cells if cell for name in cell.split(KC_SEPARATOR))
+    names = (name.strip() for cell in as_names(value, "kc") for name in cell.split(KC_SEPARATOR))
     return tuple(dict.fromkeys(filter(None, names)))
 
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from inspect import signature
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import beadtrace
 from beadtrace.errors import InputError, did_you_mean
+from beadtrace.models.bkt.step import TUTOR_BOUNDS
 from beadtrace.models.options import check_switches
 
 if TYPE_CHECKING:
@@ -14,25 +15,29 @@ if TYPE_CHECKING:
 
 
 class Entry(NamedTuple):
-    class_name: str
+    place: str  # Of the class, within this package.
     options: dict[str, Any]
 
 
 MODELS = {
-    "bkt": Entry("BKT", {}),
-    "bkt-forgets": Entry("BKT", {"forgets": True}),
-    "bkt-ability": Entry("BKT", {"ability": True}),
-    "dkt": Entry("DKT", {}),
+    "bkt": Entry("bkt:BKT", {}),
+    "bkt-forgets": Entry("bkt:BKT", {"forgets": True}),
+    "bkt-ability": Entry("bkt:BKT", {"ability": True}),
+    "bkt-tutor": Entry("bkt:BKT", {"bounds": TUTOR_BOUNDS}),
+    "dkt": Entry("dkt:DKT", {}),
     "dkt-published": Entry(  # Fancsali, Li, Sandbothe and Ritter (2021).
-        "DKT",
+        "dkt:DKT",
         {"items": False, "summaries": False, "hidden": 200, "batch_size": 5, "window": 100}
         | {"epochs": 50, "optimizer": "rmsprop", "learning_rate": 0.001},
     ),
-    "irt": Entry("IRT", {}),
-    "afm": Entry("AFM", {}),
-    "pfa": Entry("PFA", {}),
-    "best-lr": Entry("BestLR", {}),
-    "boosted": Entry("Boosted", {}),
+    "irt": Entry("logistic:IRT", {}),
+    "irt-published": Entry("logistic:IRT", {"ability": False}),  # Gervet et al. (2020).
+    "afm": Entry("logistic:AFM", {}),
+    "pfa": Entry("logistic:PFA", {}),
+    "pfa-published": Entry("logistic:PFA", {"log_counts": True}),  # Gervet et al. (2020).
+    "das3h": Entry("logistic:DAS3H", {}),
+    "best-lr": Entry("logistic:BestLR", {}),
+    "boosted": Entry("boosted:Boosted", {}),
 }
 
 
@@ -42,7 +47,7 @@ def model_class(name: str) -> type[Model]:
             f"There is no model {name!r}.{did_you_mean(name, MODELS)} "
             f"The models are {', '.join(MODELS)}."
         )
-    found: type[Model] = getattr(beadtrace, MODELS[name].class_name)
+    found: type[Model] = resolve_name(f"{__package__}.{MODELS[name].place}")
     return found
 
 

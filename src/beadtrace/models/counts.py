@@ -1,5 +1,6 @@
 """Running counts of what a student did before each attempt."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,15 +23,19 @@ def kc_counts(histories: Histories) -> Counts:
     return running_counts(tags.ids, correct, tags.starts[histories.sequence_starts])
 
 
-def item_counts(histories: Histories) -> Counts:
-    """Counts on the same item, one for each attempt."""
-    return running_counts(histories.items.ids, histories.correct, histories.sequence_starts)
-
-
-def overall_counts(histories: Histories) -> Counts:
-    """Counts on anything, one for each attempt; within the KC where a log has no wider order."""
-    same = np.zeros(len(histories), np.int32)
-    return running_counts(same, histories.correct, histories.sequence_starts)
+def recent_counts(
+    ids: Ints, correct: Bools, starts: Ints, times: Ints, windows: Sequence[int]
+) -> list[Counts]:
+    """`running_counts` of the events less than each window ago. Times never fall within a run."""
+    runs = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+    groups = runs * (int(ids.max(initial=0)) + 1) + ids
+    order, counts = (
+        np.argsort(groups, kind="stable"),
+        np.empty((len(windows), 2, len(ids)), np.int32),
+    )
+    for window, into in zip(windows, counts, strict=True):
+        _count_recent(order, groups[order], correct[order], times[order], window, into)
+    return [Counts(*each) for each in counts]
 
 
 def running_counts(ids: Ints, correct: Bools, starts: Ints) -> Counts:
@@ -60,3 +65,16 @@ def _count(ids: Ints, correct: Bools, starts: Ints, tally: Ints, counts: Ints) -
         for t in range(starts[run], starts[run + 1]):
             tally[0, ids[t]] = 0
             tally[1, ids[t]] = 0
+
+
+@kernel
+def _count_recent(
+    places: Ints, groups: Ints, correct: Bools, times: Ints, window: int, counts: Ints
+) -> None:
+    first = wins = 0
+    for t in range(len(groups)):
+        while groups[first] != groups[t] or times[t] - times[first] >= window:
+            wins -= correct[first]
+            first += 1
+        counts[0, places[t]], counts[1, places[t]] = t - first, wins
+        wins += correct[t]

@@ -77,6 +77,14 @@ class Histories:
         """The histories of the students marked in `chosen`, which follows `students.names`."""
         return _Subset(self, chosen)
 
+    def of_attempts(self, chosen: Bools) -> "Histories":
+        """The histories of the attempts marked in `chosen`, as if there were no others."""
+        students = np.zeros(self.students.names.height, np.bool_)
+        students[self.students.ids[chosen]] = True
+        if (students[self.students.ids] == chosen).all():
+            return self.of_students(students)
+        return Histories(self.attempts[self.rows[chosen]])
+
     def by_workspace(self, jobs: int | None = None) -> "Histories":
         """The same attempts for work that never looks across workspaces, and needs no `students`.
 
@@ -119,6 +127,14 @@ class Histories:
         return np.flatnonzero(opens)
 
     @cached_property
+    def latest_times(self) -> pl.Series:
+        """In microseconds: the latest time so far in each sequence, so that none goes back."""
+        lengths, time = np.diff(self.sequence_starts), pl.col("time")
+        table = {"time": self.column("time"), "of": np.arange(len(lengths)).repeat(lengths)}
+        latest = time.cast(pl.Int64).cum_max().forward_fill().over("of")
+        return pl.DataFrame(table).select(latest).to_series()
+
+    @cached_property
     def workspaces(self) -> Coded:
         return self._arranged_codes(self._workspaces)
 
@@ -158,7 +174,10 @@ class Histories:
     def items(self) -> Coded:
         """Items are named by workspace, problem and step, or by KCs where a log has neither."""
         named_by = [pl.col(name) for name in ("problem", "step") if name in self._table]
-        names = self._table.select(named_by or pl.col("kcs").list.join(KC_SEPARATOR).alias("step"))
+        kcs = pl.col("kcs")
+        if not named_by and not self.one_kc_each:
+            kcs = kcs.list.unique(maintain_order=True)
+        names = self._table.select(named_by or kcs.list.join(KC_SEPARATOR).alias("step"))
         return self._arranged_codes(pair(self._workspaces, encode(names)))
 
     def _arranged(self, values: NDArray[Any]) -> NDArray[Any]:

@@ -3,9 +3,10 @@
 import io
 import json
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile, ZipInfo
 
 import numpy as np
@@ -13,12 +14,10 @@ import polars as pl
 
 import beadtrace
 from beadtrace.errors import InputError
-from beadtrace.files import StrPath, replacing
-from beadtrace.models.base import Model
-from beadtrace.models.catalog import model_class
+from beadtrace.files import StrPath, local_path, replacing
 
 FORMAT = "beadtrace model"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MOST_BYTES = 4 * 2**30  # Unpacked.
 _HEADER = "model.json"
 _DAMAGE = (
@@ -34,18 +33,26 @@ _DAMAGE = (
 )
 
 
-def save(model: Model, path: StrPath) -> None:
-    """Write the model atomically. The same model always gives the same bytes."""
-    model._require_fitted()
+class Stored(NamedTuple):
+    """Each value of `options` and `state` is a NumPy array, a Polars frame or plain JSON data."""
+
+    model: str
+    options: dict[str, Any]
+    state: dict[str, Any]
+    reading: dict[str, Any]
+
+
+def write(stored: Stored, path: StrPath) -> None:
+    """Write atomically. The same model always gives the same bytes."""
     members: dict[str, bytes] = {}
     header = {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
         "package_version": beadtrace.__version__,
-        "model": model.name,
-        "reading": dict(model.reading),
-        "options": _pack("options", model.options, members),
-        "state": _pack("state", model._state(), members),
+        "model": stored.model,
+        "reading": stored.reading,
+        "options": _pack("options", stored.options, members),
+        "state": _pack("state", stored.state, members),
     }
     text = json.dumps(header, indent=1, default=_plain)
     with replacing(path) as scratch, ZipFile(scratch, "w") as archive:
@@ -53,45 +60,52 @@ def save(model: Model, path: StrPath) -> None:
             archive.writestr(ZipInfo(name), content, ZIP_DEFLATED)
 
 
-def load(path: StrPath) -> Model:
-    """Open a model that `save` wrote, in this release or an earlier one."""
+@contextmanager
+def opened(path: StrPath) -> Iterator[Stored]:
+    """What `write` stored, in this release or an earlier one. An error in the block is damage."""
     try:
-        with Path(path).open("rb") as file:
-            return _read(file)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
+        file = local_path(path).open("rb")
     except OSError as error:
         raise InputError(
             f"{path}: cannot read this model ({error.strerror or error}). Check the path."
         ) from error
-
-
-def _read(file: io.BufferedReader) -> Model:
     try:
-        with ZipFile(file) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MOST_BYTES:
-                raise InputError(f"it unpacks to over {MOST_BYTES >> 30} GiB, which no model does.")
-            header = json.loads(archive.read(_HEADER))
-            if header["format"] != FORMAT:
-                raise ValueError(header["format"])
-            if header["format_version"] > FORMAT_VERSION:
-                raise InputError(
-                    f"saved by a newer beadtrace ({header.get('package_version')}) in format "
-                    f"version {header['format_version']}; this one reads up to {FORMAT_VERSION}. "
-                    "Upgrade beadtrace."
-                )
-            model = model_class(header["model"])(**_unpack("options", header, archive))
-            model._restore(_unpack("state", header, archive))
-            model.reading = dict(header["reading"])
-    except InputError:
-        raise
+        with file, ZipFile(file) as archive:
+            yield _read(archive)
+    except InputError as error:
+        raise InputError(f"{path}: ", error) from error
     except (*_DAMAGE, OSError) as error:
         raise InputError(
-            "not a beadtrace model, or a damaged or cut-off one. "
-            "Copy it again, or make a new one with `beadtrace fit`."
+            f"{path}: not a beadtrace model, or a damaged or cut-off one. "
+            "Copy it again, or fit and save a new one."
         ) from error
-    model._is_fitted = True
-    return model
+
+
+def is_model(path: StrPath) -> bool:
+    try:
+        with ZipFile(local_path(path)) as archive:
+            return _HEADER in archive.namelist()
+    except (*_DAMAGE, OSError):
+        return False
+
+
+def _read(archive: ZipFile) -> Stored:
+    if sum(member.file_size for member in archive.infolist()) > MOST_BYTES:
+        raise InputError(f"it unpacks to over {MOST_BYTES >> 30} GiB, which no model does.")
+    header = json.loads(archive.read(_HEADER))
+    if header["format"] != FORMAT:
+        raise ValueError(header["format"])
+    if header["format_version"] > FORMAT_VERSION:
+        raise InputError(
+            f"saved by a newer beadtrace ({header.get('package_version')}) in format version "
+            f"{header['format_version']}; this one reads up to {FORMAT_VERSION}. Upgrade beadtrace."
+        )
+    reading = dict(header["reading"])
+    if header["format_version"] == 1 and "column" in reading:  # It kept the flags as typed.
+        pairs = (flag.partition("=") for flag in reading.pop("column"))
+        reading["columns"] = {role.strip().lower(): name for role, _, name in pairs}
+    options, state = (_unpack(section, header, archive) for section in ("options", "state"))
+    return Stored(header["model"], options, state, reading)
 
 
 def _pack(section: str, values: Mapping[str, Any], members: dict[str, bytes]) -> dict[str, Any]:

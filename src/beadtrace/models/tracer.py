@@ -3,7 +3,7 @@
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 import polars as pl
 
@@ -43,6 +43,17 @@ class Memory(ABC):
     def restore(self, state: Mapping[str, Any]) -> None:
         """Carry on from `state`. A LookupError, TypeError or ValueError refuses it."""
 
+    def p_known(self, attempt: Attempt) -> dict[str, float]:
+        """Of each of the attempt's KCs, from a model that has such a thing."""
+        return {}
+
+    def replay(self, attempts: pl.DataFrame) -> Self:
+        """Take in rows of an attempts table, in the order given."""
+        for row in attempts.iter_rows(named=True):
+            kcs = tuple(dict.fromkeys(filter(None, row["kcs"])))
+            self.update(Attempt(row["workspace"], kcs, row), row["correct"])
+        return self
+
 
 class Workspaces:
     """Where an attempt belongs when the caller does not say."""
@@ -54,6 +65,10 @@ class Workspaces:
         self._by_kc = None
         if "kc" in named:
             self._by_kc = dict(named.group_by("kc").agg("workspace").iter_rows())
+
+    def homes(self, kc: str) -> list[str]:
+        """Every workspace in which the model knows this KC."""
+        return list((self._by_kc or {}).get(kc, ()))
 
     def of(self, kcs: Sequence[str]) -> str:
         homes = self._all
@@ -117,14 +132,11 @@ class Tracer(Generic[Kept]):
         attempt = self._attempt(kc, columns)
         self._warn_of_fallback(attempt)
         self._memory.update(attempt, bool(answer))
-        return self._known(attempt)
+        return self._memory.p_known(attempt)
 
     def state(self) -> dict[str, Any]:
         """Plain JSON data, from which `model.tracer(state)` carries on."""
         return {"format": STATE_FORMAT, "model": self._model, **self._memory.state()}
-
-    def _known(self, attempt: Attempt) -> dict[str, float]:
-        return {}
 
     def _resume(self, state: Any) -> None:
         try:
@@ -149,8 +161,7 @@ class Tracer(Generic[Kept]):
                 f"A tracer follows one student, and this log has {students:,}. "
                 "Say which, as in tracer(log=log, student='ID')."
             )
-        for row in histories.attempts[histories.rows].iter_rows(named=True):
-            self._memory.update(Attempt(row["workspace"], tuple(row["kcs"]), row), row["correct"])
+        self._memory.replay(histories.attempts[histories.rows])
 
     def _attempt(self, kc: Any, columns: Mapping[str, Any]) -> Attempt:
         kcs = as_kcs(columns.get("kcs", columns.get("kc")) if kc is _NOT_GIVEN else kc)

@@ -5,8 +5,8 @@ Ability is normal across students, and is integrated out over a grid of levels.
 
 import numpy as np
 
-from beadtrace.models.bkt.lanes import LANES
 from beadtrace.models.histories import Floats
+from beadtrace.models.simd import LANES
 
 LEVELS = np.linspace(-2.45, 2.45, LANES)  # In standard deviations.
 SHARES = np.exp(-(LEVELS**2) / 2) / np.exp(-(LEVELS**2) / 2).sum()

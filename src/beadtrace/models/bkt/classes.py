@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from beadtrace.errors import InputError, did_you_mean
-from beadtrace.models.bkt.trie import deal
+from beadtrace.errors import InputError, Option, did_you_mean
+from beadtrace.models.bkt.trie import sequences_by_kc
 from beadtrace.models.coding import Coded, compact, encode, pair
 from beadtrace.models.histories import Bools, Histories, Ints
 
@@ -50,6 +50,11 @@ class Slots(NamedTuple):
     table: pl.DataFrame  # A row per slot; `owner` is its KC, and `part` is null for a KC's own.
     run_starts: Ints  # Bounds of the tags whose order is known.
     firsts: Ints | None  # The tags that open a sequence, where a variant needed them.
+
+
+def own_slots(kcs: int) -> pl.DataFrame:
+    """The table of slots where there are no classes."""
+    return SLOT_SCHEMA.to_frame().clear(kcs).with_columns(owner=np.arange(kcs, dtype=np.int32))
 
 
 def assign_slots(histories: Histories, kcs: Coded, variant: Variant) -> Slots:
@@ -117,8 +122,10 @@ def class_label(attempt_columns: list[str], column: ClassColumn) -> list[str]:
     if column not in attempt_columns:
         raise InputError(
             f"This BKT variant needs the column {column!r}, and the log has only "
-            f"{', '.join(attempt_columns)}.{did_you_mean(str(column), attempt_columns)} "
-            f"To keep a file's column, read it with beadtrace.read(path, factors=[{column!r}])."
+            f"{', '.join(attempt_columns)}.{did_you_mean(str(column), attempt_columns)}"
+            " To keep a file's column, read it with ",
+            Option("factors", [column], "--factor"),
+            ".",
         )
     return [str(column)]
 
@@ -137,7 +144,7 @@ def _labels(histories: Histories, column: ClassColumn) -> Coded:
 def _previous_tags(kcs: Coded, run_starts: Ints) -> Ints:
     """The same student's previous tag of the same KC, or -1."""
     tags = np.arange(len(kcs.ids), dtype=np.int32)
-    sequences = deal(tags, kcs.ids, kcs.names.height, run_starts)
+    sequences = sequences_by_kc(tags, kcs.ids, kcs.names.height, run_starts)
     tags[sequences.symbols[1:]] = sequences.symbols[:-1]
     tags[sequences.symbols[sequences.starts[:-1]]] = -1
     return tags

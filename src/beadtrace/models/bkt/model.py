@@ -1,29 +1,47 @@
 """The BKT estimator."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields, replace
-from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, Unpack
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from beadtrace.errors import InputError, did_you_mean
+from beadtrace.arguments import checked
+from beadtrace.errors import InputError
 from beadtrace.files import StrPath
+from beadtrace.logs.options import ReadOptions
 from beadtrace.models.base import Model, State, as_histories, log_probabilities
-from beadtrace.models.bkt import report, tables
-from beadtrace.models.bkt.classes import ClassColumn, Slots, Variant, assign_slots, tags_using
+from beadtrace.models.bkt import parameter_files, report, step
+from beadtrace.models.bkt.behaviour import mastery_behaviour
+from beadtrace.models.bkt.classes import (
+    ClassColumn,
+    Slots,
+    Variant,
+    assign_slots,
+    own_slots,
+    tags_using,
+)
+from beadtrace.models.bkt.options import (
+    Bounds,
+    Fixed,
+    check_fixed_names,
+    checked_bounds,
+    checked_fixed,
+    fixed_rates,
+    number,
+)
 from beadtrace.models.bkt.parameters import KEY, UNMAPPED_SCHEMA, Parameters
 from beadtrace.models.bkt.pooled import fit_pooled
-from beadtrace.models.bkt.rates import FORGET, MARGIN, RATES, Limits, limits
+from beadtrace.models.bkt.rates import FORGET, GUESS, MARGIN, RATES, SLIP, Limits, limits
 from beadtrace.models.bkt.tracer import Beliefs, MasteryTracer
-from beadtrace.models.bkt.tracing import Trace, trace
-from beadtrace.models.bkt.trie import deal
-from beadtrace.models.bkt.variants import VariantProblem
+from beadtrace.models.bkt.tracing import Trace, endings, trace
+from beadtrace.models.bkt.trie import sequences_by_kc
+from beadtrace.models.bkt.variants import Point, VariantProblem
 from beadtrace.models.histories import Bools, Coded, Floats, Histories, encode
-from beadtrace.models.options import check_switches, check_whole, chosen
+from beadtrace.models.options import check_chance, check_switches, check_whole, chosen
 from beadtrace.models.tracer import FitWarning as FitWarning
 
 _MAX_FORGET = 0.5
@@ -39,7 +57,8 @@ class BKT(Model):
     multipair: learn per pair of consecutive classes. For these three, True means the item.
     multiprior: a prior per class of this column. True means the student's first answer on the KC.
     ability: let students differ in how often they guess and slip.
-    fixed: rates to hold, as {"slip": 0.1} or, by KC name, {"slip": {"area": 0.1}}.
+    fixed: rates to hold, as {"slip": 0.1}, by KC as {"slip": {"area": 0.1}}, or by KC and class.
+    bounds: the least and most that a fitted rate may be, as {"guess": (0.05, 0.3)}.
     share_kcs: treat a KC's name as one skill in every workspace.
     starts: starting points per KC, in batches of 8. Those after the first 8 follow `seed`.
     jobs: threads; all cores by default. It never changes a result.
@@ -57,7 +76,8 @@ class BKT(Model):
     multiprior: ClassColumn = False
     multipair: ClassColumn = False
     ability: bool = False
-    fixed: Mapping[str, float | Mapping[str, float]] | None = None
+    fixed: Fixed | None = None
+    bounds: Bounds | None = None
     share_kcs: bool = False
     starts: int = 8
     max_iterations: int = 200
@@ -66,7 +86,7 @@ class BKT(Model):
 
     def __post_init__(self) -> None:
         for option, most in (("max_guess", 1), ("max_slip", 1), ("max_guess_plus_slip", 2)):
-            setattr(self, option, _number(option, getattr(self, option), 10 * MARGIN, most))
+            setattr(self, option, number(option, getattr(self, option), 10 * MARGIN, most))
         check_whole(1, starts=self.starts, max_iterations=self.max_iterations)
         check_whole(1, **chosen(jobs=self.jobs))
         check_whole(0, seed=self.seed)
@@ -77,30 +97,42 @@ class BKT(Model):
         if self.multilearn and self.multipair:
             raise InputError("multilearn and multipair both set the learn rate. Choose one.")
         if self.fixed is not None:
-            self.fixed = _checked_fixed(self.fixed)
+            self.fixed = checked_fixed(self.fixed)
+        if self.bounds is not None:
+            self.bounds = checked_bounds(self.bounds)
+        low, high = self._bounds
+        if (low > high).any() or low[GUESS] + low[SLIP] >= self.max_guess_plus_slip:
+            raise InputError("A lower bound is above max_guess, max_slip or their sum's cap.")
 
     @classmethod
     def from_params(cls, source: Any, *, otherwise: "BKT | None" = None, **options: Any) -> Self:
-        """A model with the parameters in a table or file (ours, pyBKT's or hmm-scalable's), or
-        in a mapping such as {"area": {"prior": 0.3, "learn": 0.2, "guess": 0.2, "slip": 0.1}}.
+        """A model with the parameters in a table or file (ours, pyBKT's, hmm-scalable's or
+        OATutor's), or in a mapping such as {"area": {"prior": 0.3, "learn": 0.2, ...}}.
 
         KCs that the table lacks take their parameters from `otherwise`, if it is given.
         """
         model = cls(**options)
-        given = tables.read_parameters(source, model._variant)
+        if isinstance(source, BKT):
+            source = source.params
+        given = parameter_files.read_parameters(source, model._variant)
         if otherwise is not None:
             rest = otherwise._parameters_if_fitted()
             lacking = rest.kcs.filter(given.rows_for(rest.kcs.select(KEY)) < 0)
             given = replace(given, kcs=pl.concat([given.kcs, lacking]), unmapped=rest.unmapped)
         if model.share_kcs:
-            given = tables.shared(given)
+            given = parameter_files.shared(given)
         model.forgets = bool((given.kcs["forget"] > 0).any())
         model.ability = given.ability_spread > 0
         model._parameters, model._is_fitted = given, True
         return model
 
-    def fit(self, log: Any) -> Self:
-        super().fit(as_histories(log, self.class_columns))
+    def fit(
+        self, log: Any, y: Any = None, *, start: Any = None, **reading: Unpack[ReadOptions]
+    ) -> Self:
+        """start: a fitted BKT, or what `from_params` takes. Each KC that it has climbs from there
+        alone, to the nearest peak of the likelihood.
+        """
+        super().fit(log, start=start, **reading)
         if not isinstance(log, Histories):  # Pipelines pass `Histories`, and read the flags.
             for doubt in self.warnings:
                 warnings.warn(doubt, FitWarning, stacklevel=2)
@@ -128,7 +160,11 @@ class BKT(Model):
 
     @property
     def warnings(self) -> list[str]:
-        return report.doubts(self.params)
+        return self._prediction_warnings() + report.mastery_doubts(self.params)
+
+    @property
+    def has_given_parameters(self) -> bool:
+        return self._is_fitted and self.params["attempts"].has_nulls()
 
     @property
     def parameter_count(self) -> int:
@@ -138,12 +174,20 @@ class BKT(Model):
         )
         counted = [rate not in replaced for rate in RATES]
         free = int(self._limits(self.params).free[:, counted].sum())
+        by_kc = (each for each in (self.fixed or {}).values() if isinstance(each, Mapping))
+        held = sum(len(each) for kcs in by_kc for each in kcs.values() if isinstance(each, Mapping))
         return (
             free
             + parameters.classes.height
+            - held
             + parameters.unmapped["workspace"].count()
             + self.ability
         )
+
+    def mastery_behaviour(self, threshold: float = step.MASTERY) -> pl.DataFrame:
+        """By KC: the right answers in a row that reach mastery, and the errors that undo it."""
+        check_chance(threshold=threshold)
+        return self.params.select(KEY).hstack(mastery_behaviour(self.params, threshold))
 
     def params_for(self, histories: Histories) -> pl.DataFrame:
         """The rates that each of `histories.kcs.names` is traced with."""
@@ -156,19 +200,46 @@ class BKT(Model):
         """P(known) before and after, and P(correct), for each of `histories.kcs.ids`."""
         return self._trace(histories, states=True)[0]
 
-    def standard_errors(self, log: Any) -> pl.DataFrame:
+    @checked
+    def standard_errors(self, log: Any, **reading: Unpack[ReadOptions]) -> pl.DataFrame:
         """Every fitted rate of any variant with its standard error, given the training log."""
-        parameters, histories = self._parameters_if_fitted(), as_histories(log, self.class_columns)
+        parameters, histories = (
+            self._parameters_if_fitted(),
+            as_histories(log, self.class_columns, reading, self.reading),
+        )
         kcs, slots = self._slots(histories)
         rates, _ = parameters.slot_rates(kcs.names, slots.table)
         problem = VariantProblem(
-            histories, slots, self._variant, self._limits(kcs.names), self.jobs
+            histories, slots, self._variant, self._limits(kcs.names, slots), self.jobs
         )
         return problem.standard_errors(kcs.names, rates, parameters.ability_spread)
 
-    def export_params(self, path: StrPath, format: str = "beadtrace") -> None:
-        """Write the parameters as "beadtrace" or "pybkt" CSV, or as an "hmm-scalable" model."""
-        tables.write_parameters(self._parameters_if_fitted(), self._variant, path, format)
+    @checked
+    def export_params(self, path: StrPath, format: str | None = None) -> None:
+        """Write the parameters as "beadtrace" or "pybkt" CSV, or for "hmm-scalable" or "oatutor".
+
+        The default is "beadtrace", or "oatutor" for a .json file.
+        """
+        parameters, format = self._parameters_if_fitted(), parameter_files.format_for(path, format)
+        doubts = [] if self.has_given_parameters else report.mastery_doubts(self.params)
+        if doubts and format == "oatutor":
+            raise InputError(" ".join(["A tutor should not run these rates.", *doubts]))
+        parameter_files.write_parameters(parameters, self._variant, path, format)
+        for doubt in doubts:
+            warnings.warn(doubt, FitWarning, stacklevel=3)
+
+    def _prediction_warnings(self) -> list[str]:
+        return report.doubts(self.params)
+
+    def _read(self, log: Any, reading: Mapping[str, Any]) -> Histories:
+        return self._least_moved(super()._read(log, reading))
+
+    def _memories(self, histories: Histories) -> Iterator[Beliefs]:
+        kcs, slots = self._slots(histories)
+        rates, keys = self._parameters.slot_rates(kcs.names, slots.table)[0], kcs.names.rows()
+        setting = self._parameters.ability_spread, self._variant.by_first_answer
+        for practised, beliefs, ability in endings(histories, slots, rates, *setting):
+            yield self._memory().holding([keys[kc] for kc in practised], beliefs, ability)
 
     def _memory(self) -> Beliefs:
         return Beliefs(self._parameters, self._variant, self.share_kcs)
@@ -190,19 +261,21 @@ class BKT(Model):
     def _least_moved(self, histories: Histories) -> Histories:
         return histories if self.share_kcs or self.ability else histories.by_workspace(self.jobs)
 
-    def _limits(self, names: pl.DataFrame) -> Limits:
-        fixed = np.full((names.height, len(RATES)), np.nan)
-        fixed[:, FORGET] = np.nan if self.forgets else 0
-        for rate, held in (self.fixed or {}).items():
-            column = fixed[:, RATES.index(rate)]
-            if isinstance(held, Mapping):
-                column[:] = [
-                    held.get(*default) for default in zip(names["kc"], column, strict=True)
-                ]
-            else:
-                column[:] = held
-        caps = np.array([1, 1, self.max_guess, self.max_slip, _MAX_FORGET])
-        return limits(caps, self.max_guess_plus_slip, fixed)
+    @property
+    def _bounds(self) -> Floats:
+        """(low or high, rate)"""
+        usual = dict.fromkeys(RATES, (0.0, 1.0)) | {"forget": (0.0, _MAX_FORGET)}
+        bounds = np.array([(self.bounds or {}).get(rate, usual[rate]) for rate in RATES]).T
+        bounds[1] = np.minimum(bounds[1], [1, 1, self.max_guess, self.max_slip, 1])
+        return bounds
+
+    def _limits(self, names: pl.DataFrame, slots: Slots | None = None) -> Limits:
+        """Of each slot, or else of each KC."""
+        table = own_slots(names.height) if slots is None else slots.table
+        fixed = fixed_rates(self.fixed or {}, names, table)
+        if not self.forgets:
+            fixed[:, FORGET] = np.nan_to_num(fixed[:, FORGET])
+        return limits(self._bounds, self.max_guess_plus_slip, fixed)
 
     def _slots(self, histories: Histories) -> tuple[Coded, Slots]:
         kcs = histories.tags
@@ -213,24 +286,40 @@ class BKT(Model):
             )
         return kcs, assign_slots(histories, kcs, self._variant)
 
+    def _as_start(self, start: Any) -> Self:
+        if isinstance(start, Model):
+            return super()._as_start(start)
+        return self.from_params(start, share_kcs=self.share_kcs, **self._variant._asdict())
+
     def _fit(self, histories: Histories) -> None:
+        self._climb(histories, None)
+
+    def _fit_from(self, histories: Histories, start: Self) -> None:
+        self._climb(histories, start._parameters)
+
+    def _climb(self, histories: Histories, start: Parameters | None) -> None:
         if not any(self._variant):  # EM's sums would round differently in each file order.
             histories = self._least_moved(histories)
         kcs, slots = self._slots(histories)
-        self._check_fixed_kcs(kcs.names)
+        check_fixed_names(self.fixed or {}, kcs.names, slots.table)
+        begin_at = None
+        if start is not None:
+            rates, unseen = start.slot_rates(kcs.names, slots.table)
+            begin_at = Point(np.where(unseen[:, None], np.nan, rates), start.ability_spread)
         kc_limits = self._limits(kcs.names)
         answers = histories.per_tag(histories.correct).view(np.int8)
-        sequences = deal(answers, kcs.ids, kcs.names.height, slots.run_starts, self.jobs)
-        pooled = fit_pooled(
-            sequences, kc_limits, self.starts, self.max_iterations, self.seed, self.jobs
-        )
+        sequences = sequences_by_kc(answers, kcs.ids, kcs.names.height, slots.run_starts, self.jobs)
+        search = self.starts, self.max_iterations, self.seed, self.jobs
+        own_rates = None if begin_at is None else begin_at.rates[: kcs.names.height]
+        pooled = fit_pooled(sequences, kc_limits, *search, own_rates)
         unmapped = _unmapped_chances(histories)
         if not (any(self._variant) or self.ability) or not kcs.names.height:
             table = report.tabulate(kcs.names, pooled, kc_limits, errors=True)
             self._parameters = Parameters(table, unmapped=unmapped)
             return
-        problem = VariantProblem(histories, slots, self._variant, kc_limits, self.jobs)
-        rates, spread, converged = problem.fit(pooled, self.ability, self.max_iterations)
+        slot_limits = self._limits(kcs.names, slots)
+        problem = VariantProblem(histories, slots, self._variant, slot_limits, self.jobs)
+        rates, spread, converged = problem.fit(pooled, self.ability, self.max_iterations, begin_at)
         p_correct = trace(
             histories, slots, rates, spread, self.multiprior is True, self.jobs, states=False
         ).p_correct
@@ -242,14 +331,6 @@ class BKT(Model):
         self._parameters = Parameters(
             table, problem.class_table(kcs.names, rates), unmapped, spread
         )
-
-    def _check_fixed_kcs(self, names: pl.DataFrame) -> None:
-        for rate, held in (self.fixed or {}).items():
-            if isinstance(held, Mapping) and (absent := sorted(set(held) - set(names["kc"]))):
-                raise InputError(
-                    f"fixed[{rate!r}] names the KC {absent[0]!r}, which the log does not have."
-                    f"{did_you_mean(absent[0], names['kc'])}"
-                )
 
     def _trace(self, histories: Histories, *, states: bool) -> tuple[Trace, Slots, Bools]:
         """The trace, the slots that it drew on, and those of them that are a fallback."""
@@ -276,6 +357,7 @@ class BKT(Model):
         return np.divide(totals, counts, out=chances, where=counts > 0)
 
     def _columns(self, histories: Histories) -> dict[str, NDArray[Any]]:
+        """p_correct is the mean over a step's KCs, and P(known) is that of the least known."""
         traced, slots, unseen = self._trace(histories, states=True)
         return {
             "p_correct": self._mean_chance(histories, traced),
@@ -283,24 +365,6 @@ class BKT(Model):
             "p_known_after": _per_attempt(histories, np.minimum, traced.after, np.nan),
             "fallback": _per_attempt(histories, np.logical_or, tags_using(slots, unseen), True),
         }
-
-    def predict(self, log: Any) -> pl.DataFrame:
-        """The log's rows in their order, plus four columns.
-
-        p_correct: from the student's earlier rows; the mean over the step's KCs.
-        p_known_before, p_known_after: of the step's least-known KC; null for an unmapped step.
-        fallback: whether the step is unmapped, or has a KC or class that was not fitted.
-        """
-        self._require_fitted()
-        histories = self._least_moved(as_histories(log, self.class_columns))
-        predicted = super().predict(histories)
-        if histories.one_kc_each:
-            return predicted
-        return predicted.with_columns(pl.col("p_known_before", "p_known_after").fill_nan(None))
-
-    def log_likelihood(self, log: Any) -> float:
-        self._require_fitted()
-        return super().log_likelihood(self._least_moved(as_histories(log, self.class_columns)))
 
     def _state(self) -> State:
         return {part.name: getattr(self._parameters, part.name) for part in fields(Parameters)}
@@ -332,30 +396,3 @@ def _unmapped_chances(histories: Histories) -> pl.DataFrame:
         chances = (wins + 2 * overall) / (tries + 2)
         rows += zip(names["workspace"].filter(tries > 0), chances[tries > 0], strict=True)
     return pl.DataFrame([*rows, (None, overall)], UNMAPPED_SCHEMA, orient="row")
-
-
-def _number(name: str, value: Any, least: float, most: float) -> float:
-    if not (isinstance(value, Real) and least <= float(value) <= most):
-        raise InputError(f"{name} is {value!r}. Give a number from {least:g} to {most:g}.")
-    return float(value)
-
-
-def _checked_fixed(fixed: Any) -> dict[str, float | Mapping[str, float]]:
-    example = "Write it as {'slip': 0.1}, or by KC as {'slip': {'area': 0.1}}."
-    if not isinstance(fixed, Mapping):
-        raise InputError(f"fixed is {fixed!r}. {example}")
-    checked: dict[str, float | Mapping[str, float]] = {}
-    for rate, held in fixed.items():
-        if rate not in RATES:
-            raise InputError(
-                f"fixed names {rate!r}, and the rates are {', '.join(RATES)}."
-                f"{did_you_mean(str(rate), RATES)} {example}"
-            )
-        if isinstance(held, Mapping):
-            checked[rate] = {
-                str(kc): _number(f"The fixed {rate} of {kc!r}", value, 0, 1)
-                for kc, value in held.items()
-            }
-        else:
-            checked[rate] = _number(f"The fixed {rate}", held, 0, 1)
-    return checked

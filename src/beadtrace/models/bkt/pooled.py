@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beadtrace.models.bkt.lanes import LANES
+from beadtrace.models.bkt.fisher_scoring import Optima, maximise
 from beadtrace.models.bkt.rates import FORGET, GUESS, LEARN, SLIP, TYPICAL, Limits, possible
-from beadtrace.models.bkt.scoring import Optima, maximise
 from beadtrace.models.bkt.threads import in_threads
-from beadtrace.models.bkt.trie import Sequences, build_tries
+from beadtrace.models.bkt.trie import KcSequences, build_tries
 from beadtrace.models.histories import Bools, Floats, Ints
+from beadtrace.models.simd import LANES
 
 _FEW_ATTEMPTS, _FEW_IF_CONSTANT = 20, 50
 # Pseudo-observations of each typical rate: for a KC with few attempts, and for one whose many
@@ -46,20 +46,22 @@ class PooledFit(NamedTuple):
 
 
 def fit_pooled(
-    sequences: Sequences,
+    sequences: KcSequences,
     limits: Limits,
     starts: int,
     max_iterations: int,
     seed: int,
     jobs: int | None,
+    begin_at: Floats | None = None,
 ) -> PooledFit:
+    """begin_at: (KC, rate), in place of the usual starts for each KC where it is not NaN."""
     first_tags = sequences.first_tags
     attempts, count = np.diff(first_tags), len(first_tags) - 1
     constant = np.minimum.reduceat(sequences.symbols, first_tags[:-1]) == np.maximum.reduceat(
         sequences.symbols, first_tags[:-1]
     )
     longest = np.maximum.reduceat(np.diff(sequences.starts), sequences.kc_starts[:-1])
-    # Sequences of n answers fall into 2**n patterns, which can settle one rate fewer than that.
+    # KcSequences of n answers fall into 2**n patterns, which can settle one rate fewer than that.
     too_short = 2 ** np.minimum(longest, 3) - 1 < limits.free.sum(axis=1)
     few = attempts < np.where(constant, _FEW_IF_CONSTANT, _FEW_ATTEMPTS)
     strength = (
@@ -68,7 +70,7 @@ def fit_pooled(
     pseudo_counts = np.stack([strength * TYPICAL, strength * (1 - TYPICAL)], axis=1)
 
     usable = limits._replace(low=possible(limits.low), high=possible(limits.high))
-    points = _starting_points(usable, starts, seed)
+    points = _starting_points(usable, starts, seed, begin_at)
     bounds = np.stack([usable.low, usable.high], axis=1)
 
     def fit_range(first: int, last: int) -> Optima:
@@ -97,7 +99,7 @@ def log_prior(rates: Floats, pseudo_counts: Floats) -> Floats:
     return np.asarray(np.einsum("ij->i", terms))
 
 
-def _starting_points(limits: Limits, starts: int, seed: int) -> Floats:
+def _starting_points(limits: Limits, starts: int, seed: int, begin_at: Floats | None) -> Floats:
     """(KC, batch, rate, lane): the fixed starts, then random ones, in whole batches."""
     further = np.random.default_rng(seed).random((-(-starts // LANES) * LANES - LANES, 5))
     further[:, [LEARN, FORGET]] **= 3
@@ -106,4 +108,9 @@ def _starting_points(limits: Limits, starts: int, seed: int) -> Floats:
     points = low + places * (high - low)
     room = np.minimum(high[:, :, GUESS], limits.guess_plus_slip[:, None, None] - points[:, :, SLIP])
     points[:, :, GUESS] = low[:, :, GUESS] + places[:, GUESS] * (room - low[:, :, GUESS]).clip(0)
+    if begin_at is not None:
+        given = begin_at.clip(limits.low, limits.high)
+        given[:, SLIP] = np.minimum(given[:, SLIP], limits.guess_plus_slip - limits.low[:, GUESS])
+        given[:, GUESS] = np.minimum(given[:, GUESS], limits.guess_plus_slip - given[:, SLIP])
+        points = np.where(np.isnan(given)[:, None, :, None], points, given[:, None, :, None])
     return np.ascontiguousarray(points)

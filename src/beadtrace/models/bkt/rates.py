@@ -25,9 +25,6 @@ class Limits(NamedTuple):
     def free(self) -> np.ndarray:
         return np.asarray(self.low < self.high)
 
-    def of(self, rows: np.ndarray) -> "Limits":
-        return Limits(*(limit[rows] for limit in self))
-
 
 def possible(rates: Floats) -> Floats:
     """With no answer left impossible by a supplied guess or slip of 0 or 1."""
@@ -36,11 +33,10 @@ def possible(rates: Floats) -> Floats:
     return moved
 
 
-def limits(caps: Floats, guess_plus_slip: float, fixed: Floats) -> Limits:
-    """caps: (rate,). fixed: (KC, rate), NaN where a rate is to be fitted."""
+def limits(bounds: Floats, guess_plus_slip: float, fixed: Floats) -> Limits:
+    """bounds: (low or high, rate). fixed: (KC, rate), NaN where a rate is to be fitted."""
     free = np.isnan(fixed)
-    low = np.where(free, MARGIN, fixed)
-    high = np.where(free, np.minimum(caps, 1 - MARGIN), fixed)
+    low, high = (np.where(free, bound, fixed) for bound in bounds.clip(MARGIN, 1 - MARGIN))
     for rate, other in ((GUESS, SLIP), (SLIP, GUESS)):
         high[:, rate] = np.clip(guess_plus_slip - low[:, other], low[:, rate], high[:, rate])
     both = (low < high)[:, [GUESS, SLIP]].all(axis=1)

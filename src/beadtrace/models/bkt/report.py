@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from beadtrace.logs.schema import DEFAULT_WORKSPACE
+from beadtrace.models.bkt.behaviour import IGNORED_ERRORS, mastery_behaviour
 from beadtrace.models.bkt.pooled import PooledFit
 from beadtrace.models.bkt.rates import GUESS, RATES, SLIP, Limits
 from beadtrace.models.histories import Bools, Floats
@@ -100,13 +101,31 @@ def overview(params: pl.DataFrame) -> pl.DataFrame:
     )
 
 
+def mastery_doubts(params: pl.DataFrame) -> list[str]:
+    """Why a tutor should not run these rates, with what to do instead."""
+    ignoring = mastery_behaviour(params)["ignores_errors"]
+    marked = {
+        "had a guess over 0.5, so a right answer says little": params["guess"] > 0.5,
+        f"would count as mastered even after {IGNORED_ERRORS} errors in a row": ignoring,
+    }
+    sentences = _sentences(params, marked)
+    advice = (
+        "For a tutor, use bt.tutor_params or `beadtrace params`, which keep rates within bounds."
+    )
+    return [*sentences[:-1], *(f"{last} {advice}" for last in sentences[-1:])]
+
+
 def doubts(params: pl.DataFrame) -> list[str]:
     """A sentence for each kind of doubt, naming its KCs."""
+    return _sentences(params, params.select(**_DOUBTS).to_dict())
+
+
+def _sentences(params: pl.DataFrame, marked: dict[str, pl.Series]) -> list[str]:
     sentences = []
-    for doubt, applies in params.select(**_DOUBTS).to_dict().items():
+    for doubt, applies in marked.items():
         if applies.any():
             kcs = params["kc"].filter(applies)
-            more = f" and {len(kcs) - 5} more (see params)" if len(kcs) > 5 else ""
+            more = f" and {len(kcs) - 5} more" if len(kcs) > 5 else ""
             named = ", ".join(map(repr, kcs.head(5)))
             sentences.append(f"{'KCs' if len(kcs) > 1 else 'KC'} {named}{more} {doubt}.")
     return sentences

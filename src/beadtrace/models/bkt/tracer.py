@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -10,10 +10,12 @@ from beadtrace.errors import InputError
 from beadtrace.logs.schema import DEFAULT_WORKSPACE
 from beadtrace.models.attempt import Attempt
 from beadtrace.models.bkt import step
+from beadtrace.models.bkt.ability import SHARES
 from beadtrace.models.bkt.classes import FIRST_ANSWERS, ITEM_SEPARATOR, ClassColumn, Variant
 from beadtrace.models.bkt.parameters import Key, Parameters
-from beadtrace.models.bkt.rates import MARGIN, PRIOR, TYPICAL
+from beadtrace.models.bkt.rates import MARGIN, PRIOR
 from beadtrace.models.bkt.tracing import NO_EVIDENCE, traceable
+from beadtrace.models.histories import Floats
 from beadtrace.models.options import check_chance
 from beadtrace.models.tracer import Memory, Tracer
 
@@ -30,8 +32,15 @@ class Beliefs(Memory):
     def __init__(self, parameters: Parameters, variant: Variant, share_kcs: bool) -> None:
         self._parameters, self._variant, self._share_kcs = parameters, variant, share_kcs
         self._spread = parameters.ability_spread
-        self._ability = traceable(TYPICAL[None], self._spread)[1]
+        self._ability = SHARES if self._spread else np.ones(1)
         self._beliefs: dict[Key, _Belief] = {}
+
+    def holding(self, keys: Sequence[Key], beliefs: Floats, ability: Floats) -> Self:
+        """Take what `tracing.endings` found. That is enough to predict from, but not to go on."""
+        pairs = beliefs.transpose(0, 2, 1) if self._spread else beliefs[:, 0].tolist()
+        self._ability = ability
+        self._beliefs = {key: _Belief(*pair, None) for key, pair in zip(keys, pairs, strict=True)}
+        return self
 
     def p_known(self, attempt: Attempt) -> dict[str, float]:
         return {
@@ -155,14 +164,11 @@ class MasteryTracer(Tracer[Beliefs]):
             raise InputError(f"`kc` is {kc!r}. Name the KC whose mastery you want.")
         if not self._memory.has_kcs(attempt):
             self._warn_of_fallback(attempt)
-        return min(self._known(attempt).values())
+        return min(self._memory.p_known(attempt).values())
 
     def mastered(self, kc: Any, /, threshold: float = step.MASTERY, **columns: Any) -> bool:
         check_chance(threshold=threshold)
         return self.p_known(kc, **columns) >= threshold
-
-    def _known(self, attempt: Attempt) -> dict[str, float]:
-        return self._memory.p_known(attempt)
 
 
 @lru_cache(maxsize=2**14)

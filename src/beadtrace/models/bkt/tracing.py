@@ -1,6 +1,8 @@
 """Running fitted rates along students' answers."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,19 +40,42 @@ def trace(
     states: bool,
 ) -> Trace:
     """Without `states`, `before` and `after` are left empty."""
-    levels, shares = traceable(rates, spread)
     traced = Trace(*(np.empty(len(slots.kcs) * wanted) for wanted in (states, states, True)))
-    tag_starts = np.empty(0, np.int64) if histories.one_kc_each else histories.kcs.starts
-    kc_count = slots.table["part"].null_count()
-    arrays = tag_starts, histories.correct, *slots[:4], levels, shares, by_first_answer
+    arrays, empty = _arguments(histories, slots, rates, spread, by_first_answer)
 
     def trace_range(first: int, last: int) -> None:
-        scratch = np.full(kc_count, -1), np.empty((kc_count, len(shares), 2))
-        runs = histories.sequence_starts[first : last + 1]
-        _trace(runs, *arrays, *scratch, np.empty((2, len(shares))), *traced)
+        _trace(histories.sequence_starts[first : last + 1], *arrays, *empty(), *traced)
 
     in_threads(trace_range, histories.sequence_starts, jobs)
     return traced
+
+
+def endings(
+    histories: Histories, slots: Slots, rates: Floats, spread: float, by_first_answer: bool
+) -> Iterator[tuple[Ints, Floats, Floats]]:
+    """After each sequence: its KCs, beliefs as (KC, level, known or not), and ability's shares."""
+    arrays, empty = _arguments(histories, slots, rates, spread, by_first_answer)
+    last_run, beliefs, ability = empty()
+    unused = np.empty(0), np.empty(0), np.empty(len(slots.kcs))
+    for run, (first, last) in enumerate(pairwise(slots.run_starts)):
+        bounds, kcs = histories.sequence_starts[run : run + 2], np.unique(slots.kcs[first:last])
+        last_run[kcs] = -1
+        _trace(bounds, *arrays, last_run, beliefs, ability, *unused)
+        yield kcs, beliefs[kcs], ability[0].copy()
+
+
+def _arguments(
+    histories: Histories, slots: Slots, rates: Floats, spread: float, by_first_answer: bool
+) -> tuple[tuple[Any, ...], Callable[[], tuple[Ints, Floats, Floats]]]:
+    """What the kernel reads, and a way to make the memory that it works in."""
+    levels, shares = traceable(rates, spread)
+    tag_starts = np.empty(0, np.int64) if histories.one_kc_each else histories.kcs.starts
+    kcs = slots.table["part"].null_count()
+
+    def empty() -> tuple[Ints, Floats, Floats]:
+        return np.full(kcs, -1), np.empty((kcs, len(shares), 2)), np.empty((2, len(shares)))
+
+    return (tag_starts, histories.correct, *slots[:4], levels, shares, by_first_answer), empty
 
 
 @kernel

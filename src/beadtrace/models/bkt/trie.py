@@ -10,7 +10,7 @@ from beadtrace.models.bkt.threads import in_threads, thread_count
 from beadtrace.models.coding import Ints, offsets
 
 
-class Sequences(NamedTuple):
+class KcSequences(NamedTuple):
     """One sequence for each run of tags and KC in it, listed KC by KC."""
 
     symbols: Ints
@@ -29,46 +29,46 @@ class Tries(NamedTuple):
 
     starts: Ints  # The kth KC has the nodes starts[k]:starts[k + 1].
     symbols: Ints
-    counts: Ints  # Sequences that pass through.
+    counts: Ints  # KcSequences that pass through.
     parents: Ints
     slots: Ints  # A node's state may be kept here: no node reuses it until its children are done.
     ends: Ints  # The last node of each sequence.
 
 
-def deal(
+def sequences_by_kc(
     symbols: Ints, kcs: Ints, kc_count: int, run_starts: Ints, jobs: int | None = 1
-) -> Sequences:
+) -> KcSequences:
     """Sort a symbol per tag into sequences, keeping their order."""
-    hands = thread_count(len(kcs), jobs)
-    cuts = np.searchsorted(run_starts[:-1], np.linspace(0, len(kcs) + 1, hands + 1).astype(int))
+    threads = thread_count(len(kcs), jobs)
+    cuts = np.searchsorted(run_starts[:-1], np.linspace(0, len(kcs) + 1, threads + 1).astype(int))
     shares = list(pairwise(cuts))
 
-    # Each hand counts its own runs' tags and sequences, and then fills places of its own.
+    # Each thread counts its own runs' tags and sequences, and then fills places of its own.
     def count(first: int, last: int) -> None:
-        for hand in range(first, last):
-            _count(kcs, run_starts, *shares[hand], np.full(kc_count, -1), *counts[hand])
+        for thread in range(first, last):
+            _count(kcs, run_starts, *shares[thread], np.full(kc_count, -1), *counts[thread])
 
     def fill(first: int, last: int) -> None:
-        for hand in range(first, last):
-            places = np.stack([next_tags[hand:-1:hands], next_sequences[hand:-1:hands]])
-            runs = kcs, run_starts, *shares[hand], np.full(kc_count, -1)
-            arrays = symbols, *runs, places, dealt.symbols, dealt.starts, dealt.runs
+        for thread in range(first, last):
+            places = np.stack([next_tags[thread:-1:threads], next_sequences[thread:-1:threads]])
+            runs = kcs, run_starts, *shares[thread], np.full(kc_count, -1)
+            arrays = symbols, *runs, places, grouped.symbols, grouped.starts, grouped.runs
             _fill(*arrays)
 
-    counts = [np.zeros((2, kc_count), np.int64) for _ in range(hands)]
+    counts = [np.zeros((2, kc_count), np.int64) for _ in range(threads)]
     in_threads(count, run_starts[cuts], jobs)
     next_tags, next_sequences = (offsets(part.ravel()) for part in np.stack(counts, axis=2))
-    dealt = Sequences(
+    grouped = KcSequences(
         np.empty_like(symbols),
         np.full(next_sequences[-1] + 1, len(symbols)),
         np.empty(next_sequences[-1], np.int32),
-        next_sequences[::hands].copy(),
+        next_sequences[::threads].copy(),
     )
     in_threads(fill, run_starts[cuts], jobs)
-    return dealt
+    return grouped
 
 
-def build_tries(sequences: Sequences, first: int, last: int) -> Tries:
+def build_tries(sequences: KcSequences, first: int, last: int) -> Tries:
     """Of the KCs first:last."""
     kc_starts = sequences.kc_starts[first : last + 1]
     starts = sequences.starts[kc_starts[0] : kc_starts[-1] + 1]
@@ -102,7 +102,7 @@ def _fill(
     last: int,
     last_run: Ints,
     places: Ints,
-    dealt: Ints,
+    grouped: Ints,
     starts: Ints,
     runs: Ints,
 ) -> None:
@@ -116,7 +116,7 @@ def _fill(
                 starts[places[1, kc]] = position
                 runs[places[1, kc]] = run
                 places[1, kc] += 1
-            dealt[np.uint64(position)] = symbols[tag]
+            grouped[np.uint64(position)] = symbols[tag]
             places[0, kc] = position + 1
 
 

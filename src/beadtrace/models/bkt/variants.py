@@ -14,7 +14,7 @@ from beadtrace.errors import InputError
 from beadtrace.models.bkt import report
 from beadtrace.models.bkt.ability import SHIFTS, by_level
 from beadtrace.models.bkt.classes import RATES_OF, Slots, Variant
-from beadtrace.models.bkt.forest import Forest
+from beadtrace.models.bkt.forward_backward import ForwardBackward
 from beadtrace.models.bkt.parameters import CLASS_SCHEMA
 from beadtrace.models.bkt.pooled import PooledFit, log_prior
 from beadtrace.models.bkt.rates import GUESS, PRIOR, RATES, SLIP, Limits
@@ -27,7 +27,7 @@ _TOLERANCE = 0.02  # A KC has converged when two passes add less than this to it
 _MOST_RATES_FOR_ERRORS = 2000
 
 
-class _Point(NamedTuple):
+class Point(NamedTuple):
     rates: Floats  # (slot, rate)
     spread: float
 
@@ -36,11 +36,12 @@ class VariantProblem:
     def __init__(
         self, histories: Histories, slots: Slots, variant: Variant, limits: Limits, jobs: int | None
     ) -> None:
+        """limits: a row for each slot."""
         self._slots, self._owners = slots, slots.table["owner"].to_numpy()
-        self._forest = Forest(
+        self._passes = ForwardBackward(
             histories.per_tag(histories.correct), slots, variant.by_first_answer, jobs
         )
-        self._limits = limits.of(self._owners)
+        self._limits = limits
         self._own = slots.table["part"].is_null().to_numpy()
         used = np.zeros((slots.table.height, len(RATES)), np.bool_)
         for part, rates in RATES_OF.items():
@@ -48,13 +49,18 @@ class VariantProblem:
             for rate in rates:
                 used[:, RATES.index(rate)] = holders if holders.any() else self._own
         used[self._own, PRIOR] |= variant.by_first_answer
-        self._free = used & self._limits.free
+        self._free = used & limits.free
+        self._by_class = used & ~self._own[:, None] & (limits.free | self._fixed_apart(limits))
+
+    def _fixed_apart(self, limits: Limits) -> Bools:
+        """Rates that are held for one class, and not as they are for its KC."""
+        return np.asarray(~limits.free & (limits.high != limits.high[self._owners]))
 
     def fit(
-        self, pooled: PooledFit, ability: bool, max_iterations: int
+        self, pooled: PooledFit, ability: bool, max_iterations: int, begin_at: Point | None = None
     ) -> tuple[Floats, float, Bools]:
         """Each slot's rates, the spread of ability, and whether each KC converged."""
-        held = pooled.rates[self._owners]
+        held = np.where(self._limits.free, pooled.rates[self._owners], self._limits.low)
         self._limits = self._limits._replace(
             low=np.where(self._free, self._limits.low, held),
             high=np.where(self._free, self._limits.high, held),
@@ -67,10 +73,13 @@ class VariantProblem:
         pseudo_counts *= self._free[:, None]
 
         # KCs are fitted apart, each at its own pace, unless ability ties them together.
-        count = self._forest.kc_count
+        count = self._passes.kc_count
         tolerance = _TOLERANCE * (count if ability else 1)
         active, longest = np.ones(count, np.bool_), np.full(count, 4.0)
-        start = _Point(centre, _SPREADS[1] if ability else 0.0)
+        start = Point(centre, _SPREADS[1] if ability else 0.0)
+        if begin_at is not None:
+            rates = self._allowed(np.where(np.isnan(begin_at.rates), centre, begin_at.rates))
+            start = Point(rates, _clip_spread(begin_at.spread or start.spread) if ability else 0.0)
         score, once = self._improve(start, pseudo_counts, active)
         for _ in range(max_iterations):
             score_once, twice = self._improve(once, pseudo_counts, active)
@@ -93,7 +102,7 @@ class VariantProblem:
         attempts = sum(
             (np.bincount(ids, minlength=len(rates)) for ids in varied), np.zeros(len(rates), int)
         )
-        wanted = self._free & ~self._own[:, None]
+        wanted = self._by_class
         table = self._table(names, rates, wanted).with_columns(
             attempts=attempts[wanted.nonzero()[0]]
         )
@@ -112,10 +121,10 @@ class VariantProblem:
                 f"standard errors stop at {_MOST_RATES_FOR_ERRORS:,}. Use fewer classes."
             )
         firsts, everyone = np.cumsum(sizes) - sizes, np.ones(names.height, np.bool_)
-        weights = self._ability_weights(_Point(rates, spread), everyone)[1] if spread else None
+        weights = self._ability_weights(Point(rates, spread), everyone)[1] if spread else None
 
         def gradient(at: Floats, active: Bools) -> Floats:
-            _, yes, no, _ = self._expect(_Point(at, spread), active, weights)
+            _, yes, no, _ = self._expect(Point(at, spread), active, weights)
             return np.asarray(
                 yes[slots, columns] / at[slots, columns]
                 - no[slots, columns] / (1 - at[slots, columns])
@@ -153,11 +162,11 @@ class VariantProblem:
             .with_columns(value=rates[wanted])
         )
 
-    def _ability_weights(self, point: _Point, active: Bools) -> tuple[float, Floats]:
+    def _ability_weights(self, point: Point, active: Bools) -> tuple[float, Floats]:
         """The log-likelihood, and each sequence's posterior over its student's ability."""
         levels, shares = by_level(point.rates, point.spread)
-        logs, _ = self._forest.sweep(levels, None, active)
-        runs = self._forest.runs
+        logs, _ = self._passes.sweep(levels, None, active)
+        runs = self._passes.runs
         totals = np.column_stack([np.bincount(runs, level) for level in logs.T])
         peaks = totals.max(axis=1, keepdims=True)
         joint = np.exp(totals - peaks) * shares
@@ -165,14 +174,14 @@ class VariantProblem:
         return float((np.log(evidence) + peaks).sum()), (joint / evidence).take(runs, axis=0)
 
     def _expect(
-        self, point: _Point, active: Bools, weights: Floats | None
+        self, point: Point, active: Bools, weights: Floats | None
     ) -> tuple[Floats, Floats, Floats, float]:
         """Log-likelihoods of the sequences, expected counts of yes and no, and a better spread."""
         if weights is None:
-            logs, counts = self._forest.sweep(point.rates, np.ones(len(self._forest.runs)), active)
+            logs, counts = self._passes.sweep(point.rates, np.ones(len(self._passes.runs)), active)
             return logs, counts[:, :, 0], counts[:, :, 1], 0.0
         levels, _ = by_level(point.rates, point.spread)
-        logs, counts = self._forest.sweep(levels, weights, active)
+        logs, counts = self._passes.sweep(levels, weights, active)
         # Counts at the mean ability that have the same slope and curvature as these, in logits.
         trials = counts[:, :, 0] + counts[:, :, 1]
         slopes, curvatures = counts[:, :, 0] - trials * levels, trials * levels * (1 - levels)
@@ -182,9 +191,7 @@ class VariantProblem:
         move = (slopes * SHIFTS).sum() / max((curvatures * SHIFTS**2).sum(), 1e-9)
         return logs, yes, total - yes, point.spread + float(move)
 
-    def _improve(
-        self, point: _Point, pseudo_counts: Floats, active: Bools
-    ) -> tuple[Floats, _Point]:
+    def _improve(self, point: Point, pseudo_counts: Floats, active: Bools) -> tuple[Floats, Point]:
         """Each KC's objective at `point`, and the point that one step of EM leads to."""
         total, weights = self._ability_weights(point, active) if point.spread else (0.0, None)
         logs, yes, no, spread = self._expect(point, active, weights)
@@ -192,14 +199,14 @@ class VariantProblem:
         if point.spread:
             scores, spread = np.full_like(scores, scores.sum() + total), _clip_spread(spread)
         else:
-            scores += np.add.reduceat(logs, self._forest.kc_starts[:-1])
+            scores += np.add.reduceat(logs, self._passes.kc_starts[:-1])
         rates = point.rates.copy()
         _maximise(yes + pseudo_counts[:, 0], no + pseudo_counts[:, 1], *self._limits, rates)
-        return scores, _Point(rates, spread)
+        return scores, Point(rates, spread)
 
     def _extrapolate(
-        self, start: _Point, once: _Point, twice: _Point, longest: Floats
-    ) -> tuple[_Point, Floats]:
+        self, start: Point, once: Point, twice: Point, longest: Floats
+    ) -> tuple[Point, Floats]:
         move, bend = once.rates - start.rates, twice.rates - 2 * once.rates + start.rates
         moved, bent = (np.bincount(self._owners, np.einsum("ij,ij->i", x, x)) for x in (move, bend))
         if start.spread:
@@ -214,16 +221,16 @@ class VariantProblem:
         spread = start.spread and _clip_spread(
             leap(length[0], start.spread, once.spread, twice.spread)
         )
-        return _Point(rates, spread), length
+        return Point(rates, spread), length
 
     def _allowed(self, rates: Floats) -> Floats:
         allowed = rates.copy()
         _maximise(rates, 1 - rates, *self._limits, allowed)
         return allowed
 
-    def _where(self, kcs: Bools, chosen: _Point, other: _Point) -> _Point:
+    def _where(self, kcs: Bools, chosen: Point, other: Point) -> Point:
         rates = np.where(kcs[self._owners, None], chosen.rates, other.rates)
-        return _Point(rates, (chosen if kcs[0] else other).spread)
+        return Point(rates, (chosen if kcs[0] else other).spread)
 
 
 def _clip_spread(spread: float) -> float:

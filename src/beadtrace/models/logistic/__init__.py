@@ -1,5 +1,5 @@
-"""Logistic models: one sparse design and one solver under four choices of terms."""
+"""Logistic models: one sparse design and one solver under several choices of terms."""
 
-from beadtrace.models.logistic.estimators import AFM, IRT, PFA, BestLR
+from beadtrace.models.logistic.estimators import AFM, DAS3H, IRT, PFA, BestLR
 
-__all__ = ["AFM", "IRT", "PFA", "BestLR"]
+__all__ = ["AFM", "DAS3H", "IRT", "PFA", "BestLR"]

@@ -4,26 +4,42 @@ import math
 
 import numpy as np
 
-from beadtrace.compiled import kernel
+from beadtrace.compiled import helper, kernel
 from beadtrace.models.histories import Bools, Floats, Histories, Ints
+
+AT_FIRST = 0.0, 1.0  # The mean and variance of a new student's ability.
 
 
 def with_running_ability(logits: Floats, histories: Histories) -> Floats:
     """Add to each logit the ability that the student's earlier answers show."""
-    adjusted = np.array(logits, np.float64)
-    _filter(adjusted, histories.correct, histories.sequence_starts.astype(np.int64))
-    return adjusted
+    shifted = np.array(logits, np.float64)
+    _filter(shifted, histories.correct, histories.sequence_starts.astype(np.int64))
+    return shifted
+
+
+@helper
+def adjusted(logit: float, mean: float, variance: float) -> float:
+    """The log-odds of a right answer, given a normal belief about ability."""
+    return _flattening(variance) * (logit + mean)
+
+
+@helper
+def updated(logit: float, mean: float, variance: float, correct: bool) -> tuple[float, float]:
+    """The belief whose moments match the posterior's. logit: what `adjusted` gave."""
+    p, gain = 0.5 + 0.5 * math.tanh(logit / 2), variance * _flattening(variance)
+    return mean + gain * (correct - p), variance - gain**2 * p * (1 - p)
+
+
+@helper
+def _flattening(variance: float) -> float:
+    """Averaging the logistic over the belief flattens it by this much (MacKay, 1992)."""
+    return 1 / math.sqrt(1 + math.pi * variance / 8)
 
 
 @kernel
 def _filter(logits: Floats, correct: Bools, starts: Ints) -> None:
-    """Carry a normal belief, N(0, 1) at first, and match its moments after each answer."""
     for student in range(len(starts) - 1):
-        mean, variance = 0.0, 1.0
+        mean, variance = AT_FIRST
         for t in range(starts[student], starts[student + 1]):
-            # Averaging the logistic over the belief flattens it by this much (MacKay, 1992).
-            flattening = 1 / math.sqrt(1 + math.pi * variance / 8)
-            logits[t] = flattening * (logits[t] + mean)
-            p = 0.5 + 0.5 * math.tanh(logits[t] / 2)
-            mean += variance * flattening * (correct[t] - p)
-            variance -= (variance * flattening) ** 2 * p * (1 - p)
+            logits[t] = adjusted(logits[t], mean, variance)
+            mean, variance = updated(logits[t], mean, variance, correct[t])

@@ -1,22 +1,39 @@
 """The sparse design: named terms, each with a weight per student, item or KC, or one for all."""
 
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import polars as pl
 from scipy import sparse
 
+from beadtrace.errors import InputError, Option
+from beadtrace.models.counts import Counts, recent_counts, running_counts
 from beadtrace.models.histories import Floats, Histories, Ints, Tags
 from beadtrace.models.logistic.solver import Matrix
 
 Per = Literal["student", "item", "kc", "all"]
 
+MAX_LOGIT = 14.0  # Counts grow without limit, and no answer is certain.
+BEFORE_ANY_TIME = -(2**62)  # Stands for the missing times with which a history opens.
+
+
+class Counted(NamedTuple):
+    """Which of a student's earlier attempts a term counts."""
+
+    on: Per  # Those on the same KC or item, or all.
+    within: int | None = None  # Microseconds.
+
 
 class Term(NamedTuple):
+    """A weight times `value(attempts, wins)`, which serves arrays and single numbers alike."""
+
     per: Per
     name: str
-    values: Floats | Ints | float  # One per KC tag where `per` is "kc", else one per attempt.
     penalty: float
+    value: Callable[[Any, Any], Any] | float = 1.0
+    counted: Counted | None = None
     nonnegative: bool = False
 
 
@@ -34,10 +51,40 @@ def members(histories: Histories, per: Per) -> Tags:
     return Tags(starts, ids, names.with_columns(**absent).select("workspace", "problem", "step"))
 
 
-def columns(histories: Histories, term: Term) -> Matrix:
-    """One term's part of the design: (n_attempts, n_weights)."""
-    starts, ids, names = members(histories, term.per)
-    values = np.full(len(ids), term.values, float)
-    return sparse.csr_array(
-        (values, ids, starts.astype(np.int32)), shape=(len(histories), names.height)
-    )
+def blocks(histories: Histories, terms: Sequence[Term]) -> Iterator[Matrix]:
+    """Each term's part of the design: (n_attempts, n_weights)."""
+    counts = _counts(histories, {term.counted for term in terms if term.counted})
+    tags = cache(lambda per: members(histories, per))
+    for term in terms:
+        value = term.value(*counts[term.counted]) if callable(term.value) else term.value
+        yield matrix(tags(term.per), value)
+
+
+def matrix(tags: Tags, values: Floats | float) -> Matrix:
+    starts, ids, names = tags
+    parts = np.full(len(ids), values, float), ids, starts.astype(np.int32)
+    return sparse.csr_array(parts, shape=(len(starts) - 1, names.height))
+
+
+def _counts(histories: Histories, wanted: set[Counted]) -> dict[Counted | None, Counts]:
+    counts: dict[Counted | None, Counts] = {}
+    for on in {each.on for each in wanted}:
+        starts, ids, _ = members(histories, on)
+        correct, runs = histories.correct.repeat(np.diff(starts)), starts[histories.sequence_starts]
+        counts[Counted(on)] = running_counts(ids, correct, runs)
+        if windows := [each.within for each in wanted if each.on == on and each.within]:
+            times = _times(histories).repeat(np.diff(starts))
+            recent = recent_counts(ids, correct, runs, times, windows)
+            counts.update(zip((Counted(on, each) for each in windows), recent, strict=True))
+    return counts
+
+
+def _times(histories: Histories) -> Ints:
+    if "time" not in histories.columns:
+        raise InputError(
+            "Time windows need the time of each attempt, and this log has none. Name its column "
+            "with ",
+            Option("columns", {"time": "NAME"}, "--column"),
+            ", or use a model without windows.",
+        )
+    return histories.latest_times.fill_null(BEFORE_ANY_TIME).to_numpy()

@@ -1,24 +1,35 @@
-"""The four logistic models, each defined by its terms."""
+"""The logistic models, each defined by its terms."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from numbers import Real
+from typing import Any, Unpack
 
 import numpy as np
 
-from beadtrace.models.base import as_histories
-from beadtrace.models.counts import item_counts, kc_counts, overall_counts
+from beadtrace.errors import InputError
+from beadtrace.logs.options import ReadOptions
 from beadtrace.models.histories import Floats, Histories
-from beadtrace.models.logistic.design import Term
+from beadtrace.models.logistic.design import Counted, Per, Term
 from beadtrace.models.logistic.model import Logistic
 
 WEAK_PENALTY = 0.01  # Keeps a weight finite where no answer is wrong, and does little else.
-ABILITY = Term("student", "ability", 1.0, penalty=1.0)
-INTERCEPT = Term("all", "intercept", 1.0, WEAK_PENALTY)
+ABILITY = Term("student", "ability", penalty=1.0)
+INTERCEPT = Term("all", "intercept", WEAK_PENALTY)
+ON_KC = Counted("kc")
+
+_HOUR, _DAY, _CENTURY = 3600, 86_400, 36_525 * 86_400
 
 
 @dataclass
 class IRT(Logistic):
-    """The Rasch model (1960): logit P = intercept + ability - difficulty."""
+    """The Rasch model (1960): logit P = intercept + ability - difficulty.
+
+    ability: False leaves it out, so that answers change no prediction, as in Gervet et al. (2020).
+    """
+
+    ability: bool = True
 
     name = "irt"
     _params_per = "item"
@@ -28,8 +39,9 @@ class IRT(Logistic):
         """One per item: `log_likelihood` averages over abilities."""
         return self.params.height
 
-    def _terms(self, histories: Histories) -> list[Term]:
-        return [INTERCEPT, ABILITY, Term("item", "difficulty", -1.0, self.penalty)]
+    def _terms(self) -> list[Term]:
+        difficulty = Term("item", "difficulty", self.penalty, -1.0)
+        return [INTERCEPT, ABILITY, difficulty] if self.ability else [INTERCEPT, difficulty]
 
 
 @dataclass
@@ -44,20 +56,21 @@ class AFM(Logistic):
     name = "afm"
     _needs_kc = True
 
-    def log_likelihood(self, log: Any) -> float:
-        return self.fitted_log_likelihood(as_histories(log))[0]
+    def log_likelihood(self, log: Any, **reading: Unpack[ReadOptions]) -> float:
+        return self.fitted_log_likelihood(self._read(log, reading))[0]
 
-    def _terms(self, histories: Histories) -> list[Term]:
+    def _terms(self) -> list[Term]:
         return [
             ABILITY,
-            Term("kc", "intercept", 1.0, self.penalty),
-            Term("kc", "slope", kc_counts(histories).attempts, self.penalty, nonnegative=True),
+            Term("kc", "intercept", self.penalty),
+            Term("kc", "slope", self.penalty, _attempts, ON_KC, nonnegative=True),
         ]
 
     def fitted_logits(self, histories: Histories) -> Floats:
-        logits = self.logits(histories)
+        if "student" not in self.weights:
+            return self._predicted_logits(histories)
         ability = self._aligned(histories, "student")["ability"]
-        fitted: Floats = logits + ability.to_numpy()[histories.students.ids]
+        fitted: Floats = self.logits(histories) + ability.to_numpy()[histories.students.ids]
         if ability.has_nulls():
             return np.where(np.isnan(fitted), self._predicted_logits(histories), fitted)
         return fitted
@@ -65,38 +78,109 @@ class AFM(Logistic):
 
 @dataclass
 class PFA(Logistic):
-    """Performance Factors Analysis (Pavlik, Cen and Koedinger, 2009)."""
+    """Performance Factors Analysis (Pavlik, Cen and Koedinger, 2009).
+
+    log_counts: use ln(1 + attempts) and ln(1 + wins), as Gervet et al. (2020) do, in place of the
+    counts of successes and failures.
+    """
+
+    log_counts: bool = False
 
     name = "pfa"
     _needs_kc = True
 
-    def _terms(self, histories: Histories) -> list[Term]:
-        attempts, wins = kc_counts(histories)
+    def _terms(self) -> list[Term]:
+        intercept = Term("kc", "intercept", self.penalty)
+        if self.log_counts:
+            return [INTERCEPT, intercept, *_log_counts("kc", self.penalty, ())]
         return [
-            Term("kc", "intercept", 1.0, self.penalty),
-            Term("kc", "success", wins, self.penalty),
-            Term("kc", "failure", attempts - wins, self.penalty),
+            intercept,
+            Term("kc", "success", self.penalty, _wins, ON_KC),
+            Term("kc", "failure", self.penalty, _failures, ON_KC),
         ]
 
 
 @dataclass
-class BestLR(Logistic):
-    """Best-LR (Gervet et al., 2020), with counts on the same item and no time windows."""
+class DAS3H(Logistic):
+    """DAS3H (Choffin, Popineau, Bourda and Vie, 2019), without a weight per student.
+
+    windows: in seconds. Attempts and wins on each KC are counted within each, and in all.
+    """
+
+    windows: Sequence[int] = (_HOUR, _DAY, 7 * _DAY, 30 * _DAY)
+
+    name = "das3h"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        given = list(self.windows) if isinstance(self.windows, Sequence | np.ndarray) else [None]
+        if not all(isinstance(each, Real) and 1 <= float(each) <= _CENTURY for each in given):
+            raise InputError(
+                f"windows must be a list of seconds, such as [3600, 86400], not {self.windows!r}."
+            )
+        self.windows = tuple(sorted({int(each) for each in given}))
+
+    def _terms(self) -> list[Term]:
+        return [
+            INTERCEPT,
+            Term("item", "easiness", self.penalty),
+            Term("kc", "intercept", self.penalty),
+            *_log_counts("kc", self.penalty, self.windows),
+        ]
+
+
+@dataclass
+class BestLR(DAS3H):
+    """Best-LR (Gervet et al., 2020): also counts on the same item, and on everything.
+
+    windows: in seconds, as in DAS3H. The published model has none.
+    """
+
+    windows: Sequence[int] = ()
 
     name = "best-lr"
 
-    def _terms(self, histories: Histories) -> list[Term]:
-        on_kc, on_item, on_all = (
-            np.log1p(count(histories)) for count in (kc_counts, item_counts, overall_counts)
+    def _terms(self) -> list[Term]:
+        further = (_log_counts(on, self.penalty, self.windows) for on in ("item", "all"))
+        return [*super()._terms(), *(term for terms in further for term in terms)]
+
+
+def _log_counts(on: Per, penalty: float, windows: Sequence[int]) -> list[Term]:
+    """Each KC has weights of its own, and items share theirs."""
+    prefix = "log_item" if on == "item" else "log"
+    return [
+        Term(
+            "kc" if on == "kc" else "all",
+            f"{prefix}_{name}" + (f"_{seconds}s" if seconds else ""),
+            penalty,
+            value,
+            Counted(on, seconds and seconds * 10**6),
         )
-        return [
-            INTERCEPT,
-            Term("item", "easiness", 1.0, self.penalty),
-            Term("kc", "intercept", 1.0, self.penalty),
-            Term("kc", "log_attempts", on_kc[0], self.penalty),
-            Term("kc", "log_wins", on_kc[1], self.penalty),
-            Term("all", "log_item_attempts", on_item[0], self.penalty),
-            Term("all", "log_item_wins", on_item[1], self.penalty),
-            Term("all", "log_attempts", on_all[0], self.penalty),
-            Term("all", "log_wins", on_all[1], self.penalty),
-        ]
+        for seconds in (None, *windows)
+        for name, value in (("attempts", _log_attempts), ("wins", _log_wins))
+    ]
+
+
+def _attempts(attempts: Any, wins: Any) -> Any:
+    return attempts
+
+
+def _wins(attempts: Any, wins: Any) -> Any:
+    return wins
+
+
+def _failures(attempts: Any, wins: Any) -> Any:
+    return attempts - wins
+
+
+def _log_attempts(attempts: Any, wins: Any) -> Any:
+    return _log1p(attempts)
+
+
+def _log_wins(attempts: Any, wins: Any) -> Any:
+    return _log1p(wins)
+
+
+def _log1p(count: Any) -> Any:
+    """NumPy takes twenty times as long on a single number."""
+    return math.log1p(count) if isinstance(count, int) else np.log1p(count)

@@ -3,21 +3,22 @@
 import math
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
+from functools import cached_property
+from typing import ClassVar, Self
 
 import numpy as np
 import polars as pl
 from scipy import sparse
 
-from beadtrace.errors import InputError
+from beadtrace.errors import InputError, Option
 from beadtrace.models.base import Model, State
 from beadtrace.models.histories import Bools, Floats, Histories
 from beadtrace.models.logistic.ability import with_running_ability
-from beadtrace.models.logistic.design import Per, Term, columns, members
+from beadtrace.models.logistic.design import MAX_LOGIT, Per, Term, blocks, matrix, members
 from beadtrace.models.logistic.solver import log_likelihood, probability, solve
-from beadtrace.models.options import check_positive
+from beadtrace.models.logistic.tracer import Tallies, Weights
+from beadtrace.models.options import check_positive, check_switches
 
-MAX_LOGIT = 14.0  # Counts grow without limit, and no answer is certain.
 CONTENT: tuple[Per, ...] = ("kc", "item")
 
 
@@ -31,13 +32,17 @@ class Logistic(Model):
 
     def __post_init__(self) -> None:
         check_positive(penalty=self.penalty)
+        check_switches(type(self), self.options)
 
     @abstractmethod
-    def _terms(self, histories: Histories) -> list[Term]: ...
+    def _terms(self) -> list[Term]: ...
 
     @property
     def weights(self) -> dict[str, pl.DataFrame]:
-        """Every fitted weight, in tables per "kc", "item", "student" and "all"."""
+        """Every fitted weight, in tables per "kc", "item", "student" and "all".
+
+        A saved model leaves out the students, whose weights no prediction uses.
+        """
         self._require_fitted()
         return dict(self._weights)
 
@@ -47,8 +52,10 @@ class Logistic(Model):
 
     @property
     def parameter_count(self) -> int:
+        self._require_fitted()
         return sum(
-            table.height * table.select(pl.col(pl.Float64)).width for table in self.weights.values()
+            self._students if term.per == "student" else self._weights[term.per].height
+            for term in self._terms()
         )
 
     @property
@@ -65,35 +72,43 @@ class Logistic(Model):
         """The log-odds of each attempt for a student of average ability."""
         self._require_fitted()
         logits = np.where(self._fitted_rows(histories), 0.0, self._unmapped_logit)
-        for term in self._terms(histories):
-            if term.per != "student":
-                typical = self._weights[term.per][term.name].median() or 0.0
-                weights = self._aligned(histories, term.per)[term.name].fill_null(typical)
-                logits += columns(histories, term) @ weights.to_numpy()
+        terms = [term for term in self._terms() if term.per != "student"]
+        weights = self._aligned_weights(histories, terms)
+        for block, each in zip(blocks(histories, terms), weights, strict=True):
+            logits += block @ each
         return logits
 
     def _fit(self, histories: Histories) -> None:
-        rows, terms = self._fitted_rows(histories), self._terms(histories)
+        self._solve(histories, None)
+
+    def _fit_from(self, histories: Histories, start: Self) -> None:
+        self._solve(histories, np.concatenate(start._aligned_weights(histories, self._terms())))
+
+    def _solve(self, histories: Histories, start: Floats | None) -> None:
+        rows, terms = self._fitted_rows(histories), self._terms()
         if not rows.any():
             raise InputError(
                 f"{type(self).__name__} needs KCs, and no attempt in this log has one. "
-                "Name the KC column with --column kc=NAME, or fit IRT."
+                "Name the KC column with ",
+                Option("columns", {"kc": "NAME"}, "--column"),
+                ", or fit IRT.",
             )
-        blocks = [columns(histories, term) for term in terms]
-        widths = [block.shape[1] for block in blocks]
-        design = sparse.hstack(blocks, format="csr")
-        del blocks
+        parts = list(blocks(histories, terms))
+        widths = [part.shape[1] for part in parts]
+        design = sparse.hstack(parts, format="csr")
+        del parts
         solution = solve(
             design if rows.all() else design[rows],
             histories.correct[rows],
             np.repeat([term.penalty for term in terms], widths),
             nonnegative=np.repeat([term.nonnegative for term in terms], widths),
+            start=start,
         )
         self._converged = solution.converged
 
         tables: dict[str, pl.DataFrame] = {}
-        parts = np.split(solution.weights, np.cumsum(widths)[:-1])
-        for term, weights in zip(terms, parts, strict=True):
+        found = np.split(solution.weights, np.cumsum(widths)[:-1])
+        for term, weights in zip(terms, found, strict=True):
             if term.per not in tables:
                 starts, ids, names = members(histories, term.per)
                 used = ids[np.repeat(rows, np.diff(starts))]
@@ -102,6 +117,7 @@ class Logistic(Model):
                 )
             tables[term.per] = tables[term.per].with_columns(pl.Series(term.name, weights))
         self._weights = {per: table.filter(pl.col("attempts") > 0) for per, table in tables.items()}
+        self._students = len(self._weights.get("student", ()))
         unmapped = histories.correct if rows.all() else histories.correct[~rows]
         self._unmapped_logit = math.log((unmapped.sum() + 1) / ((~unmapped).sum() + 1))
 
@@ -113,12 +129,12 @@ class Logistic(Model):
         for per in CONTENT:
             if per in self._weights:
                 unseen = self._aligned(histories, per)["attempts"].is_null().to_numpy()
-                fallback |= columns(histories, Term(per, "unseen", 1.0, 0.0)) @ unseen > 0
+                fallback |= matrix(members(histories, per), 1.0) @ unseen > 0
         return fallback
 
     def _predicted_logits(self, histories: Histories) -> Floats:
         logits = self.logits(histories)
-        if "student" in self._weights:  # A fitted ability has seen the student's later answers.
+        if self._students:  # A fitted ability has seen the student's later answers.
             logits = with_running_ability(logits, histories)
         return np.clip(logits, -MAX_LOGIT, MAX_LOGIT)
 
@@ -136,13 +152,46 @@ class Logistic(Model):
             self._weights[per], names.columns, "left", nulls_equal=True, maintain_order="left"
         )
 
+    def _aligned_weights(self, histories: Histories, terms: list[Term]) -> list[Floats]:
+        """Each term's weights for this log's names. An unseen name takes the median."""
+        tables = {
+            per: self._aligned(histories, per)
+            for per in self._weights
+            if any(term.per == per for term in terms)
+        }
+        return [
+            tables[term.per][term.name].fill_null(self._typical(term)).to_numpy()
+            if term.name in tables.get(term.per, ())
+            else np.zeros(members(histories, term.per).names.height)
+            for term in terms
+        ]
+
+    def _typical(self, term: Term) -> float:
+        return float(self._weights[term.per].select(pl.median(term.name)).item() or 0.0)
+
+    @cached_property
+    def _live_weights(self) -> Weights:
+        terms = [term for term in self._terms() if term.per != "student"]
+        unmapped = self._unmapped_logit if self._needs_kc else None
+        typical = [self._typical(term) for term in terms]
+        return Weights(terms, self._weights, typical, unmapped, ability=self._students > 0)
+
+    def _memory(self) -> Tallies:
+        return Tallies(self._live_weights)
+
+    def _trained_on(self) -> pl.DataFrame:
+        return self._weights["kc" if "kc" in self._weights else "item"]
+
     def _state(self) -> State:
         return {
             "converged": self._converged,
             "unmapped_logit": self._unmapped_logit,
-            **{f"per_{per}": table for per, table in self._weights.items()},
+            "students": self._students,
+            **{f"per_{per}": table for per, table in self._weights.items() if per != "student"},
         }
 
     def _restore(self, state: State) -> None:
         self._converged, self._unmapped_logit = state["converged"], state["unmapped_logit"]
         self._weights = {key[4:]: table for key, table in state.items() if key.startswith("per_")}
+        # Format 1 has the students themselves.
+        self._students = state.get("students", len(self._weights.get("student", ())))

@@ -46,14 +46,15 @@ def solve(
     *,
     offset: Floats | float = 0.0,
     nonnegative: Bools | None = None,
+    start: Floats | None = None,
 ) -> Solution:
     """Maximise the log-likelihood less sum(penalty * weights**2) / 2.
 
-    design: (n_attempts, n_weights). penalty, all above 0, and nonnegative: (n_weights,).
+    design: (n_attempts, n_weights). penalty, all above 0, nonnegative and start: (n_weights,).
     """
-    weights = np.zeros(len(penalty))
+    weights = np.zeros(len(penalty)) if start is None else start
     layout = _Sparse(design) if sparse.issparse(design) else _Dense(design)
-    logits = np.zeros(len(correct)) + offset
+    logits = (np.zeros(len(correct)) if start is None else design @ start) + offset
     fit = log_likelihood(logits, correct)
     for _ in range(MAX_STEPS):
         p = probability(logits)

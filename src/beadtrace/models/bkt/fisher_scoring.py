@@ -6,11 +6,11 @@ import numpy as np
 
 from beadtrace.compiled import helper, kernel
 from beadtrace.models.bkt.compiled_step import likelihoods, posterior, transition
-from beadtrace.models.bkt.lanes import LANES, load, log, store
 from beadtrace.models.bkt.proposal import WORK_ROWS, add_secant, propose
 from beadtrace.models.bkt.rates import FORGET, GUESS, LEARN, MOST_FACTORS, PRIOR, SLIP
 from beadtrace.models.bkt.trie import Tries
-from beadtrace.models.histories import Bools, Floats, Ints
+from beadtrace.models.histories import Bools, Floats
+from beadtrace.models.simd import LANES, load, log, store
 
 # Rows of a pass's sums: the log-likelihood, its gradient, and the information's lower triangle.
 _GRADIENT, _INFORMATION, _SUMS = 1, 6, 21
@@ -34,6 +34,33 @@ class Optima(NamedTuple):
     converged: Bools
 
 
+class _Search(NamedTuple):
+    """A task is one batch of starts for one KC."""
+
+    starts: Floats  # (task, rate, lane)
+    batches: int  # For each KC.
+    bounds: Floats
+    caps: Floats
+    pseudo_counts: Floats
+    iterations: int
+
+
+class _Points(NamedTuple):
+    """A point for each start."""
+
+    rates: Floats  # (rate, lane)
+    sums: Floats  # (_SUMS, lane)
+
+
+class _Scratch(NamedTuple):
+    """Made beforehand, because kernels that allocate nothing compile and run faster."""
+
+    states: Floats
+    steps: Floats  # Each lane's damping, stride, and promise of further gain.
+    curvature: Floats
+    work: Floats
+
+
 def maximise(
     tries: Tries,
     starts: Floats,
@@ -49,43 +76,23 @@ def maximise(
     kcs, batches = starts.shape[:2]
     found = np.empty((kcs, batches, _SUMS + 6))
     states = np.empty(((tries.slots.max(initial=0) + 1) * _STATE, LANES))
-    setting = starts.reshape(-1, 5, LANES), batches, bounds, caps, pseudo_counts, iterations
-    trial = np.zeros((5, LANES)), np.zeros((_SUMS, LANES)), np.zeros(LANES), np.zeros(LANES)
-    best = np.zeros((5, LANES)), np.zeros((_SUMS, LANES)), np.zeros(LANES)
-    work = np.empty((5, 5)), np.empty((WORK_ROWS, 5))
-    nodes = tries.starts, tries.symbols, tries.counts, tries.parents, tries.slots
-    arrays = *nodes, states, *setting, *trial, *work, *best, found.reshape(-1, _SUMS + 6)
-    _climb(*arrays)
+    search = _Search(starts.reshape(-1, 5, LANES), batches, bounds, caps, pseudo_counts, iterations)
+    tried, best = (_Points(np.zeros((5, LANES)), np.zeros((_SUMS, LANES))) for _ in range(2))
+    scratch = _Scratch(states, np.zeros((3, LANES)), np.empty((5, 5)), np.empty((WORK_ROWS, 5)))
+    _climb(tries, search, tried, best, scratch, found.reshape(-1, _SUMS + 6))
     top = found[np.arange(kcs), found[:, :, 0].argmax(axis=1)]
     return Optima(top[:, _SUMS:-1], top[:, 0], top[:, _INFORMATION:_SUMS], top[:, -1] < _TOLERANCE)
 
 
 @kernel
 def _climb(
-    roots: Ints,
-    outcomes: Ints,
-    counts: Ints,
-    parents: Ints,
-    slots: Ints,
-    states: Floats,
-    starts: Floats,
-    batches: int,
-    bounds: Floats,
-    caps: Floats,
-    pseudo_counts: Floats,
-    iterations: int,
-    trial: Floats,
-    trial_sums: Floats,
-    damping: Floats,
-    strides: Floats,
-    curvature: Floats,
-    work: Floats,
-    best: Floats,
-    sums: Floats,
-    promises: Floats,
-    found: Floats,
+    tries: Tries, search: _Search, tried: _Points, kept: _Points, scratch: _Scratch, found: Floats
 ) -> None:
     """Each batch's row of `found` gets the best lane's sums, rates and promise of further gain."""
+    starts, batches, bounds, caps, pseudo_counts, iterations = search
+    (trial, trial_sums), (best, sums) = tried, kept
+    states, steps, curvature, work = scratch
+    damping, strides, promises = steps[0], steps[1], steps[2]
     for task in range(len(starts)):
         kc = task // batches
         for lane in range(LANES):
@@ -94,17 +101,7 @@ def _climb(
                 trial[i, lane] = best[i, lane] = starts[task, i, lane]
         leader = 0
         for _ in range(iterations + 1):
-            _pass(
-                roots[kc],
-                roots[kc + 1],
-                outcomes,
-                counts,
-                parents,
-                slots,
-                states,
-                trial,
-                trial_sums,
-            )
+            _pass(tries, kc, states, trial, trial_sums)
             for lane in range(LANES):
                 if promises[lane] < _TOLERANCE:
                     continue
@@ -170,22 +167,14 @@ def _add_pseudo_counts(pseudo_counts: Floats, rates: Floats, sums: Floats, lane:
 
 
 @helper
-def _pass(
-    root: int,
-    end: int,
-    outcomes: Ints,
-    counts: Ints,
-    parents: Ints,
-    slots: Ints,
-    states: Floats,
-    rates: Floats,
-    sums: Floats,
-) -> None:
+def _pass(tries: Tries, kc: int, states: Floats, rates: Floats, sums: Floats) -> None:
     """The forward recursion and its derivatives, down the trie.
 
     The letters p, l, g, s, f stand for the rates: d_ is the derivative of `unknown`, c_ that of the
     answer's chance, g_ the gradient, and two letters an entry of the information.
     """
+    root, end = tries.starts[kc], tries.starts[kc + 1]
+    outcomes, counts, parents, slots = tries.symbols, tries.counts, tries.parents, tries.slots
     prior, learn, forget = load(rates, PRIOR), load(rates, LEARN), load(rates, FORGET)
     guess, slip = load(rates, GUESS), load(rates, SLIP)
     persistence = 1.0 - learn - forget

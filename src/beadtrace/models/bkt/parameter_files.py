@@ -1,4 +1,4 @@
-"""Parameters as files: our tables, pyBKT's `params()` and hmm-scalable's models."""
+"""Parameters as files: our tables, pyBKT's `params()`, hmm-scalable's models and OATutor's."""
 
 import os
 from collections.abc import Mapping
@@ -10,14 +10,15 @@ import numpy as np
 import polars as pl
 
 from beadtrace.errors import InputError, did_you_mean
-from beadtrace.files import StrPath, replacing, write_csv
+from beadtrace.files import StrPath, local_path, replacing, write_csv
 from beadtrace.logs import Table, read_table
-from beadtrace.models.bkt import hmm_scalable, report, step
+from beadtrace.models.attempt import as_name
+from beadtrace.models.bkt import hmm_scalable, oatutor, report, step
 from beadtrace.models.bkt.classes import FIRST_ANSWERS, Variant
 from beadtrace.models.bkt.parameters import CLASS_KEY, CLASS_SCHEMA, KEY, QUALIFIED_NAME, Parameters
 from beadtrace.models.bkt.rates import RATES
 
-FORMATS = ("beadtrace", "pybkt", "hmm-scalable")
+FORMATS = ("beadtrace", "pybkt", "hmm-scalable", "oatutor")
 
 _PYBKT_NAMES = dict(zip(RATES, ("prior", "learns", "guesses", "slips", "forgets"), strict=True))
 _PYBKT_PAIR = r"""^\[['"]?(?<class>.*?)['"]?\] \[['"]?(?<previous>.*?)['"]?\]$"""
@@ -31,6 +32,15 @@ _ALIASES = {
     "slip": ["slips", "p_slip", "p_s", "ps", "s"],
     "forget": ["forgets", "p_forget", "p_f", "pf", "f"],
 }
+_MAPPING_KEYS = {
+    theirs.lower(): ours
+    for names in ({rate: rate for rate in RATES}, _PYBKT_NAMES, oatutor.NAMES)
+    for ours, theirs in names.items()
+}
+_MAPPING_ADVICE = (
+    "Give one value a rate, from 0 to 1, as in "
+    '{"area": {"prior": 0.3, "learn": 0.2, "guess": 0.2, "slip": 0.1}}, or a table.'
+)
 _OPTIONS_FOR = {
     "prior": ("multiprior",),
     "learn": ("multilearn", "multipair"),
@@ -42,10 +52,15 @@ _OPTIONS_FOR = {
 
 def read_parameters(source: Any, variant: Variant) -> Parameters:
     name = None
-    if isinstance(source, str | os.PathLike) and hmm_scalable.is_model(Path(source)):
-        name, source = str(source), hmm_scalable.read_model(Path(source))
+    is_here = isinstance(source, str | os.PathLike) and "://" not in os.fspath(source)
+    if is_here and Path(source).suffix.lower() == ".json":
+        name = str(source)
+        source = _from_mapping(oatutor.read_skills(local_path(source)), name)
+    elif is_here and hmm_scalable.is_model(local_path(source)):
+        name, source = str(source), hmm_scalable.read_model(local_path(source))
     elif isinstance(source, Mapping):
-        name, source = "the parameters", _from_mapping(source)
+        name = "the parameters"
+        source = _from_mapping(source, name)
     elif hasattr(source, "reset_index") and any(source.index.names):
         source = source.reset_index()  # pyBKT keeps skill, param and class in the index.
     table = read_table(source, required=["kc"], aliases=_ALIASES, name=name)
@@ -72,19 +87,25 @@ def shared(parameters: Parameters) -> Parameters:
     )
 
 
-def write_parameters(parameters: Parameters, variant: Variant, path: StrPath, format: str) -> None:
-    plain = parameters.classes.is_empty() and not parameters.ability_spread
+def format_for(path: StrPath, format: str | None) -> str:
+    if format is None:
+        return "oatutor" if Path(path).suffix.lower() == ".json" else "beadtrace"
     if format not in FORMATS:
         raise InputError(
             f"There is no parameter format {format!r}.{did_you_mean(format, FORMATS)} "
             f"The formats are {', '.join(FORMATS)}."
         )
+    return format
+
+
+def write_parameters(parameters: Parameters, variant: Variant, path: StrPath, format: str) -> None:
+    plain = parameters.classes.is_empty() and not parameters.ability_spread
     if format == "beadtrace":
         write_csv(parameters.kcs if plain else _long(parameters), path)
     elif format == "hmm-scalable" and plain:
-        with replacing(path) as scratch:
-            text = hmm_scalable.model_text(_skill_names(parameters.kcs, parameters.kcs))
-            scratch.write_text(text, encoding="utf-8", newline="\n")
+        _write_text(hmm_scalable.model_text(_skill_names(parameters.kcs, parameters.kcs)), path)
+    elif format == "oatutor" and plain:
+        _write_text(oatutor.file_text(parameters.kcs), path)
     elif format == "pybkt" and not (
         variant.multiprior or variant.multipair or parameters.ability_spread
     ):
@@ -102,17 +123,32 @@ def write_parameters(parameters: Parameters, variant: Variant, path: StrPath, fo
         raise InputError(f"This variant cannot be written for {format}. Use format='beadtrace'.")
 
 
-def _from_mapping(rates_by_kc: Mapping[Any, Any]) -> pl.DataFrame:
+def _write_text(text: str, path: StrPath) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8", newline="\n")
+
+
+def _from_mapping(rates_by_kc: Mapping[Any, Any], name: str) -> pl.DataFrame:
     """{kc: {rate: value}}, where pyBKT's `coef_` puts each value in an array."""
     rows = []
     for kc, rates in rates_by_kc.items():
-        if not isinstance(rates, Mapping) or any(np.size(value) != 1 for value in rates.values()):
-            raise InputError(
-                f"The parameters of {kc!r} are {rates!r}. Give one value a rate, as in "
-                "{'area': {'prior': 0.3, 'learn': 0.2, 'guess': 0.2, 'slip': 0.1}}, or a table."
-            )
-        rows += [(str(kc), str(rate), str(np.ravel(value)[0])) for rate, value in rates.items()]
+        if not isinstance(rates, Mapping) or not rates:
+            raise InputError(f"{name}: {kc!r} has {rates!r:.60} for its rates. {_MAPPING_ADVICE}")
+        for key, given in rates.items():
+            rate, values = _MAPPING_KEYS.get(str(key).lower()), np.array(given, object).ravel()
+            if rate is None:
+                raise InputError(f"{name}: {kc!r} has {key!r}, which is no rate. {_MAPPING_ADVICE}")
+            if len(values) != 1 or not _is_chance(values[0]):
+                raise InputError(f"{name}: the {key} of {kc!r} is {given!r:.60}. {_MAPPING_ADVICE}")
+            rows.append((as_name(kc, "kc"), rate, str(values[0])))
     return pl.DataFrame(rows, dict.fromkeys(("kc", "parameter", "value"), pl.String), orient="row")
+
+
+def _is_chance(value: Any) -> bool:
+    try:
+        return 0 <= float(str(value)) <= 1
+    except ValueError:
+        return False
 
 
 def _keys(table: Table, *names: str) -> pl.DataFrame:

@@ -8,13 +8,13 @@ import polars as pl
 from beadtrace.compiled import helper, kernel
 from beadtrace.models.bkt.classes import Slots
 from beadtrace.models.bkt.compiled_step import likelihoods, posterior, transition
-from beadtrace.models.bkt.lanes import load, log, store
 from beadtrace.models.bkt.rates import FORGET, GUESS, LEARN, MOST_FACTORS, PRIOR, SLIP, possible
 from beadtrace.models.bkt.threads import in_threads
 from beadtrace.models.bkt.tracing import NO_EVIDENCE
-from beadtrace.models.bkt.trie import Tries, build_tries, deal
+from beadtrace.models.bkt.trie import Tries, build_tries, sequences_by_kc
 from beadtrace.models.coding import Coded, compact, pair
 from beadtrace.models.histories import Bools, Floats, Ints, offsets
+from beadtrace.models.simd import load, log, store
 
 # What each node keeps: the belief and log-likelihood after it, then what its descendants add.
 _KNOWN, _UNKNOWN, _PATH, _IF_KNOWN, _IF_UNKNOWN, _ENDING, _KEPT = range(7)
@@ -22,7 +22,7 @@ _NODES_AN_ATTEMPT = 4  # One sweep is brief, so it takes more nodes to be worth 
 _LEAST_DOUBT = 1e-200  # Leaves room for the backward pass, which grows as its inverse.
 
 
-class Forest:
+class ForwardBackward:
     """A trie per KC whose symbols say the answer and the slots that it draws on."""
 
     def __init__(
@@ -44,7 +44,7 @@ class Forest:
             halves = np.append(halves, halves[firsts])
             halves[firsts] = 2 * NO_EVIDENCE
         symbols, self._answers, self._slots = _symbols(halves, parts, slots)
-        sequences = deal(symbols, parts[0], self.kc_count, run_starts, jobs)
+        sequences = sequences_by_kc(symbols, parts[0], self.kc_count, run_starts, jobs)
         self.runs, self.kc_starts = sequences.runs % self.run_count, sequences.kc_starts
 
         ranges = in_threads(partial(build_tries, sequences), sequences.first_tags, jobs)

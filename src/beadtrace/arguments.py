@@ -1,0 +1,83 @@
+"""Refusing a wrong type where a public function is called, not deep inside it."""
+
+import inspect
+import os
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import wraps
+from numbers import Integral, Real
+from types import NoneType, UnionType
+from typing import Any, ParamSpec, TypeVar, Union, get_args, get_origin
+
+from beadtrace.errors import InputError, Option, did_you_mean
+from beadtrace.logs.options import ReadOptions
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+_KINDS: dict[Any, tuple[Any, str]] = {
+    int: (Integral, "a whole number"),
+    float: (Real, "a number"),
+    str: (str, "text"),
+    os.PathLike: (os.PathLike, "a path"),
+    Sequence: (Iterable, "a list"),
+    Callable: (Callable, "a function"),
+    NoneType: (NoneType, "None"),
+}
+
+
+def checked(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Hold arguments to their annotations. One that is Any, or not yet imported, goes unchecked."""
+    signature = inspect.signature(function)
+    own = {n: p for n, p in signature.parameters.items() if p.kind is not p.VAR_KEYWORD}
+
+    @wraps(function)
+    def call(*args: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        known = [*own, *(ReadOptions.__annotations__ if "reading" in signature.parameters else ())]
+        for name in keywords.keys() - set(known):
+            raise InputError(
+                f"{function.__name__} has no argument {name!r}.{did_you_mean(name, known)} "
+                f"It takes {', '.join(name for name in known if name != 'self')}."
+            )
+        for name, value in signature.bind(*args, **keywords).arguments.items():
+            if name in own:
+                check(name, value, _resolved(own[name].annotation, function))
+        return function(*args, **keywords)
+
+    return call
+
+
+def check(name: str, value: Any, annotation: Any) -> None:
+    choices = get_args(annotation) if get_origin(annotation) in (Union, UnionType) else [annotation]
+    if not any(_fits(value, choice) for choice in choices):
+        wanted = " or ".join(dict.fromkeys(map(_described, choices)))
+        shown = repr(value) if isinstance(value, str | Real | None) else _a(type(value))
+        raise InputError(Option(name), f" must be {wanted}, not {shown}.")
+    if name == "seed" and value is not None and value < 0:
+        raise InputError(Option(name), f" must be 0 or more, not {value}.")
+
+
+def _resolved(annotation: Any, function: Any) -> Any:
+    try:
+        return eval(annotation, function.__globals__) if isinstance(annotation, str) else annotation
+    except NameError:
+        return Any
+
+
+def _fits(value: Any, annotation: Any) -> bool:
+    kind = get_origin(annotation) or annotation
+    if kind is bool:
+        return isinstance(value, Hashable) and value in (False, True)
+    if kind in (int, float) and isinstance(value, bool):
+        return False
+    if kind in (Any, inspect.Parameter.empty) or not isinstance(kind, type):
+        return True
+    return isinstance(value, _KINDS[kind][0] if kind in _KINDS else kind)
+
+
+def _described(annotation: Any) -> str:
+    kind = get_origin(annotation) or annotation
+    return "True or False" if kind is bool else _KINDS[kind][1] if kind in _KINDS else _a(kind)
+
+
+def _a(kind: type) -> str:
+    return f"{'an' if kind.__name__[0].lower() in 'aeiou' else 'a'} {kind.__name__}"

@@ -1,0 +1,62 @@
+"""Parameters that a tutor can run, beside those that it runs now."""
+
+import polars as pl
+
+from beadtrace.errors import InputError, Option
+from beadtrace.files import StrPath, write_csv
+from beadtrace.models.bkt import step
+from beadtrace.models.bkt.behaviour import mastery_behaviour
+from beadtrace.models.bkt.model import BKT
+from beadtrace.models.bkt.parameter_files import format_for
+from beadtrace.models.bkt.parameters import KEY
+from beadtrace.models.bkt.rates import RATES
+from beadtrace.models.histories import Histories
+
+
+def tutor_params(
+    histories: Histories, present: BKT | None, threshold: float, share_kcs: bool
+) -> pl.DataFrame:
+    """`source` is "fitted", "typical" (too little data) or "present" (left as the tutor has it)."""
+    if not step.TUTOR_BOUNDS["prior"][1] < threshold < 1:
+        least = step.TUTOR_BOUNDS["prior"][1]
+        raise InputError(Option("threshold"), f" must lie between {least} and 1, not {threshold}.")
+    fitted = BKT(bounds=step.TUTOR_BOUNDS, share_kcs=share_kcs).fit(histories).params
+    if fitted.is_empty():
+        advice = Option("columns", {"kc": "NAME"}, "--column")
+        raise InputError("No attempt in this log has a KC. Name the KC column with ", advice, ".")
+    source = pl.when("little_data").then(pl.lit("typical")).otherwise(pl.lit("fitted"))
+    table = fitted.select(*KEY, *RATES, "attempts", "students", source=source)
+    if present is None:
+        return table.hstack(mastery_behaviour(table, threshold)).drop("forget")
+
+    # The tutor needs every KC that it has, and knows more than we do of one with little data.
+    now, rows = present.params, present._parameters.rows_for(table.select(KEY))
+    if not (rows >= 0).any():
+        raise InputError(
+            f"The tutor's parameters have none of the log's KCs: they have {now['kc'][0]!r}, and "
+            f"the log has {table['kc'][0]!r}. Check that the names and workspaces agree."
+        )
+    unused = now.with_row_index().filter(~pl.col("index").is_in(rows.tolist()))
+    places = pl.Series([*(row if row >= 0 else None for row in rows.tolist()), *unused["index"]])
+    table = pl.concat([table, unused.select(*KEY, attempts=0, students=0)], how="diagonal_relaxed")
+    before = now.select(RATES).hstack(mastery_behaviour(now, threshold))
+    table = table.hstack(before.select(pl.all().gather(places).name.prefix("present_")))
+    stays = pl.col("present_prior").is_not_null() & pl.col("source").ne_missing("fitted")
+    table = table.with_columns(
+        *(pl.when(stays).then(f"present_{rate}").otherwise(rate).alias(rate) for rate in RATES),
+        source=pl.when(stays).then(pl.lit("present")).otherwise("source"),
+    )
+    table = table.select(
+        pl.exclude("^present_.*$"),
+        *mastery_behaviour(table, threshold),
+        "^present_.*$",
+        **{f"{rate}_change": pl.col(rate) - pl.col(f"present_{rate}") for rate in RATES},
+    )
+    return table if now["forget"].max() else table.select(pl.exclude("^.*forget.*$"))
+
+
+def write_tutor_params(table: pl.DataFrame, path: StrPath, format: str | None) -> None:
+    if format_for(path, format) == "beadtrace":
+        write_csv(table, path)
+    else:
+        BKT.from_params(table).export_params(path, format)

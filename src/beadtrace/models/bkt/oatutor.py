@@ -1,0 +1,45 @@
+"""OATutor's parameter file, such as bkt-params/defaultBKTParams.json: four rates by skill name."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from beadtrace.errors import InputError, Option
+
+NAMES = {"prior": "probMastery", "learn": "probTransit", "slip": "probSlip", "guess": "probGuess"}
+_MOST_BYTES = 100 * 2**20
+
+
+def read_skills(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > _MOST_BYTES:
+            raise InputError(
+                f"{path}: over {_MOST_BYTES >> 20} MiB. Check that it is the right file."
+            )
+        skills = json.loads(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"{path}: cannot read this ({error.strerror}). Check the path.") from error
+    except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise InputError(f"{path}: this is not whole UTF-8 JSON ({error}). Mend it.") from error
+    if not isinstance(skills, dict):
+        raise InputError(f"{path}: give a JSON object with each skill's rates under its name.")
+    return skills
+
+
+def file_text(kcs: pl.DataFrame) -> str:
+    if len(repeated := kcs.filter(pl.col("kc").is_duplicated())):
+        raise InputError(
+            f"OATutor has one set of rates for a skill, and {repeated['kc'][0]!r} has one in each "
+            "of several workspaces. Fit with ",
+            Option("share_kcs", True),
+            ".",
+        )
+    if kcs["forget"].max():
+        raise InputError("OATutor has no forgetting. Fit without it.")
+    skills = {
+        row["kc"]: {theirs: row[ours] for ours, theirs in NAMES.items()}
+        for row in kcs.iter_rows(named=True)
+    }
+    return json.dumps(skills, indent=4) + "\n"

@@ -1,0 +1,36 @@
+"""Opening a model from a file."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from beadtrace.arguments import checked
+from beadtrace.files import StrPath
+from beadtrace.models import storage
+from beadtrace.models.base import Model
+from beadtrace.models.catalog import model_class
+from beadtrace.models.reading import worth_saving
+
+_PARAMETER_FILES = (".csv", ".tsv", ".txt", ".json", ".xlsx")
+
+
+@checked
+def load(path: StrPath) -> Model:
+    """Open a model that `save` wrote, in this release or an earlier one."""
+    with storage.opened(path) as stored:
+        model = model_class(stored.model)(**stored.options)
+        model._restore(stored.state)
+        model.reading = worth_saving(stored.reading)
+    model._is_fitted = True
+    return model
+
+
+def as_fitted(model: Any) -> Any:
+    """A path stands for the saved model, or the table of BKT parameters, that it holds."""
+    if not isinstance(model, str | os.PathLike):
+        return model
+    if Path(model).suffix.lower() in _PARAMETER_FILES and not storage.is_model(model):
+        from beadtrace.models.bkt import BKT
+
+        return BKT.from_params(model)
+    return load(model)
