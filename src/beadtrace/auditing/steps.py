@@ -35,7 +35,10 @@ STEPS = pl.Schema(
 
 def steps_of(attempts: pl.DataFrame) -> pl.DataFrame:
     """A row for each step of any attempts, or each set of KCs where the log names no steps."""
-    return with_kcs_as_text(step_table(Histories(attempts))) if len(attempts) else STEPS.to_frame()
+    if attempts.is_empty():
+        return STEPS.to_frame()
+    histories = Histories(attempts)
+    return with_kcs_as_text(step_table(histories, shared_answers(histories, correct=False)))
 
 
 def wrong_answers_of(attempts: pl.DataFrame) -> pl.DataFrame:
@@ -44,7 +47,7 @@ def wrong_answers_of(attempts: pl.DataFrame) -> pl.DataFrame:
     `share` is of the step's wrong attempts.
     """
     histories = Histories(attempts)
-    answers = shared_wrong_answers(histories)
+    answers = shared_answers(histories, correct=False)
     names = _step_names(histories) if len(attempts) else STEPS.to_frame().select(_NAMES)
     return names[answers["item"]].hstack(answers.drop("item"))
 
@@ -53,7 +56,7 @@ def with_kcs_as_text(steps: pl.DataFrame) -> pl.DataFrame:
     return steps.with_columns(pl.col(pl.List(_TEXT)).list.join(KC_SEPARATOR))
 
 
-def step_table(histories: Histories) -> pl.DataFrame:
+def step_table(histories: Histories, wrong_answers: pl.DataFrame) -> pl.DataFrame:
     """STEPS with `kcs` as lists. Row i is that of item i in `histories.items`."""
     items, count = histories.items.ids, histories.items.names.height
     students, attempts, errors = totals = np.zeros((3, count), np.int64)
@@ -65,8 +68,7 @@ def step_table(histories: Histories) -> pl.DataFrame:
         error_rate=errors / attempts,
     )
     commonest = (
-        shared_wrong_answers(histories)
-        .unique("item", keep="first")
+        wrong_answers.unique("item", keep="first")
         .select("item", common_error="answer", common_error_share="share")
     )
     return (
@@ -80,24 +82,27 @@ def step_table(histories: Histories) -> pl.DataFrame:
     )
 
 
-def shared_wrong_answers(histories: Histories) -> pl.DataFrame:
-    """`item`, `answer`, `students`, `attempts` and `share`, each item's commonest first."""
+def shared_answers(histories: Histories, *, correct: bool) -> pl.DataFrame:
+    """`item`, `answer`, `students`, `attempts` and `share`, each item's commonest first.
+
+    They are the right answers or the wrong ones, and `share` is of the item's such attempts.
+    """
     if "answer" not in histories.columns or not len(histories):
         counts = {"students": _COUNT, "attempts": _COUNT, "share": _NUMBER}
         return pl.DataFrame(schema={"item": pl.Int32, "answer": _TEXT, **counts})
-    wrong = np.flatnonzero(~histories.correct)
-    items = histories.items.ids[wrong]
+    rows = np.flatnonzero(histories.correct == correct)
+    items = histories.items.ids[rows]
     answers = (
-        pl.DataFrame({"item": items, "student": histories.students.ids[wrong]})
-        .with_columns(histories.attempts["answer"].gather(histories.rows[wrong]))
+        pl.DataFrame({"item": items, "student": histories.students.ids[rows]})
+        .with_columns(histories.attempts["answer"].gather(histories.rows[rows]))
         .filter(pl.col("answer") != "")
         .group_by("item", "answer")
         .agg(students=pl.col("student").n_unique().cast(_COUNT), attempts=pl.len().cast(_COUNT))
         .filter(pl.col("students") >= FEWEST_SHARING)
         .sort("item", "students", "attempts", "answer", descending=[False, True, True, False])
     )
-    errors = np.bincount(items)[answers["item"].to_numpy()]
-    return answers.with_columns(pl.col("item").cast(pl.Int32), share=pl.col("attempts") / errors)
+    alike = np.bincount(items)[answers["item"].to_numpy()]
+    return answers.with_columns(pl.col("item").cast(pl.Int32), share=pl.col("attempts") / alike)
 
 
 def _step_names(histories: Histories) -> pl.DataFrame:

@@ -4,16 +4,19 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any, TypeVar
 
+import numpy as np
 import polars as pl
 
 from beadtrace.auditing.detectors.sample import Sample, choose_students
 from beadtrace.auditing.fitted import FittedWorkspace
-from beadtrace.auditing.steps import step_table
+from beadtrace.auditing.steps import shared_answers, step_table
+from beadtrace.auditing.stopping.replay import Replay
+from beadtrace.models.histories import Bools, Ints
 
 Result = TypeVar("Result")
 
 # An effect that matters shows in this many attempts, so larger workspaces are sampled.
-_ATTEMPTS_A_KC, _FEWEST_ATTEMPTS, _MOST_ATTEMPTS = 12_000, 80_000, 250_000
+_ATTEMPTS_A_KC, _FEWEST_ATTEMPTS, _MOST_ATTEMPTS = 8_000, 60_000, 200_000
 
 
 class Context:
@@ -40,4 +43,36 @@ class Context:
     @cached_property
     def steps(self) -> pl.DataFrame:
         """The steps table of every student, with `kcs` as lists."""
-        return step_table(self.workspace.histories)
+        return step_table(self.workspace.histories, self.wrong_answers)
+
+    @cached_property
+    def wrong_answers(self) -> pl.DataFrame:
+        return shared_answers(self.workspace.histories, correct=False)
+
+    @cached_property
+    def replay(self) -> Replay | None:
+        """The tutor's own rule on the sample, if answers decide when a student stops."""
+        rule = self.workspace.rule
+        return Replay(self.sample.histories, rule) if rule.has_mastery else None
+
+    @cached_property
+    def outcomes(self) -> Ints:
+        """How each student of the sample ended."""
+        return self.workspace.outcomes[self.sample.chosen]
+
+    @cached_property
+    def items(self) -> Ints:
+        """For each attempt of the sample, its row in `steps`."""
+        return self.workspace.histories.items.ids[self.sample.positions]
+
+    def attempts_at(self, items: Ints) -> Ints:
+        """The attempts of the sample at these rows of `steps`."""
+        return np.flatnonzero(self._marked(items)[self.items])
+
+    def students_at(self, items: Ints) -> int:
+        """How many of all the students met any of these rows of `steps`."""
+        histories = self.workspace.histories
+        return len(np.unique(histories.students.ids[self._marked(items)[histories.items.ids]]))
+
+    def _marked(self, items: Ints) -> Bools:
+        return np.bincount(items, minlength=self.steps.height) > 0

@@ -1,77 +1,104 @@
 """Learning curves of every student, as seen and as they would be had nobody left."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
+import polars as pl
 
+from beadtrace.auditing.stopping.replay import rates_of
+from beadtrace.compiled import kernel
 from beadtrace.evaluation.intervals import wilson
 from beadtrace.models.bkt import BKT
+from beadtrace.models.bkt.compiled_step import update
 from beadtrace.models.bkt.step import p_correct
-from beadtrace.models.counts import kc_counts, running_counts
-from beadtrace.models.histories import Floats, Histories, Ints
+from beadtrace.models.histories import Bools, Floats, Histories, Ints
 
 MOST_POINTS = 20
 MIN_POINT_STUDENTS = 10
+_SINGLE_POINTS = 50  # Later points each pool a quarter as many opportunities as came before.
+_POINT_STARTS = np.append(np.arange(_SINGLE_POINTS), _SINGLE_POINTS * 1.25 ** np.arange(80) // 1)
+_STUDENTS, _ATTEMPTS, _ERRORS, _FIRST_ERRORS, _KNOWN_BEFORE, _KNOWN_AFTER = _SUMS = range(6)
 
 
-@dataclass(frozen=True)
-class Curve:
-    """One entry an opportunity, for as long as enough students remain."""
-
-    kc: str
-    students: Ints
-    error: Floats
-    fitted: Floats
-    first_error: Floats
-    adjusted: Floats
-
-    def rows(self) -> list[dict[str, Any]]:
-        low, high = wilson(self.error * self.students, self.students)
-        columns = vars(self) | {"low": low, "high": high}
-        numbers = {
-            name: values.round(4).tolist() for name, values in columns.items() if name != "kc"
-        }
-        return [
-            {"kc": self.kc, "opportunity": n + 1} | {name: numbers[name][n] for name in numbers}
-            for n in range(len(self.students))
-        ]
-
-
-def learning_curves(histories: Histories, bkt: BKT) -> list[Curve]:
-    tags = histories.kcs
-    if not len(tags.ids) or histories.students.names.height < MIN_POINT_STUDENTS:
-        return []
-    trace = bkt.trace(histories)
-    opportunity, wrong = kc_counts(histories).attempts, ~histories.per_tag(histories.correct)
-    wrong_at_first = wrong & (opportunity == 0)
-    starts = tags.starts[histories.sequence_starts]
-    began_wrong = wrong_at_first | (running_counts(tags.ids, wrong_at_first, starts).wins > 0)
-    shape = (tags.names.height, MOST_POINTS + 1)  # The last column gathers all later ones.
-    point = (tags.ids * shape[1] + np.minimum(opportunity, MOST_POINTS)).astype(np.intp)
-
-    def total(chosen: Ints, weights: Floats | None = None) -> Any:
-        return np.bincount(chosen, weights, shape[0] * shape[1]).reshape(shape)[:, :-1]
-
-    students, errors = total(point), total(point[wrong])
-    first_errors = total(point[began_wrong])
-    known_before, known_after = total(point, trace.before), total(point, trace.after)
-    learn, guess, slip = bkt.params_for(histories).select("learn", "guess", "slip").to_numpy().T
+def learning_curves(histories: Histories, bkt: BKT, kcs: Sequence[int]) -> pl.DataFrame:
+    """The `curves` table of these KCs, for as long as enough students remain."""
+    tags, rates = histories.tags, rates_of(bkt, histories)
+    sums = np.zeros((len(rates), len(_POINT_STARTS), len(_SUMS)))
+    _add_up(
+        histories.first_tags(histories.student_starts).astype(np.int64),
+        tags.ids.astype(np.int32, copy=False),
+        histories.per_tag(histories.correct),
+        rates,
+        _POINT_STARTS,
+        np.full((len(rates), 6), -1.0),
+        sums,
+    )
+    students, attempts, errors, first_errors, before, after = sums[list(kcs)].transpose(2, 0, 1)
+    _, learn, guess, slip, _ = rates[list(kcs)].T
 
     # Students who left go on learning at the fitted rate from the state in which they left.
-    gone = students[:, :1] - students
-    known_gone = np.zeros(students.shape)
-    for n in range(1, MOST_POINTS):
+    gone, known_gone = students[:, :1] - students, np.full(students.shape, np.nan)
+    known_gone[:, 0] = 0
+    for n in range(1, min(_SINGLE_POINTS, np.count_nonzero(students.any(axis=0)))):
         carried = known_gone[:, n - 1] + learn * (gone[:, n - 1] - known_gone[:, n - 1])
-        known_gone[:, n] = carried + known_after[:, n - 1] - known_before[:, n]
+        known_gone[:, n] = carried + after[:, n - 1] - before[:, n]
     guess, slip = guess[:, None], slip[:, None]
     errors_gone = gone - p_correct(known_gone, gone - known_gone, guess, slip)
-    fitted = students - p_correct(known_before, students - known_before, guess, slip)
-    adjusted = (errors + errors_gone) / students[:, :1]
+    fitted = attempts - p_correct(before, attempts - before, guess, slip)
 
-    curves = []
-    for kc, name in enumerate(tags.names["kc"]):
-        shown = kc, slice(max(1, np.count_nonzero(students[kc] >= MIN_POINT_STUDENTS)))
-        shares = (counts[shown] / students[shown] for counts in (errors, fitted, first_errors))
-        curves.append(Curve(name, students[shown], *shares, adjusted[shown]))  # type: ignore
-    return curves
+    drawn = students >= MIN_POINT_STUDENTS
+    kc, point = np.nonzero(drawn)
+    error = errors[drawn] / attempts[drawn]
+    # A pooled point has several attempts a student, so only the students count as evidence.
+    low, high = wilson(error * students[drawn], students[drawn])
+    is_last = point == drawn.sum(axis=1)[kc] - 1
+    curves = {
+        "opportunity": _POINT_STARTS[point] + 1,
+        "last_opportunity": _POINT_STARTS[point + 1],
+        "students": students[drawn],
+        "error": error,
+        "low": low,
+        "high": high,
+        "fitted": fitted[drawn] / attempts[drawn],
+        "first_error": first_errors[drawn] / attempts[drawn],
+        "adjusted": (errors + errors_gone)[drawn] / students[kc, 0],
+        "later_attempts": (attempts * ~drawn).sum(axis=1)[kc] * is_last,
+    }
+    rounded = {name: values.round(4) for name, values in curves.items()}
+    return tags.names[np.asarray(kcs)[kc]].hstack(pl.DataFrame(rounded, nan_to_null=True))
+
+
+@kernel
+def _add_up(
+    starts: Ints,
+    kcs: Ints,
+    correct: Bools,
+    rates: Floats,
+    point_starts: Floats,
+    state: Floats,
+    sums: Floats,
+) -> None:
+    """sums: (KCs, points, 6).
+
+    state: per KC, the student that it follows, their opportunity and point, whether they began
+    wrong, P(known) and P(unknown).
+    """
+    for student in range(len(starts) - 1):
+        for tag in range(starts[student], starts[student + 1]):
+            kc, right = kcs[tag], 1.0 if correct[tag] else 0.0
+            if state[kc, 0] != student:
+                state[kc, 0], state[kc, 1], state[kc, 2], state[kc, 3] = student, 0, -1, 1 - right
+                state[kc, 4], state[kc, 5] = rates[kc, 0], 1 - rates[kc, 0]
+            opens = state[kc, 1] >= point_starts[int(state[kc, 2]) + 1]
+            state[kc, 1] += 1
+            state[kc, 2] += opens
+            point, before = int(state[kc, 2]), state[kc, 4]
+            state[kc, 4], state[kc, 5] = update(
+                before, state[kc, 5], right, rates[kc, 1], rates[kc, 2], rates[kc, 3], rates[kc, 4]
+            )
+            sums[kc, point, _STUDENTS] += opens
+            sums[kc, point, _ATTEMPTS] += 1
+            sums[kc, point, _ERRORS] += 1 - right
+            sums[kc, point, _FIRST_ERRORS] += state[kc, 3]
+            sums[kc, point, _KNOWN_BEFORE] += before
+            sums[kc, point, _KNOWN_AFTER] += state[kc, 4]

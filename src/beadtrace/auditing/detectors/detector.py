@@ -49,6 +49,7 @@ class Detector(Generic[Thresholds]):
     chart: Chart = Chart.BARS
     causes: tuple[str, ...] = ()  # Kinds that it brings about on its KCs: these name it as cause.
     imitates: tuple[str, ...] = ()  # Kinds that it makes a sound KC look like: these are dropped.
+    retires_related_kc: bool = False  # Its fix removes `related_kc`, whose findings are dropped.
     holds_students_back: bool = False  # No threshold or cap cures it.
     one_fix: bool = False  # On a KC that workspaces share, one change mends them all.
 

@@ -11,19 +11,18 @@ import numpy as np
 from scipy.special import expit, logit
 
 from beadtrace.auditing.detectors.sample import KcRows
-from beadtrace.auditing.detectors.statistics import Effect
+from beadtrace.evaluation.intervals import Estimate, normal
 
 _LEVELS = np.linspace(-4.5, 4.5, 19)
-_RISES = np.linspace(
-    -1.5, 2.5, 11
-)  # In a student's logits, from the first opportunity to the last.
+# In a student's logits, from the first opportunity to the last.
+_RISES = np.linspace(-1.5, 2.5, 11)
 _ROUNDS = 150
 
 
 class Growth(NamedTuple):
     first_error: float
     last_error: float
-    fall: Effect  # Between the two, in logits.
+    fall: Estimate  # Between the two, in logits.
 
 
 def measure_growth(kc: KcRows, length: int) -> Growth:
@@ -55,4 +54,4 @@ def measure_growth(kc: KcRows, length: int) -> Growth:
     first, last = (expit(-logits[around][:, [0, -1]]) @ shares[around])[:, :, 0].T
     falls = logit(first) - logit(last)
     first_error, last_error, fall = (np.interp(peak, [-1, 0, 1], v) for v in (first, last, falls))
-    return Growth(first_error, last_error, Effect(fall, np.ptp(falls) / 2 / np.sqrt(curvature)))
+    return Growth(first_error, last_error, normal(fall, np.ptp(falls) / 2 / np.sqrt(curvature)))

@@ -19,8 +19,8 @@ Row = dict[str, Any]
 
 def as_tables(
     context: Context, results: dict[str, list[Finding | Tested | NotAssessed]]
-) -> dict[str, pl.DataFrame]:
-    """`results` holds each kind's."""
+) -> tuple[dict[str, list[Row]], pl.DataFrame]:
+    """Rows by table, and the `finding_steps` table. `results` holds each kind's."""
     rows: dict[str, list[Row]] = {"candidates": [], "evidence": [], "tests": [], "not_assessed": []}
     steps = [DETAILS["finding_steps"].to_frame()]
     for kind, returned in sorted(results.items()):
@@ -37,11 +37,7 @@ def as_tables(
             rows["candidates"].append(_row(context, finding) | key)
             chart = {"finding": number, "measure": finding.measure}
             rows["evidence"] += [bar._asdict() | chart for bar in finding.bars]
-    named = {"workspace": context.workspace.name}
-    return {"finding_steps": pl.concat(steps, how="diagonal")} | {
-        name: pl.DataFrame([row | named for row in table], schema=DETAILS[name])
-        for name, table in rows.items()
-    }
+    return rows, pl.concat(steps, how="diagonal")
 
 
 def gain_columns(gain: Gain) -> Row:

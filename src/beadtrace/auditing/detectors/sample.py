@@ -8,11 +8,11 @@ import polars as pl
 
 from beadtrace.auditing.detectors.phrases import listed
 from beadtrace.auditing.detectors.runs import opens_run, place_in_run, run_start
+from beadtrace.auditing.steps import LONGEST_STEP
 from beadtrace.auditing.stopping.mastery import problem_numbers
 from beadtrace.models.histories import Bools, Coded, Floats, Histories, Ints, encode, offsets
 
 MIN_STUDENTS = 20
-_LONGEST_STEP = 600.0  # Seconds. A longer one holds a break.
 
 
 def choose_students(histories: Histories, attempts: int, seed: int) -> Bools:
@@ -37,7 +37,22 @@ class KcRows:
 
     @cached_property
     def students(self) -> int:
-        return int(np.count_nonzero(self.opportunity == 0))
+        return len(self.starts)
+
+    @cached_property
+    def starts(self) -> Ints:
+        """Where each student's attempts begin."""
+        return np.flatnonzero(self.opportunity == 0)
+
+    @cached_property
+    def lengths(self) -> Ints:
+        return np.diff(self.starts, append=len(self.correct))
+
+    @cached_property
+    def curve(self) -> tuple[Ints, Ints]:
+        """The students and the errors at each opportunity."""
+        reached = np.bincount(self.opportunity)
+        return reached, np.bincount(self.opportunity[~self.correct], minlength=len(reached))
 
 
 class Sample:
@@ -46,7 +61,9 @@ class Sample:
     def __init__(self, everyone: Histories, chosen: Bools) -> None:
         self.histories = everyone if chosen.all() else everyone.of_students(chosen)
         self._table = everyone.attempts
-        self._rows = everyone.rows[np.repeat(chosen, np.diff(everyone.student_starts))]
+        # Where each attempt lies in `everyone`, and in its table.
+        self.positions = np.flatnonzero(np.repeat(chosen, np.diff(everyone.student_starts)))
+        self._rows = everyone.rows[self.positions]
         self.chosen = chosen
         self.scale = len(everyone) / len(self.histories)  # From its totals to the workspace's.
         self.correct = self.histories.correct
@@ -60,6 +77,9 @@ class Sample:
 
     def has(self, column: str) -> bool:
         return column in self._table and self._table[column].count() > 0
+
+    def column(self, name: str) -> pl.Series:
+        return self._table[name].gather(self._rows)
 
     def numbers(self, column: pl.Expr) -> Floats:
         """NaN where the log has no value."""
@@ -148,8 +168,8 @@ class Sample:
             seconds = np.roll(np.where(self.place > 0, np.diff(clock, prepend=0), np.nan), -1)
         else:
             return None
-        believable = (seconds > 0) & (seconds <= _LONGEST_STEP)
-        return np.where(believable, seconds, np.nan) if believable.mean() > 0.5 else None
+        believable = (seconds >= 0) & (seconds <= LONGEST_STEP)
+        return np.where(believable, seconds, np.nan) if (believable & (seconds > 0)).mean() > 0.5 else None
 
     def time_of(self, attempts: Ints | Bools) -> str:
         """What these attempts, and those like them in the whole workspace, cost in words."""

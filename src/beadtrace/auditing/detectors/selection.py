@@ -1,121 +1,112 @@
-"""From every workspace's candidates to the portfolio's findings."""
+"""From every workspace's candidates to its findings: beyond chance, and causes before effects."""
 
 from collections import defaultdict
 from typing import Any
 
+import numpy as np
 import polars as pl
 
-from beadtrace.auditing.detectors.tables import FINDINGS, KINDS, LOW, SEVERITIES
+from beadtrace.auditing.detectors.registry import DETECTORS
+from beadtrace.auditing.detectors.tables import FINDINGS, LOW, SEVERITIES
 
 FALSE_DISCOVERY_RATE = 0.05
 
-Finding = dict[str, Any]
-
-_ON_CURVES = ("no_learning", "too_hard", "wheel_spinning")
-
-# What each fault makes a sound KC look like. Such a reading is false, so it is dropped.
-_ILLUSIONS = {
-    "predictable_step": ("merged_kc", "degenerate_fit", *_ON_CURVES),
-    "too_easy": ("no_learning",),
-}
-# What each fault brings about. That is true, so it stays, as a low finding that names its cause.
-_CONSEQUENCES = {
-    "merged_kc": ("degenerate_fit", *_ON_CURVES),
-    "gaming": ("degenerate_fit", *_ON_CURVES),
-    "no_learning": ("too_hard", "wheel_spinning", "degenerate_fit"),
-    "too_hard": ("wheel_spinning", "degenerate_fit"),
-    "wheel_spinning": ("too_hard",),
-    "predictable_step": ("duplicate_kc",),
-    "duplicate_kc": ("predictable_step",),
-    "too_easy": ("degenerate_fit",),
-}
+Row = dict[str, Any]
 
 
 def select_findings(details: dict[str, pl.DataFrame]) -> pl.DataFrame:
-    """Keep the candidates that chance does not explain, and put causes before their effects."""
+    """Each workspace's findings, causes first and by their gain."""
     discoveries = _with_q_values(details["candidates"], details["tests"]).filter(
         pl.col("q_value") <= FALSE_DISCOVERY_RATE
     )
     findings = [
         settled
         for workspace in discoveries.partition_by("workspace")
-        for settled in _settle_causes(workspace.to_dicts())
+        for settled in _name_causes(_without_illusions(workspace.to_dicts()))
     ]
-    return pl.DataFrame(findings, schema=FINDINGS).sort(
-        "workspace",
-        pl.col("severity").cast(pl.Enum(SEVERITIES)),
-        pl.col("cause").is_not_null(),
-        pl.col("kind").cast(pl.Enum(KINDS)),
-        "q_value",
-        "finding",
+    return by_gain(pl.DataFrame(findings, schema=FINDINGS)).sort("workspace", maintain_order=True)
+
+
+def by_gain(findings: pl.DataFrame) -> pl.DataFrame:
+    return findings.sort(
+        pl.col("cause").is_not_null(), -pl.col("score"), "q_value", "workspace", "finding"
     )
 
 
 def _with_q_values(candidates: pl.DataFrame, tests: pl.DataFrame) -> pl.DataFrame:
     """Benjamini and Hochberg's, for each kind. An effect too small to matter counts as p = 1."""
-    totals = tests.group_by("kind").agg(pl.col("tests").sum())
-    scaled = pl.col("p_value") * pl.col("tests") / pl.int_range(1, pl.len() + 1)
-    return (
-        candidates.join(totals, on="kind")
-        .sort("p_value", "workspace", "finding")
-        .with_columns(q_value=scaled.cum_min(reverse=True).over("kind"))
-    )
+    from scipy.stats import false_discovery_control  # Slow to import, and no worker needs it.
+
+    q_values, p_values = np.ones(candidates.height), candidates["p_value"].fill_nan(1).to_numpy()
+    for kind, total in tests.group_by("kind").agg(pl.sum("tests")).iter_rows():
+        own = np.flatnonzero((candidates["kind"] == kind).to_numpy())
+        if len(own):
+            # Padding with the untold p = 1 would only scale the q-values by this much.
+            q_values[own] = false_discovery_control(p_values[own]) * max(total / len(own), 1)
+    return candidates.with_columns(q_value=q_values.clip(max=1))
 
 
-def _settle_causes(findings: list[Finding]) -> list[Finding]:
-    findings.sort(key=lambda f: (SEVERITIES.index(f["severity"]), KINDS.index(f["kind"])))
-    about: dict[str | None, list[Finding]] = defaultdict(list)
+def _without_illusions(findings: list[Row]) -> list[Row]:
+    """Drop what another fault only makes a KC look like. Of two that imitate each other, the lesser."""
+    findings = sorted(findings, key=lambda found: (-found["score"], found["finding"]))
+    about, kept = _by_kc(findings), []
+    retired = {f["related_kc"] for f in findings if DETECTORS[f["kind"]].retires_related_kc}
+    for place, finding in enumerate(findings):
+        detector = DETECTORS[finding["kind"]]
+        illusory = any(
+            finding["kind"] in DETECTORS[other["kind"]].imitates
+            and (other["kind"] not in detector.imitates or other in findings[:place])
+            for kc in _kcs(finding)
+            for other in about[kc]
+        )
+        if not illusory and (detector.retires_related_kc or retired.isdisjoint(_kcs(finding))):
+            kept.append(finding)
+    return kept
+
+
+def _name_causes(findings: list[Row]) -> list[Row]:
+    """A finding that an equally severe one explains is lowered, and names that root cause.
+
+    `findings` come by their gain, the greatest first.
+    """
+    about = _by_kc(findings)
+    everywhere = [finding for finding in findings if finding["kc"] is None]
+    causes: dict[int, Row] = {}
+
+    def root(finding: Row) -> Row:
+        while finding["finding"] in causes:
+            finding = causes[finding["finding"]]
+        return finding
+
+    # The least first, so that of two which can each cause the other, the greater is the cause.
+    for effect in reversed(findings):
+        nearby = [other for kc in _kcs(effect) for other in about[kc]] + everywhere
+        for cause in nearby if effect["kc"] else findings:
+            explains = effect["kind"] in DETECTORS[cause["kind"]].causes
+            as_severe = SEVERITIES.index(cause["severity"]) <= SEVERITIES.index(effect["severity"])
+            if explains and as_severe and root(cause) is not effect:
+                causes[effect["finding"]] = cause
+                break
+
+    settled: dict[object, Row] = {}
     for finding in findings:
-        for kc in _kcs(finding):
-            about[kc].append(finding)
-    everywhere = [f for f in findings if f["kind"] == "gaming" and f["kc"] is None]
-    twins = {f["related_kc"]: f["kc"] for f in findings if f["kind"] == "double_credit"}
-    reported = {(finding["kind"], finding["kc"]) for finding in findings}
-
-    kept: dict[int, Finding] = {}
-    causes: dict[int, Finding] = {}
-    for finding in findings:
-        kind, twin = finding["kind"], twins.get(finding["kc"])
-        nearby = [*everywhere, *(other for kc in _kcs(finding) for other in about[kc])]
-        rivals = [other for other in nearby if _can_explain(other, finding)]
-        illusory = any(kind in _ILLUSIONS.get(rival["kind"], ()) for rival in rivals)
-        if illusory or (twin and (kind, twin) in reported):
+        if (cause := root(finding)) is finding:
+            settled[finding["finding"]] = finding
             continue
-        kept[finding["finding"]] = finding
-        if cause := next((r for r in rivals if kind in _CONSEQUENCES.get(r["kind"], ())), None):
-            causes[finding["finding"]] = cause
-
-    settled: dict[object, Finding] = {}
-    for number, finding in kept.items():
-        root = _root(finding, causes, kept)
-        if root is finding:
-            settled[number] = finding
-            continue
-        first = f"Fix the {root['kind']} finding first: this may follow from it."
-        effect = {
-            "severity": LOW,
-            "action": f"{first} {finding['action']}",
-            "cause": root["finding"],
-        }
-        # A cause that drags on every KC is shown by the gravest of its effects of each kind.
-        settled.setdefault((root["finding"], finding["kind"]), finding | effect)
+        first = f"Fix the {cause['kind']} finding first: this may follow from it."
+        lowered = {"severity": LOW, "action": f"{first} {finding['action']}", "cause": cause["finding"]}
+        # A cause that drags on every KC is shown by the greatest of its effects of each kind.
+        settled.setdefault((cause["finding"], finding["kind"]), finding | lowered)
     return list(settled.values())
 
 
-def _kcs(finding: Finding) -> list[str]:
+def _kcs(finding: Row) -> list[str]:
     return [kc for kc in (finding["kc"], finding["related_kc"]) if kc is not None]
 
 
-def _root(finding: Finding, causes: dict[int, Finding], kept: dict[int, Finding]) -> Finding:
-    while (cause := causes.get(finding["finding"])) and cause["finding"] in kept:
-        finding = cause
-    return finding
-
-
-def _can_explain(cause: Finding, effect: Finding) -> bool:
-    """Whether it is strong enough to be the reason."""
-    weaker_by = SEVERITIES.index(cause["severity"]) - SEVERITIES.index(effect["severity"])
-    if cause["kind"] in _CONSEQUENCES.get(effect["kind"], ()):
-        # Each can cause the other, so the more severe is taken as the cause.
-        return weaker_by < (cause["kind"] in ("too_hard", "predictable_step"))
-    return bool(weaker_by <= 0 or (cause["severity"] != LOW and cause["kind"] != "gaming"))
+def _by_kc(findings: list[Row]) -> defaultdict[str, list[Row]]:
+    about = defaultdict(list)
+    for finding in findings:
+        for kc in _kcs(finding):
+            about[kc].append(finding)
+    return about

@@ -94,6 +94,7 @@ DETAILS = {
             "workspace": _TEXT,
             "kc": _TEXT,
             "opportunity": _COUNT,  # From 1.
+            "last_opportunity": _COUNT,  # Later than `opportunity` where a point pools several.
             "students": _COUNT,
             "error": _NUMBER,
             "low": _NUMBER,
@@ -101,6 +102,7 @@ DETAILS = {
             "fitted": _NUMBER,  # BKT's predicted error on the same attempts.
             "first_error": _NUMBER,  # How the students still here did at opportunity 1.
             "adjusted": _NUMBER,  # The error had nobody left, by the fitted model.
+            "later_attempts": _COUNT,  # On the last point: those after it, of too few students.
         }
     ),
     # The AUC gap in parts that add up to it; the last is what remains.

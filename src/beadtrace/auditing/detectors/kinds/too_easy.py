@@ -1,14 +1,85 @@
-"""Too easy."""
+"""A KC that students have before they practise it."""
 
-from beadtrace.auditing.detectors.detector import PRACTISED_KCS, Chart, Detector
-from beadtrace.auditing.detectors.unported import practice
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from beadtrace.auditing.detectors.chance import p_of_at_least
+from beadtrace.auditing.detectors.context import Context
+from beadtrace.auditing.detectors.detector import PRACTISED_KCS, Chart, Detector, Results
+from beadtrace.auditing.detectors.finding import Finding, Gain, Tested
+from beadtrace.auditing.detectors.gains import gain_of_waiving
+from beadtrace.auditing.detectors.phrases import listed
+from beadtrace.auditing.detectors.sample import KcRows
+
+
+class Thresholds(NamedTuple):
+    error: float = 0.2  # DataShop's "low and flat": at the first opportunity, and at the later ones.
+    opportunities: float = 2  # A student. One check of something easy wastes nothing.
+    saving: float = 0.01  # Of the workspace's attempts. Less counts as none.
+    named_apart: int = 3  # More easy KCs than this that save nothing make one finding.
+
+
+def find(context: Context, limit: Thresholds) -> Results:
+    sample = context.sample
+    yield Tested(len(sample.testable_kcs))
+    harmless = []
+    for kc in sample.testable_kcs:
+        if len(kc.attempts) < limit.opportunities * kc.students:
+            continue
+        reached, errors = kc.curve
+        later = errors[1:].sum() / reached[1:].sum()
+        # Leavers count as right, since the weakest stay longest and would hide an easy KC.
+        if max(later, *errors / kc.students) >= limit.error:
+            continue
+        gain = gain_of_waiving(context, [kc.name])
+        if gain.attempts and gain.attempts.value >= limit.saving * len(context.workspace.histories):
+            yield _finding(context, [kc], limit, gain)
+        else:
+            harmless.append(kc)
+    if len(harmless) > limit.named_apart:
+        yield _finding(context, harmless, limit, None)
+    else:
+        yield from (_finding(context, [kc], limit, None) for kc in harmless)
+
+
+def _finding(context: Context, kcs: list[KcRows], limit: Thresholds, gain: Gain | None) -> Finding:
+    sample, names = context.sample, [kc.name for kc in kcs]
+    firsts, first_errors = (sum(int(kc.curve[part][0]) for kc in kcs) for part in (0, 1))
+    attempts, errors = (sum(int(kc.curve[part].sum()) for kc in kcs) for part in (0, 1))
+    which = f"On {len(kcs)} KCs, {listed(names)}, the" if kcs[1:] else "The"
+    if gain:
+        action = "Raise this KC's prior, so that one or two right answers settle it."
+        benefit = "That is the most it can save: it supposes the tutor stops waiting for this KC."
+    else:
+        action = "Fill in these steps for the student, or make them demand more."
+        why = (
+            "The tutor is almost always waiting for something else, so a higher prior saves nothing."
+            if context.replay
+            else "No mastery rule shows in this log, so a higher prior may save nothing."
+        )
+        repeats = sample.time_of(np.concatenate([kc.attempts[kc.opportunity > 0] for kc in kcs]))
+        benefit = f"{why} Students spend {repeats} on these steps after their first."
+    return Finding(
+        kc=None if kcs[1:] else names[0],
+        p_value=p_of_at_least(firsts - first_errors, firsts, 1 - limit.error),
+        evidence=f"{which} error rate is {first_errors / firsts:.0%} at the first opportunity and "
+        f"{errors / attempts:.0%} overall, yet students get {attempts / firsts:.1f} opportunities "
+        "each.",
+        action=action,
+        gain=gain or Gain(),
+        benefit=benefit,
+        steps=context.steps.filter(pl.col("kcs").list.eval(pl.element().is_in(names)).list.any()),
+    )
+
 
 DETECTOR = Detector(
     kind="too_easy",
     title="Too easy",
     needs=(PRACTISED_KCS,),
-    thresholds=(),
-    find=practice("too_easy"),
+    thresholds=Thresholds(),
+    find=find,
     chart=Chart.CURVE,
-    holds_students_back=False,
+    one_fix=True,
 )

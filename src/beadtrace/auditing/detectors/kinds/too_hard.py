@@ -1,14 +1,96 @@
-"""Too hard."""
+"""A KC that most students never get the hang of, or a hard one on which most failures hang."""
 
-from beadtrace.auditing.detectors.detector import PRACTISED_KCS, Chart, Detector
-from beadtrace.auditing.detectors.unported import practice
+from typing import NamedTuple
+
+import numpy as np
+
+from beadtrace.auditing.detectors.blockers import unmastered_by_failures
+from beadtrace.auditing.detectors.chance import p_of_at_least
+from beadtrace.auditing.detectors.context import Context
+from beadtrace.auditing.detectors.detector import PRACTISED_KCS, Chart, Detector, Results
+from beadtrace.auditing.detectors.finding import Finding, Tested
+from beadtrace.auditing.detectors.gains import HALVED, gain_of_mending
+from beadtrace.auditing.detectors.sample import MIN_STUDENTS, KcRows
+from beadtrace.auditing.detectors.shared_errors import kcs_with_errors_of_their_own
+
+
+class Thresholds(NamedTuple):
+    fewest_opportunities: int = 4
+    most_opportunities: int = 10
+    # Of students, wrong on two of their last three answers. A shorter curve ends before an
+    # ordinary KC is learned, so each opportunity that it lacks raises the bar.
+    struggling: float = 0.45
+    rise: float = 0.025
+    # For a KC that blocks mastery: its errors over the first few opportunities, the share of all
+    # students who fail with it unmastered, and their share of those who fail.
+    early_error: float = 0.5
+    blocked: float = 0.08
+    of_failures: float = 0.6
+    margin: float = 0.75  # Chance must be ruled out against this share of a bar.
+
+
+def find(context: Context, limit: Thresholds) -> Results:
+    kcs = context.shared(kcs_with_errors_of_their_own)
+    yield Tested(2 * len(kcs))
+    for kc in kcs:
+        signs = [sign for sign in (_blocks(context, kc, limit), _stays_hard(kc, limit)) if sign]
+        if not signs:
+            continue
+        gain = gain_of_mending(context, kc.attempts)
+        yield Finding(
+            kc=kc.name,
+            p_value=min(p_value for p_value, _ in signs),
+            evidence=f"The error rate is {kc.curve[1][0] / kc.students:.0%} at the first "
+            f"opportunity and {1 - kc.correct.mean():.0%} overall. "
+            + " ".join(words for _, words in signs),
+            action="Teach this before testing it, with a worked example or easier first problems. "
+            "If errors stay high, break the step into smaller ones.",
+            gain=gain,
+            benefit=HALVED
+            if gain.attempts
+            else f"Students now get it wrong in {context.sample.time_of(kc.attempts[~kc.correct])}.",
+        )
+
+
+def _stays_hard(kc: KcRows, limit: Thresholds) -> tuple[float, str] | None:
+    """Each student's own last answers are used, so who left early cannot bias the share."""
+    lengths = kc.lengths.clip(max=limit.most_opportunities)
+    judged = lengths >= 3
+    typical = int(np.median(lengths))
+    if typical < limit.fewest_opportunities or judged.sum() < MIN_STUDENTS:
+        return None
+    last = (kc.starts + lengths - 1)[judged]
+    struggling = np.count_nonzero(sum(~kc.correct[last - back] * 1 for back in range(3)) >= 2)
+    bar = limit.struggling + limit.rise * (limit.most_opportunities - typical)
+    if struggling < bar * len(last):
+        return None
+    return p_of_at_least(struggling, len(last), limit.margin * bar), (
+        f"By opportunity {limit.most_opportunities}, or when they stop, "
+        f"{struggling / len(last):.0%} of students still get two of their last three wrong."
+    )
+
+
+def _blocks(context: Context, kc: KcRows, limit: Thresholds) -> tuple[float, str] | None:
+    reached, errors = (counts[: limit.fewest_opportunities].sum() for counts in kc.curve)
+    if errors < limit.early_error * reached:
+        return None
+    unmastered = context.shared(unmastered_by_failures)[:, kc.id]
+    blocked, students = int(unmastered.sum()), context.sample.students
+    if blocked < max(limit.blocked * students, limit.of_failures * len(unmastered)):
+        return None
+    return p_of_at_least(blocked, students, limit.margin * limit.blocked), (
+        f"{len(unmastered) / students:.0%} of students fail the workspace, and by the tutor's rule "
+        f"{unmastered.mean():.0%} of those have not mastered this KC."
+    )
+
 
 DETECTOR = Detector(
     kind="too_hard",
     title="Too hard",
     needs=(PRACTISED_KCS,),
-    thresholds=(),
-    find=practice("too_hard"),
+    thresholds=Thresholds(),
+    find=find,
     chart=Chart.CURVE,
+    causes=("no_learning", "wheel_spinning", "degenerate_fit", "common_error"),
     holds_students_back=True,
 )

@@ -3,16 +3,18 @@
 import numpy as np
 from scipy import sparse
 
-from beadtrace.auditing.detectors.casebook import Casebook, listed
-from beadtrace.auditing.detectors.sample import Sample
+from beadtrace.auditing.detectors.context import Context
+from beadtrace.auditing.detectors.sample import KcRows
 from beadtrace.evaluation.intervals import wilson
 
 _LEAST_SHARED = 0.8  # Of a KC's errors.
 
 
-def find_bystanders(sample: Sample, casebook: Casebook) -> set[str]:
+def kcs_with_errors_of_their_own(context: Context) -> list[KcRows]:
+    """The testable KCs, but for those whose errors nearly all fall on a harder KC's steps."""
+    sample = context.sample
     if sample.tags_per_attempt.max() < 2:
-        return set()
+        return sample.testable_kcs
     kcs, rows = sample.histories.kcs.ids, sample.histories.tag_rows
     wrong = ~sample.correct[rows]
     errors = sparse.csr_array(
@@ -20,11 +22,8 @@ def find_bystanders(sample: Sample, casebook: Casebook) -> set[str]:
     )
     shared, totals = (errors.T @ errors).tocoo(), np.bincount(kcs, wrong)
     hardness, _ = wilson(totals, np.bincount(kcs))
-    excused = (shared.data >= _LEAST_SHARED * totals[shared.row]) & (
+    borrowed = (shared.data >= _LEAST_SHARED * totals[shared.row]) & (
         hardness[shared.col] > hardness[shared.row]
     )
-    names = {sample.kc_names[kc] for kc in shared.row[excused]}
-    if names:
-        reason = f"Nearly all errors on {listed(sorted(names))} are on steps of a harder KC too."
-        casebook.cannot_assess(["no_learning", "too_hard", "wheel_spinning"], reason)
-    return names
+    excused = set(shared.row[borrowed])
+    return [kc for kc in sample.testable_kcs if kc.id not in excused]
