@@ -1,6 +1,6 @@
 """How often planted faults are found, and healthy workspaces accused, in simulated portfolios.
 
-python -m benchmarks.findings [--each 10] [--healthy 100] [--seed 0]
+python -m benchmarks.findings [--each 10] [--healthy 100] [--seed 0] [--faults KIND ...]
 python -m benchmarks.findings --audit AUDIT_FOLDER --truth PORTFOLIO_FOLDER/truth.csv
 """
 
@@ -11,25 +11,10 @@ import numpy as np
 import polars as pl
 from threadpoolctl import threadpool_limits
 
-from beadtrace.auditing.detectors import diagnose, select_findings
-from beadtrace.auditing.detectors.tables import KINDS
-from beadtrace.auditing.fitted import FittedWorkspace
-from beadtrace.auditing.settings import Settings
-from beadtrace.auditing.simulation import Design, simulate_workspace
-from beadtrace.auditing.stopping.mastery import judge_mastery
-from beadtrace.models.bkt import BKT
+from beadtrace.auditing.detectors import DETECTORS, diagnose, select_findings
+from beadtrace.auditing.fitted import fit_workspace
+from beadtrace.auditing.simulation import Design, simulate_workspace, varied
 from beadtrace.models.histories import Histories
-from benchmarks.findings_logs import planted_log, random_style
-
-
-def fitted(log, tutor_params=None, held_out=None):
-    """A workspace as the audit hands it over. No finding depends on DKT, so none is trained."""
-    histories, settings = Histories(log), Settings()
-    bkt = BKT(jobs=1).fit(histories)
-    tutor = bkt if tutor_params is None else BKT.from_params(tutor_params, otherwise=bkt)
-    mastery = judge_mastery(histories, tutor, settings, own_params=tutor is not bkt)
-    ending = mastery.completed, mastery.failed, mastery.max_problems
-    return FittedWorkspace(log["workspace"][0], settings, histories, bkt, tutor, held_out, *ending)
 
 
 def from_portfolio_simulator(fault, rng, seed):
@@ -49,7 +34,7 @@ def from_portfolio_simulator(fault, rng, seed):
 
 
 def from_second_simulator(fault, rng, seed):
-    return planted_log(random_style(rng, fault), fault, rng.random(), seed), "k0"
+    return varied.planted_log(varied.random_style(rng, fault), fault, rng.random(), seed), "k0"
 
 
 def run(simulator, faults, seed):
@@ -58,7 +43,7 @@ def run(simulator, faults, seed):
     for number, fault in enumerate(faults, seed * 10_000):
         log, kc = simulator(fault, np.random.default_rng(number), number)
         truth.append({"workspace": log["workspace"][0], "fault": fault or "healthy", "on": kc})
-        details.append(diagnose(fitted(log)))
+        details.append(diagnose(fit_workspace(Histories(log))))
     joined = {name: pl.concat(tables[name] for tables in details) for name in details[0]}
     return pl.DataFrame(truth, infer_schema_length=None), select_findings(joined)
 
@@ -87,7 +72,8 @@ def show(title, scores):
     with pl.Config(tbl_rows=-1, tbl_hide_dataframe_shape=True, tbl_hide_column_data_types=True):
         print(title, by_fault, sep="\n")
     print(f"Planted faults found with the right kind: {faulty['found'].mean():.1%}")
-    print(f"Healthy workspaces with a high finding: {healthy['other_high'].mean():.1%}\n")
+    serious = healthy["other_high"] | healthy["other_medium"]
+    print(f"Healthy workspaces with a high or medium finding: {serious.sum()} of {len(serious)}\n")
 
 
 def main():
@@ -95,17 +81,19 @@ def main():
     parser.add_argument("--each", type=int, default=10, help="workspaces with each fault")
     parser.add_argument("--healthy", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--faults", nargs="+", choices=DETECTORS, default=list(DETECTORS))
     parser.add_argument("--audit", type=Path, help="score this audit of `simulate portfolio`")
     parser.add_argument("--truth", type=Path, help="that portfolio's truth.csv")
     options = parser.parse_args()
     if options.audit:
         truth = pl.read_csv(options.truth, infer_schema=False)
         truth = truth.select("workspace", pl.col("fault").fill_null("healthy"), on="kc")
-        findings = pl.read_csv(options.audit / "findings.csv", infer_schema=False)
+        findings = pl.read_csv(options.audit / "workspace_findings.csv", infer_schema=False)
         show(options.audit, score(truth, findings))
         return
-    faults = [*KINDS] * options.each + [None] * options.healthy
-    for simulator in (from_portfolio_simulator, from_second_simulator):
+    for simulator, known in (from_portfolio_simulator, DETECTORS), (from_second_simulator, varied.FAULTS):
+        faults = [fault for fault in options.faults if fault in known] * options.each
+        faults += [None] * options.healthy
         with threadpool_limits(1):
             show(simulator.__name__.replace("_", " "), score(*run(simulator, faults, options.seed)))
 

@@ -1,5 +1,7 @@
 """The steps table: how students fared on each step, and which wrong answers they shared."""
 
+import math
+
 import numpy as np
 import polars as pl
 
@@ -12,6 +14,9 @@ FEWEST_SHARING = 3
 """Typed text can hold personal details, so an answer is shown only if this many students gave it."""
 
 LONGEST_STEP = 600.0  # Seconds. A longer one holds a break.
+
+MOST_STEPS = 2_000_000
+"""Rows of the steps table in a whole audit, which holds it in memory."""
 
 _TEXT, _COUNT, _NUMBER = pl.String(), pl.Int64(), pl.Float64()
 _NAMES = ("workspace", "problem", "step")
@@ -50,6 +55,28 @@ def wrong_answers_of(attempts: pl.DataFrame) -> pl.DataFrame:
     answers = shared_answers(histories, correct=False)
     names = _step_names(histories) if len(attempts) else STEPS.to_frame().select(_NAMES)
     return names[answers["item"]].hstack(answers.drop("item"))
+
+
+def within_budget(tables: dict[str, pl.DataFrame], share: float) -> dict[str, pl.DataFrame]:
+    """A workspace's tables with no more steps than its share of the log's attempts allows.
+
+    A log of up to MOST_STEPS attempts never loses any. Beyond that, the rarest steps are left out.
+    """
+    most = math.ceil(share * MOST_STEPS)
+    if "steps" not in tables or (steps := tables["steps"]).height <= most:
+        return tables
+    kept = steps.filter(pl.col("attempts").rank("ordinal", descending=True) <= most)
+    of_findings = tables["finding_steps"].join(
+        kept, on=["problem", "step"], how="semi", nulls_equal=True, maintain_order="left"
+    )
+    note = {
+        "workspace": steps["workspace"][0],
+        "check": "steps",
+        "reason": f"The lists of steps hold the {most:,} most attempted of {steps.height:,}. Audit "
+        "this workspace alone for the rest.",
+    }
+    skipped = pl.concat([tables["not_assessed"], pl.DataFrame([note])])
+    return tables | {"steps": kept, "finding_steps": of_findings, "not_assessed": skipped}
 
 
 def with_kcs_as_text(steps: pl.DataFrame) -> pl.DataFrame:

@@ -131,29 +131,48 @@ def degenerate_fit(content: Content, strength: float) -> Planted:
     return Planted([0])
 
 
-FAULTS: dict[str, Callable[[Content, float], Planted]] = {
+def never_right(content: Content, strength: float) -> Planted:
+    """The answer key is wrong on one of the KC's steps or, if severe, on all."""
+    broken = _steps_of_first_kc(content)[: None if strength > 0.5 else 1]
+    for number in broken:
+        content.steps[number].refused = 1.0
+    return Planted([0], broken)
+
+
+def common_error(content: Content, strength: float) -> Planted:
+    lured = _steps_of_first_kc(content)[0]
+    content.skills[0] = content.skills[0]._replace(prior=0.2, guess=0.1)
+    content.steps[lured].lure, content.logs_answers = _between(0.6, 0.9, strength), True
+    return Planted([0], [lured])
+
+
+def marked_wrong(content: Content, strength: float) -> Planted:
+    """Some students write the answer in a form that the tutor does not accept."""
+    strict = _steps_of_first_kc(content)[0]
+    content.steps[strict].refused, content.logs_answers = _between(0.15, 0.5, strength), True
+    return Planted([0], [strict])
+
+
+Plant = Callable[[Content, float], Planted]
+
+FAULTS: dict[str, Plant] = {
     plant.__name__: plant
     for plant in (
-        predictable_step,
-        too_hard,
-        merged_kc,
-        gaming,
-        duplicate_kc,
-        wheel_spinning,
-        unmapped_steps,
-        over_practice,
-        double_credit,
-        no_learning,
-        too_easy,
-        degenerate_fit,
+        *(predictable_step, too_hard, merged_kc, gaming, duplicate_kc, wheel_spinning),
+        *(unmapped_steps, over_practice, double_credit, no_learning, too_easy, degenerate_fit),
+        never_right,
     )
 }
+"""Those that a portfolio is given, in turn."""
+
+ANSWER_FAULTS: dict[str, Plant] = {plant.__name__: plant for plant in (common_error, marked_wrong)}
+"""Those that show only in typed answers, which a portfolio's log does not hold."""
 
 
 def build_content(design: Design, rng: np.random.Generator) -> tuple[Content, Planted]:
-    content = healthy_content(design.kcs, rng)
+    content, plants = healthy_content(design.kcs, rng), FAULTS | ANSWER_FAULTS
     if design.fault is None:
         return content, Planted()
-    if design.fault not in FAULTS:
-        raise InputError(f"Unknown fault {design.fault!r}. Choose from: {', '.join(FAULTS)}.")
-    return content, FAULTS[design.fault](content, design.strength)
+    if design.fault not in plants:
+        raise InputError(f"Unknown fault {design.fault!r}. Choose from: {', '.join(plants)}.")
+    return content, plants[design.fault](content, design.strength)

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from polars.io.plugins import register_io_source
 
-from beadtrace.auditing.simulation.design import Design
+from beadtrace.auditing.simulation.design import Content, Design
 from beadtrace.auditing.simulation.faults import build_content
 from beadtrace.auditing.simulation.practice import BANK_SIZE, Practice, practise
 from beadtrace.auditing.simulation.shape import portfolio_designs
@@ -59,6 +59,7 @@ def simulate_workspace(design: Design) -> Simulated:
             "problem": problem,
             "step": step,
             **_behaviour(design, practice, rng),
+            **({"answer": _answers(content, practice, rng)} if content.logs_answers else {}),
             "status": pl.Series(STATUSES)[practice.status[practice.student]],
         }
     )
@@ -107,6 +108,14 @@ def _behaviour(design: Design, practice: Practice, rng: np.random.Generator) -> 
         "hints": (asked * tries).astype(np.int32),
         "errors": ((wrong & ~asked) * tries).astype(np.int32),
     }
+
+
+def _answers(content: Content, practice: Practice, rng: np.random.Generator) -> pl.Series:
+    """Whole numbers. Errors scatter, but for a lure; a refused answer is the key with a decimal."""
+    key = 10 + 7 * practice.problem + practice.step
+    lured = rng.random(len(key)) < np.array([step.lure for step in content.steps])[practice.step]
+    miss = np.where(lured, -1, rng.integers(1, 30, len(key))) * ~(practice.correct | practice.refused)
+    return pl.Series(key + miss).cast(pl.String) + pl.Series(["", ".0"])[practice.refused * 1]
 
 
 def simulate_portfolio(**shape: Any) -> Simulated:

@@ -25,6 +25,7 @@ class Practice:
     step: Ints
     correct: Bools
     gamed: Bools
+    refused: Bools  # Right, but marked wrong.
     status: Ints  # Indexes STATUSES.
 
 
@@ -59,8 +60,8 @@ class _Students:
         self.guess, self.slip = expit(guess[skill] + ease), expit(slip[skill] - ease)
         self.last_outcome = np.zeros(ease.shape, dtype=bool)
 
-    def attempt(self, number: int, who: Ints) -> tuple[Bools, Bools]:
-        """Whether each student is right on this step, and whether they gamed it."""
+    def attempt(self, number: int, who: Ints) -> tuple[Bools, Bools, Bools]:
+        """Whether each student is marked right on this step, gamed it, or was refused."""
         step = self.content.steps[number]
         answering, learning, gaming = self.rng.random((3, len(who)))
         knows = self.knows[step.skill, who]
@@ -69,10 +70,11 @@ class _Students:
             repeat = self.content.repeat_chance
             chance = repeat * self.last_outcome[step.follows, who] + (1 - repeat) * chance
         gamed = self.games[who] & (gaming < _GAMED_SHARE)
-        correct = answering < np.where(gamed, 0.1, chance)
+        chance = np.where(gamed, 0.1, chance)
+        correct = answering < chance * (1 - step.refused)
         self.knows[step.skill, who] = knows | (~gamed & (learning < self.learn[step.skill, who]))
         self.last_outcome[number, who] = correct
-        return correct, gamed
+        return correct, gamed, ~correct & (answering < chance)
 
 
 def practise(design: Design, content: Content, rng: np.random.Generator) -> Practice:
@@ -98,8 +100,8 @@ def practise(design: Design, content: Content, rng: np.random.Generator) -> Prac
         last_problem[working] = problem = candidates[np.arange(len(working)), usefulness.argmax(1)]
         for number, step in enumerate(content.steps):
             who = working[bank[problem, number]]
-            correct, gamed = students.attempt(number, who)
-            attempts.append((who, last_problem[who], np.full(len(who), number), correct, gamed))
+            correct, *manner = students.attempt(number, who)
+            attempts.append((who, last_problem[who], np.full(len(who), number), correct, *manner))
             for kc in step.kcs:
                 _, learn, guess, slip = content.kcs[kc]
                 known[kc, who], unknown[kc, who] = update(
@@ -114,5 +116,5 @@ def practise(design: Design, content: Content, rng: np.random.Generator) -> Prac
 
     student, *others = map(np.concatenate, zip(*attempts, strict=True))
     by_student = np.argsort(student.astype(np.min_scalar_type(design.students)), kind="stable")
-    problem, step_number, correct, gamed = (column[by_student] for column in others)
-    return Practice(student[by_student], problem, step_number, correct, gamed, status)
+    problem, step_number, correct, gamed, refused = (column[by_student] for column in others)
+    return Practice(student[by_student], problem, step_number, correct, gamed, refused, status)

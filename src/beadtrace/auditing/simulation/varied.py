@@ -1,9 +1,10 @@
-"""A second simulator for the findings, sharing nothing with `beadtrace.simulate`.
+"""A second simulator on which to check the findings. It shares no code with the portfolio's.
 
 It varies what that one holds still: how students learn, when practice stops, how problems are
 built and named, and which columns the log has. Every fault is planted on the KC "k0".
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,9 +12,14 @@ import polars as pl
 from scipy.special import expit, logit
 
 from beadtrace.models.bkt.step import update
+from beadtrace.models.histories import Floats
 
-NEEDS = {"merged_kc": "step", "predictable_step": "problem", "gaming": "seconds"}
-COLUMNS = {
+FAULTS = (
+    *("merged_kc", "duplicate_kc", "double_credit", "unmapped_steps", "predictable_step", "gaming"),
+    *("no_learning", "too_hard", "wheel_spinning", "too_easy", "over_practice", "degenerate_fit"),
+)
+NEEDS: dict[str | None, str] = {"merged_kc": "step", "predictable_step": "problem", "gaming": "seconds"}
+COLUMNS: dict[str, tuple[str, ...]] = {
     "all": ("problem", "step", "seconds", "hints", "errors", "status"),
     "steps": ("problem", "step"),
     "bare": (),
@@ -34,7 +40,7 @@ class Style:
     item_spread: float = 0.2
 
 
-def random_style(rng, fault=None):
+def random_style(rng: np.random.Generator, fault: str | None = None) -> Style:
     """A style in which the fault leaves a trace in the log."""
     while True:
         style = Style(
@@ -60,7 +66,7 @@ def random_style(rng, fault=None):
             return style
 
 
-def _skills(style, fault, between, rng):
+def _skills(style: Style, fault: str | None, between: Callable[[float, float], float], rng: np.random.Generator) -> tuple[Floats, Floats]:
     """Prior, learn, guess and slip of each KC, then of a further skill that no KC names."""
     low, high = [0.15, 0.12, 0.1, 0.04], [0.55, 0.3, 0.28, 0.12]
     skills = rng.uniform(low, high, (style.kcs + 1, 4))
@@ -81,10 +87,10 @@ def _skills(style, fault, between, rng):
     return skills, tutor
 
 
-def planted_log(style, fault=None, strength=0.5, seed=0):
+def planted_log(style: Style, fault: str | None = None, strength: float = 0.5, seed: int = 0) -> pl.DataFrame:
     rng = np.random.default_rng(seed)
 
-    def between(mild, severe):
+    def between(mild: float, severe: float) -> float:
         return mild + (severe - mild) * strength
 
     skills, tutor = _skills(style, fault, between, rng)
