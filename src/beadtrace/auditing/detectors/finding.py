@@ -32,7 +32,8 @@ class Finding:
     evidence: str
     action: str
     gain: Gain = field(default_factory=Gain)
-    benefit: str = ""  # What else the action brings, in a sentence that follows the gain's figures.
+    supposing: str = ""  # What the gain's figures take for granted, as a clause.
+    benefit: str = ""  # What else the action brings, in a sentence that follows the figures.
     # Every step concerned: `problem`, `step`, `kcs` and, for an edit, `new_kcs` (lists of names).
     # By default, all the steps of `kc` and `related_kc`.
     steps: pl.DataFrame | None = None

@@ -14,8 +14,6 @@ from beadtrace.auditing.stopping.rule import StoppingRule
 from beadtrace.evaluation.intervals import Estimate, mean_interval, share_interval
 from beadtrace.models.histories import Bools, Floats, Ints
 
-HALVED = "That supposes half of these errors go."
-
 
 def gain_of_waiving(context: Context, kcs: Iterable[str]) -> Gain:
     """If the tutor no longer waited for these KCs."""

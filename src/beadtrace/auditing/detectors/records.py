@@ -75,10 +75,12 @@ def _rounded(number: float, decimals: int = 1) -> str:
 def _row(context: Context, finding: Finding) -> Row:
     histories = context.workspace.histories
     worth = score(finding.gain, histories.students.names.height, len(histories))
+    figures = gain_in_words(finding.gain)
+    supposing = figures and finding.supposing and f"That supposes {finding.supposing}."
     return {
         **vars(finding),
         **gain_columns(finding.gain),
-        "gain": f"{gain_in_words(finding.gain)} {finding.benefit}".strip(),
+        "gain": " ".join(filter(None, (figures, supposing, finding.benefit))),
         "edit": finding.edit and json.dumps(finding.edit.to_dict()),
         "score": worth,
         "severity": severity(worth),

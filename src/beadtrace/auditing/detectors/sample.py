@@ -9,7 +9,7 @@ import polars as pl
 from beadtrace.auditing.detectors.phrases import listed
 from beadtrace.auditing.detectors.runs import opens_run, place_in_run, run_start
 from beadtrace.auditing.steps import LONGEST_STEP
-from beadtrace.auditing.stopping.mastery import problem_numbers
+from beadtrace.auditing.stopping.problems import problem_numbers
 from beadtrace.models.histories import Bools, Coded, Floats, Histories, Ints, encode, offsets
 
 MIN_STUDENTS = 20

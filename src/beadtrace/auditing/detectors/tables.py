@@ -133,20 +133,5 @@ DETAILS = {
             "opportunities": _NUMBER,  # The median number that the blocked students had.
         }
     ),
-    "what_if": pl.Schema(
-        {
-            "workspace": _TEXT,
-            "scenario": _TEXT,  # The first is the present one.
-            "threshold": _NUMBER,
-            "max_problems": _COUNT,
-            "failure_rate": _NUMBER,
-            "problems": _NUMBER,  # Per student, like the next two.
-            "attempts": _NUMBER,
-            "minutes": _NUMBER,  # Null where the log has no durations.
-            "unknown_share": _NUMBER,  # Of a student's KCs, still not known on leaving.
-            "recommended": pl.Boolean(),
-            "recommendation": _TEXT,  # On the recommended row only.
-        }
-    ),
     "not_assessed": pl.Schema({"workspace": _TEXT, "check": _TEXT, "reason": _TEXT}),
 }

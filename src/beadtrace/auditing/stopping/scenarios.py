@@ -142,7 +142,3 @@ def _described(workspace: FittedWorkspace, scenario: str, rule: StoppingRule) ->
         "max_problems": rule.max_problems,
         "unit": wording.plural(rule.unit),
     }
-
-
-def weigh_scenarios(*_: object) -> None:
-    """No longer needed by `diagnose`."""

@@ -9,7 +9,7 @@ from beadtrace.auditing.detectors.bars import share_bar
 from beadtrace.auditing.detectors.context import Context
 from beadtrace.auditing.detectors.detector import Detector, Results
 from beadtrace.auditing.detectors.finding import Finding, Tested
-from beadtrace.auditing.detectors.gains import HALVED, gain_of_mending
+from beadtrace.auditing.detectors.gains import gain_of_mending
 from beadtrace.auditing.detectors.phrases import quoted, step_names
 from beadtrace.auditing.detectors.wrong_answers import ANSWERS, attempts_with, wrong_answers
 from beadtrace.auditing.steps import FEWEST_SHARING
@@ -54,7 +54,8 @@ def find(context: Context, limit: Thresholds) -> Results:
             action="Work out how students reach this answer. If it is right, accept it; if not, "
             "reply to it with feedback on that very mistake.",
             gain=gain,
-            benefit=HALVED if gain.attempts else "",
+            supposing="that half of these errors go",
+            benefit=f"Feedback would reach {answers['attempts'].sum():,} wrong answers.",
             steps=answers,
             measure="Share of the step's students who give the answer",
             bars=[

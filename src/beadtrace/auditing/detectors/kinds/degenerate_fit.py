@@ -28,6 +28,7 @@ class Thresholds(NamedTuple):
     first_error: float = 0.15  # An easier KC is simply known, which a high guess only restates.
     usual: float = 0.3  # The most that tutors commonly allow for guess and slip.
     lead: float = 0.001  # Of the best fit over a usual one, in nats an attempt.
+    total_lead: float = 4
 
 
 def find(context: Context, limit: Thresholds) -> Results:
@@ -50,12 +51,18 @@ def find(context: Context, limit: Thresholds) -> Results:
     # Where students improve gradually most KCs fit like this, and that is no fault of one of them.
     if len(kcs) < 2 or len(suspects) > max(len(kcs) / 3, 1):
         return
-    for kc, name in suspects:
+
+    def apart(suspect: tuple[KcRows, str]) -> float:
+        kc, name = suspect
         typical = median(fitted[other.id][name] for other in kcs if other is not kc)
-        if kc.name not in flawed and fitted[kc.id][name] - typical >= limit.apart:
-            lead = _lead_over_usual_rates(context, kc, limit)
-            if lead >= limit.lead * len(kc.attempts):
-                yield _wanted_by_data(kc, fitted[kc.id], name, lead, limit)
+        return float(fitted[kc.id][name] - typical)
+
+    suspects = [suspect for suspect in suspects if suspect[0].name not in flawed]
+    if suspects and apart(worst := max(suspects, key=apart)) >= limit.apart:
+        kc, name = worst
+        lead = _lead_over_usual_rates(context, kc, limit)
+        if lead >= max(limit.lead * len(kc.attempts), limit.total_lead):
+            yield _wanted_by_data(kc, fitted[kc.id], name, lead, limit)
 
 
 def _lead_over_usual_rates(context: Context, kc: KcRows, limit: Thresholds) -> float:

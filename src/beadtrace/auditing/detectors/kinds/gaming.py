@@ -75,9 +75,8 @@ def find(context: Context, limit: Thresholds) -> Results:
         action=("Delay the last hint, and replace" if hinted else "Replace")
         + " inputs that yield to trying every answer. Judge the content by this, not a student.",
         gain=gain,
-        benefit="That supposes rushed steps go as well as the others."
-        if gain.attempts
-        else f"Up to {sample.time_of(rushed_rows)} would become real practice.",
+        supposing="that rushed steps go as well as the others",
+        benefit=f"Up to {sample.time_of(rushed_rows)} would become real practice.",
         measure="Share of attempts",
         bars=[
             share_bar("Rushed hints and guesses", len(rushed_rows), len(rows), flagged=True),

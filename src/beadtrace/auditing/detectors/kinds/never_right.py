@@ -90,9 +90,8 @@ def _finding(
         action="Check the answer key, and that right answers are logged here: this is a fault of "
         "grading or logging, which teaching will not mend.",
         gain=gain,
-        benefit="That supposes they become as easy as the other steps."
-        if gain.attempts
-        else "Students would stop being marked wrong whatever they do.",
+        supposing="that they become as easy as the other steps",
+        benefit="Students would stop being marked wrong whatever they do.",
         steps=broken,
         measure="Share right",
         bars=[*bars, share_bar("Other steps", others_right, others)] if others else bars,

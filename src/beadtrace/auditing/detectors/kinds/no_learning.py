@@ -68,9 +68,8 @@ def find(context: Context, limit: Thresholds) -> Results:
             action="Rework the hints and feedback on these steps: more of the same practice does "
             "not help." + unnamed * (not sample.groupings),
             gain=gain,
-            benefit="That supposes errors halve from the third opportunity on."
-            if gain.attempts
-            else f"Students now spend {sample.time_of(later)} on it after their second try.",
+            supposing="that errors halve from the third opportunity on",
+            benefit=f"Students now spend {sample.time_of(later)} on it after their second try.",
         )
     if confounded:
         yield NotAssessed(

@@ -51,7 +51,7 @@ def _finding(context: Context, kcs: list[KcRows], limit: Thresholds, gain: Gain 
     which = f"On {len(kcs)} KCs, {listed(names)}, the" if kcs[1:] else "The"
     if gain:
         action = "Raise this KC's prior, so that one or two right answers settle it."
-        benefit = "That is the most it can save: it supposes the tutor stops waiting for this KC."
+        benefit = ""
     else:
         action = "Fill in these steps for the student, or make them demand more."
         why = (
@@ -69,6 +69,7 @@ def _finding(context: Context, kcs: list[KcRows], limit: Thresholds, gain: Gain 
         "each.",
         action=action,
         gain=gain or Gain(),
+        supposing="that the tutor no longer waits for this KC",
         benefit=benefit,
         steps=context.steps.filter(pl.col("kcs").list.eval(pl.element().is_in(names)).list.any()),
     )

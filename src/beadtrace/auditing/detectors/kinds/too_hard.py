@@ -9,7 +9,7 @@ from beadtrace.auditing.detectors.chance import p_of_at_least
 from beadtrace.auditing.detectors.context import Context
 from beadtrace.auditing.detectors.detector import PRACTISED_KCS, Chart, Detector, Results
 from beadtrace.auditing.detectors.finding import Finding, Tested
-from beadtrace.auditing.detectors.gains import HALVED, gain_of_mending
+from beadtrace.auditing.detectors.gains import gain_of_mending
 from beadtrace.auditing.detectors.sample import MIN_STUDENTS, KcRows
 from beadtrace.auditing.detectors.shared_errors import kcs_with_errors_of_their_own
 
@@ -36,7 +36,7 @@ def find(context: Context, limit: Thresholds) -> Results:
         signs = [sign for sign in (_blocks(context, kc, limit), _stays_hard(kc, limit)) if sign]
         if not signs:
             continue
-        gain = gain_of_mending(context, kc.attempts)
+        wrong = context.sample.time_of(kc.attempts[~kc.correct])
         yield Finding(
             kc=kc.name,
             p_value=min(p_value for p_value, _ in signs),
@@ -45,10 +45,9 @@ def find(context: Context, limit: Thresholds) -> Results:
             + " ".join(words for _, words in signs),
             action="Teach this before testing it, with a worked example or easier first problems. "
             "If errors stay high, break the step into smaller ones.",
-            gain=gain,
-            benefit=HALVED
-            if gain.attempts
-            else f"Students now get it wrong in {context.sample.time_of(kc.attempts[~kc.correct])}.",
+            gain=gain_of_mending(context, kc.attempts),
+            supposing="that its errors halve",
+            benefit=f"Students now get it wrong in {wrong}.",
         )
 
 

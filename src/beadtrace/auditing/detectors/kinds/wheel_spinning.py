@@ -83,9 +83,8 @@ def _examine(
         action="When a student keeps erring here, stop serving more of the same. Check the "
         "prerequisites, show a worked example or call the teacher.",
         gain=gain,
-        benefit="That supposes these students' errors halve after their third try."
-        if gain.attempts
-        else f"These students spend {context.sample.time_of(spent)} on it after their third try.",
+        supposing="that these students' errors halve after their third try",
+        benefit=f"These students spend {context.sample.time_of(spent)} on it after their third try.",
         measure="Share of students",
         bars=[
             share_bar("Wheel-spinning", spinners, kc.students, flagged=True),
