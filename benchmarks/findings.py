@@ -91,7 +91,10 @@ def main():
         findings = pl.read_csv(options.audit / "workspace_findings.csv", infer_schema=False)
         show(options.audit, score(truth, findings))
         return
-    for simulator, known in (from_portfolio_simulator, DETECTORS), (from_second_simulator, varied.FAULTS):
+    for simulator, known in (
+        (from_portfolio_simulator, DETECTORS),
+        (from_second_simulator, varied.FAULTS),
+    ):
         faults = [fault for fault in options.faults if fault in known] * options.each
         faults += [None] * options.healthy
         with threadpool_limits(1):

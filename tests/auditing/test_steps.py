@@ -46,7 +46,9 @@ def grouped_answers(log):
         .with_columns(errors=pl.len().over(keys))
         .drop_nulls("answer")
         .group_by(*keys, "answer")
-        .agg(students=pl.n_unique("student"), attempts=pl.len(), share=pl.len() / pl.first("errors"))
+        .agg(
+            students=pl.n_unique("student"), attempts=pl.len(), share=pl.len() / pl.first("errors")
+        )
         .filter(pl.col("students") >= 3)
         .sort(*keys, -pl.col("students").cast(int), -pl.col("attempts").cast(int), "answer")
     ), keys

@@ -94,9 +94,8 @@ def step_table(histories: Histories, wrong_answers: pl.DataFrame) -> pl.DataFram
         attempts=attempts,
         error_rate=errors / attempts,
     )
-    commonest = (
-        wrong_answers.unique("item", keep="first")
-        .select("item", common_error="answer", common_error_share="share")
+    commonest = wrong_answers.unique("item", keep="first").select(
+        "item", common_error="answer", common_error_share="share"
     )
     return (
         table.with_columns(item=pl.int_range(count, dtype=pl.Int32))

@@ -48,7 +48,13 @@ def explain_gap(workspace: FittedWorkspace) -> dict[str, list[Row]]:
     departure = logit(dkt) - logit(bkt)
     departure -= departure.mean()
     features, position = _features(sample, bkt, departure)
-    worth = _worth(features | {POSITION: position or features.get(POSITION, [])}, logit(bkt), departure, sample.correct, scored)
+    worth = _worth(
+        features | {POSITION: position or features.get(POSITION, [])},
+        logit(bkt),
+        departure,
+        sample.correct,
+        scored,
+    )
     parts = _shapley(list(features), worth)
     gap = workspace.gap.auc_gap
     parts[REMAINING] = gap - sum(parts.values())
@@ -60,7 +66,8 @@ def explain_gap(workspace: FittedWorkspace) -> dict[str, list[Row]]:
     share = np.clip(by_position / sampled_gap, 0, 1) if sampled_gap > 0 else 0
     return {
         "gap_sources": [
-            {"source": name, "auc": part, "meaning": _MEANINGS[name]} for name, part in parts.items()
+            {"source": name, "auc": part, "meaning": _MEANINGS[name]}
+            for name, part in parts.items()
         ],
         "position_gap": [{"auc": share * max(gap, 0)}],
         "gap_places": _places(sample, scored, bkt, dkt, sum(len(f.test) for f in workspace.folds)),

@@ -44,7 +44,11 @@ def conclude(details: dict[str, pl.DataFrame]) -> tuple[pl.DataFrame, dict[str, 
 
 def _recurring(findings: list[Row], steps: pl.DataFrame) -> list[list[Row]]:
     """Groups of findings, each with the one that gains most first."""
-    kcs = steps.select("workspace", "kcs").unique().with_columns(pl.col("kcs").str.split(KC_SEPARATOR))
+    kcs = (
+        steps.select("workspace", "kcs")
+        .unique()
+        .with_columns(pl.col("kcs").str.split(KC_SEPARATOR))
+    )
     having = dict(kcs.explode("kcs", empty_as_null=True).unique()["kcs"].value_counts().iter_rows())
     on_kc, low = defaultdict(list), defaultdict(list)
     for number, finding in enumerate(findings):
@@ -66,7 +70,12 @@ def _recurring(findings: list[Row], steps: pl.DataFrame) -> list[list[Row]]:
     joined = {number for numbers in alike for number in numbers}
     for numbers in low.values():
         if workspaces(numbers) >= pervasive:
-            serious = {n for each in alike if any(findings[n]["severity"] != LOW for n in each) for n in each}
+            serious = {
+                n
+                for each in alike
+                if any(findings[n]["severity"] != LOW for n in each)
+                for n in each
+            }
             alike.append([number for number in numbers if number not in joined & serious])
     links = np.array([(numbers[0], number) for numbers in alike for number in numbers])
     if not len(links):
@@ -75,7 +84,9 @@ def _recurring(findings: list[Row], steps: pl.DataFrame) -> list[list[Row]]:
     groups = defaultdict(list)
     for finding, group in zip(findings, connected_components(graph)[1], strict=True):
         groups[group].append(finding)
-    ranked = (sorted(group, key=lambda row: (-row["score"], row["q_value"])) for group in groups.values())
+    ranked = (
+        sorted(group, key=lambda row: (-row["score"], row["q_value"])) for group in groups.values()
+    )
     return sorted((group for group in ranked if group[1:]), key=lambda group: -group[0]["score"])
 
 

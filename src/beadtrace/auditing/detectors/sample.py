@@ -169,7 +169,11 @@ class Sample:
         else:
             return None
         believable = (seconds >= 0) & (seconds <= LONGEST_STEP)
-        return np.where(believable, seconds, np.nan) if (believable & (seconds > 0)).mean() > 0.5 else None
+        return (
+            np.where(believable, seconds, np.nan)
+            if (believable & (seconds > 0)).mean() > 0.5
+            else None
+        )
 
     def time_of(self, attempts: Ints | Bools) -> str:
         """What these attempts, and those like them in the whole workspace, cost in words."""

@@ -94,7 +94,11 @@ def _name_causes(findings: list[Row]) -> list[Row]:
             settled[finding["finding"]] = finding
             continue
         first = f"Fix the {cause['kind']} finding first: this may follow from it."
-        lowered = {"severity": LOW, "action": f"{first} {finding['action']}", "cause": cause["finding"]}
+        lowered = {
+            "severity": LOW,
+            "action": f"{first} {finding['action']}",
+            "cause": cause["finding"],
+        }
         # A cause that drags on every KC is shown by the greatest of its effects of each kind.
         settled.setdefault((cause["finding"], finding["kind"]), finding | lowered)
     return list(settled.values())

@@ -47,7 +47,9 @@ def _kcs_to_draw(context: Context, flagged: set[str]) -> list[int]:
     tags = context.workspace.histories.tags
     kcs = np.arange(tags.names.height)
     if len(kcs) > MOST_CURVES:
-        kcs = np.lexsort((-np.bincount(tags.ids), ~tags.names["kc"].is_in(flagged - {None}).to_numpy()))
+        kcs = np.lexsort(
+            (-np.bincount(tags.ids), ~tags.names["kc"].is_in(flagged - {None}).to_numpy())
+        )
     return sorted(kcs[:MOST_CURVES].tolist())
 
 

@@ -114,7 +114,9 @@ def _answers(content: Content, practice: Practice, rng: np.random.Generator) -> 
     """Whole numbers. Errors scatter, but for a lure; a refused answer is the key with a decimal."""
     key = 10 + 7 * practice.problem + practice.step
     lured = rng.random(len(key)) < np.array([step.lure for step in content.steps])[practice.step]
-    miss = np.where(lured, -1, rng.integers(1, 30, len(key))) * ~(practice.correct | practice.refused)
+    miss = np.where(lured, -1, rng.integers(1, 30, len(key))) * ~(
+        practice.correct | practice.refused
+    )
     return pl.Series(key + miss).cast(pl.String) + pl.Series(["", ".0"])[practice.refused * 1]
 
 

@@ -18,7 +18,11 @@ FAULTS = (
     *("merged_kc", "duplicate_kc", "double_credit", "unmapped_steps", "predictable_step", "gaming"),
     *("no_learning", "too_hard", "wheel_spinning", "too_easy", "over_practice", "degenerate_fit"),
 )
-NEEDS: dict[str | None, str] = {"merged_kc": "step", "predictable_step": "problem", "gaming": "seconds"}
+NEEDS: dict[str | None, str] = {
+    "merged_kc": "step",
+    "predictable_step": "problem",
+    "gaming": "seconds",
+}
 COLUMNS: dict[str, tuple[str, ...]] = {
     "all": ("problem", "step", "seconds", "hints", "errors", "status"),
     "steps": ("problem", "step"),
@@ -66,7 +70,12 @@ def random_style(rng: np.random.Generator, fault: str | None = None) -> Style:
             return style
 
 
-def _skills(style: Style, fault: str | None, between: Callable[[float, float], float], rng: np.random.Generator) -> tuple[Floats, Floats]:
+def _skills(
+    style: Style,
+    fault: str | None,
+    between: Callable[[float, float], float],
+    rng: np.random.Generator,
+) -> tuple[Floats, Floats]:
     """Prior, learn, guess and slip of each KC, then of a further skill that no KC names."""
     low, high = [0.15, 0.12, 0.1, 0.04], [0.55, 0.3, 0.28, 0.12]
     skills = rng.uniform(low, high, (style.kcs + 1, 4))
@@ -87,7 +96,9 @@ def _skills(style: Style, fault: str | None, between: Callable[[float, float], f
     return skills, tutor
 
 
-def planted_log(style: Style, fault: str | None = None, strength: float = 0.5, seed: int = 0) -> pl.DataFrame:
+def planted_log(
+    style: Style, fault: str | None = None, strength: float = 0.5, seed: int = 0
+) -> pl.DataFrame:
     rng = np.random.default_rng(seed)
 
     def between(mild: float, severe: float) -> float:

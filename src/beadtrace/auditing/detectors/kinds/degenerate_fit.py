@@ -133,7 +133,10 @@ def _wanted_by_data(kc: KcRows, rates: Rates, name: str, lead: float, limit: Thr
         benefit="The tutor's mastery decisions on this KC would mean what they say.",
         measure="Chance",
         bars=[
-            *(Bar(f"Fitted {each}", rates[each], flagged=each == name) for each in ("guess", "slip")),
+            *(
+                Bar(f"Fitted {each}", rates[each], flagged=each == name)
+                for each in ("guess", "slip")
+            ),
             Bar("Usual limit", limit.usual),
         ],
     )

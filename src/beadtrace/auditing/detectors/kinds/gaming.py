@@ -22,7 +22,9 @@ from beadtrace.models.histories import Bools, Floats
 
 class Thresholds(NamedTuple):
     paces: tuple[float, ...] = (1.5, 3.0)  # Seconds an action.
-    of_thinking: float = 0.2  # A rushed action also takes at most this much of a right answer's time.
+    of_thinking: float = (
+        0.2  # A rushed action also takes at most this much of a right answer's time.
+    )
     excess: float = 0.015  # Of attempts, beyond what ordinary speed explains.
     excess_on_one_kc: float = 0.04
     instant: float = 0.1  # Of right answers. If more take no time at all, the clock is unreal.
@@ -37,7 +39,9 @@ def find(context: Context, limit: Thresholds) -> Results:
         )
         return
     if (seconds[sample.correct] == 0).sum() > limit.instant * sample.correct.sum():
-        yield NotAssessed("Many right answers take no time at all, so the times cannot show rushing.")
+        yield NotAssessed(
+            "Many right answers take no time at all, so the times cannot show rushing."
+        )
         return
     counts = {
         column: np.nan_to_num(sample.numbers(pl.col(column)))

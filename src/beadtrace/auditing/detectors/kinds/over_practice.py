@@ -66,7 +66,8 @@ def _examine(
         p_value=p_above(share, limit.margin * limit.share),
         evidence=f"{share.value:.0%} of the practice is in problems that the tutor serves after "
         f"{mastery}, and {right:.0%} of those answers are right."
-        + failing * bool(rescued.mean() >= 0.01),
+        + failing
+        * bool(rescued.mean() >= 0.01),
         action=action,
         gain=gain_of(context, Saving(rescued, needless)),
         measure="Error rate",

@@ -15,7 +15,9 @@ from beadtrace.auditing.detectors.sample import KcRows
 
 
 class Thresholds(NamedTuple):
-    error: float = 0.2  # DataShop's "low and flat": at the first opportunity, and at the later ones.
+    error: float = (
+        0.2  # DataShop's "low and flat": at the first opportunity, and at the later ones.
+    )
     opportunities: float = 2  # A student. One check of something easy wastes nothing.
     saving: float = 0.01  # Of the workspace's attempts. Less counts as none.
     named_apart: int = 3  # More easy KCs than this that save nothing make one finding.

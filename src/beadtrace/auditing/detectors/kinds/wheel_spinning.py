@@ -61,7 +61,9 @@ def _examine(
     escapes = np.isfinite(needed[spinning]).sum()
     followed = further >= 2 * spinners
     if followed:
-        stuck = escapes <= limit.escape * further and wilson(escapes, further)[1] <= 1.5 * limit.escape
+        stuck = (
+            escapes <= limit.escape * further and wilson(escapes, further)[1] <= 1.5 * limit.escape
+        )
         least = limit.share_if_stuck if stuck else limit.share
     else:
         least = limit.share_if_unusual if unusual else limit.share
