@@ -2,10 +2,14 @@ from .api import audit as audit
 from .api import compare as compare
 from .api import evaluate as evaluate
 from .api import plan_trial as plan_trial
+from .api import rank_kc_models as rank_kc_models
+from .api import refine as refine
 from .api import score as score
+from .api import try_edit as try_edit
 from .api import tutor_params as tutor_params
 from .api import what_if as what_if
-from .auditing.edits import refine as refine
+from .auditing.edits.edit import Edit as Edit
+from .auditing.edits.editor import Editor as Editor
 from .auditing.folder import open_audit as open_audit
 from .auditing.trials.sample_size import power as power
 from .errors import InputError as InputError

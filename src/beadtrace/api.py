@@ -21,6 +21,8 @@ from beadtrace.progress import Progress, silent
 if TYPE_CHECKING:
     import polars as pl
 
+    from beadtrace.auditing.edits.result import Refinement
+    from beadtrace.auditing.edits.trying import TriedEdit
     from beadtrace.auditing.folder import Audit
     from beadtrace.evaluation.tables import Evaluation
     from beadtrace.logs import ReadOptions
@@ -270,3 +272,63 @@ def tutor_params(
         if out is not None:
             for_tutor.write_tutor_params(table, out, out_format)
     return table
+
+
+@checked
+def refine(
+    log: Any,
+    factors: str | Sequence[str] = (),
+    *,
+    unnamed: bool = False,
+    validate: bool = True,
+    seed: int = 0,
+    progress: Progress = silent,
+    **reading: Unpack[ReadOptions],
+) -> Refinement:
+    """Make the edits to the KC model that predict held-out students better.
+
+    factors: columns or other KC models that describe steps. unnamed: also make splits that only
+    the answers mark out. validate: score each changed workspace on students whom a repeat of the
+    search never saw, beside BKT and DKT.
+    """
+    from dataclasses import replace
+
+    from beadtrace.auditing.edits.pipeline import refine
+
+    factors = [factors] if isinstance(factors, str) else list(dict.fromkeys(factors))
+    attempts = logs.read(log, **reading | {"factors": factors})
+    options = {"unnamed": unnamed, "validate": validate}
+    found = refine(attempts, factors, **options, seed=seed, progress=progress)
+    return replace(found, inputs=[log, reading])
+
+
+@checked
+def try_edit(
+    log: Any, edit: Any, *, workspace: str | None = None, **reading: Unpack[ReadOptions]
+) -> TriedEdit:
+    """Test a change to the KC model on held-out students, and give the curves before and after.
+
+    edit: an `Edit`, a list of them, or a patch or KC model as a file or frame.
+    """
+    from beadtrace.auditing.edits.trying import try_edit
+
+    return try_edit(logs.read(log, **reading), edit, workspace)
+
+
+@checked
+def rank_kc_models(
+    log: Any,
+    models: Sequence[str] | None = None,
+    *,
+    progress: Progress = silent,
+    **reading: Unpack[ReadOptions],
+) -> pl.DataFrame:
+    """Rank KC models on held-out students, each with its paired distance from the best.
+
+    models: names of the log's KC models or of its columns; by default all its KC models.
+    """
+    from beadtrace.auditing.edits.model_ranking import rank_kc_models
+
+    names = logs.read_with_summary(log, **reading)[1].kc_models if models is None else models
+    names = list(dict.fromkeys([names] if isinstance(names, str) else names))
+    return rank_kc_models(logs.read(log, **reading | {"factors": names}), names, progress)

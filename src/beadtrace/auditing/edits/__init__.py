@@ -1,6 +1,1 @@
-"""Learning Factors Analysis: a search for a better KC model."""
-
-from beadtrace.auditing.edits.pipeline import refine
-from beadtrace.auditing.edits.result import Refinement
-
-__all__ = ["Refinement", "refine"]
+"""Edits to a KC model: their candidates, their held-out test, and `refine`."""

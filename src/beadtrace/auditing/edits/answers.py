@@ -1,6 +1,7 @@
 """A workspace's answers, and what item difficulty and ability alone expect of them."""
 
 from functools import cached_property
+from itertools import repeat
 
 import numpy as np
 from scipy.special import expit, logit
@@ -12,9 +13,7 @@ from beadtrace.models.histories import Bools, Floats, Histories, Ints
 KcRows = dict[str, Ints]
 """A KC model: each KC's attempts, ascending."""
 
-FAST, SLOW = 0.6, 0.93  # How much of a surprise is left after one more opportunity.
 _ABILITY_PRECISION = 2.0  # Of the prior on a student's ability, in logits.
-_ITEM_PRECISION = 1.5  # Of the prior on an item's ease around its KC's.
 _MOST_OPPORTUNITIES = 60
 
 
@@ -55,30 +54,40 @@ class Answers:
             opportunity[rows] = places(self.student[rows])
         return self.first_kc * _MOST_OPPORTUNITIES + opportunity.clip(max=_MOST_OPPORTUNITIES - 1)
 
-    @cached_property
-    def steps(self) -> list[Step]:
-        """The name of each `item`, in a log that names steps."""
-        names = self.histories.items.names
-        columns = (names[key] if key in names else [None] * len(names) for key in Step._fields)
-        return list(map(Step, *map(list, columns)))
+    def steps_at(self, items: Ints) -> tuple[Step, ...]:
+        """The names of these items, in a log that names steps."""
+        names = self.histories.items.names[items]
+        return tuple(
+            map(Step, *(names[key] if key in names else repeat(None) for key in Step._fields))
+        )
 
     @cached_property
     def step_ids(self) -> dict[Step, int]:
-        return {step: number for number, step in enumerate(self.steps)}
+        items = np.arange(self.histories.items.names.height)
+        return dict(zip(self.steps_at(items), items.tolist(), strict=True))
 
     @cached_property
     def ease(self) -> Floats:
         """The item's log odds among the other students, shrunk towards its KC's."""
-        chance = np.full(len(self), (self.correct.sum() + 1) / (len(self) + 2))
-        for group, weight in (self.first_kc, None), (self.item, _ITEM_PRECISION):
-            others, rights = np.zeros((2, len(self)))
-            totals = np.zeros((2, group.max() + 1))
-            _among_others(
-                group, self.histories.student_starts, self.correct, totals, others, rights
-            )
-            pseudo = 2.0 if weight is None else weight / (chance * (1 - chance)).clip(0.1)
-            chance = (rights + pseudo * chance) / (others + pseudo)
-        return np.asarray(logit(chance))
+        overall = (self.correct.sum() + 1) / (len(self) + 2)
+        attempts, rights = self._among_others(self.first_kc)
+        of_kc = (rights + 2 * overall) / (attempts + 2)
+        attempts, rights = self._among_others(self.item)
+        weight = 1 / (_item_variance(self.item, self.correct, of_kc) * of_kc * (1 - of_kc)).clip(
+            0.03
+        )
+        return np.asarray(logit((rights + weight * of_kc) / (attempts + weight)))
+
+    @cached_property
+    def item_attempts(self) -> Ints:
+        return np.bincount(self.item)[self.item]
+
+    def _among_others(self, group: Ints) -> Floats:
+        """For each attempt, the other students' attempts and right answers in its group."""
+        totals = np.array([np.bincount(group), np.bincount(group, self.correct)])
+        others = np.empty((2, len(self)))
+        _leave_out(group, self.histories.student_starts, self.correct, totals, others[0], others[1])
+        return others
 
     @cached_property
     def ability(self) -> Floats:
@@ -92,8 +101,21 @@ class Answers:
         return np.asarray(expit(self.ease + self.ability))
 
     @cached_property
+    def variance(self) -> Floats:
+        return self.chance * (1 - self.chance)
+
+    @cached_property
     def surprise(self) -> Floats:
         return self.correct - self.chance
+
+
+def _item_variance(item: Ints, correct: Bools, chance: Floats) -> float:
+    """Of items' log odds around their KCs', from pairs of answers to one item."""
+    products, expected = (
+        np.square(np.bincount(item, terms)).sum() - terms @ terms
+        for terms in (correct - chance, chance * (1 - chance))
+    )
+    return float(np.clip((products + 1) / (expected + 2), 0.2, 1.5))
 
 
 def places(runs: Ints) -> Ints:
@@ -109,47 +131,33 @@ def members(groups: Ints, count: int) -> list[Ints]:
     return [order[start:end] for start, end in zip([0, *ends], ends, strict=False)]
 
 
-def history(student: Ints, surprise: Floats) -> Floats:
-    """(rows, 4): what a student's earlier attempts at one KC say before each attempt.
-
-    Fast and slow fading sums of surprises, the log of the count, and whether there are none.
-    """
-    features = np.empty((len(student), 4))
-    _trace(student, surprise, features)
-    return features
+def union(sets: list[Ints]) -> Ints:
+    """Of ascending sets of rows. A stable sort merges them in about linear time."""
+    rows = np.sort(np.concatenate([np.zeros(0, np.intp), *sets]), kind="stable")
+    return rows[np.diff(rows, prepend=-1) != 0]
 
 
-@kernel
-def _trace(student: Ints, surprise: Floats, features: Floats) -> None:
-    fast = slow = count = 0.0
-    for row in range(len(student)):
-        if row and student[row] != student[row - 1]:
-            fast = slow = count = 0.0
-        features[row, 0], features[row, 1] = fast, slow
-        features[row, 2], features[row, 3] = np.log(1 + count), count == 0
-        fast, slow, count = FAST * fast + surprise[row], SLOW * slow + surprise[row], count + 1
+def renumbered(ids: Ints) -> Ints:
+    """Numbers from 0 in the same order, with none left out."""
+    if ids.max(initial=0) > 8 * len(ids):
+        return np.unique(ids, return_inverse=True)[1]
+    return (np.cumsum(np.bincount(ids) > 0) - 1)[ids]
 
 
 @kernel
-def _among_others(
+def _leave_out(
     group: Ints, starts: Ints, correct: Bools, totals: Floats, attempts: Floats, rights: Floats
 ) -> None:
-    """For each row, the attempts and right answers of the other students in its group."""
-    for row in range(len(group)):
-        totals[0, group[row]] += 1
-        totals[1, group[row]] += correct[row]
     for student in range(len(starts) - 1):
-        for sign in (-1, 1):
-            for row in range(starts[student], starts[student + 1]):
-                if sign > 0:
-                    totals[0, group[row]] += 1
-                    totals[1, group[row]] += correct[row]
-                else:
-                    totals[0, group[row]] -= 1
-                    totals[1, group[row]] -= correct[row]
-            if sign < 0:
-                for row in range(starts[student], starts[student + 1]):
-                    attempts[row], rights[row] = totals[0, group[row]], totals[1, group[row]]
+        rows = range(starts[student], starts[student + 1])
+        for row in rows:
+            totals[0, group[row]] -= 1
+            totals[1, group[row]] -= correct[row]
+        for row in rows:
+            attempts[row], rights[row] = totals[0, group[row]], totals[1, group[row]]
+        for row in rows:
+            totals[0, group[row]] += 1
+            totals[1, group[row]] += correct[row]
 
 
 @kernel

@@ -69,7 +69,7 @@ class Edit:
     @classmethod
     def split(cls, kc: str, steps: StepList, new_kc: str) -> Self:
         """Give these steps of `kc` another KC. Naming one that exists moves them there."""
-        return cls(Operation.SPLIT, (kc,), new_kc, _steps(steps))
+        return cls(Operation.SPLIT, (kc,), new_kc, steps_in(steps))
 
     @classmethod
     def merge(cls, kcs: Iterable[str], new_kc: str) -> Self:
@@ -77,16 +77,16 @@ class Edit:
 
     @classmethod
     def remove_tag(cls, kc: str, steps: StepList) -> Self:
-        return cls(Operation.REMOVE_TAG, (kc,), None, _steps(steps))
+        return cls(Operation.REMOVE_TAG, (kc,), None, steps_in(steps))
 
     @classmethod
     def add_tag(cls, kc: str, steps: StepList) -> Self:
-        return cls(Operation.ADD_TAG, (), kc, _steps(steps))
+        return cls(Operation.ADD_TAG, (), kc, steps_in(steps))
 
     @classmethod
     def retag(cls, steps: StepList, new_kc: str) -> Self:
         """Replace whatever KCs these steps have."""
-        return cls(Operation.RETAG, (), new_kc, _steps(steps))
+        return cls(Operation.RETAG, (), new_kc, steps_in(steps))
 
     @classmethod
     def rename(cls, kc: str, new_kc: str) -> Self:
@@ -119,10 +119,10 @@ class Edit:
             )
         kcs = tuple(map(str, values.get("kcs") or ()))
         new_kc = None if name == Operation.REMOVE_TAG else str(values.get("new_kc") or "")
-        return cls(Operation(name), kcs, new_kc, _steps(values.get("steps") or ()))
+        return cls(Operation(name), kcs, new_kc, steps_in(values.get("steps") or ()))
 
 
-def _steps(steps: StepList) -> tuple[Step, ...]:
+def steps_in(steps: StepList) -> tuple[Step, ...]:
     if isinstance(steps, pl.DataFrame):
         columns = (steps.get_column(key, default=None) for key in Step._fields)
         steps = zip(*([None] * len(steps) if c is None else c for c in columns), strict=True)

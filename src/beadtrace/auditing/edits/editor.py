@@ -9,14 +9,16 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from beadtrace.auditing.edits.answers import Answers, KcRows, places
+from beadtrace.auditing.edits.answers import Answers, KcRows, places, union
 from beadtrace.auditing.edits.edit import Edit, Operation, Step
-from beadtrace.auditing.edits.held_out import Outcome, Scorer, Verdict, union
+from beadtrace.auditing.edits.held_out import Outcome, Scorer, Verdict, verdict_on
+from beadtrace.auditing.edits.parts import StepFacts
 from beadtrace.auditing.edits.patch import step_keys, step_mapping, step_patch
+from beadtrace.auditing.edits.search import Search, Suggestion
 from beadtrace.errors import InputError, did_you_mean
 from beadtrace.evaluation.intervals import wilson
 from beadtrace.logs import apply_kc_mapping
-from beadtrace.models.histories import Histories, Ints
+from beadtrace.models.histories import Floats, Histories, Ints
 
 _NO_ROWS = np.zeros(0, np.intp)
 _CURVES = pl.Schema(
@@ -34,15 +36,6 @@ class Comparison:
     after: pl.DataFrame
 
 
-@dataclass(frozen=True)
-class Suggestion:
-    """An edit that passed the test, with allowance for being the best of `candidates`."""
-
-    edit: Edit
-    verdict: Verdict
-    basis: str  # What suggested it.
-
-
 class Editor:
     """A workspace under one KC model. It never changes: `edited` gives another."""
 
@@ -53,8 +46,9 @@ class Editor:
         self.workspace: str = histories.workspaces.names.item()
         self.factors = tuple(factors)
         self.answers = Answers(histories)
+        self.facts = StepFacts(self.answers, self.factors)
         self.scorer = Scorer(self.answers, self.answers.kcs)
-        self._renamed: dict[str, str] = {}  # A log without steps is patched by KC.
+        self._renamed: dict[str, tuple[str, ...]] = {}  # A log without steps is patched by KC.
 
     @property
     def kcs(self) -> list[str]:
@@ -65,11 +59,14 @@ class Editor:
 
     def edited(self, *edits: Edit) -> Self:
         kcs, renamed = dict(self.scorer.kcs), dict(self._renamed)
+        own = self.answers.kcs
         for edit in edits:
             self._apply(edit, kcs)
             if edit.new_kc and edit.operation in (Operation.MERGE, Operation.RENAME):
-                now = {kc: renamed.get(kc, kc) for kc in self.answers.kcs}
-                renamed |= {kc: edit.new_kc for kc in now if now[kc] in edit.kcs}
+                renamed = {
+                    kc: tuple({edit.new_kc if name in edit.kcs else name: 0 for name in names})
+                    for kc, names in ({kc: (kc,) for kc in edit.kcs if kc in own} | renamed).items()
+                }
         return self._under(kcs, renamed)
 
     def patched(self, mapping: pl.DataFrame) -> Self:
@@ -77,10 +74,11 @@ class Editor:
         remapped = Histories(apply_kc_mapping(self.attempts(), mapping, strict=False))
         renamed = {}
         if not self.answers.names_steps:
-            names = [[self._renamed.get(kc, kc)] for kc in self.answers.kcs]
-            table = pl.DataFrame({"workspace": self.workspace, "kcs": names})
-            new = apply_kc_mapping(table, mapping, strict=False)["kcs"].list.join("~~")
-            renamed = dict(zip(self.answers.kcs, new, strict=True))
+            names = [list(self._renamed.get(kc, [kc])) for kc in self.answers.kcs]
+            table = pl.DataFrame({"kcs": pl.Series(names, dtype=pl.List(pl.String))})
+            table = table.with_columns(workspace=pl.lit(self.workspace))
+            new = apply_kc_mapping(table, mapping, strict=False)["kcs"].to_list()
+            renamed = dict(zip(self.answers.kcs, map(tuple, new), strict=True))
         # A log that is ordered by KC is arranged anew under new KCs.
         back = self.answers.histories.in_caller_order(np.arange(len(self.answers)))[remapped.rows]
         kcs = {kc: np.sort(back[rows]) for kc, rows in Answers(remapped).kcs.items()}
@@ -92,21 +90,28 @@ class Editor:
         return Comparison(self.verdict(after), self.curves(old), after.curves(new))
 
     def verdict(self, after: "Editor") -> Verdict:
-        old, new = (
-            [editor.scorer.kcs[kc] for kc in names]
-            for editor, names in zip(
-                (self, after), _differing(self.scorer.kcs, after.scorer.kcs), strict=True
-            )
-        )
-        verdict = self.scorer.verdict(old, new)
-        first_kc = self.answers.first_kc
-        if self.answers.histories.ordered_by_kc and any(np.ptp(first_kc[kc]) for kc in new):
-            return Verdict(Outcome.NO_ORDER, verdict.attempts, verdict.students)
+        rows, gains = self.gains(after)
+        verdict = verdict_on(gains, self.answers.student[rows])
+        if self.answers.histories.ordered_by_kc:
+            new = _differing(self.scorer.kcs, after.scorer.kcs)[1]
+            if any(np.ptp(self.answers.first_kc[after.scorer.kcs[kc]]) for kc in new):
+                return Verdict(Outcome.NO_ORDER, verdict.attempts, verdict.students)
         return verdict
 
+    def gains(self, after: "Editor") -> tuple[Ints, Floats]:
+        """The attempts that the change reaches, in the histories' order, and the gain on each."""
+        old, new = _differing(self.scorer.kcs, after.scorer.kcs)
+        return self.scorer.gains(
+            [self.scorer.kcs[kc] for kc in old], [after.scorer.kcs[kc] for kc in new]
+        )
+
     def suggestions(self) -> list[Suggestion]:
-        """The edits that pass the test, best first. No two change the same KC."""
-        return []
+        """The edits that pass the test, best first. Two may concern the same KC."""
+        return self.search.suggestions()
+
+    @cached_property
+    def search(self) -> Search:
+        return Search(self.scorer, self.facts)
 
     def curves(self, kcs: Iterable[str]) -> pl.DataFrame:
         """The error rate at every opportunity, from 1, with its 95% interval."""
@@ -121,7 +126,7 @@ class Editor:
         return pl.concat(curves)
 
     def steps(self, kc: str | None = None, opportunity: int | None = None) -> pl.DataFrame:
-        """Each step with its KCs, figures and factors; or those of a KC, or of a point of its curve."""
+        """Each step with its KCs, figures and factors: all, a KC's, or a point's of its curve."""
         table = self._table
         if kc is not None:
             table = table[self.rows(kc, opportunity)]
@@ -155,8 +160,12 @@ class Editor:
     def patch(self) -> pl.DataFrame:
         """The steps whose KCs are no longer the log's; in a log without steps, the KCs."""
         if self.answers.names_steps:
-            return step_patch(self.answers.histories.attempts, self._table["kcs"])
-        changed = [(self.workspace, old, [new]) for old, new in self._renamed.items() if old != new]
+            attempts, kcs = self.answers.histories.attempts, self._table["kcs"]
+            size = 0 if self.scorer.kcs is self.answers.kcs else len(kcs)
+            return step_patch(attempts.head(size), kcs.head(size))
+        changed = [
+            (self.workspace, kc, list(new)) for kc, new in self._renamed.items() if new != (kc,)
+        ]
         schema = {"workspace": pl.String(), "kc": pl.String(), "kcs": pl.List(pl.String)}
         return pl.DataFrame(changed, schema, orient="row")
 
@@ -178,9 +187,10 @@ class Editor:
         )
         return histories.attempts.with_columns(lists["kcs"].fill_null([]))
 
-    def _under(self, kcs: KcRows, renamed: dict[str, str]) -> Self:
+    def _under(self, kcs: KcRows, renamed: dict[str, tuple[str, ...]]) -> Self:
         editor = copy(self)
-        vars(editor).pop("_table", None)
+        for cached in ("_table", "search"):
+            vars(editor).pop(cached, None)
         editor.scorer, editor._renamed = Scorer(self.answers, kcs), renamed
         return editor
 
@@ -224,6 +234,13 @@ class Editor:
         chosen = np.zeros(len(ids), bool)
         chosen[[ids[step] for step in steps]] = True
         return np.flatnonzero(chosen[self.answers.item])
+
+
+def workspace_rows(attempts: pl.DataFrame) -> tuple[pl.Series, pl.Series]:
+    """The workspaces' names, sorted, and the list of each one's rows."""
+    groups = attempts.select("workspace").with_row_index().group_by("workspace").all()
+    names, rows = groups.sort("workspace")
+    return names, rows
 
 
 def _differing(before: KcRows, after: KcRows) -> tuple[list[str], list[str]]:

@@ -1,9 +1,10 @@
 """The one test of a change to a KC model: does it predict held-out students better?
 
 A KC model says which earlier answers bear on the next. Both models are given each item's
-difficulty, the student's ability and the same free weights, so only that claim is tested.
+difficulty, the student's ability and a level for each part, so being harder gains a part nothing.
 """
 
+import math
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -11,13 +12,18 @@ from functools import cached_property
 import numpy as np
 from scipy.special import log_expit
 
-from beadtrace.auditing.edits.answers import Answers, KcRows, history, places
+from beadtrace.auditing.edits.answers import Answers, KcRows, places, renumbered, union
+from beadtrace.auditing.edits.history import history
 from beadtrace.auditing.edits.regression import held_out_logits
-from beadtrace.evaluation.intervals import FEWEST_STUDENTS, mean_interval
+from beadtrace.evaluation.intervals import FEWEST_STUDENTS, Z, mean_interval
 from beadtrace.models.histories import Floats, Ints
 
 # Means and precisions of the weights: a constant, ability, and the four of `history`.
 _PRIOR = np.array([[0, 1, 0.4, 0.1, 0, 0], [1, 8, 6, 25, 8, 4]], float)
+_FURTHER_PRIOR = (0.0, 1.0)
+SIGNIFICANCE = 0.05
+_LEAST_Z = 1.28
+_MOST_INTERCEPTS = 6  # For the parts of one KC.
 
 
 class Outcome(StrEnum):
@@ -47,6 +53,20 @@ class Verdict:
     gain: float | None = None  # In nats of held-out log-likelihood, over all those attempts.
     low: float | None = None  # Of a 95% interval over students.
     high: float | None = None
+
+    def p_value(self, candidates: float = 1) -> float:
+        """Against no gain, for the best of this many edits.
+
+        A sound model is outdone by g nats on unseen answers with a chance of at most exp(-g).
+        That takes answers as independent, so the gain must also be wide among the students.
+        """
+        if (
+            self.gain is None
+            or self.low is None
+            or self.gain <= _LEAST_Z * (self.gain - self.low) / Z
+        ):
+            return 1.0
+        return min(1.0, candidates * math.exp(-self.gain))
 
     def __str__(self) -> str:
         gain = ""
@@ -101,12 +121,11 @@ class Scorer:
         if not len(rows):
             return rows, np.zeros(0)
         before, after = ([np.searchsorted(rows, kc) for kc in kcs] for kcs in (old, new))
-        student, groups = answers.student[rows], _groups([*before, *after], len(rows))
+        student, parts = answers.student[rows], _groups([*before, *after], len(rows))
         # Else a part that is merely harder would pass for surprising, where its items are rare.
-        surprise, variance = answers.surprise[rows], answers.chance[rows]
-        variance *= 1 - variance
-        shift = np.bincount(groups, surprise) / (np.bincount(groups, variance) + 1)
-        centred = surprise - shift[groups] * variance
+        surprise, variance = answers.surprise[rows], answers.variance[rows]
+        shift = np.bincount(parts, surprise) / (np.bincount(parts, variance) + 1)
+        centred = surprise - shift[parts] * variance
 
         kept_tags = self.tags[rows] - np.bincount(_joined(before), minlength=len(rows))
         kept = np.zeros((len(rows), 4))
@@ -114,13 +133,17 @@ class Scorer:
             kept = self.histories[rows]
             for kc in before:
                 kept[kc] -= history(student[kc], surprise[kc])
+        # A part's level stands in for item difficulty, so far as the items are too rare to show it.
+        room = np.sqrt(np.mean(1 / answers.item_attempts[rows]) / 2)
         scores = []
         for kcs in before, after:
             total, tags = kept.copy(), kept_tags.copy()
             for kc in kcs:
                 total[kc] += history(student[kc], centred[kc])
                 tags[kc] += 1
-            scores.append(self.log_likelihoods(rows, total / tags.clip(1)[:, None], groups))
+            groups = _groups(kcs, len(rows))
+            features = [total / tags.clip(1)[:, None], room * _intercepts(parts, groups)]
+            scores.append(self.log_likelihoods(rows, np.hstack(features), groups))
         return rows, scores[1] - scores[0]
 
     def all_log_likelihoods(self) -> Floats:
@@ -129,27 +152,28 @@ class Scorer:
         mean = self.histories / self.tags.clip(1)[:, None]
         return self.log_likelihoods(np.arange(len(groups)), mean, groups)
 
-    def log_likelihoods(self, rows: Ints, histories: Floats, groups: Ints) -> Floats:
-        logits = self.logits(rows, histories, groups)
+    def log_likelihoods(self, rows: Ints, features: Floats, groups: Ints) -> Floats:
+        logits = self.logits(rows, features, groups, self.answers.ease[rows])
         return np.asarray(log_expit(np.where(self.answers.correct[rows], logits, -logits)))
 
-    def logits(self, rows: Ints, histories: Floats, groups: Ints) -> Floats:
-        answers, features = self.answers, np.ones((len(rows), 6))
-        features[:, 1], features[:, 2:] = answers.ability[rows], histories
+    def logits(self, rows: Ints, features: Floats, groups: Ints, offset: Floats) -> Floats:
+        """features: the columns of `history`, and any more. Each group has its own weights."""
+        answers = self.answers
+        design = np.column_stack([np.ones(len(rows)), answers.ability[rows], features])
+        prior = np.column_stack([_PRIOR, *[_FURTHER_PRIOR] * (features.shape[1] - 4)])
+        correct, student = answers.correct[rows], answers.student[rows]
         return held_out_logits(
-            features,
-            answers.ease[rows],
-            answers.correct[rows],
-            answers.student[rows],
-            groups,
-            _PRIOR,
+            np.ascontiguousarray(design), offset, correct, student, groups, prior
         )
 
 
-def union(sets: list[Ints]) -> Ints:
-    """Of ascending sets of rows. A stable sort merges them in about linear time."""
-    rows = np.sort(_joined(sets), kind="stable")
-    return rows[np.diff(rows, prepend=-1) != 0]
+def _intercepts(parts: Ints, groups: Ints) -> Floats:
+    """Columns that give the parts of each group their own level; the largest needs none."""
+    sizes, group_of = np.bincount(parts), np.zeros(parts.max() + 1, np.intp)
+    group_of[parts] = groups
+    order, rank = np.lexsort((-sizes, group_of)), np.empty_like(group_of)
+    rank[order] = places(group_of[order])
+    return (rank[parts, None] == np.arange(1, min(rank.max(), _MOST_INTERCEPTS) + 1)) * 1.0
 
 
 def _joined(sets: list[Ints]) -> Ints:
@@ -163,10 +187,3 @@ def _groups(sets: list[Ints], size: int) -> Ints:
         groups[rows] = count + (parts := renumbered(groups[rows]))
         count += parts.max(initial=-1) + 1
     return renumbered(groups)
-
-
-def renumbered(ids: Ints) -> Ints:
-    """Numbers from 0 in the same order, with none left out."""
-    if ids.max(initial=0) > 8 * len(ids):
-        return np.unique(ids, return_inverse=True)[1]
-    return (np.cumsum(np.bincount(ids) > 0) - 1)[ids]

@@ -1,114 +1,277 @@
-"""The parts of a KC that may differ from the rest."""
+"""Parts of a KC that may be a skill of their own, drawn from the log but not from its answers."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator, Sequence
+from enum import StrEnum
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
+from scipy import sparse
+from scipy.special import logit
 
-from beadtrace.auditing.detectors.statistics import Effect
-from beadtrace.auditing.edits.discovery import Discovery, Surprises, by_difficulty, by_kinship
-from beadtrace.auditing.edits.evidence import FOLDS, LEAST_ATTEMPTS, Evidence
-from beadtrace.auditing.edits.judge import Kc
-from beadtrace.auditing.edits.steps import STEP_NAME, STEP_WORD
-from beadtrace.models.histories import Bools, Ints
+from beadtrace.auditing.edits.answers import Answers, places, renumbered
+from beadtrace.logs.schema import KC_SEPARATOR
+from beadtrace.models.histories import Bools, Floats, Ints, encode
 
-LEAST_DIFFICULTY = 0.7  # In logits: an error rate of 33% against 20%.
-SURE_DIFFICULTY = 1.2  # From here on a part counts even where practice transfers to it.
-LEAST_SEPARATION = 0.003  # Of two skills over one, in log-likelihood an attempt.
-_LEAST_GAIN = 2.0  # In log-likelihood; chance alone gives 1.
-_FALSE_ALARM_ODDS = 1000
-_MOST_TESTED = 6
+LEAST_ATTEMPTS = 25  # On each side of a split.
+LONGEST_PERIOD = 8
+_TURNS, _LEAST_PEAK = 3, 0.4  # A pattern shows this often, by this many logits.
+_MOST_LEVELS, _MOST_NEIGHBOURS, _CLUSTER_AXES, _MOST_CONTEXTS = 12, 2, 3, 24
 
-_DISCOVERIES: dict[tuple[str, str], Discovery] = {
-    ("harder", "difficulty in the data"): by_difficulty,
-    ("apart", "learning in the data"): by_kinship,
-}
+
+class Basis(StrEnum):
+    """What suggested an edit. Of two that part a KC alike, the earlier names the part."""
+
+    FACTOR = "factor"
+    STEP_WORD = "word in step name"
+    STEP_NAME = "step name"
+    STEP_SHAPE = "shape of step name"
+    PROBLEM = "problem name"
+    POSITION = "position in the problem"
+    NEIGHBOUR = "neighbouring KC"
+    TOGETHER = "steps practised together"
+    PERIOD = "pattern in the curve"
+    LEARNING = "learning in the answers"
+    DIFFICULTY = "difficulty in the answers"
+    TRANSFER = "practice transfers"
+    SAME_STEPS = "always credited together"
+    SHARED_STEPS = "steps shared with another KC"
 
 
 class Part(NamedTuple):
+    basis: Basis
     name: str
-    basis: str
-    steps: Bools  # Over the KC's steps.
-    rows: Bools  # Over the KC's rows.
-    rows_by_fold: list[Bools]  # The same, as found without each fold's students.
-    difficulty: float  # Above the rest's, in logits.
-    distinct: bool  # Whether it differs from the rest by enough to be a KC of its own.
+    rows: Bools  # Over the KC's attempts.
+    factor: str | None = None
+    # Where the answers chose it: for each attempt, the part as found without its student.
+    unseen: Bools | None = None
+    choices: float = 1  # How many parts the answers chose it from, where they were not held out.
+    nameable: bool = True
 
-    def rest(self) -> "Part":
-        by_fold = [~rows for rows in self.rows_by_fold]
-        return self._replace(
-            steps=~self.steps, rows=~self.rows, rows_by_fold=by_fold, difficulty=-self.difficulty
-        )
+    @property
+    def tested(self) -> Bools:
+        return self.rows if self.unseen is None else self.unseen
 
 
-def promising_parts(evidence: Evidence, kc: Kc) -> list[Part]:
-    """A part found in the data is measured only on students who had no say in finding it."""
-    place, folds = np.searchsorted(kc.steps, evidence.step[kc.rows]), evidence.folds[kc.rows]
-    # The best of many names looks good by luck, and the folds cannot tell, having chosen it too.
-    luck = np.log(_FALSE_ALARM_ODDS * len(kc.steps))
-    promising = {}
-    for name, basis, find in _candidates(evidence, kc):
-        steps = find(None)
-        rows = steps[place]
-        division = (rows ^ rows[0]).tobytes()
-        if division not in promising and LEAST_ATTEMPTS <= rows.sum() <= len(rows) - LEAST_ATTEMPTS:
-            gain = evidence.judge.gain([kc], [kc.rows[rows], kc.rows[~rows]])
-            if gain >= (luck if basis in (STEP_NAME, STEP_WORD) else _LEAST_GAIN):
-                promising[division] = gain, name, basis, find, steps
-
-    parts = []
-    ranked = sorted(promising.values(), key=lambda candidate: -candidate[0])
-    for _, name, basis, find, steps in ranked[:_MOST_TESTED]:
-        rows = steps[place]
-        by_fold = [find(fold)[place] for fold in range(FOLDS)]
-        by_fold = [found ^ ((found != rows).mean() > 0.5) for found in by_fold]
-        unbiased = np.choose(folds, by_fold)
-        if unbiased.any() and not unbiased.all():
-            difficulty = evidence.judge.difficulty(kc.rows, unbiased)
-            distinct = _matters(evidence, kc.rows[unbiased], kc.rows[~unbiased], difficulty)
-            parts.append(Part(name, basis, steps, rows, by_fold, difficulty.value, distinct))
-    return parts
+class Level(NamedTuple):
+    basis: Basis
+    factor: str | None
+    name: str
 
 
-def _matters(evidence: Evidence, part: Ints, rest: Ints, difficulty: Effect) -> bool:
-    """Steps of one skill differ somewhat in difficulty, and a large log shows every difference."""
-    if abs(difficulty.value) >= SURE_DIFFICULTY:
-        return True
-    transfer = evidence.transfer(part, rest)
-    learned_apart = transfer.high < 0 and transfer.value <= -LEAST_SEPARATION
-    may_be_large = max(difficulty.high, -difficulty.low) >= LEAST_DIFFICULTY
-    return learned_apart or (may_be_large and transfer.low <= 0)
+class Kc:
+    """A KC's attempts, and the steps that they are on."""
+
+    def __init__(self, answers: Answers, rows: Ints) -> None:
+        self.answers, self.rows, self.student = answers, rows, answers.student[rows]
+        items = answers.item[rows] if answers.names_steps else np.arange(len(rows))
+        self.step = renumbered(items)  # Each attempt is its own, where the log names none.
+        self.attempts = np.bincount(self.step)
+        self.items = np.empty(len(self.attempts), np.intp)
+        self.items[self.step] = items
+        self.students = np.count_nonzero(np.diff(self.student)) + 1
+
+    def mostly(self, values: Bools | Floats) -> Floats:
+        """Each step's mean."""
+        return np.asarray(np.bincount(self.step, values) / self.attempts)
+
+    def whole_steps(self, rows: Bools) -> Bools:
+        return np.asarray(self.mostly(rows) > 0.5)[self.step]
 
 
-def _candidates(
-    evidence: Evidence, kc: Kc
-) -> Iterator[tuple[str, str, Callable[[int | None], Bools]]]:
-    """A name, a basis, and a function that marks the KC's steps without reading the given fold."""
+class StepFacts:
+    """What the log says of each step, apart from how students did on it."""
 
-    def by_level(steps: Ints, fold: int | None) -> Bools:
-        return np.isin(kc.steps, steps)
+    def __init__(self, answers: Answers, factors: Sequence[str]) -> None:
+        self.answers, self.factors = answers, factors
+        self.kc_names = [*answers.kcs, "untagged steps"]
 
-    def by_data(discover: Discovery, group: Ints, fold: int | None) -> Bools:
-        rows = kc.rows if fold is None else kc.rows[evidence.folds[kc.rows] != fold]
-        seen = Surprises(
-            group[np.searchsorted(kc.steps, evidence.step[rows])],
-            evidence.student[rows],
-            evidence.judge.surprise[rows],
-            evidence.judge.variance[rows],
-        )
-        return discover(seen, int(group.max()) + 1)[group]
+    def parts(self, kc: Kc) -> Iterator[Part]:
+        if self.answers.names_steps:
+            yield from self.named(kc)
+            yield from self._by_position(kc)
+        else:
+            yield from self.by_factor(kc)
+            yield from periodic_parts(kc)
+        if not self.answers.histories.ordered_by_kc:
+            yield from self._by_neighbours(kc)
+            yield from self._by_time(kc)
 
-    # Of two levels that make the same division, the first names it, so it should say something new.
-    for level in sorted(evidence.levels_within(kc), key=lambda level: _repeats(level.name, kc)):
-        yield level.name, level.factor, partial(by_level, level.steps)
-    groups = [np.unique(ids[kc.steps], return_inverse=True)[1] for ids in evidence.steps.groupings]
-    for number, group in enumerate(groups):
-        # The last grouping has a group for each step, so no other need have.
-        if group.max() > 0 and (number == len(groups) - 1 or group.max() < len(group) - 1):
-            for (name, basis), discover in _DISCOVERIES.items():
-                yield name, basis, partial(by_data, discover, group)
+    def named(self, kc: Kc) -> Iterator[Part]:
+        """By the levels of factors, and by the names that divide the KC most evenly."""
+        yield from self.by_factor(kc)
+        levels, membership = self._levels
+        step, level = membership[kc.items].nonzero()
+        present, level = np.unique(level, return_inverse=True)
+        sizes = np.bincount(level, kc.attempts[step])
+        smaller = np.minimum(sizes, len(kc.rows) - sizes)
+        even = np.argsort(-smaller, kind="stable")[:_MOST_LEVELS]
+        for number in np.sort(even[smaller[even] >= LEAST_ATTEMPTS]):
+            chosen = np.zeros(len(kc.items), bool)
+            chosen[step[level == number]] = True
+            basis, _, name = levels[present[number]]
+            yield Part(basis, name, chosen[kc.step])
+
+    @cached_property
+    def step_names(self) -> Ints | None:
+        """Numbers each item's step name."""
+        names = self.answers.histories.items.names
+        named = self.answers.names_steps and "step" in names
+        return encode(names.select("step")).ids if named else None
+
+    @cached_property
+    def visit(self) -> Ints:
+        """Numbers each stay of a student in a problem; each attempt, where none is named."""
+        answers, names = self.answers, self.answers.histories.items.names
+        if not answers.names_steps or "problem" not in names or answers.histories.ordered_by_kc:
+            return np.arange(len(answers))
+        problem = encode(names.select("problem")).ids[answers.item]
+        opens = (np.diff(problem, prepend=-1) != 0) | (np.diff(answers.student, prepend=-1) != 0)
+        return np.cumsum(opens) - 1
+
+    @cached_property
+    def _levels(self) -> tuple[list[Level], sparse.csr_array]:
+        """Each name that steps share, and (items, names): which steps have which."""
+        names = self.answers.histories.items.names
+        text = pl.col("text")
+        readings = {
+            Basis.STEP_WORD: ("step", text.str.extract_all(r"[\p{L}\p{N}]+").list.unique()),
+            Basis.STEP_NAME: ("step", pl.concat_list(text)),
+            Basis.STEP_SHAPE: ("step", pl.concat_list(text.str.replace_all(r"[\d.]+", "N"))),
+            Basis.PROBLEM: ("problem", text.str.extract_all(r"\p{L}{2,}").list.unique()),
+        }
+        levels, blocks = [], [sparse.csr_array((len(names), 0), dtype=bool)]
+        for basis, (column, lists) in readings.items():
+            if column in names:
+                ids, texts = encode(names.select(text=column))
+                pairs = texts.select(level=lists).with_row_index().explode("level").drop_nulls()
+                level, found = encode(pairs.select("level"))
+                marks = np.ones(len(level), bool), (pairs["index"].to_numpy(), level)
+                blocks.append(sparse.csr_array(marks, (len(texts), len(found)))[ids])
+                levels += [Level(basis, None, name) for name in found["level"]]
+        return levels, sparse.hstack(blocks, format="csr")
+
+    @cached_property
+    def _factor_values(self) -> list[tuple[str, Ints, list[list[str]]]]:
+        """Each factor's value on each attempt, and the levels in each value."""
+        coded = []
+        for factor in self.factors:
+            ids, values = encode(self.answers.histories.column(factor).cast(pl.String).to_frame())
+            levels = values.to_series().str.split(KC_SEPARATOR).fill_null([])
+            coded.append((factor, ids, levels.to_list()))
+        return coded
+
+    def by_factor(self, kc: Kc) -> Iterator[Part]:
+        for factor, ids, levels in self._factor_values:
+            present, value, sizes = np.unique(ids[kc.rows], return_inverse=True, return_counts=True)
+            common = present[np.argsort(-sizes, kind="stable")[: 2 * _MOST_LEVELS]]
+            for level in sorted({level for each in common for level in levels[each]}):
+                rows = np.array([level in levels[each] for each in present])[value]
+                yield Part(Basis.FACTOR, level, kc.whole_steps(rows), factor)
+
+    def _by_position(self, kc: Kc) -> Iterator[Part]:
+        if self.visit[-1] < len(self.visit) - 1:
+            opening = kc.whole_steps(self.place_in_problem[kc.rows] == 0)
+            yield Part(Basis.POSITION, "first in the problem", opening)
+            again = kc.whole_steps(places(self.visit[kc.rows]) > 0)
+            yield Part(Basis.POSITION, "again in the problem", again)
+            place = kc.mostly(self.place_in_problem[kc.rows])
+            yield Part(
+                Basis.POSITION, "late in the problem", upper_side(place, kc.attempts)[kc.step]
+            )
+
+    @cached_property
+    def place_in_problem(self) -> Ints:
+        return places(self.visit)
+
+    @cached_property
+    def _neighbours(self) -> Ints:
+        """(6, attempts): the KC just before and after, then the two other KCs on either side."""
+        kc, student = self.answers.first_kc, self.answers.student
+        opens = (np.diff(kc, prepend=-1) != 0) | (np.diff(student, prepend=-1) != 0)
+        run, starts = np.cumsum(opens) - 1, np.flatnonzero(opens)
+
+        def beside(kcs: Ints, students: Ints, lag: int) -> Ints:
+            return np.where(np.roll(students, lag) == students, np.roll(kcs, lag), -1)
+
+        adjacent = [beside(kc, student, lag) for lag in (1, -1)]
+        others = [beside(kc[starts], student[starts], lag)[run] for lag in (1, -1, 2, -2)]
+        return np.array([*adjacent, *others], np.int32)
+
+    def _by_neighbours(self, kc: Kc) -> Iterator[Part]:
+        around, kcs = self._neighbours[:, kc.rows], len(self.kc_names)
+        for word, neighbour in zip(("after", "before"), around, strict=False):
+            for other in _commonest(neighbour, _MOST_NEIGHBOURS):
+                rows = kc.whole_steps(neighbour == other)
+                yield Part(Basis.NEIGHBOUR, f"{word} {self.kc_names[other]}", rows)
+        sided = around[:2] + np.array([[0], [kcs]]) * (around[:2] >= 0)
+        nearby = np.where(around[2:] == self.answers.first_kc[kc.rows], -1, around[2:])
+        for basis, contexts in (Basis.NEIGHBOUR, sided), (Basis.TOGETHER, nearby):
+            for rows, typical in _clusters(kc, contexts):
+                word = ("after", "before")[typical // kcs] if contexts is sided else "with"
+                yield Part(basis, f"{word} {self.kc_names[typical % kcs]}", rows)
+
+    def _by_time(self, kc: Kc) -> Iterator[Part]:
+        """Steps that students meet in one stretch of their practice at the KC, and the rest."""
+        if not self.answers.names_steps or len(kc.rows) < 3 * len(kc.items):
+            return
+        when = kc.mostly(kc.rows - self.answers.histories.student_starts[kc.student])
+        order = np.argsort(when, kind="stable")
+        before = np.cumsum(kc.attempts[order])[:-1]
+        gaps = np.diff(when[order]) * (np.minimum(before, len(kc.rows) - before) >= LEAST_ATTEMPTS)
+        typical = np.median(np.diff(when[order])) if len(gaps) else 0
+        for cut in np.argsort(-gaps, kind="stable")[:3]:
+            if gaps[cut] > 3 * typical:
+                yield Part(Basis.TOGETHER, "later", (when > when[order[cut]])[kc.step])
 
 
-def _repeats(name: str, kc: Kc) -> bool:
-    return len(name) > 3 and name.casefold() in kc.name.casefold()
+def periodic_parts(kc: Kc) -> Iterator[Part]:
+    """Where every problem has the same steps, a kind of step shows as regular peaks or dips."""
+    place = places(kc.student)
+    students, rights = np.bincount(place), np.bincount(place, kc.answers.correct[kc.rows])
+    curve = logit((rights + 0.5) / (students + 1))[students >= LEAST_ATTEMPTS]
+    for period in range(2, min(LONGEST_PERIOD, len(curve) // _TURNS) + 1):
+        turns = curve[: _TURNS * period].reshape(-1, period)
+        apart = (turns - turns.mean(axis=1, keepdims=True)) * period / (period - 1)
+        regular = (apart.min(axis=0) > _LEAST_PEAK) | (apart.max(axis=0) < -_LEAST_PEAK)
+        for phase in np.flatnonzero(regular):
+            listed = ", ".join(str(phase + 1 + turn * period) for turn in range(3))
+            yield Part(Basis.PERIOD, f"opportunities {listed}", place % period == phase)
+
+
+def upper_side(values: Floats, weights: Ints | Floats) -> Bools:
+    """Cut the values in two where the sides' weighted means differ most surely."""
+    order = np.argsort(values, kind="stable")
+    share = np.cumsum(weights[order])[:-1] / weights.sum()
+    excess = np.cumsum((weights * (values - values @ weights / weights.sum()))[order])[:-1]
+    if not len(share):
+        return np.zeros(1, bool)
+    return np.asarray(values > values[order[np.argmax(excess**2 / (share * (1 - share) + 1e-9))]])
+
+
+def _commonest(ids: Ints, most: int) -> Ints:
+    counts = np.bincount(ids[ids >= 0])
+    order = np.argsort(-counts, kind="stable")[:most]
+    return order[counts[order] >= LEAST_ATTEMPTS]
+
+
+def _clusters(kc: Kc, contexts: Ints) -> Iterator[tuple[Bools, int]]:
+    """Part the steps by correspondence analysis of their contexts; give the part's typical one."""
+    common = _commonest(contexts, _MOST_CONTEXTS)
+    if len(common) < 2 or len(kc.items) < 3:
+        return
+    column = np.full(contexts.max() + 2, len(common))
+    column[common] = np.arange(len(common))
+    cells = (kc.step * (len(common) + 1) + column[contexts]).ravel()
+    counts = np.bincount(cells, minlength=len(kc.items) * (len(common) + 1))
+    counts = counts.reshape(len(kc.items), -1)[:, :-1]
+    of_step, of_context = counts.sum(axis=1).clip(1), counts.sum(axis=0)
+    scaled = counts / np.sqrt(np.outer(of_step, of_context))
+    trivial = np.sqrt(of_context / of_context.sum())
+    strengths, axes = np.linalg.eigh(scaled.T @ scaled - np.outer(trivial, trivial))
+    for axis in axes.T[strengths > 0.1][::-1][:_CLUSTER_AXES]:
+        side = upper_side(scaled @ axis / np.sqrt(of_step), kc.attempts)
+        side ^= 2 * kc.attempts[side].sum() > len(kc.rows)
+        typical = counts[side].sum(axis=0) - of_context * kc.attempts[side].sum() / len(kc.rows)
+        yield side[kc.step], int(common[typical.argmax()])

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from beadtrace.files import StrPath, write_csv
 from beadtrace.logs.schema import KC_SEPARATOR
 
 
@@ -27,15 +26,6 @@ def step_mapping(attempts: pl.DataFrame, kcs: pl.Series) -> tuple[pl.DataFrame |
 def step_patch(attempts: pl.DataFrame, kcs: pl.Series) -> pl.DataFrame:
     """The steps whose KCs `kcs` changes, with their new ones."""
     return _by_step(attempts, kcs).filter(pl.col("changed") > 0).drop("changed", "others")
-
-
-def write_patch(patch: pl.DataFrame, path: StrPath) -> None:
-    """As a CSV file that `--kc-model`, `--remap` and `try-edit` read."""
-    new = pl.col("kcs").list.join(KC_SEPARATOR)
-    if "kc" in patch:
-        write_csv(patch.select("workspace", old_kc="kc", new_kc=new), path)
-    else:
-        write_csv(patch.with_columns(new), path)
 
 
 def _by_step(attempts: pl.DataFrame, kcs: pl.Series) -> pl.DataFrame:

@@ -1,28 +1,27 @@
 """Refining a whole log, workspace by workspace."""
 
-import math
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import polars as pl
 
+from beadtrace.auditing.edits.editor import workspace_rows
+from beadtrace.auditing.edits.patch import step_keys, step_mapping
+from beadtrace.auditing.edits.refining import Refined, Row, refine_workspace
 from beadtrace.auditing.edits.result import (
+    CHANGED_STEPS,
     CHANGES,
     FACTORS,
     WORKSPACES,
     Refinement,
     kc_table,
-    step_mapping,
 )
-from beadtrace.auditing.edits.steps import step_keys
-from beadtrace.auditing.edits.workspace import Refined, Row, refine_workspace
-from beadtrace.auditing.workers import workers
-from beadtrace.errors import InputError, did_you_mean
-from beadtrace.logs import read
+from beadtrace.errors import InputError, Option, did_you_mean
 from beadtrace.logs.schema import ALWAYS, OPTIONAL
 from beadtrace.models.histories import Histories
 from beadtrace.models.logistic import AFM
-from beadtrace.progress import Progress, silent
+from beadtrace.progress import Progress
 
 
 class _Fit(NamedTuple):
@@ -31,48 +30,41 @@ class _Fit(NamedTuple):
 
 
 def refine(
-    log: Any,
-    factors: str | Sequence[str] = (),
+    attempts: pl.DataFrame,
+    factors: list[str],
     *,
-    validate: bool = True,
-    seed: int = 0,
-    progress: Progress = silent,
-    **reading: Any,
+    unnamed: bool,
+    validate: bool,
+    seed: int,
+    progress: Progress,
 ) -> Refinement:
-    """Search for a KC model that fits better and predicts held-out students better.
-
-    factors: columns or other KC models that describe steps. Step names and the answers themselves
-    are always used. validate: score each changed workspace on students whom a repeat of the search
-    never saw, beside BKT and DKT. Further options are those of `beadtrace.read`.
-    """
-    factors = [factors] if isinstance(factors, str) else list(dict.fromkeys(factors))
-    attempts = read(log, factors=factors, **reading)
     _check_factors(attempts, factors)
     if not attempts["kcs"].list.len().sum():
         raise InputError(
-            "The log has no KCs to refine. Choose its KC model with --kc-model NAME, "
-            "or name the KC column with --column kc=NAME."
+            "The log has no KCs to refine. Choose its KC model with ",
+            Option("kc_model", "NAME"),
+            ", or name the KC column with ",
+            Option("columns", {"kc": "NAME"}, flag="--column"),
+            ".",
         )
     kept = {*ALWAYS, *step_keys(attempts.columns), "ordered_by_kc", *factors}
     needed = attempts.select(column for column in attempts.columns if column in kept)
 
-    groups = needed.select("workspace").with_row_index().group_by("workspace").all()
-    names, rows = groups.sort("workspace")
+    names, rows = workspace_rows(needed)
     results: dict[str, Refined] = {}
-    with workers(None, None) as (pool, _):
-        before = after = _fit_afm(needed)
-        kc_price = 2 * math.log(before.figures["attempts"])
+    before = after = _fit_afm(needed)
 
-        def refined(own_rows: pl.Series) -> Refined:
-            return refine_workspace(needed[own_rows], factors, kc_price, seed, validate)
+    def refined(own_rows: pl.Series) -> Refined:
+        return refine_workspace(needed[own_rows], factors, unnamed, seed if validate else None)
 
+    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
         progress("Refining workspaces", 0, len(names))
         for name, result in zip(names, pool.map(refined, rows), strict=True):
             results[name] = result
             progress("Refining workspaces", len(results), len(names))
-        kcs = pl.concat(each.kcs for each in results.values()).gather(rows.explode().arg_sort())
-        if any(each.changes for each in results.values()):
-            after = _fit_afm(needed.with_columns(kcs))
+    kcs = pl.concat(each.kcs for each in results.values()).gather(rows.explode().arg_sort())
+    if any(each.changes for each in results.values()):
+        after = _fit_afm(needed.with_columns(kcs))
 
     def table(schema: pl.Schema, rows_of: Callable[[Refined], list[Row]]) -> pl.DataFrame:
         listed = [{"workspace": name, **row} for name in results for row in rows_of(results[name])]
@@ -82,12 +74,14 @@ def refine(
         before.figures,
         after.figures,
         table(CHANGES, lambda refined: refined.changes),
+        table(CHANGED_STEPS, lambda refined: refined.steps),
         kc_table(needed, kcs, after.curves),
         table(FACTORS, lambda refined: refined.factors),
         table(WORKSPACES, lambda refined: [refined.summary]),
         attempts.with_columns(kcs),
         *step_mapping(needed, kcs),
-        settings={"factors": factors, "seed": seed},
+        patch=pl.concat(each.patch for each in results.values()),
+        settings={"factors": factors, "unnamed": unnamed, "seed": seed},
     )
 
 

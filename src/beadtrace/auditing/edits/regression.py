@@ -58,7 +58,7 @@ def _fit(
                 whole[i, width] = prior[1, i] * (prior[0, i] - weights[i])
             _add_rows(features, offset, correct, rows, weights, 1.0, whole)
             _copy(whole, own)
-            _solve(own)
+            solve_in_place(own)
             expected, longest = 0.0, _LONGEST_STEP
             for i in range(width):
                 expected += own[i, width] * whole[i, width]
@@ -75,7 +75,7 @@ def _fit(
                 end += 1
             _copy(whole, own)
             _add_rows(features, offset, correct, rows[first:end], weights, -1.0, own)
-            _solve(own)
+            solve_in_place(own)
             for row in rows[first:end]:
                 logits[row] = offset[row]
                 for i in range(width):
@@ -115,7 +115,7 @@ def _copy(source: Floats, target: Floats) -> None:
 
 
 @helper
-def _solve(system: Floats) -> None:
+def solve_in_place(system: Floats) -> None:
     """Gaussian elimination in place. The solution replaces the last column."""
     width = len(system)
     for i in range(width):

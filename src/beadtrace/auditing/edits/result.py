@@ -9,19 +9,25 @@ from typing import Any
 import polars as pl
 
 from beadtrace import __version__
-from beadtrace.auditing.edits.steps import step_keys
-from beadtrace.errors import InputError
-from beadtrace.files import StrPath, keep_others_files, replacing, write_csv
-from beadtrace.logs import write_kc_model, write_native
+from beadtrace.auditing.edits.patch import step_mapping
+from beadtrace.errors import InputError, Option
+from beadtrace.files import OutputFolder, StrPath, write_csv
+from beadtrace.logs import write_kc_model, write_kc_patch, write_native
 from beadtrace.logs.schema import KC_SEPARATOR
 
 FORMAT_VERSION = 1
-_SUMMARY, _TABLES = "refinement.json", ("changes", "kcs", "factors", "workspaces")
+_SUMMARY, _MODEL, _PATCH, _LOG = (
+    "refinement.json",
+    "kc_model.txt",
+    "patch.csv",
+    "refined_log.parquet",
+)
+_TABLES = ("changes", "changed_steps", "kcs", "factors", "workspaces")
 
 CHANGES = pl.Schema(
     {
         "workspace": pl.String(),
-        "operation": pl.String(),  # split, merge, move or add
+        "operation": pl.String(),
         "change": pl.String(),  # In words.
         "old_kcs": pl.String(),
         "new_kc": pl.String(),
@@ -30,9 +36,15 @@ CHANGES = pl.Schema(
         "basis": pl.String(),
         "bic_change": pl.Float64(),
         "held_out_gain": pl.Float64(),
+        "held_out_gain_low": pl.Float64(),
+        "held_out_gain_high": pl.Float64(),
         "difficulty": pl.Float64(),
         "transfer_z": pl.Float64(),
     }
+)
+
+CHANGED_STEPS = pl.Schema(
+    {"workspace": pl.String(), "change": pl.String(), "problem": pl.String(), "step": pl.String()}
 )
 
 FACTORS = pl.Schema(
@@ -72,13 +84,16 @@ class Refinement:
     before: dict[str, float]  # AFM's log_likelihood, aic, bic, kcs and parameters.
     after: dict[str, float]
     changes: pl.DataFrame
+    changed_steps: pl.DataFrame  # Every step of every change.
     kcs: pl.DataFrame  # The new model's.
     factors: pl.DataFrame  # The difficulty-factor regression, on the log's own KCs.
     workspaces: pl.DataFrame
     attempts: pl.DataFrame  # The log under the new model.
     mapping: pl.DataFrame | None  # Each step's new KCs; None where the log names no steps.
     unwritten: int  # Attempts whose new KCs the mapping cannot give.
+    patch: pl.DataFrame  # The changed steps alone; the changed KCs where the log names no steps.
     settings: dict[str, Any]
+    inputs: object = None  # What was read, which `write` will not replace.
 
     def figures(self) -> dict[str, Any]:
         return {
@@ -95,41 +110,43 @@ class Refinement:
 
         template: a KC model exported from DataShop, which knows the steps by their ids.
         """
-        folder = Path(folder)
-        check_folder(folder)
-        model, log = folder / "kc_model.txt", folder / "refined_log.parquet"
-        written = []
-        if self.mapping is not None:
-            write_kc_model(self.mapping, model, name, template)
-            written.append(model)
-        if self.unwritten:
-            write_native(self.attempts, log)
-            written.append(log)
-        summary = {
-            "format_version": FORMAT_VERSION,
-            "package_version": __version__,
-            "settings": self.settings,
-            "before": self.before,
-            "after": self.after,
-            "model_files": [path.name for path in written],
-        }
-        with replacing(folder / _SUMMARY) as scratch:
-            scratch.write_text(json.dumps(summary, indent=2), encoding="utf-8")
-        for table in _TABLES:
-            write_csv(getattr(self, table), folder / f"{table}.csv")
-        return written
+        out, models = output_folder(folder, [self.inputs, template]), []
+        with out.writing() as staging:
+            if self.mapping is not None:
+                log = self.attempts if template else None  # A template lists every step.
+                write_kc_model(self.mapping, staging / _MODEL, name, template, log=log)
+                models.append(_MODEL)
+            if self.unwritten:
+                write_native(self.attempts, staging / _LOG)
+                models.append(_LOG)
+            if self.patch.height:
+                write_kc_patch(self.patch, staging / _PATCH)
+            summary = {
+                "format_version": FORMAT_VERSION,
+                "package_version": __version__,
+                "settings": self.settings,
+                "before": self.before,
+                "after": self.after,
+                "model_files": models,
+            }
+            (staging / _SUMMARY).write_text(json.dumps(summary, indent=2), encoding="utf-8")
+            for table in _TABLES:
+                write_csv(getattr(self, table), staging / f"{table}.csv")
+        return [out.path / file for file in models]
 
 
-def check_folder(folder: StrPath) -> None:
-    """An audit's folder has tables of the same names."""
-    keep_others_files(folder, (f"{table}.csv" for table in _TABLES), ours_if=_SUMMARY)
+def output_folder(folder: StrPath, inputs: object) -> OutputFolder:
+    names = [_SUMMARY, _MODEL, _PATCH, _LOG, *(f"{table}.csv" for table in _TABLES)]
+    return OutputFolder(folder, "refine", names, inputs)
 
 
 def check_template(template: StrPath, attempts: pl.DataFrame) -> None:
     """Refuse a template that does not fit the log, before a search is spent on it."""
     mapping, _ = step_mapping(attempts, attempts["kcs"])
     if mapping is None:
-        raise InputError(f"{template}: the log names no steps, so --template cannot be used.")
+        raise InputError(
+            f"{template}: the log names no steps, so ", Option("template"), " cannot be used."
+        )
     with TemporaryDirectory() as scratch:
         write_kc_model(mapping, Path(scratch, "trial.txt"), "trial", template)
 
@@ -149,29 +166,3 @@ def kc_table(attempts: pl.DataFrame, kcs: pl.Series, curves: pl.DataFrame) -> pl
         .select(*keys, "old_kcs", "attempts", "correct_rate", "intercept", "slope")
         .sort(keys)
     )
-
-
-def step_mapping(attempts: pl.DataFrame, kcs: pl.Series) -> tuple[pl.DataFrame | None, int]:
-    """One list of KCs for each step, and how many attempts that gives other KCs than `kcs`.
-
-    A step whose KCs vary between attempts is left out, and so left alone, unless they changed.
-    """
-    keys = ["workspace", *step_keys(attempts.columns)]
-    old, new = (lists.list.sort().list.join(KC_SEPARATOR) for lists in (pl.col("kcs"), pl.lit(kcs)))
-    uses = attempts.select(*keys, new=new, changed=old != new)
-    if len(keys) == 1:
-        return None, int(uses["changed"].sum())
-    steps = (
-        uses.group_by(*keys, "new")
-        .agg(pl.len(), pl.col("changed").any())
-        .sort(*keys, "len", "new")
-        .group_by(keys, maintain_order=True)
-        .agg(
-            pl.col("new").last(),
-            pl.col("changed").any(),
-            others=pl.col("len").sum() - pl.col("len").last(),
-        )
-        .filter(pl.col("changed") | (pl.col("others") == 0))
-    )
-    lists = pl.col("new").str.split(KC_SEPARATOR).list.filter(pl.element() != "")
-    return steps.select(*keys, kcs=lists), int(steps["others"].sum())

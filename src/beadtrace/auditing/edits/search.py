@@ -1,233 +1,251 @@
-"""The search of one workspace: propose changes, keep those that pass every test, and repeat."""
+"""The one search for edits to a KC model, behind the audit's findings and `refine`."""
 
-import re
-from collections.abc import Callable, Hashable, Iterator
-from functools import cache, partial
-from itertools import count
+from collections.abc import Container, Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
-from scipy.special import ndtri
+from scipy import sparse
 
-from beadtrace.auditing.edits.evidence import LEAST_ATTEMPTS, Evidence
-from beadtrace.auditing.edits.judge import Kc
-from beadtrace.auditing.edits.parts import LEAST_DIFFICULTY, Part, promising_parts
-from beadtrace.auditing.edits.steps import Level
+from beadtrace.auditing.edits.answers import members, renumbered, union
+from beadtrace.auditing.edits.copies import Copy, find_copies
+from beadtrace.auditing.edits.edit import Edit, Operation, Step
+from beadtrace.auditing.edits.held_out import SIGNIFICANCE, Outcome, Scorer, Verdict
+from beadtrace.auditing.edits.history import rough_split_gains, transfer_scores
+from beadtrace.auditing.edits.names import merged_name, own_name, part_name
+from beadtrace.auditing.edits.parts import LEAST_ATTEMPTS, Basis, Kc, StepFacts
+from beadtrace.auditing.edits.splits import Split, best_split
+from beadtrace.evaluation.intervals import FEWEST_STUDENTS
 from beadtrace.models.histories import Ints
 
-MAX_ROUNDS = 30
-_TRANSFERS = "practice transfers"
-_LEAST_MOVE = 2.0  # Of BIC. A move adds no parameter, so any crumb would otherwise pay.
-_FLATTERY = 6.0  # Of BIC, which a part owes to being picked from many.
-_LONGEST_NAME = 80
+MOST_PAIRED_KCS = 1000
+_LEAST_TO_SPLIT = 150  # Attempts.
+_PARTNERS, _LEAST_TRANSFER_Z, _WORTH_TESTING = 2, 2.0, 1.5
+_MOST_SCREENED = 20_000  # Attempts.
+_MOST_UNTAGGED_NAMES = 6
+_MOST_SHARED = 0.1  # Of a KC's attempts. Two that share more are a matter of tags.
 
 
-class Change(NamedTuple):
-    operation: str
-    old: list[Kc]
-    new: list[Kc]  # The last of them holds `steps`.
-    steps: Ints  # Those split off, moved, merged or given a further KC.
-    basis: str
-    bic_change: float
-    held_out_gain: float  # In log-likelihood, over all folds.
-    difficulty: float | None = None
-    transfer_z: float | None = None
+@dataclass(frozen=True)
+class Suggestion:
+    edit: Edit  # Without steps where the log names none; such an edit cannot be applied.
+    verdict: Verdict
+    basis: Basis
+    p_value: float  # With allowance for the other candidates on its KC.
+    rows: Ints  # The attempts whose KCs it changes, in the order of the histories.
+    detail: str = ""  # The name, word or neighbour that marks its steps.
+    factor: str | None = None
+    harder: float | None = None  # In logits, for a split that rests on that too.
+    nameable: bool = True  # Whether an author could say what its steps have in common.
 
 
-Trials = Iterator[tuple[Hashable, Callable[[], Change | None]]]
+class Overlap(NamedTuple):
+    wider: str
+    narrower: str
+    both: int  # Attempts.
+    either: int
 
 
 class Search:
-    def __init__(self, evidence: Evidence, kc_price: float) -> None:
-        """kc_price: what one KC's two parameters add to BIC."""
-        self.evidence, self.kc_price = evidence, kc_price
-        self.changes: list[Change] = []
-        kc_steps = evidence.steps.kc_steps()
-        self.kcs = {name: evidence.kc(name, steps) for name, steps in kc_steps.items()}
-        # Standard errors that show transfer. The more KCs, the more pairs look good by luck.
-        self._shown = -ndtri(min(0.05, 0.25 / len(self.kcs)))
-        self._parts = cache(partial(promising_parts, evidence))
-        self._topics = cache(lambda kc: evidence.steps.topics(kc.steps))
-        self._rejected: set[Hashable] = set()
+    """Each kind of edit is searched for once, when first asked for."""
 
-    def step_kcs(self) -> pl.Series:
-        return self.evidence.steps.tagged({name: kc.steps for name, kc in self.kcs.items()})
+    def __init__(self, scorer: Scorer, facts: StepFacts, settled: Container[str] = ()) -> None:
+        """settled: KCs that an earlier search found nothing in, and that are as they were."""
+        self.settled = settled
+        self.scorer, self.facts, self.answers, self.kcs = scorer, facts, scorer.answers, scorer.kcs
+        by_size = sorted(self.kcs, key=lambda kc: (-len(self.kcs[kc]), kc))
+        self.practised = [kc for kc in by_size if len(self.kcs[kc]) >= LEAST_ATTEMPTS]
+        self.splittable = [kc for kc in by_size if len(self.kcs[kc]) >= _LEAST_TO_SPLIT]
+        self.paired = [] if self.answers.histories.ordered_by_kc else self.practised
+        self.paired = self.paired[:MOST_PAIRED_KCS]
 
-    def run(self) -> None:
-        """Plainer changes come first: later kinds are tried only when the earlier find nothing."""
-        for _ in range(MAX_ROUNDS):
-            stages = self._twins, self._splits_and_merges, self._additions, self._moves
-            passed = next(filter(None, (self._passing(stage()) for stage in stages)), None)
-            if not passed:
-                return
-            # Changes on different steps barely interact, so one refit serves them all.
-            touched = np.zeros(len(self.evidence.steps), bool)
-            for change in sorted(passed, key=lambda change: change.bic_change):
-                steps = np.concatenate([kc.steps for kc in change.old + change.new])
-                if not touched[steps].any():
-                    touched[steps] = True
-                    self._apply(change)
-            self.evidence.refit(self.step_kcs())
+    def suggestions(self) -> list[Suggestion]:
+        """Those that hold at a false discovery rate of 5% within each kind, best first."""
+        from scipy.stats import false_discovery_control  # Slow to load, and an audit has its own.
 
-    def _passing(self, trials: Trials) -> list[Change]:
-        passed, seen = [], set()
-        for key, trial in trials:
-            if key not in self._rejected and key not in seen:
-                seen.add(key)
-                if change := trial():
-                    passed.append(change)
-                else:
-                    self._rejected.add(key)
-        return passed
+        passed = list(self.twins)
+        for found, tested in (
+            (self.splits, len(self.splittable)),
+            (self.merges, len(self.paired)),
+            (self.removals, len(self.overlaps)),
+            (self.additions, 1),
+        ):
+            if found:
+                p_values = [each.p_value for each in found] + [1.0] * (tested - len(found))
+                rates = false_discovery_control(p_values)
+                passed += [s for s, q in zip(found, rates, strict=False) if q <= SIGNIFICANCE]
+        return sorted(passed, key=lambda each: (each.p_value, -(each.verdict.gain or 0)))
 
-    def _apply(self, change: Change) -> None:
-        for kc in change.old:
-            del self.kcs[kc.name]
-        new = []
-        for kc in change.new:
-            stem = kc.name if len(kc.name) <= _LONGEST_NAME else self._shortened(kc, change)
-            names = (f"{stem} {number}" if number > 1 else stem for number in count(1))
-            name = next(name for name in names if name not in self.kcs)
-            self.kcs[name] = Kc(name, kc.steps, kc.rows)
-            new.append(self.kcs[name])
-        self.changes.append(change._replace(new=new))
+    @cached_property
+    def splits(self) -> list[Suggestion]:
+        """In a KC that repeats another's answers, those would pass for a skill of their own."""
+        copied = {copy.kc for copy in self.copies}
+        kcs = (kc for kc in self.splittable if kc not in self.settled and kc not in copied)
+        return list(filter(None, map(self._split, kcs)))
 
-    @staticmethod
-    def _shortened(kc: Kc, change: Change) -> str:
-        kept = any(kc.name == old.name for old in change.old)
-        return kc.name if kept else kc.name[: _LONGEST_NAME - 3] + "..."
+    @cached_property
+    def copies(self) -> list[Copy]:
+        return find_copies(self.answers)
 
-    @property
-    def _practised(self) -> list[Kc]:
-        return [kc for kc in self.kcs.values() if len(kc.rows) >= LEAST_ATTEMPTS]
+    @cached_property
+    def merges(self) -> list[Suggestion]:
+        """Each KC's best partner, if it has one."""
+        if len(self.paired) < 2:
+            return []
+        scores = transfer_scores(self.answers, self._numbered(self.paired), len(self.paired))
+        pairs = {
+            (min(kc, other), max(kc, other))
+            for kc, row in enumerate(scores)
+            for other in np.argsort(-row, kind="stable")[:_PARTNERS].tolist()
+            if row[other] >= _LEAST_TRANSFER_Z
+        }
+        tested = (self._merge(self.paired[a], self.paired[b]) for a, b in sorted(pairs))
+        merges, taken = [], set[str]()
+        for merge in sorted(filter(None, tested), key=lambda merge: -(merge.verdict.gain or 0)):
+            if not taken.issuperset(merge.edit.kcs):
+                merges.append(merge)
+                taken.update(merge.edit.kcs)
+        return merges
 
-    def _twins(self) -> Trials:
-        """KCs that are always credited together: merging them alters no prediction."""
-        first_with: dict[bytes, Kc] = {}
-        for kc in self.kcs.values():
-            twin = first_with.setdefault(kc.steps.astype(np.int64).tobytes(), kc)
-            if twin is not kc:
-                merged, basis = self._union(twin, kc), "always credited together"
-                change = partial(Change, "merge", [twin, kc], [merged], kc.steps, basis)
-                yield (twin, kc), partial(change, -self.kc_price, 0.0)
+    @cached_property
+    def overlaps(self) -> list[Overlap]:
+        """Each KC with the more practised one that shares most of its attempts."""
+        if not self.practised or self.scorer.tags.max() < 2:
+            return []
+        rows = [self.kcs[kc] for kc in self.practised]
+        sizes = np.array([len(each) for each in rows])
+        marks = np.ones(sizes.sum(), np.int32), np.concatenate(rows), np.append(0, sizes.cumsum())
+        credits = sparse.csr_array(marks, (len(rows), len(self.answers)))
+        pairs = sparse.triu(credits @ credits.T, 1).tocoo()
+        either = sizes[pairs.row] + sizes[pairs.col] - pairs.data
+        found: dict[int, Overlap] = {}
+        for pair in np.lexsort((pairs.row, -pairs.data / either)).tolist():
+            wider, narrower, both = pairs.row[pair], pairs.col[pair], int(pairs.data[pair])
+            if both >= max(LEAST_ATTEMPTS, _MOST_SHARED * sizes[narrower]):
+                names = self.practised[wider], self.practised[narrower]
+                found.setdefault(narrower, Overlap(*names, both, int(either[pair])))
+        return list(found.values())
 
-    def _splits_and_merges(self) -> Trials:
-        for kc, partners in self.evidence.partners(self._practised).items():
-            yield kc, partial(self._split, kc)
-            for other in partners:
-                yield frozenset((kc, other)), partial(self._merge, kc, other)
+    @cached_property
+    def twins(self) -> list[Suggestion]:
+        """KCs on just the same attempts. No answer can tell them apart, so one is enough."""
+        twins = []
+        for wider, narrower, both, either in self.overlaps:
+            if both == either:
+                edit = Edit.merge((wider, narrower), merged_name(wider, narrower, self.kcs))
+                rows = self.kcs[narrower]
+                verdict = Verdict(Outcome.SAME, both, Kc(self.answers, rows).students, 0, 0, 0)
+                twins.append(Suggestion(edit, verdict, Basis.SAME_STEPS, 0.0, rows))
+        return twins
 
-    def _additions(self) -> Trials:
-        hosts: dict[tuple[str, str], tuple[Level, list[Kc]]] = {}
-        for kc in self._practised:
-            for level in self.evidence.levels_within(kc):
-                hosts.setdefault(level[:2], (level, []))[1].append(kc)
-        for key, (level, kcs) in hosts.items():
-            if len(kcs) > 1:
-                yield (key, *kcs), partial(self._add, level, kcs)
+    @cached_property
+    def removals(self) -> list[Suggestion]:
+        """Where two KCs share steps, taking one of them off those."""
+        best = (self.best_removal(pair) for pair in self.overlaps if pair.both < pair.either)
+        return [removal for removal in best if removal.p_value < SIGNIFICANCE]
 
-    def _moves(self) -> Trials:
-        for kc, partners in self.evidence.partners(self._practised).items():
-            for number, part in enumerate(self._parts(kc)):
-                for side, leaving in enumerate((part, part.rest())):
-                    topics = self.evidence.steps.topics(kc.steps[leaving.steps])
-                    for other in partners:
-                        if topics & self._topics(other):
-                            trial = partial(self._move, kc, leaving, other)
-                            yield (kc, number, side, other), trial
+    def best_removal(self, overlap: Overlap) -> Suggestion:
+        names = overlap.narrower, overlap.wider
+        shared = np.intersect1d(*(self.kcs[kc] for kc in names), assume_unique=True)
+        removals = []
+        for kc, other in names, names[::-1]:
+            left = np.setdiff1d(self.kcs[kc], shared, assume_unique=True)
+            verdict = self.scorer.verdict([self.kcs[kc], self.kcs[other]], [left, self.kcs[other]])
+            edit = Edit(Operation.REMOVE_TAG, (kc,), None, self.steps(shared))
+            found = Basis.SHARED_STEPS, verdict.p_value(2), shared, other
+            removals.append(Suggestion(edit, verdict, *found, nameable=bool(edit.steps)))
+        return max(removals, key=lambda removal: removal.verdict.gain or 0)
 
-    def _split(self, kc: Kc) -> Change | None:
-        """Of the splits that pay in BIC, the one that predicts held-out students best."""
-        judge, passed = self.evidence.judge, []
-        for part in (part for part in self._parts(kc) if part.distinct):
-            new = self._divide(kc, part)
-            bic = self.kc_price - 2 * judge.gain([kc], [each.rows for each in new])
-            margin = 0 if part.basis in self.evidence.steps.factors else _FLATTERY
-            if bic < -margin and self._are_estimable(new):
-                by_fold = [[kc.rows[~rows], kc.rows[rows]] for rows in part.rows_by_fold]
-                evidence = bic, judge.held_out_gain([kc], by_fold), part.difficulty
-                passed.append(Change("split", [kc], new, new[1].steps, part.basis, *evidence))
-        best = max(passed, key=lambda change: change.held_out_gain, default=None)
-        return best if best and best.held_out_gain > 0 else None
+    @cached_property
+    def additions(self) -> list[Suggestion]:
+        found = [*self._tags_for_untagged(), *self._tags_for_factors()]
+        return [addition for addition in found if addition.p_value < SIGNIFICANCE]
 
-    def _merge(self, first: Kc, second: Kc) -> Change | None:
-        old = sorted((first, second), key=lambda kc: (-len(kc.rows), kc.name))
-        merged = self._union(old[0], old[1])
-        bic = -2 * self.evidence.judge.gain(old, [merged.rows]) - self.kc_price
-        if bic >= 0 or (gain := self.evidence.judge.held_out_gain(old, [[merged.rows]])) <= 0:
+    def addition(
+        self, kc: str, rows: Ints, basis: Basis, candidates: int, factor: str | None = None
+    ) -> Suggestion:
+        old = [self.kcs[kc]] if kc in self.kcs else []
+        verdict = self.scorer.verdict(old, [union([*old, rows])])
+        edit = Edit(Operation.ADD_TAG, (), kc, self.steps(rows))
+        return Suggestion(edit, verdict, basis, verdict.p_value(candidates), rows, factor=factor)
+
+    def steps(self, rows: Ints) -> tuple[Step, ...]:
+        if not self.answers.names_steps:
+            return ()
+        return self.answers.steps_at(np.flatnonzero(np.bincount(self.answers.item[rows])))
+
+    def _split(self, name: str) -> Suggestion | None:
+        kc = Kc(self.answers, self.kcs[name])
+        split = kc.students >= FEWEST_STUDENTS and best_split(self.scorer, self.facts, kc)
+        return self.as_suggestion(name, kc, split) if split else None
+
+    def as_suggestion(self, name: str, kc: Kc, split: Split) -> Suggestion:
+        part, rows = split.part, kc.rows[split.part.rows]
+        ending = part.name.replace(name, "itself")
+        edit = Edit(Operation.SPLIT, (name,), part_name(name, ending, self.kcs), self.steps(rows))
+        found = part.basis, split.p_value, rows, part.name, part.factor, split.harder
+        return Suggestion(edit, split.verdict, *found, part.nameable and bool(edit.steps))
+
+    def _merge(self, first: str, second: str) -> Suggestion | None:
+        if first in self.settled and second in self.settled:
             return None
-        if (z := self._transfer(*old)) is None:
+        old = [self.kcs[first], self.kcs[second]]
+        rows = union(old)
+        if len(old[0]) + len(old[1]) - len(rows) > _MOST_SHARED * len(old[1]):
             return None
-        return Change("merge", old, [merged], merged.steps, _TRANSFERS, bic, gain, transfer_z=z)
-
-    def _move(self, kc: Kc, part: Part, other: Kc) -> Change | None:
-        """A split and a merge at once, for a part that is too small to pay for a KC of its own."""
-        rest, moved = self._divide(kc, part)
-        old, grown = [kc, other], self._union(other, moved, other.name)
-        bic = -2 * self.evidence.judge.gain(old, [rest.rows, grown.rows])
-        margin = _LEAST_MOVE if part.basis in self.evidence.steps.factors else _FLATTERY
-        if bic > -margin or not self._are_estimable([rest, grown]):
+        part = np.zeros((1, len(rows)), bool)
+        part[0, np.searchsorted(rows, old[1])] = True
+        rough = rough_split_gains(self.answers, rows[:_MOST_SCREENED], part[:, :_MOST_SCREENED])
+        if -rough[0] < _WORTH_TESTING:
             return None
-        if (z := self._transfer(other, moved)) is None:
+        verdict = self.scorer.verdict(old, [rows])
+        if (p_value := verdict.p_value(len(self.paired) - 1)) >= SIGNIFICANCE:
             return None
-        by_fold = [
-            [kc.rows[~rows], np.union1d(other.rows, kc.rows[rows])] for rows in part.rows_by_fold
-        ]
-        gain = self.evidence.judge.held_out_gain(old, by_fold)
-        change = Change(
-            "move", old, [rest, grown], moved.steps, part.basis, bic, gain, part.difficulty, z
-        )
-        return change if gain > 0 else None
+        edit = Edit.merge((first, second), merged_name(first, second, self.kcs))
+        return Suggestion(edit, verdict, Basis.TRANSFER, p_value, rows)
 
-    def _add(self, level: Level, hosts: list[Kc]) -> Change | None:
-        """Make a level that is harder in several KCs a further KC on its steps in those."""
-        judge = self.evidence.judge
-        steps = np.intersect1d(level.steps, np.concatenate([kc.steps for kc in hosts]))
-        added = self.evidence.kc(level.name, steps)
-        bic = self.kc_price - 2 * judge.gain([], [added.rows])
-        if bic >= 0 or not self._are_estimable([added]):
-            return None
-        rows = np.unique(np.concatenate([kc.rows for kc in hosts]))
-        difficulty = judge.difficulty(rows, np.isin(rows, added.rows)).value
-        if difficulty < LEAST_DIFFICULTY:
-            return None
-        gain = judge.held_out_gain([], [[added.rows]])
-        change = Change("add", [], [added], steps, level.factor, bic, gain, difficulty)
-        return change if gain > 0 else None
+    def _numbered(self, kcs: list[str]) -> Ints:
+        """Each attempt's place in `kcs`, the last of several; -1 for none."""
+        numbers = np.full(len(self.answers), -1)
+        for number, kc in enumerate(kcs):
+            numbers[self.kcs[kc]] = number
+        return numbers
 
-    def _are_estimable(self, kcs: list[Kc]) -> bool:
-        return all(self.evidence.judge.is_estimable(kc.rows) for kc in kcs)
+    def _tags_for_untagged(self) -> Iterator[Suggestion]:
+        """For the commonest names of steps without a KC: the KC that they follow, or their own."""
+        untagged = np.flatnonzero(self.scorer.tags == 0)
+        if not len(untagged) or not self.answers.names_steps:
+            return
+        items, names = self.answers.item[untagged], self.facts.step_names
+        name = renumbered(items if names is None else names[items].astype(np.intp))
+        groups = sorted(members(name, name.max() + 1), key=len, reverse=True)[:_MOST_UNTAGGED_NAMES]
+        groups = [untagged[group] for group in groups if len(group) >= _LEAST_TO_SPLIT]
+        if not groups:
+            return
+        numbers, kcs = self._numbered(self.paired), len(self.paired)
+        for number, rows in enumerate(groups, kcs):
+            numbers[rows] = number
+        scores = transfer_scores(self.answers, numbers, kcs + len(groups))[kcs:, :kcs]
+        for rows, transfer in zip(groups, scores, strict=True):
+            problem, step = self.answers.steps_at(self.answers.item[rows[:1]])[0]
+            own = own_name(step or problem or "untagged", self.kcs)
+            options = [self.addition(own, rows, Basis.STEP_NAME, len(groups))]
+            if kcs and transfer.max() >= _LEAST_TRANSFER_Z:
+                host = self.paired[transfer.argmax()]
+                options.append(self.addition(host, rows, Basis.TRANSFER, len(groups) * kcs))
+            yield min(options, key=lambda option: (option.p_value, -(option.verdict.gain or 0)))
 
-    def _transfer(self, first: Kc, second: Kc) -> float | None:
-        """The z score for practice transferring, or None where that is not shown.
-
-        Where a factor or the KCs' names say that the steps are alike, the data need only agree.
-        """
-        if any(self.evidence.judge.is_constant(kc.rows) for kc in (first, second)):
-            return None
-        lead = self.evidence.transfer(first.rows, second.rows)
-        vouched = self._topics(first) & self._topics(second)
-        shown = lead.se > 0 and lead.value > (0 if vouched else self._shown) * lead.se
-        return lead.value / lead.se if shown else None
-
-    @staticmethod
-    def _divide(kc: Kc, part: Part) -> list[Kc]:
-        return [
-            Kc(kc.name, kc.steps[~part.steps], kc.rows[~part.rows]),
-            Kc(f"{kc.name}*{part.name}", kc.steps[part.steps], kc.rows[part.rows]),
-        ]
-
-    @staticmethod
-    def _union(first: Kc, second: Kc, name: str | None = None) -> Kc:
-        return Kc(
-            name or _joined(first.name, second.name),
-            np.union1d(first.steps, second.steps),
-            np.union1d(first.rows, second.rows),
-        )
-
-
-def _joined(first: str, second: str) -> str:
-    """Words that open both names are written once: circle-area+radius."""
-    alike = re.fullmatch(r"(.*[\W_]).*\n\1(.+)", f"{first}\n{second}")
-    return f"{first}+{alike[2] if alike else second}"
+    def _tags_for_factors(self) -> Iterator[Suggestion]:
+        """A factor's level that cuts across KCs, as a further KC on its steps."""
+        tagged = np.flatnonzero(self.scorer.tags)
+        if not (self.facts.factors and self.paired and self.answers.names_steps):
+            return
+        numbers, parts = self._numbered(self.paired), self.facts.by_factor(Kc(self.answers, tagged))
+        sizes, levels = np.bincount(numbers + 1), list(parts)
+        for level in levels:
+            rows = tagged[level.rows]
+            within = np.bincount(numbers[rows] + 1, minlength=len(sizes))
+            if np.count_nonzero((within > 0) & (within < sizes)) > 1:
+                name = own_name(level.name, self.kcs)
+                yield self.addition(name, rows, Basis.FACTOR, len(levels), level.factor)

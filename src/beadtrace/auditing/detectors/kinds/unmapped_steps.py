@@ -1,14 +1,71 @@
 """Steps count toward no KC."""
 
-from beadtrace.auditing.detectors.detector import Detector
-from beadtrace.auditing.detectors.mapping import check_unmapped_steps
-from beadtrace.auditing.detectors.unported import unported
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from scipy.special import bdtrc
+
+from beadtrace.auditing.detectors.bars import share_bar
+from beadtrace.auditing.detectors.context import Context
+from beadtrace.auditing.detectors.detector import Detector, Results
+from beadtrace.auditing.detectors.edit_findings import (
+    commonest_steps,
+    edit_search,
+    gain_from,
+    in_whole_workspace,
+)
+from beadtrace.auditing.detectors.finding import Finding, Gain, Tested
+from beadtrace.auditing.edits.held_out import SIGNIFICANCE
+
+
+class Thresholds(NamedTuple):
+    least_share: float = 0.03  # Of the attempts.
+
+
+def find(context: Context, thresholds: Thresholds) -> Results:
+    search = context.shared(edit_search)
+    answers, untagged = search.answers, np.flatnonzero(search.scorer.tags == 0)
+    yield Tested(1)
+    if len(untagged) < thresholds.least_share * len(answers):
+        return
+    wrong = ~answers.correct
+    bars = [
+        share_bar("Attempts", len(untagged), len(answers), flagged=True),
+        share_bar("Errors", wrong[untagged].sum(), wrong.sum(), flagged=True),
+    ]
+    steps, edit, gain = commonest_steps(answers, untagged), None, Gain()
+    action = (
+        "Give a KC to each of these steps that students get wrong, and drop or automate the rest."
+    )
+    if not search.kcs:  # Such a workspace is usually meant to be untraced.
+        action = "If this workspace is meant to adapt to students, give its steps KCs."
+    elif best := min(search.additions, key=lambda each: each.p_value, default=None):
+        edit, gain = in_whole_workspace(context, best.edit).edit, gain_from(context, best.verdict)
+        first = commonest_steps(answers, best.rows)
+        tag = f"“{best.edit.new_kc}”" if best.edit.new_kc in search.kcs else "a KC of its own"
+        action += f" Begin by giving {first} {tag}."
+    elif (verdict := search.scorer.verdict([], [untagged])).p_value() < SIGNIFICANCE:
+        gain = gain_from(context, verdict)
+    yield Finding(
+        kc=None,
+        p_value=float(bdtrc(len(untagged) - 1, len(answers), thresholds.least_share / 2)),
+        evidence=f"{bars[0].value:.0%} of attempts have no KC, and they hold {bars[1].value:.0%} "
+        f"of all errors.{f' They are on {steps}.' * bool(steps)}",
+        action=action,
+        gain=gain,
+        benefit="The tutor would learn from answers that it now ignores.",
+        steps=context.steps.filter(pl.col("kcs").list.len() == 0),
+        edit=edit,
+        measure="Share on steps without a KC",
+        bars=bars,
+    )
+
 
 DETECTOR = Detector(
     kind="unmapped_steps",
     title="Steps count toward no KC",
-    needs=(),
-    thresholds=(),
-    find=unported(check_unmapped_steps, on_baseline=False),
+    thresholds=Thresholds(),
+    find=find,
     one_fix=True,
 )

@@ -1,0 +1,37 @@
+"""Names for new KCs, within DataShop's rule: letters, digits, spaces, `_` and `-`, up to 50."""
+
+import re
+from collections.abc import Container
+from itertools import count
+
+_LONGEST, _LONGEST_ENDING = 50, 20
+
+
+def part_name(kc: str, part: str, taken: Container[str]) -> str:
+    ending = _cut(_plain(part), max(_LONGEST - len(kc) - 3, _LONGEST_ENDING))
+    return _free(f"{_cut(_plain(kc), _LONGEST - len(ending) - 3)} - {ending}", taken)
+
+
+def merged_name(first: str, second: str, taken: Container[str]) -> str:
+    """Words that open both names are written once: circle-area and radius."""
+    first, second = _plain(first), _plain(second)
+    alike = re.fullmatch(r"(.*[\W_]).*\n\1(.+)", f"{first}\n{second}")
+    ending = _cut(alike[2] if alike else second, _LONGEST_ENDING)
+    return _free(f"{_cut(first, _LONGEST - len(ending) - 5)} and {ending}", taken)
+
+
+def own_name(name: str, taken: Container[str]) -> str:
+    return _free(_cut(_plain(name), _LONGEST), taken)
+
+
+def _plain(text: str) -> str:
+    return " ".join(re.sub(r"[^\w-]", " ", text).split()).strip("- ") or "KC"
+
+
+def _cut(text: str, length: int) -> str:
+    return text[:length].rstrip()
+
+
+def _free(stem: str, taken: Container[str]) -> str:
+    numbered = (f"{_cut(stem, _LONGEST - 1 - len(str(n)))} {n}" for n in count(2))
+    return next(name for name in numbered if name not in taken) if stem in taken else stem
