@@ -11,7 +11,7 @@ from beadtrace.models.coding import Coded, pair
 from beadtrace.models.histories import Bools, Histories, Ints
 
 FEWEST_SHARING = 3
-"""Typed text can hold personal details, so an answer is shown only if this many students gave it."""
+"""Typed text can hold personal details, so an answer shows only if this many students gave it."""
 
 LONGEST_STEP = 600.0  # Seconds. A longer one holds a break.
 

@@ -47,7 +47,7 @@ def _with_q_values(candidates: pl.DataFrame, tests: pl.DataFrame) -> pl.DataFram
 
 
 def _without_illusions(findings: list[Row]) -> list[Row]:
-    """Drop what another fault only makes a KC look like. Of two that imitate each other, the lesser."""
+    """Drop what another fault only makes a KC look like; of two mutual ones, the lesser."""
     findings = sorted(findings, key=lambda found: (-found["score"], found["finding"]))
     about, kept = _by_kc(findings), []
     retired = {f["related_kc"] for f in findings if DETECTORS[f["kind"]].retires_related_kc}
@@ -70,7 +70,7 @@ def _name_causes(findings: list[Row]) -> list[Row]:
     `findings` come by their gain, the greatest first.
     """
     about = _by_kc(findings)
-    everywhere = [finding for finding in findings if finding["kc"] is None]
+    everywhere = [finding for finding in findings if finding["kc"] is None and finding["score"]]
     causes: dict[int, Row] = {}
 
     def root(finding: Row) -> Row:

@@ -66,7 +66,7 @@ def find(context: Context, limit: Thresholds) -> Results:
 
 
 def _lead_over_usual_rates(context: Context, kc: KcRows, limit: Thresholds) -> float:
-    """Many parameter sets fit about equally well, so extreme ones count only if usual ones do not."""
+    """Many rates fit about equally well, so extreme ones count only if usual ones do not."""
     workspace = context.workspace
     answers = Histories(
         pl.DataFrame({"student": kc.student, "correct": kc.correct, "order": kc.opportunity})

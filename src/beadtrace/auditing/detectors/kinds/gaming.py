@@ -67,7 +67,7 @@ def find(context: Context, limit: Thresholds) -> Results:
     habitual = rushes >= np.maximum(0.2 * attempts, 2)
     calm = sample.correct[rows[~rushed[rows]]].mean()
     gain = gain_of_mending(context, rushed_rows, calm * excess[rows].sum() / len(rushed_rows))
-    hinted = "hints" in counts and counts["hints"][rushed_rows].any()
+    hinted = "hints" in counts and bool(counts["hints"][rushed_rows].any())
     yield Finding(
         kc=kc,
         p_value=p_above(mean_interval(excess[rows], student, seed=None), least / 2),

@@ -57,7 +57,7 @@ def _finding(context: Context, kcs: list[KcRows], limit: Thresholds, gain: Gain 
     else:
         action = "Fill in these steps for the student, or make them demand more."
         why = (
-            "The tutor is almost always waiting for something else, so a higher prior saves nothing."
+            "The tutor almost always waits longer for other KCs, so a higher prior saves nothing."
             if context.replay
             else "No mastery rule shows in this log, so a higher prior may save nothing."
         )

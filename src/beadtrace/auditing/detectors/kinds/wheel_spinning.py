@@ -86,7 +86,7 @@ def _examine(
         "prerequisites, show a worked example or call the teacher.",
         gain=gain,
         supposing="that these students' errors halve after their third try",
-        benefit=f"These students spend {context.sample.time_of(spent)} on it after their third try.",
+        benefit=f"These students spend {context.sample.time_of(spent)} on it after the third.",
         measure="Share of students",
         bars=[
             share_bar("Wheel-spinning", spinners, kc.students, flagged=True),
