@@ -17,7 +17,7 @@ from fsspec.core import url_to_fs
 from beadtrace.auditing.cache import ResultCache
 from beadtrace.auditing.gathering import gather
 from beadtrace.auditing.migration import VERSION_1_FILES, migrated
-from beadtrace.auditing.pages import render
+from beadtrace.auditing.pages import pages
 from beadtrace.auditing.portfolio import plan_jobs, run_jobs
 from beadtrace.auditing.settings import Settings
 from beadtrace.auditing.stopping.sharing import usual_rule
@@ -61,8 +61,10 @@ class Audit(AuditTables):
         tables = {name: getattr(self, name) for name in _MAIN} | self.details
         with output.writing() as new:
             (new / "summary.json").write_text(json.dumps(self.summary, indent=2), encoding="utf-8")
-            (new / "report.html").write_text(render(self), encoding="utf-8")
             (new / "tables").mkdir()
+            (new / "briefs").mkdir()
+            for name, page in pages(self):
+                (new / name).write_text(page, encoding="utf-8")
             for name, table in tables.items():
                 table.write_parquet(new / "tables" / f"{name}.parquet")
                 if name in _FOR_SPREADSHEETS:

@@ -14,22 +14,22 @@ _OFFLINE = (
     "default-src 'none'; style-src 'unsafe-inline'; img-src data:; "
     "base-uri 'none'; form-action 'none'"
 )
-_SCRIPTED = f"{_OFFLINE}; script-src 'unsafe-inline'"
+SCRIPTED = f"{_OFFLINE}; script-src 'unsafe-inline'"
+"""The policy of a page that carries its own scripts."""
 
 SCRIPTLESS_POLICY = f"{_OFFLINE}; frame-ancestors 'none'"
 """The Content-Security-Policy header under which to serve any page but the audit's."""
 
-SANDBOX_POLICY = f"{_SCRIPTED}; frame-ancestors 'none'; sandbox allow-scripts allow-modals"
+SANDBOX_POLICY = f"{SCRIPTED}; frame-ancestors 'none'; sandbox allow-scripts allow-modals"
 """The header for the audit's page, whose scripts then have no access to the serving site."""
 
 
-def render_page(template: str, *, title: str, scripted: bool = False, **context: object) -> str:
+def render_page(template: str, *, title: str, policy: str = _OFFLINE, **context: object) -> str:
     """Templates and assets lie beside what they serve, and go by their path in the package."""
-    policy = _SCRIPTED if scripted else _OFFLINE
     return _environment().get_template(template).render(title=title, policy=policy, **context)
 
 
-def _asset(name: str) -> Markup:
+def asset(name: str) -> Markup:
     return Markup((files(beadtrace) / name).read_text(encoding="utf-8"))
 
 
@@ -43,6 +43,6 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters.update(getmembers(words, isfunction))
-    environment.globals.update(asset=_asset, version=beadtrace.__version__)
+    environment.globals.update(asset=asset, version=beadtrace.__version__)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment

@@ -102,12 +102,22 @@ class Plot:
         self._path("line ink dashed thin", f"M{at:.0f},{_TOP - 6}V{self._up(self.y.low):.0f}")
         self._marks.append(_text(at + shift, _TOP - 8, text, f"ink {side}"))
 
-    def link(self, x: float, y: float, href: str, title: str, tone: str, text: str = "") -> None:
-        """A dot that leads somewhere, by mouse or keyboard."""
+    def link(
+        self,
+        x: float,
+        y: float,
+        href: str,
+        title: str,
+        tone: str,
+        text: str = "",
+        tab_stop: bool = True,
+    ) -> None:
+        """A dot that leads somewhere."""
         self._has_links = True
         across, up = self._across(x), self._up(y)
         self._marks.append(
-            f'<a href="{escape(href)}" class="{tone}"><title>{escape(title)}</title>'
+            f'<a href="{escape(href)}" class="{tone}" tabindex="{0 if tab_stop else -1}">'
+            f"<title>{escape(title)}</title>"
             f'<circle cx="{across:.0f}" cy="{up:.0f}" r="{10 if text else 4}"/>'
             f"{_text(across, up + 4, text) if text else ''}</a>"
         )

@@ -1,30 +1,31 @@
-"""An audit's tables as one page: the ranking, the portfolio, and a brief for each workspace."""
+"""An audit's tables as pages: the report, and a brief for each workspace that stands alone."""
 
-from beadtrace.auditing.pages import overview, specs
-from beadtrace.auditing.pages.briefs import FAULTS, write_briefs
-from beadtrace.auditing.tables import AuditTables, auc_column
-from beadtrace.pages.charts import vega_runtime
-from beadtrace.pages.page import render_page
+from collections.abc import Iterator
+
+from beadtrace.auditing.pages.briefs import Brief, write_briefs
+from beadtrace.auditing.pages.overview import overview
+from beadtrace.auditing.tables import AuditTables
+from beadtrace.pages.page import SCRIPTED, render_page
+
+
+def pages(tables: AuditTables) -> Iterator[tuple[str, str]]:
+    """Each page's path in the audit folder, and its text."""
+    briefs = write_briefs(tables)
+    yield "report.html", _report(tables, briefs)
+    for brief in briefs:
+        yield brief.file, render_brief(tables, brief)
 
 
 def render(tables: AuditTables) -> str:
-    briefs = write_briefs(tables)
-    ranked = [brief for brief in briefs if brief.row["priority"] is not None]
-    return render_page(
-        "auditing/pages/templates/page.html",
-        title=overview.title(briefs),
-        scripted=True,
-        summary=tables.summary,
-        briefs=briefs,
-        ranked=ranked,
-        faults=FAULTS,
-        scales=overview.scales(briefs),
-        points=overview.points(briefs),
-        common_faults=overview.common_faults(briefs),
-        groupings=overview.groupings(briefs),
-        aucs={"BKT AUC": "bkt_auc", "DKT AUC": "dkt_auc"}
-        | {f"{model} AUC": auc_column(model) for model in tables.summary["settings"]["models"]},
-        remapped="remap_auc_gap" in tables.workspaces,
-        specs=specs.charts(),
-        vega=vega_runtime(),
-    )
+    return _report(tables, write_briefs(tables))
+
+
+def render_brief(tables: AuditTables, brief: Brief) -> str:
+    """A page for the workspace's author, which names no other workspace."""
+    template = "auditing/pages/templates/standalone.html"
+    return render_page(template, title=brief.name, brief=brief, summary=tables.summary)
+
+
+def _report(tables: AuditTables, briefs: list[Brief]) -> str:
+    shown = overview(tables, briefs, lambda brief: f"#{brief.anchor}")
+    return render_page("auditing/pages/templates/page.html", policy=SCRIPTED, **shown)

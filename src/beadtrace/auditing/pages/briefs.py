@@ -1,85 +1,108 @@
 """Everything that the audit knows about one workspace, gathered for its brief."""
 
-import math
 import re
+import unicodedata
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
+from hashlib import sha256
 from typing import Any
 
 import polars as pl
 
+from beadtrace.auditing import wording
+from beadtrace.auditing.detectors import DETECTORS
+from beadtrace.auditing.detectors.detector import Chart
 from beadtrace.auditing.detectors.sample import MIN_STUDENTS
-from beadtrace.auditing.detectors.tables import CURVE_KINDS, LOW
-from beadtrace.auditing.tables import AuditTables
+from beadtrace.auditing.detectors.tables import LOW
+from beadtrace.auditing.pages.figures import Curve, Stops, stops_chart
+from beadtrace.auditing.tables import AuditTables, FailureStatus, auc_column
 
 Row = dict[str, Any]
 
-FAULTS = {
-    "merged_kc": "One KC hides different skills",
-    "duplicate_kc": "Two KCs are one skill",
-    "double_credit": "Two KCs take credit for the same steps",
-    "unmapped_steps": "Steps count toward no KC",
-    "predictable_step": "An earlier step gives the answer away",
-    "gaming": "Students game the system",
-    "too_easy": "Too easy",
-    "too_hard": "Too hard",
-    "no_learning": "Practice barely helps",
-    "wheel_spinning": "Students get stuck",
-    "over_practice": "Practice goes on after mastery",
-    "degenerate_fit": "The fitted parameters are not credible",
-}
+LEADING_FINDINGS = 3
+MOST_STEPS = 2000  # Of one finding, on a page. finding_steps.csv has any more.
+_COSTLIEST_STEPS = 10
 _CHECKS = {
     "gap": "sources of the gap",
     "blockers": "blocking KCs",
     "what_if": "other settings",
     "kcs": "rare KCs",
 }
-_HOLD_BACK = ("gaming", "too_hard", "no_learning", "wheel_spinning")  # No setting cures these.
 _SMALLEST_GAP = 0.01  # Students who follow BKT exactly give gaps up to this.
-_DRAWN = ("opportunity", "students", "error", "low", "high", "fitted", "adjusted")
-
-
-@dataclass(frozen=True)
-class Curve:
-    kc: str
-    columns: dict[str, list[float]]
-    first_error_of_last: float  # How the students at the last point did at the first.
+_AS_THEY_ARE = ("gap_sources", "gap_places", "blockers", "what_if", "slices")
+_STEP_KEY = ["workspace", "problem", "step"]
+_IS_NAMED = pl.any_horizontal(pl.col("problem", "step").is_not_null())
 
 
 @dataclass(frozen=True)
 class Brief:
-    anchor: str
     row: Row  # Of the workspaces table.
+    aucs: dict[str, float | None]  # By label.
     attributes: dict[str, str]
-    findings: list[Row]  # Root causes, gravest first, each with its `bars` and its `effects`.
+    # Root causes, the greatest gain first. Each has its `title`, `bars`, `step_rows` and `effects`.
+    findings: list[Row]
     kcs: list[Row]
     curves: list[Curve]
+    costliest_steps: list[Row]  # Those with the most errors.
     gap_sources: list[Row]
     gap_places: list[Row]
     blockers: list[Row]
     what_if: list[Row]
+    slices: list[Row]
+    rule: Row | None
+    stops: pl.DataFrame | None
     not_assessed: dict[str, list[str]]  # The checks that each reason ruled out.
 
     @property
     def name(self) -> str:
         return str(self.row["workspace"])
 
-    @cached_property
-    def by_kind(self) -> list[list[Row]]:
-        kinds = defaultdict(list)
-        for finding in self.findings:
-            kinds[finding["kind"]].append(finding)
-        return list(kinds.values())
+    @property
+    def anchor(self) -> str:
+        return f"workspace-{slug(self.name)}"
+
+    @property
+    def file(self) -> str:
+        return f"briefs/{slug(self.name)}.html"
+
+    @property
+    def leading(self) -> list[Row]:
+        return self.findings[:LEADING_FINDINGS]
+
+    @property
+    def further(self) -> list[Row]:
+        return self.findings[LEADING_FINDINGS:]
 
     @property
     def faults(self) -> list[Row]:
-        """The gravest finding of each kind."""
-        return [findings[0] for findings in self.by_kind]
+        """The first finding of each kind."""
+        first: dict[str, Row] = {}
+        for finding in self.findings:
+            first.setdefault(finding["kind"], finding)
+        return list(first.values())
+
+    @property
+    def keywords(self) -> str:
+        """What a search looks through, a phrase a line."""
+        kinds = (finding[key] for finding in self.faults for key in ("kind", "title"))
+        kcs = (kc["kc"] for kc in self.kcs)
+        return "\n".join([self.name, *self.attributes.values(), *kcs, *kinds])
+
+    @property
+    def rule_in_words(self) -> str | None:
+        return wording.rule_in_words(self.rule) if self.rule else None
+
+    @cached_property
+    def stops_chart(self) -> Stops | None:
+        if self.rule is None or self.stops is None:
+            return None
+        unit = wording.plural(wording.unit_of(self.rule))
+        return stops_chart(self.stops, unit, self.rule["max_problems"])
 
     def curve_behind(self, finding: Row) -> Curve | None:
         of_its_kc = (curve for curve in self.curves if curve.kc == finding["kc"])
-        return next(of_its_kc, None) if finding["kind"] in CURVE_KINDS else None
+        return next(of_its_kc, None) if DETECTORS[finding["kind"]].chart is Chart.CURVE else None
 
     @property
     def too_small(self) -> bool:
@@ -87,7 +110,8 @@ class Brief:
 
     @property
     def holds_students_back(self) -> bool:
-        return any(f["kind"] in _HOLD_BACK and f["severity"] != LOW for f in self.findings)
+        serious = (finding for finding in self.findings if finding["severity"] != LOW)
+        return any(DETECTORS[finding["kind"]].holds_students_back for finding in serious)
 
     @property
     def first_change(self) -> str | None:
@@ -110,45 +134,42 @@ class Brief:
         """Whether the gap is large enough to be worth explaining."""
         return bool((self.row["auc_gap"] or 0) >= _SMALLEST_GAP)
 
-    @cached_property
-    def error_ceiling(self) -> float:
-        """One top for all the curves' axes, so that they can be compared by eye."""
-        highest = max(
-            value
-            for curve in self.curves
-            for name in ("high", "fitted", "adjusted")
-            for value in curve.columns[name]
-            if value is not None
-        )
-        return max(1, math.ceil(5 * highest)) / 5
+
+def slug(name: str) -> str:
+    """A name fit for an address and a file, which depends on no other name and on no rank."""
+    plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode().lower()
+    readable = "-".join(re.findall(r"[a-z0-9]+", plain))[-48:].lstrip("-")
+    return f"{readable}-{sha256(name.encode()).hexdigest()[:8]}".lstrip("-")
+
+
+def auc_columns(tables: AuditTables) -> dict[str, str]:
+    further = {f"{model} AUC": auc_column(model) for model in tables.summary["settings"]["models"]}
+    return {"BKT AUC": "bkt_auc", "DKT AUC": "dkt_auc"} | further
 
 
 def write_briefs(tables: AuditTables) -> list[Brief]:
     """One brief for each row of the workspaces table, in its order."""
-    details = tables.details
-    findings = _by_workspace(_with_bars(tables.findings, details["evidence"]))
+    details, aucs = tables.details, auc_columns(tables)
+    findings = _by_workspace(_with_evidence(details))
     kcs, curves = _by_workspace(tables.kcs), _by_workspace(_one_row_a_kc(details["curves"]))
     info, skipped = _by_workspace(tables.workspace_info), _by_workspace(details["not_assessed"])
-    as_they_are = {
-        name: _by_workspace(details[name])
-        for name in ("gap_sources", "gap_places", "blockers", "what_if")
-    }
+    steps = _by_workspace(_costliest(details["steps"]))
+    as_they_are = {name: _by_workspace(details.get(name, pl.DataFrame())) for name in _AS_THEY_ARE}
+    rules = {rule["workspace"]: rule for rule in details["rules"].to_dicts()}
+    stops = details["stops"].sort("problems").partition_by("workspace", as_dict=True)
     briefs = []
-    for number, row in enumerate(_plain(tables.workspaces), start=1):
+    for row in tables.workspaces.fill_nan(None).to_dicts():
         name = row["workspace"]
-        if row["failure_rank"] is None:  # Its note says why the rate cannot be believed.
+        if row["failure_status"] == FailureStatus.NO_RULE:  # A version 1 audit has figures even so.
             row |= dict.fromkeys(("failure_rate", "failure_low", "failure_high"))
-            as_they_are["blockers"][name] = []
-        if row["failure_status"] == "no_rule":
-            for scenario in as_they_are["what_if"][name]:
-                scenario |= {"recommended": False, "recommendation": None}
+            as_they_are["blockers"][name] = as_they_are["what_if"][name] = []
         causes = _root_causes(findings[name])
         gravest = {finding["kc"]: place for place, finding in reversed(list(enumerate(causes)))}
         curves[name].sort(key=lambda curve: gravest.get(curve["kc"], len(causes)))
         briefs.append(
             Brief(
-                anchor=f"workspace-{number}",
                 row=row,
+                aucs={label: row[column] for label, column in aucs.items()},
                 attributes={
                     attribute.replace("_", " "): value
                     for known in info[name]
@@ -157,15 +178,19 @@ def write_briefs(tables: AuditTables) -> list[Brief]:
                 },
                 findings=causes,
                 kcs=kcs[name],
-                curves=[
-                    Curve(kc["kc"], {drawn: kc[drawn] for drawn in _DRAWN}, kc["first_error"][-1])
-                    for kc in curves[name]
-                ],
+                curves=_curves(curves[name], kcs[name]),
+                rule=rules.get(name),
+                stops=stops.get((name,)),
+                costliest_steps=steps[name],
                 not_assessed=_by_reason(skipped[name]),
                 **{table: rows[name] for table, rows in as_they_are.items()},
             )
         )
     return briefs
+
+
+def titled(finding: Row) -> Row:
+    return finding | {"title": DETECTORS[finding["kind"]].title}
 
 
 def _first_sentence(text: str) -> str:
@@ -176,30 +201,66 @@ def _first_sentence(text: str) -> str:
 def _root_causes(findings: list[Row]) -> list[Row]:
     effects = defaultdict(list)
     for finding in findings:
-        effects[finding["cause"]].append(finding)
+        effects[finding["cause"]].append(titled(finding))
     return [cause | {"effects": effects[cause["finding"]]} for cause in effects[None]]
-
-
-def _plain(table: pl.DataFrame) -> list[Row]:
-    return table.fill_nan(None).to_dicts()
 
 
 def _by_workspace(table: pl.DataFrame) -> defaultdict[str, list[Row]]:
     grouped = defaultdict(list)
-    for row in _plain(table):
+    for row in table.fill_nan(None).to_dicts():
         grouped[row["workspace"]].append(row)
     return grouped
 
 
-def _with_bars(findings: pl.DataFrame, evidence: pl.DataFrame) -> pl.DataFrame:
+def _with_evidence(details: dict[str, pl.DataFrame]) -> pl.DataFrame:
     key = ["workspace", "finding"]
-    bars = evidence.fill_nan(None).group_by(key).agg(bars=pl.struct(pl.exclude(key)))
-    return findings.join(bars, on=key, how="left", maintain_order="left")
+    bars = details["evidence"].fill_nan(None).group_by(key).agg(bars=pl.struct(pl.exclude(key)))
+    steps = (
+        details["finding_steps"]
+        .filter(_IS_NAMED)
+        .join(details["steps"].drop("kcs"), on=_STEP_KEY, how="left", nulls_equal=True)
+        .sort(pl.col("new_kcs").is_null(), -pl.col("error_rate"), *_STEP_KEY)
+        .group_by(key)
+        .agg(step_rows=pl.struct(pl.exclude(key)).head(MOST_STEPS))
+    )
+    findings = details["workspace_findings"]
+    for table in (bars, steps):
+        findings = findings.join(table, on=key, how="left", maintain_order="left")
+    return findings
+
+
+def _costliest(steps: pl.DataFrame) -> pl.DataFrame:
+    errors = pl.col("attempts") * pl.col("error_rate")
+    place = errors.rank("ordinal", descending=True).over("workspace")
+    return steps.filter(errors > 0, place <= _COSTLIEST_STEPS).sort(-errors, maintain_order=True)
 
 
 def _one_row_a_kc(curves: pl.DataFrame) -> pl.DataFrame:
-    rounded = curves.fill_nan(None).with_columns(pl.col(pl.Float64).round(3))
-    return rounded.group_by("workspace", "kc", maintain_order=True).all()
+    return curves.fill_nan(None).group_by("workspace", "kc", maintain_order=True).all()
+
+
+def _curves(rows: list[Row], kcs: list[Row]) -> list[Curve]:
+    drawn = (
+        value for row in rows for name in ("high", "fitted", "adjusted") for value in row[name]
+    )
+    ceiling, attempts = max(filter(None, drawn), default=1), {k["kc"]: k["attempts"] for k in kcs}
+    curves = []
+    for row in rows:
+        first, last = row["opportunity"], row["last_opportunity"]
+        curves.append(
+            Curve(
+                row["kc"],
+                first,
+                last,
+                **{name: row[name] for name in ("students", "error", "low", "high")},
+                ceiling=ceiling,
+                fitted=row["fitted"],
+                adjusted=row["adjusted"],
+                first_error_of_last=row["first_error"][-1],
+                undrawn=attempts.get(row["kc"], 0) - sum(row["students"]) if first == last else 0,
+            )
+        )
+    return curves
 
 
 def _by_reason(skipped: list[Row]) -> dict[str, list[str]]:

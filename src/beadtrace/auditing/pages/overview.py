@@ -1,21 +1,24 @@
 """What can be said across workspaces."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
-from math import comb
 from statistics import median
+from typing import Any
 
-from beadtrace.auditing.pages.briefs import Brief
+from beadtrace.auditing.detectors.tables import HIGH
+from beadtrace.auditing.pages.briefs import Brief, Row, auc_columns, titled
+from beadtrace.auditing.pages.figures import Point, histogram, scatter
+from beadtrace.auditing.tables import AuditTables
 
 LARGEST_GAPS = 20
 
 
 @dataclass(frozen=True)
 class CommonFault:
-    kind: str
+    title: str
     briefs: list[Brief]
     high: int  # In how many of them it is of high severity.
-    kcs: list[tuple[str, int]]  # The KCs that have it in several workspaces, and in how many.
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,39 @@ class Grouping:
     beyond_chance: bool  # Of the first group's share.
 
 
+def overview(
+    tables: AuditTables, briefs: list[Brief], href: Callable[[Brief], str]
+) -> dict[str, Any]:
+    """What the templates of the ranking, the portfolio and the table of workspaces draw on."""
+    points = [Point(brief.row, href(brief)) for brief in briefs]
+    rates = [rate for rate in ("failure_rate", "quit_rate") if _any_above_zero(briefs, rate)]
+    has_gaps = any(brief.row["auc_gap"] is not None for brief in briefs)
+    return {
+        "title": title(briefs),
+        "summary": tables.summary,
+        "briefs": briefs,
+        "href": href,
+        "ranked": [brief for brief in briefs if brief.row["priority"] is not None],
+        "rates": rates,
+        "has_gaps": has_gaps,
+        "scales": scales(briefs),
+        "histograms": {rate: histogram(points, rate) for rate in rates},
+        "gap_against": {
+            "failure_rate": "failure_rate" in rates and scatter(points, "auc_gap", "failure_rate"),
+            "attempts": scatter(points, "attempts", "auc_gap"),
+        },
+        "portfolio_findings": portfolio_findings(tables, briefs),
+        "common_faults": common_faults(briefs),
+        "groupings": groupings(briefs),
+        "aucs": auc_columns(tables),
+        "remapped": "remap_auc_gap" in tables.workspaces,
+    }
+
+
+def _any_above_zero(briefs: list[Brief], column: str) -> bool:
+    return any(brief.row[column] for brief in briefs)
+
+
 def title(briefs: list[Brief]) -> str:
     if len(briefs) == 1:
         return "What to change in this workspace"
@@ -52,40 +88,39 @@ def scales(briefs: list[Brief]) -> dict[str, tuple[float, float]]:
 
     gaps = values("gap_low", "gap_high")
     return {
-        "failure": (0.0, max([0.1, *values("failure_high")])),
+        "rate": (0.0, max([0.1, *values("failure_high", "quit_high")])),
         "gap": (min([0.0, *gaps]), max([0.05, *gaps])),
     }
 
 
-def points(briefs: list[Brief]) -> dict[str, list[object]]:
-    """The columns that the portfolio's charts draw."""
-    drawn = ("workspace", "priority", "attempts", "auc_gap", "failure_rate")
-    return {
-        **{name: [brief.row[name] for brief in briefs] for name in drawn},
-        "anchor": [brief.anchor for brief in briefs],
-    }
+def portfolio_findings(tables: AuditTables, briefs: list[Brief]) -> list[Row]:
+    """The faults that several workspaces share, each with those workspaces' `briefs`."""
+    named = {brief.name: brief for brief in briefs}
+    sharing = defaultdict(set)
+    own = tables.details["workspace_findings"].select("portfolio_finding", "workspace")
+    for number, workspace in own.drop_nulls().rows():
+        sharing[number].add(workspace)
+    shared = tables.findings.filter(
+        tables.findings["workspaces"] > 1, tables.findings["cause"].is_null()
+    )
+    return [
+        titled(row)
+        | {"briefs": [named[n] for n in named if n in sharing[row["portfolio_finding"]]]}
+        for row in shared.fill_nan(None).to_dicts()
+    ]
 
 
 def common_faults(briefs: list[Brief]) -> list[CommonFault]:
     grave: dict[str, list[Brief]] = defaultdict(list)
     mild: dict[str, list[Brief]] = defaultdict(list)
-    kcs: dict[str, Counter[str]] = defaultdict(Counter)
     for brief in briefs:
-        for findings in brief.by_kind:
-            kcs[findings[0]["kind"]].update(sorted({f["kc"] for f in findings} - {None}))
         for finding in brief.faults:
-            (grave if finding["severity"] == "high" else mild)[finding["kind"]].append(brief)
+            (grave if finding["severity"] == HIGH else mild)[finding["title"]].append(brief)
     faults = [
-        CommonFault(kind, grave[kind] + mild[kind], len(grave[kind]), _recurring(kcs[kind]))
-        for kind in sorted({*grave, *mild})
+        CommonFault(title, grave[title] + mild[title], len(grave[title]))
+        for title in sorted({*grave, *mild})
     ]
     return sorted(faults, key=lambda fault: (-fault.high, -len(fault.briefs)))
-
-
-def _recurring(kcs: Counter[str]) -> list[tuple[str, int]]:
-    """Where every workspace numbers its KCs alike, a name recurs a little by chance."""
-    least = max(3, kcs.total() / 4)
-    return [(kc, workspaces) for kc, workspaces in kcs.most_common(2) if workspaces >= least]
 
 
 def groupings(briefs: list[Brief]) -> list[Grouping]:
@@ -93,7 +128,7 @@ def groupings(briefs: list[Brief]) -> list[Grouping]:
     measured = [brief for brief in briefs if brief.row["gap_rank"] is not None]
     measured.sort(key=lambda brief: brief.row["gap_rank"])
     leading = measured[: min(LARGEST_GAPS, len(measured) // 3)]
-    largest = {brief.anchor for brief in leading if brief.has_gap and brief.row["gap_low"] > 0}
+    largest = {brief.name for brief in leading if brief.has_gap and brief.row["gap_low"] > 0}
     members: dict[str, dict[str, list[Brief]]] = defaultdict(lambda: defaultdict(list))
     for brief in measured:
         for attribute, value in brief.attributes.items():
@@ -114,7 +149,7 @@ def groupings(briefs: list[Brief]) -> list[Grouping]:
             Group(
                 name,
                 len(group),
-                [brief for brief in group if brief.anchor in largest],
+                [brief for brief in group if brief.name in largest],
                 median(brief.row["auc_gap"] for brief in group),
             )
             for name, group in named.items()
@@ -127,5 +162,6 @@ def groupings(briefs: list[Brief]) -> list[Grouping]:
 
 def chance_of_at_least(hits: int, members: int, drawn: int, total: int) -> float:
     """The chance that `drawn` workspaces picked at random hold this many of a group's members."""
-    ways = (comb(members, k) * comb(total - members, drawn - k) for k in range(hits, drawn + 1))
-    return sum(ways) / comb(total, drawn)
+    from scipy.stats import hypergeom  # Slow to import, and most audits have no groups.
+
+    return float(hypergeom.sf(hits - 1, total, members, drawn))

@@ -1,0 +1,151 @@
+"""The charts of the report. The workbench draws its learning curves here too."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from markupsafe import Markup
+
+from beadtrace.pages import words
+from beadtrace.pages.plot import Axis, Plot, linear_axis, log_axis, share_axis, whole_axis
+
+NUMBERED = 5  # The first priorities, in a scatter plot.
+_STUDENTS_HEIGHT = 0.25  # Of the plot, for the columns that count who is left.
+
+
+@dataclass(frozen=True)
+class Curve:
+    """One entry a point. A point pools the opportunities from its `first` to its `last`."""
+
+    kc: str
+    first: list[int]
+    last: list[int]
+    students: list[int]
+    error: list[float]
+    low: list[float]
+    high: list[float]
+    ceiling: float  # Shared by the curves on a page, so that they can be compared by eye.
+    fitted: list[float] | None = None
+    adjusted: list[float] | None = None
+    first_error_of_last: float | None = None  # How the students at the last point began.
+    undrawn: int = 0  # Attempts after the last point.
+
+    @cached_property
+    def picture(self) -> Markup:
+        return self.plot().svg(self.description)
+
+    @property
+    def description(self) -> str:
+        began, ended = words.percent(self.error[0]), words.percent(self.error[-1])
+        return f"Errors go from {began} to {ended} by opportunity {self.last[-1]}"
+
+    def plot(self, width: int = 340, height: int = 200, points: int = 0) -> Plot:
+        """points: how many to leave room for, to match another curve."""
+        places = range(1, len(self.first) + 1)
+        along = whole_axis("Opportunity", 1, max(points, len(places)))
+        pooled = next((at for at in places if self.last[at - 1] > self.first[at - 1]), None)
+        if pooled:
+            along = replace(along, label=lambda at: words.count(self.last[int(at) - 1]))
+        plot = Plot(along, share_axis("Errors", self.ceiling), width, height)
+        unit = _STUDENTS_HEIGHT * plot.y.high / max(self.students)
+        plot.columns(places, [unit * students for students in self.students], "pale")
+        plot.band(places, self.low, self.high)
+        for values, tone in ((self.adjusted, "green dotted"), (self.fitted, "orange dashed")):
+            if values:
+                plot.line(places, values, tone)
+        plot.line(places, self.error)
+        plot.dots(places, self.error)
+        if pooled:
+            plot.rule(pooled - 0.5, f"pooled after {self.last[pooled - 2]}")
+        return plot
+
+
+OUTCOMES = {
+    "mastered": ("Mastered", "blue"),
+    "failed": ("Failed", "orange"),
+    "quit": ("Quit", "pink"),
+    "at_work": ("Still at work", "amber"),
+    "unknown": ("Stopped", "grey"),
+}
+_MOST_COLUMNS = 60
+
+
+class Stops(NamedTuple):
+    picture: Markup
+    legend: list[tuple[str, str]]  # Each outcome's name and tone.
+    beyond: int  # Stragglers who went on past the chart's edge.
+
+
+def stops_chart(stops: pl.DataFrame, unit: str, cap: int | None) -> Stops:
+    """Where students stop, stacked by outcome. stops: one workspace's, in order."""
+    problems, counts = stops["problems"].to_numpy(), stops.select(*OUTCOMES).to_numpy()
+    gone = counts.sum(axis=1).cumsum()
+    last = max(int(problems[np.searchsorted(gone, 0.99 * gone[-1])]), (cap or 0) + 1, 5)
+    width = math.ceil(last / _MOST_COLUMNS)
+    # Columns are lined up so that one ends at the cap.
+    shift = -(cap or 0) % width
+    column, shown = (problems + shift + width - 1) // width, problems <= last
+    heights = np.array([np.bincount(column[shown], c[shown]) for c in counts.T]).cumsum(axis=0)
+    middles = np.arange(heights.shape[1]) * width - shift - (width - 1) / 2
+    across = whole_axis(f"{words.upper_first(unit)} done", int(min(1, problems[0])), last)
+    plot = Plot(across, linear_axis("Students", 0, heights.max()), width=520, height=190)
+    present = [each for each in enumerate(OUTCOMES.values()) if counts[:, each[0]].any()]
+    for outcome, (_, tone) in reversed(present):
+        filled = heights[outcome] > 0
+        plot.columns(middles[filled].tolist(), heights[outcome][filled].tolist(), tone, width)
+    if cap:
+        plot.rule(cap + 0.5, f"cap: {cap:,}")
+    commonest = problems[counts.sum(axis=1).argmax()]
+    picture = plot.svg(f"Where students stop. The commonest number of {unit} is {commonest}.")
+    return Stops(picture, [named for _, named in present], int(counts[~shown].sum()))
+
+
+class Point(NamedTuple):
+    row: dict[str, Any]  # Of the workspaces table.
+    href: str
+
+
+_METRICS: dict[str, tuple[str, Callable[[str, float, float], Axis]]] = {
+    "failure_rate": ("Failure rate", lambda title, _, high: share_axis(title, high)),
+    "quit_rate": ("Quit rate", lambda title, _, high: share_axis(title, high)),
+    "attempts": ("First attempts (log scale)", log_axis),
+    "auc_gap": (
+        "AUC gap",
+        lambda title, low, high: linear_axis(
+            title, min(0, low), high, lambda tick: words.fixed(tick, 2), least_step=0.01
+        ),
+    ),
+}
+
+
+def _axis(metric: str, values: Sequence[float]) -> Axis:
+    title, make = _METRICS[metric]
+    return make(title, min(values), max(values))
+
+
+def histogram(points: Sequence[Point], metric: str) -> Markup:
+    values = [point.row[metric] for point in points if point.row[metric] is not None]
+    across = _axis(metric, values)
+    counts, edges = np.histogram(values, 4 * (len(across.ticks) - 1), (across.low, across.high))
+    plot = Plot(across, linear_axis("Workspaces", 0, counts.max()), height=240)
+    middles = (edges[:-1] + edges[1:]) / 2
+    plot.columns(middles.tolist(), counts.tolist(), width=edges[1] - edges[0])
+    return plot.svg(f"Workspaces by {across.title.lower()}. The table below holds the figures.")
+
+
+def scatter(points: Sequence[Point], x: str, y: str) -> Markup | None:
+    drawn = [point for point in points if None not in (point.row[x], point.row[y])]
+    if not drawn:
+        return None
+    across, up = (_axis(metric, [point.row[metric] for point in drawn]) for metric in (x, y))
+    plot = Plot(across, up, height=240)
+    for row, href in reversed(drawn):  # Where they overlap, the first priority lies on top.
+        number = str(row["priority"]) if row["priority"] in range(NUMBERED + 1) else ""
+        tone = "ink" if number else "blue faint"
+        # The table has the same links, so the keyboard need not pass through hundreds here.
+        plot.link(row[x], row[y], href, row["workspace"], tone, number, tab_stop=False)
+    return plot.svg(f"{up.title} against {across.title}. The table below holds the figures.")
