@@ -1,0 +1,24 @@
+"""The page that compares two audits."""
+
+from typing import Any
+
+import polars as pl
+
+from beadtrace.auditing.pages.briefs import titled
+from beadtrace.pages.page import render_page
+
+
+def render_changes(
+    metrics: pl.DataFrame,
+    findings: pl.DataFrame,
+    caveats: list[str],
+    summaries: tuple[dict[str, Any], dict[str, Any]],
+) -> str:
+    return render_page(
+        "auditing/pages/templates/changes.html",
+        title="What changed between two audits",
+        metrics=metrics.to_dicts(),
+        findings=list(map(titled, findings.to_dicts())),
+        limits=caveats,
+        summaries=summaries,
+    )

@@ -1,0 +1,129 @@
+"""`audit --by`: each class, school or condition beside the other students of the same workspace.
+
+All are judged by the whole workspace's rule and models, which one class is too small to show.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from beadtrace.auditing.fitted import FittedWorkspace
+from beadtrace.auditing.gap import MIN_STUDENTS, gap_of
+from beadtrace.auditing.stopping.rule import Outcome
+from beadtrace.auditing.tables import SLICES, FailureStatus
+from beadtrace.evaluation.groups import (
+    Interval,
+    each_and_the_rest,
+    independent_difference,
+    p_value,
+)
+from beadtrace.evaluation.metrics import has_both_outcomes
+from beadtrace.models.histories import Bools, Histories, Ints
+
+FEWEST_STUDENTS = 5
+"""Smaller slices are pooled, so that a column of ids or names puts nobody in the report."""
+
+BLANK, SEVERAL, SMALL = "(blank)", "(several)", "(small groups)"
+_SLICES_WITH_GAPS = 10  # The largest. Each one ranks every held-out answer again.
+_IF_ALL_GONE = "quit_rate_if_all_gone"
+
+
+def slice_tables(workspace: FittedWorkspace) -> dict[str, pl.DataFrame]:
+    """One workspace's rows, for `settle_slices`."""
+    if (column := workspace.settings.by) is None:
+        return {}
+    histories, outcomes = workspace.histories, workspace.outcomes
+    names, group = _slice_of_each_student(histories, column)
+    attempts = np.diff(histories.student_starts)
+    errors = np.bincount(histories.students.ids, ~histories.correct)
+    everyone, at_work = np.ones(len(group), bool), outcomes == Outcome.AT_WORK
+    judged = workspace.completed | workspace.quit
+    measures = {
+        "failure_rate": (workspace.failed, workspace.completed),
+        "quit_rate": (workspace.quit, judged),
+        _IF_ALL_GONE: (workspace.quit | at_work, judged | at_work),
+        "error_rate": (errors / attempts, everyone),
+        "attempts": (attempts, everyone),
+    }
+    tables = [
+        _rows(metric, names, *each_and_the_rest(values[who], group[who], len(names)))
+        for metric, (values, who) in measures.items()
+    ]
+    table = pl.concat([*tables, *_gaps(workspace, names, group)]).filter(pl.col("students") > 0)
+    return {"slices": table.select(pl.lit(workspace.name).alias("workspace"), pl.all())}
+
+
+def settle_slices(slices: pl.DataFrame, workspaces: pl.DataFrame) -> pl.DataFrame:
+    """Keep the rates that each workspace supports, and allow for the many comparisons."""
+    if slices.is_empty():
+        return SLICES.to_frame()
+    from scipy.stats import false_discovery_control  # Slow to import, and seldom needed.
+
+    def where(condition: pl.Expr) -> pl.Expr:
+        return pl.col("workspace").is_in(workspaces.filter(condition)["workspace"].implode())
+
+    metric, quits = pl.col("metric"), pl.col("quit_rate").is_not_null()
+    can_fail = pl.col("failure_rate").is_not_null() & pl.col("failure_status").ne(
+        FailureStatus.NO_CAP
+    )
+    kept = slices.filter(
+        (metric != "failure_rate") | where(can_fail),
+        (metric != "quit_rate") | where(quits & (pl.col("at_work") > 0)),
+        (metric != _IF_ALL_GONE) | where(quits & (pl.col("at_work") == 0)),
+    ).with_columns(metric.replace(_IF_ALL_GONE, "quit_rate"))
+    p_values = kept["p_value"].to_numpy(writable=True)
+    if (tested := ~np.isnan(p_values)).any():
+        p_values[tested] = false_discovery_control(p_values[tested])
+    return kept.with_columns(q_value=pl.Series(p_values, nan_to_null=True)).select(SLICES.names())
+
+
+def _slice_of_each_student(histories: Histories, column: str) -> tuple[list[str], Ints]:
+    values = pl.DataFrame(
+        {"student": histories.students.ids, "slice": histories.column(column).cast(pl.String)}
+    )
+    given = pl.col("slice").drop_nulls()
+    named = (
+        values.group_by("student")
+        .agg(
+            pl.when(given.n_unique() > 1)
+            .then(pl.lit(SEVERAL))
+            .otherwise(given.first())
+            .alias("slice")
+        )
+        .sort("student")
+        .select(pl.col("slice").fill_null(BLANK))
+        .select(pl.when(pl.len().over("slice") >= FEWEST_STUDENTS).then("slice"))["slice"]
+        .fill_null(SMALL)
+    )
+    return named.unique().sort().to_list(), named.rank("dense").to_numpy().astype(np.intp) - 1
+
+
+def _rows(
+    metric: str, names: list[str], sizes: Ints, own: Interval, rest: Interval
+) -> pl.DataFrame:
+    apart = independent_difference(own, rest)
+    columns = names, metric, sizes, *own, rest.value, *apart, p_value(apart)
+    schema = dict(list(SLICES.items())[1:-1]) | {"p_value": pl.Float64()}
+    table = pl.DataFrame(dict(zip(schema, columns, strict=True)), schema)
+    return table.fill_nan(None)
+
+
+def _gaps(workspace: FittedWorkspace, names: list[str], group: Ints) -> Iterator[pl.DataFrame]:
+    def gap_among(chosen: Bools) -> tuple[int, Interval]:
+        folds, tested = [], 0
+        for fold in workspace.folds:
+            among = chosen[fold.students]
+            scored = fold.scored & among[fold.test.students.ids]
+            if has_both_outcomes(fold.test.correct[scored]):
+                folds.append(replace(fold, scored=scored))
+                tested += int(among.sum())
+        ends = gap_of(tuple(folds))[2:] if tested >= MIN_STUDENTS else [np.nan] * 3
+        return tested, Interval(*np.array(ends)[:, None])
+
+    for number in sorted(np.argsort(-np.bincount(group), kind="stable")[:_SLICES_WITH_GAPS]):
+        tested, own = gap_among(group == number)
+        if tested >= MIN_STUDENTS:
+            rest = gap_among(group != number)[1]
+            yield _rows("auc_gap", [names[number]], np.array([tested]), own, rest)

@@ -1,0 +1,55 @@
+"""Intervals for separate groups of students, and for the difference of two such groups."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import ndtr, stdtrit
+
+from beadtrace.evaluation.intervals import Z, wilson
+from beadtrace.models.histories import Floats, Ints
+
+
+class Interval(NamedTuple):
+    """Numbers, or arrays of them."""
+
+    value: Any
+    low: Any
+    high: Any
+
+
+def independent_difference(first: Interval, second: Interval) -> Interval:
+    """first - second, from their own 95% intervals, which need not be symmetric.
+
+    This is Zou and Donner's (2008) recovery of variances. On Wilson's intervals it gives
+    Newcombe's (1998).
+    """
+    value = first.value - second.value
+    down = np.hypot(first.value - first.low, second.high - second.value)
+    up = np.hypot(first.high - first.value, second.value - second.low)
+    return Interval(value, value - down, value + up)
+
+
+def p_value(difference: Interval) -> Any:
+    """Two-sided, and under 0.05 exactly where the interval leaves out zero."""
+    towards_zero = np.where(difference.value > 0, difference.low, difference.high)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        z = Z * np.abs(difference.value / (difference.value - towards_zero))
+    return np.where(difference.value == 0, 1.0, 2 * ndtr(-z))
+
+
+def each_and_the_rest(values: Floats, group: Ints, groups: int) -> tuple[Ints, Interval, Interval]:
+    """Each group's size, its mean, and the mean of everyone else. values: one a student.
+
+    Booleans get Wilson's interval, and numbers a t interval.
+    """
+    numbers = values.astype(float)
+    own = np.array([np.bincount(group, numbers**power, groups) for power in range(3)], float)
+    sides = []
+    with np.errstate(invalid="ignore", divide="ignore"):
+        for size, total, squares in (own, own.sum(axis=1, keepdims=True) - own):
+            mean = total / size
+            variance = np.maximum(squares - total * mean, 0) / (size - 1)
+            reach = stdtrit(size - 1, 0.975) * np.sqrt(variance / size)
+            ends = wilson(total, size) if values.dtype == bool else (mean - reach, mean + reach)
+            sides.append(Interval(mean, *ends))
+    return own[0].astype(np.int64), sides[0], sides[1]
