@@ -124,9 +124,12 @@ def _sentences(params: pl.DataFrame, marked: dict[str, pl.Series]) -> list[str]:
     sentences = []
     for doubt, applies in marked.items():
         if applies.any():
-            kcs = params["kc"].filter(applies)
+            kcs, placed = params.filter(applies), params["kc"].is_duplicated().any()
             more = f" and {len(kcs) - 5} more" if len(kcs) > 5 else ""
-            named = ", ".join(map(repr, kcs.head(5)))
+            named = ", ".join(
+                f"{kc!r} in {workspace!r}" if placed else repr(kc)
+                for workspace, kc in kcs["workspace", "kc"].head(5).rows()
+            )
             sentences.append(f"{'KCs' if len(kcs) > 1 else 'KC'} {named}{more} {doubt}.")
     return sentences
 

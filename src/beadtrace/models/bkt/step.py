@@ -11,12 +11,12 @@ from typing import Any, TypeVar
 P = TypeVar("P", bound=Any)  # A probability, or an array of them.
 
 MASTERY = 0.95
-# Within these, nobody starts at mastery or gets there by errors, three errors undo it, and seven
-# right answers reach it from anywhere. The caps on guess and slip are Corbett and Anderson's.
+# Within these, mastery takes two to six right answers, errors never reach it, and two undo it.
+# The caps on guess and slip are Corbett and Anderson's.
 TUTOR_BOUNDS = {
-    "prior": (0.02, 0.85),
-    "learn": (0.02, 0.5),
-    "guess": (0.05, 0.3),
+    "prior": (0.02, 0.5),
+    "learn": (0.02, 0.4),
+    "guess": (0.1, 0.3),
     "slip": (0.01, 0.1),
 }
 _LEAST_DOUBT = 1e-300  # Keeps `unknown` from underflowing to a certainty.
