@@ -1,5 +1,6 @@
 from .api import audit as audit
 from .api import compare as compare
+from .api import compare_audits as compare_audits
 from .api import evaluate as evaluate
 from .api import plan_trial as plan_trial
 from .api import rank_kc_models as rank_kc_models

@@ -21,6 +21,7 @@ from beadtrace.progress import Progress, silent
 if TYPE_CHECKING:
     import polars as pl
 
+    from beadtrace.auditing.changes import AuditChanges
     from beadtrace.auditing.edits.result import Refinement
     from beadtrace.auditing.edits.trying import TriedEdit
     from beadtrace.auditing.folder import Audit
@@ -74,6 +75,20 @@ def audit(
         scratch=scratch,
         progress=progress,
         **reading,
+    )
+
+
+@checked
+def compare_audits(before: Audit | StrPath, after: Audit | StrPath) -> AuditChanges:
+    """Each metric's change with its interval, and the findings fixed, new and persisting.
+
+    Give two audits or their folders, the earlier first.
+    """
+    from beadtrace.auditing import changes
+    from beadtrace.auditing.folder import Audit, open_audit
+
+    return changes.compare_audits(
+        *(audit if isinstance(audit, Audit) else open_audit(audit) for audit in (before, after))
     )
 
 
