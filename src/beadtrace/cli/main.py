@@ -1,5 +1,7 @@
 """The `beadtrace` command."""
 
+import atexit
+import gc
 import sys
 from importlib import import_module
 from io import TextIOWrapper
@@ -63,6 +65,8 @@ def _root(
 
 
 def main() -> None:
+    gc.set_threshold(50_000, 20, 100)  # Imports make many objects and no garbage.
+    atexit.register(gc.freeze)  # Or Python's last act is to search them all for cycles.
     if isinstance(sys.stdout, TextIOWrapper):  # A Windows pipe cannot encode every name in a log.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

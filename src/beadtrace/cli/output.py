@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from beadtrace.errors import Message, worded
-from beadtrace.progress import Progress
+from beadtrace.progress import Progress, silent
 
 if TYPE_CHECKING:
     import polars as pl
@@ -49,11 +49,13 @@ def print_table(table: pl.DataFrame, title: str | None = None) -> None:
 @contextmanager
 def progress_bars() -> Iterator[Progress]:
     """One bar per stage, shown only on a terminal."""
+    if not sys.stderr.isatty():
+        yield silent
+        return
     from rich.console import Console
     from rich.progress import Progress as Bars
 
-    console = Console(stderr=True)
-    with Bars(console=console, transient=True, disable=not console.is_terminal) as bars:
+    with Bars(console=Console(stderr=True), transient=True) as bars:
         tasks: dict[str, Any] = {}
 
         def update(stage: str, done: float, total: float) -> None:

@@ -4,7 +4,7 @@ from functools import cache
 from importlib.resources import files
 from inspect import getmembers, isfunction
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, FileSystemBytecodeCache, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 import beadtrace
@@ -37,6 +37,7 @@ def asset(name: str) -> Markup:
 def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("beadtrace", "."),
+        bytecode_cache=FileSystemBytecodeCache(),  # Compiling takes longer than rendering.
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

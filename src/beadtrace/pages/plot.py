@@ -14,7 +14,7 @@ from beadtrace.pages import words
 
 Values = Sequence[float | None]
 
-_LEFT, _RIGHT, _TOP, _BOTTOM = 46, 12, 22, 36  # Room for the axes' labels.
+_LEFT, _RIGHT, _TOP, _BOTTOM = 46, 16, 26, 36  # Room for the axes' labels.
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def share_axis(title: str, high: float) -> Axis:
 def whole_axis(title: str, first: int, last: int) -> Axis:
     """For things counted, such as opportunities: half a unit to spare at each end."""
     step = int(_round_step((last - first) / 6, 1))
-    ticks = [tick for tick in range(step, last + 1, step) if tick > first + step / 2]
+    ticks = [tick for tick in range(step, last + 1, step) if tick >= first + step / 2]
     return Axis(title, first - 0.5, last + 0.5, [first, *ticks])
 
 

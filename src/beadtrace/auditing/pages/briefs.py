@@ -246,18 +246,18 @@ def _curves(rows: list[Row], kcs: list[Row]) -> list[Curve]:
     ceiling, attempts = max(filter(None, drawn), default=1), {k["kc"]: k["attempts"] for k in kcs}
     curves = []
     for row in rows:
-        first, last = row["opportunity"], row["last_opportunity"]
+        later = row["later_attempts"][-1]  # Version 1 did not count them, and pooled no points.
         curves.append(
             Curve(
                 row["kc"],
-                first,
-                last,
+                row["opportunity"],
+                row["last_opportunity"],
                 **{name: row[name] for name in ("students", "error", "low", "high")},
                 ceiling=ceiling,
                 fitted=row["fitted"],
                 adjusted=row["adjusted"],
                 first_error_of_last=row["first_error"][-1],
-                undrawn=attempts.get(row["kc"], 0) - sum(row["students"]) if first == last else 0,
+                undrawn=attempts[row["kc"]] - sum(row["students"]) if later is None else later,
             )
         )
     return curves

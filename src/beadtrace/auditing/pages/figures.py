@@ -32,6 +32,7 @@ class Curve:
     fitted: list[float] | None = None
     adjusted: list[float] | None = None
     first_error_of_last: float | None = None  # How the students at the last point began.
+    overall_error: float | None = None  # Over all attempts, drawn or not.
     undrawn: int = 0  # Attempts after the last point.
 
     @cached_property

@@ -1,0 +1,56 @@
+"""A log of any size, of which only the workspaces being looked at are in memory."""
+
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from beadtrace.auditing.exploring.open_workspace import OpenWorkspace
+from beadtrace.auditing.exploring.saved_edits import SavedEdits
+from beadtrace.auditing.tables import SIMULATED_PREFIX, AuditTables
+from beadtrace.errors import InputError, did_you_mean
+from beadtrace.logs import Partitioned, apply_kc_mapping, write_kc_model
+
+_OPEN_AT_ONCE = 2
+
+
+class Exploration:
+    def __init__(
+        self, log: Partitioned, saved: SavedEdits, factors: list[str], template: Any = None
+    ) -> None:
+        """template: a KC model exported from DataShop, whose step ids an export takes."""
+        self.log, self.saved, self.factors, self.template = log, saved, factors, template
+        self.pieces = {piece.name: piece for piece in log.pieces}
+        smallest = min(log.pieces, key=lambda piece: piece.rows).load()
+        self.simulated = bool(smallest["student"].str.starts_with(SIMULATED_PREFIX).all())
+        self.names_steps = "problem" in smallest or "step" in smallest
+        self.workspace = lru_cache(_OPEN_AT_ONCE)(self._open)
+
+    def check_audit(self, audit: AuditTables, folder: object) -> None:
+        """Refuse an audit whose findings would be about other rows or other KCs."""
+        audited = dict(audit.workspaces.select("workspace", "attempts").rows())
+        differs = {
+            "log": audited != {name: piece.rows for name, piece in self.pieces.items()},
+            "KC model": audit.summary["reading"]["kc_model"] != self.log.summary.kc_model,
+        }
+        for what in filter(differs.get, differs):
+            raise InputError(
+                f"{folder}: this is an audit of another {what}. Give the same log and reading "
+                "options as the audit had, or leave the folder out."
+            )
+
+    def write_kc_model(self, path: Path, name: str) -> None:
+        """Every step of the log under the patch, in DataShop's layout."""
+        columns = pl.selectors.by_name("workspace", "problem", "step", "kcs", require_all=False)
+        steps = pl.concat(
+            piece.load().select(columns).unique(maintain_order=True) for piece in self.log.pieces
+        )
+        if not self.saved.patch.is_empty():
+            steps = apply_kc_mapping(steps, self.saved.mapping(), strict=False)
+        write_kc_model(steps.clear(), path, name, self.template, log=steps)
+
+    def _open(self, name: str) -> OpenWorkspace:
+        if name not in self.pieces:
+            raise InputError(f"The log has no workspace {name!r}.{did_you_mean(name, self.pieces)}")
+        return OpenWorkspace(self.pieces[name].load(), self.factors, self.saved)

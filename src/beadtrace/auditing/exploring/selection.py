@@ -1,0 +1,87 @@
+"""Choosing steps by name, pattern or factor, and what students did on them."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from beadtrace.auditing.edits.editor import Editor
+from beadtrace.auditing.steps import steps_of, wrong_answers_of
+from beadtrace.errors import InputError
+from beadtrace.logs.schema import KC_SEPARATOR
+
+KEYS = ["problem", "step"]
+MOST_PATTERN_LENGTH = 1000
+_MOST_VALUES = 100  # Beyond this many, choosing from a list is slower than typing.
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The steps that meet every part that is given. With no part given, none."""
+
+    text: str = ""  # In the problem's name or the step's, in any case. `*` stands for anything.
+    is_regex: bool = False
+    factor: tuple[str, str] | None = None  # A column of the steps, and its value.
+
+    def matches(self, steps: pl.DataFrame) -> pl.Series:
+        conditions = [pl.lit(bool(self.text or self.factor))]
+        if self.text:
+            conditions.append(pl.any_horizontal(pl.col(KEYS).str.contains(self._pattern())))
+        if self.factor:
+            name, value = self.factor
+            if name not in steps:
+                raise InputError(f"The steps have no factor {name!r}.")
+            conditions.append(_as_text(name) == value)
+        try:
+            return steps.with_columns(_m=pl.all_horizontal(conditions).fill_null(False))["_m"]
+        except pl.exceptions.PolarsError:
+            raise InputError(
+                f"“{self.text}” is not a regular expression. Put a backslash before a bracket "
+                "that stands for itself, or search for it as plain text."
+            ) from None
+
+    def _pattern(self) -> str:
+        if len(self.text) > MOST_PATTERN_LENGTH:
+            raise InputError(f"A pattern may have {MOST_PATTERN_LENGTH:,} characters.")
+        plain = ".*".join(map(pl.escape_regex, self.text.split("*")))
+        return f"(?i){self.text if self.is_regex else plain}"
+
+
+def listed_steps(editor: Editor, kc: str | None, opportunity: int | None) -> pl.DataFrame:
+    """`Editor.steps` with both KEYS and with `kcs` as text, the hardest first."""
+    steps = editor.steps(kc, opportunity)
+    return steps.with_columns(
+        *(pl.lit(None, pl.String).alias(key) for key in KEYS if key not in steps),
+        pl.col("kcs").list.join(KC_SEPARATOR),
+    ).sort("error_rate", descending=True, maintain_order=True)
+
+
+def factor_values(steps: pl.DataFrame, factors: list[str]) -> dict[str, list[tuple[str, int]]]:
+    """Each column that sorts these steps into a few groups: its values, and their steps."""
+    found = {}
+    for name in dict.fromkeys([*factors, "kcs", *KEYS]):
+        counts = steps.group_by(value=_as_text(name)).len().sort("value")
+        if 1 < counts.height <= _MOST_VALUES and (counts.height < steps.height or name in factors):
+            found[name] = counts.rows()
+    return found
+
+
+def with_answers(
+    steps: pl.DataFrame, editor: Editor, kc: str | None, opportunity: int | None
+) -> pl.DataFrame:
+    """Add each step's shared wrong `answers`, and its `hints` and `seconds`."""
+    attempts = editor.attempts() if kc is None else editor.attempts()[editor.rows(kc, opportunity)]
+    keys = [key for key in KEYS if key in attempts]
+    if not keys or not {"answer", "hints", "seconds"} & set(attempts.columns):
+        return steps.with_columns(answers=None, hints=None, seconds=None)
+    attempts = attempts.join(steps.select(keys), on=keys, how="semi", nulls_equal=True)
+    given = pl.struct("answer", "students", "share")
+    for more in (
+        wrong_answers_of(attempts).group_by(KEYS).agg(answers=given),
+        steps_of(attempts).select(*KEYS, "hints", "seconds"),
+    ):
+        steps = steps.join(more, on=KEYS, how="left", nulls_equal=True, maintain_order="left")
+    return steps
+
+
+def _as_text(name: str) -> pl.Expr:
+    return pl.selectors.by_name(name).as_expr().cast(pl.String).fill_null("")

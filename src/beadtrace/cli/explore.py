@@ -1,0 +1,81 @@
+"""`beadtrace explore`."""
+
+import signal
+import sys
+import webbrowser
+from contextlib import ExitStack
+from pathlib import Path
+from threading import Thread
+from typing import Annotated
+
+import typer
+
+from beadtrace.cli.output import print_note, progress_bars
+from beadtrace.cli.reading import Logs, ReadOptions, reads_logs
+
+app = typer.Typer()
+
+
+@app.command()
+@reads_logs
+def explore(
+    logs: Logs,
+    reading: ReadOptions,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, show_default=False, help="By default, a free one.")
+    ] = 0,
+    patch: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="The CSV file that keeps your edits. By default, LOG-patch.csv."
+        ),
+    ] = None,
+    audit: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="An audit of this log. By default, one is made."),
+    ] = None,
+    factor: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME", help="A column or another KC model to select steps by. Repeatable."
+        ),
+    ] = None,
+    template: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="A KC model exported from DataShop, for the step ids that its import needs.",
+        ),
+    ] = None,
+    browser: Annotated[bool, typer.Option(help="Open the page, if run in a terminal.")] = True,
+) -> None:
+    """Open a local page to see steps and wrong answers, and to test edits to the KC model.
+
+    Example: beadtrace explore export.txt --kc-model Original
+    """
+    import beadtrace
+    from beadtrace.workbench.server import open_workbench
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that scratch files are removed.
+    if factor:
+        reading["factors"] = factor
+    with ExitStack() as held:
+        with progress_bars() as progress:
+            workbench = held.enter_context(
+                open_workbench(
+                    logs,
+                    audit or beadtrace.audit,
+                    port=port,
+                    patch=patch,
+                    template=template,
+                    progress=progress,
+                    **reading,
+                )
+            )
+        for remark in workbench.exploration.log.summary.remarks():
+            print_note(remark)
+        print_note(f"Edits are kept in {workbench.exploration.saved.path}. Press Ctrl+C to stop.")
+        print(f"Workbench: {workbench.address}", flush=True)
+        if browser and sys.stdout.isatty():
+            Thread(target=webbrowser.open, args=[workbench.address], daemon=True).start()
+        workbench.run()

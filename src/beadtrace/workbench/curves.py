@@ -1,0 +1,53 @@
+"""The edit engine's learning curves, as the report draws them."""
+
+from collections.abc import Callable
+
+import polars as pl
+from markupsafe import Markup
+
+from beadtrace.auditing.pages.figures import Curve
+from beadtrace.pages import words
+
+USUAL_POINTS, MOST_POINTS = 40, 1000
+_ENOUGH_STUDENTS = 10  # Or a quarter of those who began: a longer tail is noise, unless asked for.
+
+
+def curves_of(*tables: pl.DataFrame, whole: bool = False) -> list[list[Curve]]:
+    """Each table's curves, all on one scale. whole: to their ends, however few remain."""
+    students, at = pl.col("students"), pl.col("opportunity")
+    enough = students >= pl.min_horizontal(_ENOUGH_STUDENTS, students.first() / 4)
+    drawn = at <= MOST_POINTS if whole else enough & (at <= USUAL_POINTS)
+    overall = students.dot("error_rate") / students.sum()
+    rows = [
+        table.group_by("kc", maintain_order=True)
+        .agg(pl.all().filter(drawn), undrawn=students.filter(~drawn).sum(), overall=overall)
+        .to_dicts()
+        for table in tables
+    ]
+    ceiling = max((max(row["high"]) for table in rows for row in table), default=1)
+    return [
+        [
+            Curve(
+                row["kc"],
+                row["opportunity"],
+                row["opportunity"],
+                *(row[name] for name in ("students", "error_rate", "low", "high")),
+                ceiling=ceiling,
+                overall_error=row["overall"],
+                undrawn=row["undrawn"],
+            )
+            for row in table
+        ]
+        for table in rows
+    ]
+
+
+def with_links(curve: Curve, href: Callable[[int], str], chosen: int | None) -> Markup:
+    """The curve at full width, each point leading to its steps."""
+    plot = curve.plot(width=760, height=250)
+    for at, error, students in zip(curve.first, curve.error, curve.students, strict=True):
+        title = (
+            f"Opportunity {at}: {words.percent(error)} errors, {words.plural(students, 'student')}"
+        )
+        plot.link(at, error, href(at), title, "orange chosen" if at == chosen else "blue")
+    return plot.svg(f"{curve.description}. Each point leads to its steps.")

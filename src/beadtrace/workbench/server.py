@@ -1,0 +1,85 @@
+"""Starting and stopping the workbench."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Unpack
+
+from waitress.server import create_server
+
+from beadtrace.auditing.exploring.background_audit import BackgroundAudit
+from beadtrace.auditing.exploring.exploration import Exploration
+from beadtrace.auditing.exploring.saved_edits import SavedEdits, default_patch
+from beadtrace.auditing.folder import open_audit
+from beadtrace.auditing.tables import AuditTables
+from beadtrace.errors import InputError, Option
+from beadtrace.logs import ReadOptions, partition
+from beadtrace.progress import Progress, silent
+from beadtrace.workbench.http import HOST, MOST_BODY_BYTES, Guarded, Links
+from beadtrace.workbench.site import Site
+from beadtrace.workbench.views import answer
+
+
+@dataclass(frozen=True)
+class Workbench:
+    address: str
+    exploration: Exploration
+    run: Callable[[], None]  # Serves until interrupted.
+
+
+@contextmanager
+def open_workbench(
+    logs: list[str],
+    audit: Path | Callable[..., AuditTables],
+    *,
+    port: int = 0,
+    patch: Path | None = None,
+    template: Path | None = None,
+    progress: Progress = silent,
+    **reading: Unpack[ReadOptions],
+) -> Iterator[Workbench]:
+    """audit: the folder of one, or `beadtrace.audit` to make one while the page is in use."""
+    saved = SavedEdits(
+        patch or default_patch(logs, reading.get("kc_model")), inputs=[logs, reading, template]
+    )
+    with ExitStack() as held:
+        # The pieces hold student ids, so they last no longer than the page does.
+        scratch = Path(held.enter_context(TemporaryDirectory(prefix="beadtrace-")))
+        links = Links()
+        server = _listen(Guarded(lambda request: answer(site, request), links), port)
+        held.callback(server.close)
+        log = partition(logs, scratch / "pieces", progress=progress, **reading)
+        exploration = Exploration(log, saved, list(reading.get("factors", ())), template)
+        if isinstance(audit, Path):
+            tables: Future[AuditTables] = Future()
+            tables.set_result(open_audit(audit))
+            exploration.check_audit(tables.result(), audit)
+            site = Site(exploration, links, tables, lambda: 1.0)
+        else:
+            running = BackgroundAudit(partial(audit, logs, **reading), scratch)
+            held.callback(running.stop)
+            site = Site(exploration, links, running.result, running.share_done)
+        address = f"http://{HOST}:{server.effective_port}{links('/')}"
+        yield Workbench(address, exploration, server.run)
+
+
+def _listen(application: Guarded, port: int) -> Any:
+    try:
+        return create_server(
+            application,
+            host=HOST,
+            port=port,
+            max_request_body_size=MOST_BODY_BYTES,
+            threads=8,
+            ident="beadtrace",
+        )
+    except OSError as error:
+        raise InputError(
+            f"Cannot listen on port {port} ({error.strerror or error}). Give another ",
+            Option("port"),
+            ", or leave it out for a free one.",
+        ) from error
