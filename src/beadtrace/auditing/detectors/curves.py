@@ -13,7 +13,6 @@ from beadtrace.models.bkt.compiled_step import update
 from beadtrace.models.bkt.step import p_correct
 from beadtrace.models.histories import Bools, Floats, Histories, Ints
 
-MOST_POINTS = 20
 MIN_POINT_STUDENTS = 10
 _SINGLE_POINTS = 50  # Later points each pool a quarter as many opportunities as came before.
 _POINT_STARTS = np.append(np.arange(_SINGLE_POINTS), _SINGLE_POINTS * 1.25 ** np.arange(80) // 1)

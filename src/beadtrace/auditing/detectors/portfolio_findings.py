@@ -1,20 +1,19 @@
 """The same fault in many workspaces is one finding."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from beadtrace.auditing.detectors.finding import Gain
 from beadtrace.auditing.detectors.records import GAIN_COLUMNS, gain_columns, gain_in_words
 from beadtrace.auditing.detectors.registry import DETECTORS
+from beadtrace.auditing.detectors.sample import MIN_STUDENTS
 from beadtrace.auditing.detectors.selection import by_gain, select_findings
 from beadtrace.auditing.detectors.tables import FINDINGS, LOW
 from beadtrace.evaluation.intervals import Estimate
-from beadtrace.logs.schema import KC_SEPARATOR
 
 # A fault on a KC recurs if this many workspaces have it, and this share of those with the KC. The
 # share keeps names such as "KC 1" from joining faults that have nothing in common.
@@ -29,7 +28,7 @@ def conclude(details: dict[str, pl.DataFrame]) -> tuple[pl.DataFrame, dict[str, 
     """The audit's findings, one a cause, and its finished details. From all workspaces' tables."""
     own, key = select_findings(details), ["workspace", "finding"]
     rows = own.to_dicts()
-    groups = _recurring([row for row in rows if row["cause"] is None], details["steps"])
+    groups = _recurring([row for row in rows if row["cause"] is None], details)
     for number, group in enumerate(groups, start=1):
         for row in group:
             row["portfolio_finding"] = number
@@ -42,57 +41,58 @@ def conclude(details: dict[str, pl.DataFrame]) -> tuple[pl.DataFrame, dict[str, 
     return by_gain(pl.DataFrame(roots + effects, schema=FINDINGS)), details | finished
 
 
-def _recurring(findings: list[Row], steps: pl.DataFrame) -> list[list[Row]]:
+def _recurring(findings: list[Row], details: dict[str, pl.DataFrame]) -> list[list[Row]]:
     """Groups of findings, each with the one that gains most first."""
-    kcs = (
-        steps.select("workspace", "kcs")
-        .unique()
-        .with_columns(pl.col("kcs").str.split(KC_SEPARATOR))
-    )
-    having = dict(kcs.explode("kcs", empty_as_null=True).unique()["kcs"].value_counts().iter_rows())
-    on_kc, low = defaultdict(list), defaultdict(list)
+    practised = details["curves"].filter(pl.col("students") >= MIN_STUDENTS, opportunity=1)
+    on_kcs = _linked(findings, _on_shared_kcs(findings, Counter(practised["kc"])))
+    pervasive = max(FEWEST_LOW, SHARE_LOW * details["tests"]["workspace"].n_unique())
+    groups, low = [], defaultdict[str, list[list[Row]]](list)
+    for group in on_kcs:
+        if all(finding["severity"] == LOW for finding in group):
+            low[group[0]["kind"]].append(group)
+        else:
+            groups.append(group)
+    for parts in low.values():
+        whole = list(chain(*parts))
+        groups += [whole] if _workspaces(whole) >= pervasive else parts
+    ranked = (sorted(group, key=lambda row: (-row["score"], row["q_value"])) for group in groups)
+    return sorted((group for group in ranked if group[1:]), key=lambda group: -group[0]["score"])
+
+
+def _on_shared_kcs(findings: list[Row], having: Counter[str]) -> list[tuple[int, int]]:
+    """Pairs of findings that one change to a KC would mend. `having`: each KC's workspaces."""
+    alike = defaultdict(list)
     for number, finding in enumerate(findings):
         if DETECTORS[finding["kind"]].one_fix:
             for kc in filter(None, (finding["kc"], finding["related_kc"])):
-                on_kc[finding["kind"], kc].append(number)
-        if finding["severity"] == LOW:
-            low[finding["kind"]].append(number)
-
-    def workspaces(numbers: list[int]) -> int:
-        return len({findings[number]["workspace"] for number in numbers})
-
-    alike = [
-        numbers
-        for (_, kc), numbers in on_kc.items()
-        if workspaces(numbers) >= max(FEWEST_ON_A_KC, SHARE_ON_A_KC * having.get(kc, 0))
+                alike[finding["kind"], kc].append(number)
+    return [
+        (numbers[0], number)
+        for (_, kc), numbers in alike.items()
+        if _workspaces([findings[number] for number in numbers])
+        >= max(FEWEST_ON_A_KC, SHARE_ON_A_KC * having[kc])
+        for number in numbers
     ]
-    pervasive = max(FEWEST_LOW, SHARE_LOW * steps["workspace"].n_unique())
-    joined = {number for numbers in alike for number in numbers}
-    for numbers in low.values():
-        if workspaces(numbers) >= pervasive:
-            serious = {
-                n
-                for each in alike
-                if any(findings[n]["severity"] != LOW for n in each)
-                for n in each
-            }
-            alike.append([number for number in numbers if number not in joined & serious])
-    links = np.array([(numbers[0], number) for numbers in alike for number in numbers])
-    if not len(links):
-        return []
-    graph = coo_array((np.ones(len(links)), tuple(links.T)), shape=(len(findings),) * 2)
-    groups = defaultdict(list)
-    for finding, group in zip(findings, connected_components(graph)[1], strict=True):
-        groups[group].append(finding)
-    ranked = (
-        sorted(group, key=lambda row: (-row["score"], row["q_value"])) for group in groups.values()
-    )
-    return sorted((group for group in ranked if group[1:]), key=lambda group: -group[0]["score"])
+
+
+def _linked(findings: list[Row], pairs: list[tuple[int, int]]) -> list[list[Row]]:
+    if not pairs:
+        return [[finding] for finding in findings]
+    from scipy.cluster.hierarchy import DisjointSet  # Slow to import.
+
+    groups = DisjointSet(range(len(findings)))
+    for pair in pairs:
+        groups.merge(*pair)
+    return [[findings[number] for number in sorted(group)] for group in groups.subsets()]
+
+
+def _workspaces(findings: list[Row]) -> int:
+    return len({finding["workspace"] for finding in findings})
 
 
 def _joined(group: list[Row]) -> Row:
     """The finding of the workspace that gains most, with the gains of all."""
-    first, workspaces = group[0], len({row["workspace"] for row in group})
+    first, workspaces = group[0], _workspaces(group)
     gain = Gain(*(_total(group, name) for name in GAIN_COLUMNS))
     words = gain_in_words(gain)
     return first | {
@@ -109,5 +109,7 @@ def _total(group: list[Row], name: str) -> Estimate | None:
     """The ends are added too, which holds however the workspaces' errors are related."""
     parts = [[row[name + end] for end in ("", "_low", "_high")] for row in group]
     known = [part for part in parts if part[0] is not None]
-    value, low, high = np.sum(known, axis=0) if known else (None,) * 3
-    return Estimate(value, low, high, np.nan) if known else None
+    if not known:
+        return None
+    value, low, high = np.sum(known, axis=0)
+    return Estimate(value, low, high, se=np.nan)

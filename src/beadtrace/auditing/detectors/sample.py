@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from beadtrace.auditing.detectors.phrases import listed
 from beadtrace.auditing.detectors.runs import opens_run, place_in_run, run_start
 from beadtrace.auditing.steps import LONGEST_STEP
 from beadtrace.auditing.stopping.problems import problem_numbers
@@ -131,14 +130,6 @@ class Sample:
     def names_in(self, grouping: str, ids: Ints) -> list[str]:
         names = self.groupings[grouping].names[ids]
         return [": ".join(filter(None, parts)) or "unnamed" for parts in names.iter_rows()]
-
-    def commonest_steps(self, attempts: Ints | Bools) -> str:
-        """The steps of these attempts in words, or their problems; empty if neither is named."""
-        if not (grouping := next(iter(self.groupings), None)):
-            return ""
-        counts = np.bincount(self.groupings[grouping].ids[attempts])
-        commonest = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-        return listed(self.names_in(grouping, commonest))
 
     @cached_property
     def visit(self) -> Ints:

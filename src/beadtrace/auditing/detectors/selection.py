@@ -35,12 +35,12 @@ def by_gain(findings: pl.DataFrame) -> pl.DataFrame:
 
 def _with_q_values(candidates: pl.DataFrame, tests: pl.DataFrame) -> pl.DataFrame:
     """Benjamini and Hochberg's, for each kind. An effect too small to matter counts as p = 1."""
-    from scipy.stats import false_discovery_control  # Slow to import, and no worker needs it.
-
-    q_values, p_values = np.ones(candidates.height), candidates["p_value"].fill_nan(1).to_numpy()
+    q_values = np.ones(candidates.height)
+    p_values = candidates["p_value"].fill_nan(1).clip(0, 1).to_numpy()
     for kind, total in tests.group_by("kind").agg(pl.sum("tests")).iter_rows():
-        own = np.flatnonzero((candidates["kind"] == kind).to_numpy())
-        if len(own):
+        if len(own := np.flatnonzero((candidates["kind"] == kind).to_numpy())):
+            from scipy.stats import false_discovery_control  # Slow to import.
+
             # Padding with the untold p = 1 would only scale the q-values by this much.
             q_values[own] = false_discovery_control(p_values[own]) * max(total / len(own), 1)
     return candidates.with_columns(q_value=q_values.clip(max=1))

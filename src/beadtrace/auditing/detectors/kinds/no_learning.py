@@ -16,6 +16,13 @@ from beadtrace.auditing.detectors.sample import MIN_STUDENTS, KcRows, Sample
 from beadtrace.auditing.detectors.shared_errors import kcs_with_errors_of_their_own
 from beadtrace.models.histories import Floats, Ints
 
+_FLAT = "Rework the hints and feedback on these steps: more of the same practice does not help."
+_UNNAMED = " The log names no steps, so see first whether later ones are simply harder."
+_RISING = (
+    "Errors rise with practice: look for later steps that are harder or need another skill, and "
+    "teach those."
+)
+
 
 class Thresholds(NamedTuple):
     fewest_opportunities: int = 4
@@ -58,15 +65,13 @@ def find(context: Context, limit: Thresholds) -> Results:
             continue
         later = kc.attempts[kc.opportunity >= 2]
         gain = gain_of_mending(context, later)
-        unnamed = " The log names no steps, so see first whether later ones are simply harder."
         yield Finding(
             kc=kc.name,
             p_value=p_below(fall, min(limit.sound_rate * (length - 1), limit.sound_fall)),
             evidence=f"The error rate's trend runs from {first:.0%} at the first opportunity to "
             f"{last:.0%} at opportunity {length}, allowing for ability and for students who had "
             f"left by then ({reached[-1] / kc.students:.0%} remain).",
-            action="Rework the hints and feedback on these steps: more of the same practice does "
-            "not help." + unnamed * (not sample.groupings),
+            action=_RISING if fall.high < 0 else _FLAT + _UNNAMED * (not sample.groupings),
             gain=gain,
             supposing="that errors halve from the third opportunity on",
             benefit=f"Students now spend {sample.time_of(later)} on it after their second try.",

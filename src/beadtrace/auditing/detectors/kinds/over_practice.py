@@ -19,6 +19,7 @@ from beadtrace.evaluation.intervals import mean_interval
 class Thresholds(NamedTuple):
     in_a_row: int = 3  # On every KC: the yardstick where the tutor has none, or too strict a one.
     share: float = 0.2  # Of all attempts.
+    students: float = 0.3  # Who have any. A few who practise on by choice are no fault.
     error: float = 0.18  # On those attempts. With more, the practice is not wasted.
     margin: float = 0.8  # Chance must be ruled out against this part of `share`.
 
@@ -26,7 +27,8 @@ class Thresholds(NamedTuple):
 def find(context: Context, limit: Thresholds) -> Results:
     rule, streak = context.workspace.rule, f"{limit.in_a_row} right in a row on every KC"
     yardstick = StoppingRule(
-        kind=RuleKind.IN_A_ROW, unit=rule.unit, in_a_row=limit.in_a_row, streak=Streak.EACH_KC
+        kind=RuleKind.IN_A_ROW, in_a_row=limit.in_a_row, streak=Streak.EACH_KC, unit=rule.unit,
+        tail=rule.tail,  # A fixed run after mastery, such as a post-test, is there on purpose.
     )
     if not rule.has_mastery:
         readings = [(yardstick, streak, "Stop at mastery, in place of a fixed number of problems.")]
@@ -45,20 +47,16 @@ def find(context: Context, limit: Thresholds) -> Results:
 def _examine(
     context: Context, sooner: StoppingRule, mastery: str, action: str, limit: Thresholds
 ) -> Finding | None:
-    sample, own = context.sample, context.replay
-    replay = Replay(sample.histories, sooner, decisions=own and own.decisions)
-    # A fixed run after mastery, such as a post-test, is there on purpose.
-    last = replay.decisions.done - context.workspace.rule.tail
-    ready, problem = replay.passed_at[sample.student], replay.problem
-    needless = (ready > 0) & (problem > ready) & (problem <= last[sample.student])
+    sample, saving = context.sample, _saving(context, sooner)
+    needless = saving.needless
     mapped = needless & (sample.tags_per_attempt > 0)
-    if needless.mean() < limit.share or not mapped.any():
+    students = len(np.unique(sample.student[needless])) / sample.students
+    if needless.mean() < limit.share or students < limit.students or not mapped.any():
         return None
     right = sample.correct[mapped].mean()
     if right < 1 - limit.error:
         return None
-    rescued = (replay.passed_at > 0) & np.isin(context.outcomes, (Outcome.FAILED, Outcome.QUIT))
-    failing = f" {rescued.mean():.0%} of students get that far and still fail or quit."
+    failing = f" {saving.rescued.mean():.0%} of students get that far and still fail or quit."
     share = mean_interval(needless * 1.0, sample.student, seed=None)
     before = ~needless & (sample.tags_per_attempt > 0)
     return Finding(
@@ -67,14 +65,27 @@ def _examine(
         evidence=f"{share.value:.0%} of the practice is in problems that the tutor serves after "
         f"{mastery}, and {right:.0%} of those answers are right."
         + failing
-        * bool(rescued.mean() >= 0.01),
+        * bool(saving.rescued.mean() >= 0.01),
         action=action,
-        gain=gain_of(context, Saving(rescued, needless)),
+        gain=gain_of(context, saving),
         measure="Error rate",
         bars=[
             share_bar("After mastery", (mapped & ~sample.correct).sum(), mapped.sum(), True),
             share_bar("Before", (before & ~sample.correct).sum(), before.sum()),
         ],
+    )
+
+
+def _saving(context: Context, sooner: StoppingRule) -> Saving:
+    """Only practice that the tutor's own rule asks for counts, not what students add to it."""
+    if context.replay:
+        return context.replay.saving(context.outcomes, rule=sooner)
+    replay = Replay(context.sample.histories, sooner)
+    ready = replay.passed_at[context.sample.student]
+    most = context.workspace.rule.max_problems or np.inf
+    return Saving(
+        rescued=(replay.passed_at > 0) & (context.outcomes == Outcome.QUIT),
+        needless=(ready > 0) & (replay.problem > ready) & (replay.problem <= most),
     )
 
 

@@ -1,5 +1,6 @@
 """A KC that students have before they practise it."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from beadtrace.auditing.detectors.chance import p_of_at_least
 from beadtrace.auditing.detectors.context import Context
 from beadtrace.auditing.detectors.detector import PRACTISED_KCS, Chart, Detector, Results
 from beadtrace.auditing.detectors.finding import Finding, Gain, Tested
-from beadtrace.auditing.detectors.gains import gain_of_waiving
+from beadtrace.auditing.detectors.gains import gain_of_rule, gain_of_waiving
 from beadtrace.auditing.detectors.phrases import listed
 from beadtrace.auditing.detectors.sample import KcRows
 
@@ -19,6 +20,7 @@ class Thresholds(NamedTuple):
         0.2  # DataShop's "low and flat": at the first opportunity, and at the later ones.
     )
     opportunities: float = 2  # A student. One check of something easy wastes nothing.
+    known: float = 0.1  # With more errors than this, less practice would have a cost.
     saving: float = 0.01  # Of the workspace's attempts. Less counts as none.
     named_apart: int = 3  # More easy KCs than this that save nothing make one finding.
 
@@ -35,34 +37,40 @@ def find(context: Context, limit: Thresholds) -> Results:
         # Leavers count as right, since the weakest stay longest and would hide an easy KC.
         if max(later, *errors / kc.students) >= limit.error:
             continue
-        gain = gain_of_waiving(context, [kc.name])
+        action, gain = _quicker(context, kc, limit)
         if gain.attempts and gain.attempts.value >= limit.saving * len(context.workspace.histories):
-            yield _finding(context, [kc], limit, gain)
+            yield _finding(context, [kc], limit, action, gain)
         else:
             harmless.append(kc)
-    if len(harmless) > limit.named_apart:
-        yield _finding(context, harmless, limit, None)
-    else:
-        yield from (_finding(context, [kc], limit, None) for kc in harmless)
+    groups = [harmless] if len(harmless) > limit.named_apart else [[kc] for kc in harmless]
+    action = "Make these steps demand more, or fill them in for students who get the first right."
+    yield from (_finding(context, kcs, limit, action, Gain()) for kcs in groups)
 
 
-def _finding(context: Context, kcs: list[KcRows], limit: Thresholds, gain: Gain | None) -> Finding:
+def _quicker(context: Context, kc: KcRows, limit: Thresholds) -> tuple[str, Gain]:
+    """How the tutor's rule could settle this KC sooner, and what that saves."""
+    rule, alone = context.workspace.rule, len(context.sample.kc_names) == 1
+    if 1 - kc.correct.mean() > limit.known:
+        return "", Gain()
+    if alone and rule.in_a_row:
+        fewer = replace(rule, in_a_row=max(rule.in_a_row - 1, 1))
+        action = f"Ask for {fewer.in_a_row} right in a row here, or let students test out."
+        return action, gain_of_rule(context, fewer)
+    action = "Let one right answer settle this KC, by a higher prior, or let students test out."
+    return action, gain_of_waiving(context, [kc.name])
+
+
+def _finding(
+    context: Context, kcs: list[KcRows], limit: Thresholds, action: str, gain: Gain
+) -> Finding:
     sample, names = context.sample, [kc.name for kc in kcs]
     firsts, first_errors = (sum(int(kc.curve[part][0]) for kc in kcs) for part in (0, 1))
     attempts, errors = (sum(int(kc.curve[part].sum()) for kc in kcs) for part in (0, 1))
     which = f"On {len(kcs)} KCs, {listed(names)}, the" if kcs[1:] else "The"
-    if gain:
-        action = "Raise this KC's prior, so that one or two right answers settle it."
-        benefit = ""
-    else:
-        action = "Fill in these steps for the student, or make them demand more."
-        why = (
-            "The tutor almost always waits longer for other KCs, so a higher prior saves nothing."
-            if context.replay
-            else "No mastery rule shows in this log, so a higher prior may save nothing."
-        )
-        repeats = sample.time_of(np.concatenate([kc.attempts[kc.opportunity > 0] for kc in kcs]))
-        benefit = f"{why} Students spend {repeats} on these steps after their first."
+    repeats = np.concatenate([kc.attempts[kc.opportunity > 0] for kc in kcs])
+    benefit = f"Students spend {sample.time_of(repeats)} on these steps after their first."
+    if context.replay and not gain.attempts and errors <= limit.known * attempts:
+        benefit += " The tutor waits longer for other KCs, so a higher prior saves nothing."
     return Finding(
         kc=None if kcs[1:] else names[0],
         p_value=p_of_at_least(firsts - first_errors, firsts, 1 - limit.error),
@@ -70,8 +78,7 @@ def _finding(context: Context, kcs: list[KcRows], limit: Thresholds, gain: Gain 
         f"{errors / attempts:.0%} overall, yet students get {attempts / firsts:.1f} opportunities "
         "each.",
         action=action,
-        gain=gain or Gain(),
-        supposing="that the tutor no longer waits for this KC",
+        gain=gain,
         benefit=benefit,
         steps=context.steps.filter(pl.col("kcs").list.eval(pl.element().is_in(names)).list.any()),
     )
