@@ -29,10 +29,11 @@ def checked(function: Callable[Arguments, Result]) -> Callable[Arguments, Result
     """Hold arguments to their annotations. One that is Any, or not yet imported, goes unchecked."""
     signature = inspect.signature(function)
     own = {n: p for n, p in signature.parameters.items() if p.kind is not p.VAR_KEYWORD}
+    reads = len(own) < len(signature.parameters)  # Further keywords are the reading options.
+    known = [*own, *(ReadOptions.__annotations__ if reads else ())]
 
     @wraps(function)
     def call(*args: Arguments.args, **keywords: Arguments.kwargs) -> Result:
-        known = [*own, *(ReadOptions.__annotations__ if "reading" in signature.parameters else ())]
         for name in keywords.keys() - set(known):
             raise InputError(
                 f"{function.__name__} has no argument {name!r}.{did_you_mean(name, known)} "
@@ -40,13 +41,13 @@ def checked(function: Callable[Arguments, Result]) -> Callable[Arguments, Result
             )
         for name, value in signature.bind(*args, **keywords).arguments.items():
             if name in own:
-                check(name, value, _resolved(own[name].annotation, function))
+                _check(name, value, _resolved(own[name].annotation, function))
         return function(*args, **keywords)
 
     return call
 
 
-def check(name: str, value: Any, annotation: Any) -> None:
+def _check(name: str, value: Any, annotation: Any) -> None:
     choices = get_args(annotation) if get_origin(annotation) in (Union, UnionType) else [annotation]
     if not any(_fits(value, choice) for choice in choices):
         wanted = " or ".join(dict.fromkeys(map(_described, choices)))

@@ -108,3 +108,57 @@ def test_bad_input_exits_2_and_writes_nothing(cli, log, tmp_path, arguments, mes
     ran = cli(*arguments.split())
     assert (ran.code, ran.out) == (2, "") and message in ran.err
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [before]
+
+
+def test_score_judges_a_saved_model_as_it_is(cli, log):
+    cli("fit", log, "--model", "pfa", "--out", "m.bt")
+    figures = json.loads(cli("score", "m.bt", log, "--json", "--out", "scores").out)
+    assert figures["log_loss"] == pytest.approx(-bt.load("m.bt").score(log))
+    assert pl.read_csv("scores/scores.csv")["auc"][0] == pytest.approx(figures["auc"])
+
+
+def test_evaluate_takes_folds_from_a_column_and_a_split_by_time(cli, log):
+    pl.read_parquet(log).with_columns(part=pl.col("student").str.len_chars()).write_parquet(log)
+    figures = json.loads(cli("evaluate", log, "--folds", "part", "--json").out)
+    assert [row["fold"] for row in figures["folds"]] == ["2", "3"]
+    assert "trained on those before" in cli("evaluate", log, "--test-latest", 0.3).out
+    assert (
+        "--folds and --test-from" in cli("evaluate", log, "--folds", 2, "--test-from", "2020").err
+    )
+
+
+def test_params_and_mastery_show_their_tables(cli, log):
+    assert cli("params", log, "--share-kcs", "--out", "now.json").code == 0
+    assert "--share-kcs" in cli("params", log, "--out", "other.json").err
+    shown = cli("params", log, "--bkt-params", "now.json", "--out", "new.csv").out
+    assert "answers to master" in shown and " -> " in shown
+    assert cli("mastery", "new.csv", log, "--out", "mastery.csv").code == 0
+    expected = bt.BKT.from_params("new.csv").mastery(log)["p_known"]
+    np.testing.assert_allclose(pl.read_csv("mastery.csv")["p_known"], expected)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "evaluate logs/scores.csv --out logs",
+        "fit logs --out logs/scores.csv",
+        "fit logs --out m.bt --params-out logs/scores.csv",
+        "predict m.bt logs --out logs/scores.csv",
+        "score m.bt logs/scores.csv --out logs",
+        "mastery m.bt logs --out logs/scores.csv",
+        "params logs --out logs/scores.csv",
+    ],
+)
+def test_no_command_replaces_its_input(cli, log, tmp_path, arguments):
+    cli("fit", log, "--out", "m.bt")
+    cli("convert", log, "--out", "logs/scores.csv")
+    before = (tmp_path / "logs/scores.csv").read_bytes()
+    assert cli(*arguments.split()).code == 2
+    assert (tmp_path / "logs/scores.csv").read_bytes() == before
+
+
+def test_predictions_written_beside_the_log_are_not_read_back(cli, log):
+    cli("convert", log, "--out", "data/log.csv")
+    cli("fit", "data", "--out", "m.bt")
+    runs = [cli("predict", "m.bt", "data", "--out", "data/p.csv", "--json").out for _ in range(2)]
+    assert runs[0] == runs[1] and json.loads(runs[0])["attempts"] == pl.read_parquet(log).height

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 from scipy.stats import binomtest
 from sklearn import metrics
 
@@ -10,7 +11,9 @@ from beadtrace.evaluation.intervals import (
     RESAMPLES,
     auc_gap,
     auc_interval,
+    bootstrap,
     mean_interval,
+    share_interval,
     wilson,
 )
 from beadtrace.evaluation.metrics import auc, log_loss, placements, rmse
@@ -94,3 +97,24 @@ def test_wilson_matches_scipy(successes, trials):
 def test_wilson_takes_arrays_and_keeps_exact_ends():
     low, high = wilson(np.array([0, 0, 5]), np.array([0, 9, 5]))
     assert (low[0], high[0], low[1], high[2]) == (0, 1, 0, 1)
+
+
+def test_the_bootstrap_of_a_ratio_agrees_with_scipys():
+    rng = np.random.default_rng(0)
+    tops, bottoms = rng.gamma(2, size=(2, 3000))
+    ours = bootstrap(lambda drawn: (drawn @ tops) / (drawn @ bottoms), 3000)
+    theirs = stats.bootstrap(
+        (tops, bottoms),
+        lambda a, b, axis: a.sum(axis) / b.sum(axis),
+        n_resamples=2000,
+        paired=True,
+        method="percentile",
+        random_state=rng,
+    )
+    assert ours.value == pytest.approx(tops.sum() / bottoms.sum())
+    assert ours[1:3] == pytest.approx(tuple(theirs.confidence_interval), abs=ours.se / 4)
+
+
+def test_a_share_that_never_varied_still_has_an_interval():
+    found = share_interval(np.zeros(40, bool), np.arange(40))
+    assert found[:3] == pytest.approx((0, 0, binomtest(0, 40).proportion_ci(method="wilson").high))

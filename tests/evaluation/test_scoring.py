@@ -1,38 +1,43 @@
-from dataclasses import dataclass
-
 import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 from sklearn import metrics
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, GroupKFold
 
-from beadtrace import BKT, DKT, InputError, evaluate
-from beadtrace.models.base import Model
+from beadtrace import BKT, DKT, PFA, InputError, evaluate, score
 from tests.models.made_up import made_up_log
 
+pytestmark = pytest.mark.filterwarnings("ignore::beadtrace.FitWarning")
 LOG = made_up_log(students=30)
 
 
-@dataclass
-class Spy(Model):
+class Spy:
     """Predicts 0.9 for a student that it was trained on, and otherwise 0.6."""
 
-    name = "spy"
+    def fit(self, attempts):
+        self.seen = set(attempts["student"])
 
-    def _fit(self, histories):
-        self.seen = set(histories.column("student"))
+    def predict(self, attempts):
+        return [0.9 if student in self.seen else 0.6 for student in attempts["student"]]
 
-    def _p_correct(self, histories):
-        return np.array([0.9 if s in self.seen else 0.6 for s in histories.column("student")])
 
-    _state = _restore = None
+class Peeker(Spy):
+    def predict(self, attempts):
+        return attempts.select(p_correct=pl.col("correct") * 0.5 + 0.25)
+
+
+class Short(Spy):
+    def predict(self, attempts):
+        return [0.5]
 
 
 @pytest.mark.parametrize("split", [{}, {"folds": 5}, {"test_share": 0.01}, {"test_share": 0.99}])
 def test_nobody_is_on_both_sides_and_constant_predictions_score_a_half(split):
     log = pl.DataFrame({"student": list("0123456789") * 2, "correct": [0] * 10 + [1] * 10})
     result = evaluate(log.with_columns(kc=pl.lit("k")), Spy(), **split)
-    assert (result.predictions["p_spy"] == 0.6).all()
+    assert (result.predictions["p_Spy"] == 0.6).all()
     assert result.scores["auc"][0] == pytest.approx(0.5)
 
 
@@ -121,8 +126,99 @@ def test_the_callers_model_is_left_unfitted():
         (9, {"models": "btk"}, "Did you mean 'bkt'"),
         (9, {"models": [BKT(), BKT()]}, "same name"),
         (9, {"models": []}, "at least one model"),
+        (9, {"models": BKT}, "is a class"),
+        (9, {"models": 5}, "no model"),
+        (9, {"models": LogisticRegression()}, "has no fit"),
+        (9, {"models": Short()}, "for each of the"),
+        (9, {"folds": "flod"}, "no column 'flod'"),
+        (9, {"folds": 2.5}, "`folds` must be a whole number"),
+        (9, {"fold": 2}, "Did you mean 'folds'"),
+        (9, {"seed": -1}, "`seed` must be 0 or more"),
+        (9, {"test_from": "2030-01-01"}, "nothing to score"),
+        (9, {"test_from": "soon"}, "`test_from` is 'soon'"),
     ],
 )
 def test_impossible_requests_get_a_plain_message(students, arguments, message):
     with pytest.raises(InputError, match=message):
         evaluate(made_up_log(students=students), **arguments)
+
+
+@pytest.mark.parametrize("by", ["student", "problem"])
+def test_folds_from_a_column_equal_fitting_each_by_hand(by):
+    fold = pl.col(by).rank("dense") % 3
+    log = LOG.with_columns(part=pl.when(fold > 0).then(fold)).sample(
+        fraction=1, shuffle=True, seed=0
+    )
+    result = evaluate(log, "pfa", folds="part")
+    assert result.by_fold["fold"].cast(int).to_list() == [1, 2]
+    for row in result.by_fold.iter_rows(named=True):
+        own = pl.col("part").eq_missing(int(row["fold"]))
+        expected = PFA().fit(log.filter(~own)).predict(log).filter(own)
+        found = result.predictions.filter(fold=row["fold"])
+        np.testing.assert_allclose(found["p_pfa"], expected["p_correct"], atol=1e-9)
+        assert row["auc"] == pytest.approx(metrics.roc_auc_score(found["correct"], found["p_pfa"]))
+    assert any("more than one fold" in said for said in result.warnings) == (by == "problem")
+
+
+def test_a_split_by_time_trains_on_the_past_and_predicts_from_whole_histories():
+    cut = LOG["time"].sort()[LOG.height * 3 // 4]
+    later = pl.col("time") >= cut
+    expected = PFA().fit(LOG.filter(~later)).predict(LOG).filter(later)["p_correct"]
+    for start in (cut, str(cut)):
+        found = evaluate(LOG, "pfa", test_from=start).predictions
+        np.testing.assert_allclose(found["p_pfa"], expected, atol=1e-9)
+    latest = evaluate(LOG, "pfa", test_latest=0.25).predictions
+    assert abs(latest.height - LOG.height / 4) <= 1 and latest["time"].min() >= cut
+    with pytest.raises(InputError, match=r"columns=\{'time'"):
+        evaluate(LOG.drop("time"), test_latest=0.25)
+
+
+def test_given_parameters_are_scored_as_they_are_and_a_refit_is_said(tmp_path):
+    rates = {"prior": 0.3, "learn": 0.2, "guess": 0.2, "slip": 0.1}
+    given, fitted = BKT.from_params({"abc": rates}), BKT(forgets=True).fit(LOG.head(300))
+    result = evaluate(LOG, {"given": given, "fitted": fitted}, folds=2)
+    assert result.predictions["p_given"].to_list() == given.predict(LOG)["p_correct"].to_list()
+    assert "given: scored with the parameters" in result.warnings[0]
+    assert "fitted: a new model" in result.warnings[1]
+
+    fitted.save(tmp_path / "model.bt")
+    given.export_params(tmp_path / "now.json")
+    scored = score({"old": tmp_path / "now.json", "new": tmp_path / "model.bt"}, LOG)
+    assert type(scored) is type(result) and scored.scores["gap_low"][1] is not None
+    for row, model in zip(scored.scores.to_dicts(), (given, fitted), strict=True):
+        chances = model.predict(LOG)["p_correct"]
+        assert row["auc"] == pytest.approx(metrics.roc_auc_score(LOG["correct"], chances))
+    with pytest.raises(InputError, match="not fitted"):
+        score(BKT(), LOG)
+
+
+def test_ones_own_model_is_copied_and_caught_if_it_peeks():
+    honest = Spy()
+    result = evaluate(LOG, [honest, Peeker()], folds=2)
+    assert not hasattr(honest, "seen")
+    assert [said.split(":")[0] for said in result.warnings] == ["Peeker"]
+
+
+@pytest.mark.parametrize(
+    ("scoring", "ours", "pandas"), [("roc_auc", "auc", False), (None, "log_loss", True)]
+)
+def test_scikit_learns_search_over_student_groups_gives_our_fold_scores(scoring, ours, pandas):
+    folds = np.empty(LOG.height, int)
+    for number, (_, test) in enumerate(GroupKFold(3).split(LOG, groups=LOG["student"])):
+        folds[test] = number
+    log = LOG.with_columns(pl.col("kcs").list.unique(maintain_order=True), fold=folds)
+    table = log.to_pandas() if pandas else log
+    search = GridSearchCV(PFA(), {"penalty": [0.1, 30]}, cv=GroupKFold(3), scoring=scoring)
+    search.fit(table, table["correct"], groups=table["student"])
+    expected = evaluate(log, search.best_estimator_, folds="fold").by_fold[ours].mean()
+    assert abs(search.best_score_) == pytest.approx(expected)
+
+
+def test_writing_spares_a_file_that_is_not_ours(tmp_path):
+    (tmp_path / "scores.csv").write_text("mine")
+    result = evaluate(LOG)
+    with pytest.raises(InputError, match="did not write it"):
+        result.write(tmp_path)
+    assert (tmp_path / "scores.csv").read_text() == "mine"
+    for _ in range(2):
+        result.write(tmp_path / "out")

@@ -1,10 +1,9 @@
 """One attempt as a live tutor gives it, in the form that `read` gives it to `fit`."""
 
-import math
 import unicodedata
 from collections.abc import Mapping
 from datetime import UTC, date, datetime, timedelta
-from numbers import Real
+from numbers import Number, Real
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -31,10 +30,10 @@ class Attempt(NamedTuple):
         """A column that holds amounts, such as `seconds` or `hints`."""
         value = self.columns.get(column)
         try:
-            amount = math.nan if value is None else float(value)
+            amount = None if _is_missing(value) else float(value)
         except (TypeError, ValueError):
             raise InputError(f"`{column}` is {value!r}. Give a number.") from None
-        return None if math.isnan(amount) else amount
+        return amount
 
     def microseconds(self) -> int | None:
         """`time`, since 1970."""
@@ -43,7 +42,7 @@ class Attempt(NamedTuple):
 
 def as_microseconds(value: Any, name: Message) -> int | None:
     """Since 1970. A time with a zone counts as UTC, and a number as seconds."""
-    if value is None or value != value:  # NaN and NaT.
+    if _is_missing(value):
         return None
     try:
         if isinstance(value, datetime):
@@ -63,12 +62,12 @@ def as_name(value: Any, role: str) -> str | None:
         if not value.isascii():
             value = unicodedata.normalize("NFC", value).replace("\N{NO-BREAK SPACE}", " ")
         return value.strip() or None
-    if value is None:
+    if _is_missing(value):
         return None
     if isinstance(value, bool | np.bool_):
         return str(value).lower()
-    if isinstance(value, Real | UUID):
-        return None if value != value else str(value).removesuffix(".0")
+    if isinstance(value, Number | UUID):
+        return str(value).removesuffix(".0")
     raise InputError(f"`{role}` is {value!r}. Give text or a number.")
 
 
@@ -82,6 +81,13 @@ def as_kcs(value: Any) -> tuple[str, ...]:
     """From a name, a number, names joined by ~~, or a list of any of these."""
     names = (name.strip() for cell in as_names(value, "kc") for name in cell.split(KC_SEPARATOR))
     return tuple(dict.fromkeys(filter(None, names)))
+
+
+def _is_missing(value: Any) -> bool:
+    """None, NaN, NaT, or pandas' NA, which refuses to be compared."""
+    if isinstance(value, float | np.floating | datetime | np.datetime64):
+        return bool(value != value)
+    return value is None or type(value).__name__ == "NAType"
 
 
 def _microseconds(moment: datetime) -> int:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from inspect import signature
 from itertools import pairwise
 from types import MappingProxyType
@@ -25,7 +26,7 @@ from beadtrace.models.histories import Bools, Floats, Histories
 from beadtrace.models.mastery import mastery_table
 from beadtrace.models.options import check_chance
 from beadtrace.models.reading import as_histories as as_histories
-from beadtrace.models.reading import worth_saving
+from beadtrace.models.reading import with_index, worth_saving
 from beadtrace.models.tracer import Memory, Tracer, Workspaces
 
 State = dict[str, Any]
@@ -48,7 +49,6 @@ class Model(Estimator, ABC):
     name: ClassVar[str]
     reading: Mapping[str, Any] = MappingProxyType({})
     _tracer_class: ClassVar[type[Tracer[Any]]] = Tracer
-    _workspaces: Workspaces | None = None
 
     @checked
     def fit(
@@ -67,7 +67,7 @@ class Model(Estimator, ABC):
         else:
             fresh._fit_from(histories, self._as_start(start))
         fresh.reading, fresh._is_fitted = worth_saving(reading), True
-        self.__dict__ = vars(fresh)
+        self._become(fresh)
         return self
 
     @checked
@@ -75,9 +75,9 @@ class Model(Estimator, ABC):
         """The log's rows in their order, plus `p_correct` from each student's earlier rows.
 
         `fallback` marks the rows whose KC or item the model was not trained on. BKT adds
-        `p_known_before` and `p_known_after`.
+        `p_known_before` and `p_known_after`. A pandas frame's labels come back as `index`.
         """
-        histories = self._read(log, reading)
+        histories = self._read(with_index(log), reading)
         return histories.attempts.with_columns(
             pl.Series(name, histories.in_caller_order(values), nan_to_null=True)
             for name, values in self._columns(histories).items()
@@ -113,7 +113,7 @@ class Model(Estimator, ABC):
         log: answers to take in first. student: whose, if the log has several students'.
         """
         self._require_fitted()
-        tracer = self._tracer_class(self.name, self._memory(), self._known_workspaces())
+        tracer = self._tracer_class(self.name, self._memory(), self._known_workspaces)
         if state is not None:
             tracer._resume(state)
         if log is not None:
@@ -245,13 +245,13 @@ class Model(Estimator, ABC):
             f"{type(self).__name__} has no warm start. Leave out ", Option("start"), "."
         )
 
+    @cached_property
     def _known_workspaces(self) -> Workspaces:
-        self._workspaces = self._workspaces or Workspaces(self._trained_on())
-        return self._workspaces
+        return Workspaces(self._trained_on())
 
     def _placed(self, kcs: Iterable[str], histories: Histories) -> list[tuple[str, str]]:
         """Each KC in each workspace that has it: the log's, or else the model's."""
-        logged, known = Workspaces(histories.kcs.names), self._known_workspaces()
+        logged, known = Workspaces(histories.kcs.names), self._known_workspaces
         anywhere = histories.workspaces.names["workspace"].to_list() or [DEFAULT_WORKSPACE]
         return [(at, kc) for kc in kcs for at in logged.homes(kc) or known.homes(kc) or anywhere]
 

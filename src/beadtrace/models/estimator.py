@@ -1,6 +1,7 @@
 """What scikit-learn's `clone` and searches ask of a model. It is imported only if they do."""
 
 from copy import deepcopy
+from functools import cached_property
 from inspect import signature
 from typing import Any, Self
 
@@ -31,8 +32,15 @@ class Estimator:
                 f"The options are {', '.join(self.options)}."
             )
         if options:
-            self.__dict__ = vars(type(self)(**self.options | options))
+            self._become(type(self)(**self.options | options))
         return self
+
+    def _become(self, other: Self) -> None:
+        """Take on its options and fit. Attributes that others put on this object stay."""
+        for name in [*vars(self)]:
+            if isinstance(getattr(type(self), name, None), cached_property):
+                delattr(self, name)
+        vars(self).update(vars(other), _is_fitted=other._is_fitted)
 
     def __sklearn_clone__(self) -> Self:
         return type(self)(**deepcopy(self.options))

@@ -71,6 +71,13 @@ def _described(kept: Mapping[str, Any]) -> Message:
     )
 
 
+def with_index(log: Any) -> Any:
+    """A pandas frame whose index will be read as a column, so that predictions can be aligned."""
+    is_pandas = hasattr(log, "iloc") and hasattr(log, "columns")
+    unnamed = is_pandas and list(log.index.names) == [None] and "index" not in log.columns
+    return log.rename_axis("index") if unnamed else log
+
+
 def worth_saving(reading: Mapping[str, Any]) -> dict[str, Any]:
     """As JSON data, the options that say how any such log is read. No address is among them."""
     kept = {

@@ -3,8 +3,10 @@
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from numbers import Number
 from typing import Any, Generic, Self, TypeVar
 
+import numpy as np
 import polars as pl
 
 from beadtrace.errors import InputError
@@ -127,8 +129,10 @@ class Tracer(Generic[Kept]):
     ) -> dict[str, float]:
         """Take in an answer. Returns each KC's P(known) after it, from a model that has one."""
         answer = columns.get("correct") if correct is _NOT_GIVEN else correct
-        if hasattr(answer, "__len__") or answer not in (0, 1):
-            raise InputError(f"The answer is {answer!r}. Give True if it was right, else False.")
+        if not (isinstance(answer, Number | np.bool_) and answer in (0, 1)):
+            raise InputError(
+                f"The answer is {answer!r:.60}. Give True if it was right, else False."
+            )
         attempt = self._attempt(kc, columns)
         self._warn_of_fallback(attempt)
         self._memory.update(attempt, bool(answer))
@@ -186,8 +190,8 @@ def _listed(kcs: Iterable[str]) -> str:
 def _rows(candidates: Any) -> Iterator[dict[str, Any]]:
     if isinstance(candidates, pl.DataFrame):
         return candidates.iter_rows(named=True)
-    if hasattr(candidates, "columns"):  # pandas, whose missing values come in several kinds.
-        return iter(candidates.astype(object).where(candidates.notna(), None).to_dict("records"))
+    if hasattr(candidates, "iloc") and hasattr(candidates, "columns"):
+        return iter(candidates.to_dict("records"))
     if isinstance(candidates, str | Mapping) or not isinstance(candidates, Iterable):
         raise InputError(
             f"The candidates are {candidates!r}. Give a frame, or a list such as "

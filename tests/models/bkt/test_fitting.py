@@ -48,6 +48,10 @@ def test_standard_errors_match_the_scatter_of_repeated_fits():
         ({"fixed": {"slip": 0}}, {"slip": (0, 0)}),
         ({"fixed": {"guess": 0, "prior": {"A": 0.9}}}, {"guess": (0, 0), "prior": (0.9, 0.9)}),
         ({"max_guess": 0.1, "max_slip": 0.15}, {"guess": (0.01, 0.1), "slip": (0.01, 0.15)}),
+        (
+            {"bounds": {"guess": (0.35, 0.5), "prior": (0, 0.1)}},
+            {"guess": (0.35, 0.5), "prior": (1e-6, 0.1)},
+        ),
         ({"forgets": True}, {"forget": (1e-6, 0.5)}),
     ],
     ids=str,
@@ -203,3 +207,36 @@ def test_a_script_without_a_main_guard_gives_the_same_fit_under_spawn(tmp_path):
     )
     subprocess.run([sys.executable, script], cwd=tmp_path, check=True)
     assert pl.read_parquet(tmp_path / "params.parquet").equals(bt.BKT(jobs=1).fit(log).params)
+
+
+@pytest.mark.parametrize("options", [{}, {"multigs": "step"}, {"ability": True}], ids=str)
+def test_a_warm_start_needs_few_iterations_and_a_new_kc_gets_the_usual_starts(options):
+    log = made_up_log(students=150)
+    cold = bt.BKT(**options).fit(log)
+    hasty = bt.BKT(max_iterations=2, **options)
+    assert hasty.fit(log).log_likelihood(log) < cold.log_likelihood(log) - 0.1
+    assert hasty.fit(log, start=cold).log_likelihood(log) > cold.log_likelihood(log) - 0.1
+    warm = bt.BKT(**options).fit(log, start={"abc": CHECK})
+    if not options:
+        others = pl.col("kc") != "abc"
+        assert_frame_equal(warm.params.filter(others), cold.params.filter(others))
+
+
+def test_a_rate_can_be_fixed_for_one_class():
+    log = made_up_log().filter(workspace="first")
+    free = bt.BKT(multigs="problem").fit(log)
+    model = bt.BKT(multigs="problem", fixed={"slip": {"abc": {0: 0, 1: 0.9}}}).fit(log)
+    own = model.class_params.filter(kc="abc").pivot("parameter", index="class", values="value")
+    assert own["slip"].to_list()[:2] == [0, 0.9] and 0 < own["slip"][2] < 0.5
+    assert own["guess"][1] <= 0.05 + 1e-9
+    assert model.parameter_count == free.parameter_count - 2
+    with pytest.raises(bt.InputError, match="class '9' of 'abc'"):
+        bt.BKT(multigs="problem", fixed={"slip": {"abc": {9: 0.1}}}).fit(log)
+
+
+def test_a_failed_fit_leaves_the_model_and_students_as_classes_are_said():
+    model = bt.BKT(multilearn="student").fit(made_up_log(students=5))
+    before = model.params
+    with pytest.raises(bt.InputError, match="fitted BKT"):
+        model.fit(made_up_log(), start=bt.PFA())
+    assert model.params.equals(before) and "hold their ids" in model.warnings[-1]

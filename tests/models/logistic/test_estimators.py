@@ -144,3 +144,46 @@ def test_memory_follows_rows_with_many_items_and_one_long_history(kind):
 def test_a_penalty_must_be_positive():
     with pytest.raises(bt.InputError, match="penalty"):
         bt.PFA(penalty=0)
+
+
+@pytest.mark.parametrize(("name", "published"), [("irt-published", 0.79), ("pfa-published", 0.69)])
+def test_the_published_forms_reach_gervets_figures(real_log, name, published):
+    train, test = real_log("statics_train.tsv.gz"), real_log("statics_test.tsv.gz")
+    assert bt.evaluate(train, name, test=test).scores["auc"][0] == pytest.approx(
+        published, abs=0.006
+    )
+
+
+def test_das3h_is_a_logistic_regression_on_counts_within_windows():
+    log, rng = afm_log(40), np.random.default_rng(1)
+    seconds = rng.choice([60, 1800, 3600, 50_000], log.height).cumsum()
+    log = log.with_columns(time=pl.Series(seconds * 10**6).cast(pl.Datetime("us")))
+    rows, features = log.with_columns(seconds=seconds).to_dicts(), []
+    for at, row in enumerate(rows):
+        own = [
+            10,
+            *(row["step"] == step for step in "0123"),
+        ]  # 10 makes a hundredth of the penalty.
+        for kc in "ab":
+            past = [r for r in rows[at - at % 20 : at] if kc in r["kcs"] and kc in row["kcs"]]
+            own.append(kc in row["kcs"])
+            for window in (3600, 86_400, math.inf):
+                seen = [r["correct"] for r in past if row["seconds"] - r["seconds"] < window]
+                own += [math.log1p(len(seen)), math.log1p(sum(seen))]
+        features.append(own)
+    peer = LogisticRegression(fit_intercept=False, solver="newton-cholesky", tol=1e-10)
+    expected = peer.fit(features, log["correct"]).predict_proba(features)[:, 1]
+    found = bt.DAS3H(windows=[3600, 86_400]).fit(log).predict(log)["p_correct"]
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_a_warm_start_is_at_the_optimum_at_once_and_moves_with_new_data(kind, monkeypatch):
+    old, new = afm_log(30), afm_log(60, seed=1)
+    model = kind().fit(old)
+    warm, cold = kind().fit(new, start=model), kind().fit(new)
+    np.testing.assert_allclose(
+        warm.predict(new)["p_correct"], cold.predict(new)["p_correct"], atol=1e-3
+    )
+    monkeypatch.setattr("beadtrace.models.logistic.solver.MAX_STEPS", 1)
+    assert kind().fit(old).warnings and not model.fit(old, start=model).warnings

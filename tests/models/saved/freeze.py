@@ -1,16 +1,23 @@
-"""Save a model of each kind that this format version has no fixture for; never replace one.
+"""Save each kind of model and tracer state that this format has no fixture for; replace none.
 
 Run as `python -m tests.models.saved.freeze`. The logs are made up.
 """
 
+import json
 from pathlib import Path
 
 import polars as pl
 
+import beadtrace as bt
 from beadtrace.models.storage import FORMAT_VERSION
 from tests.models.made_up import KINDS, made_up_log, model_of
 
 FOLDER = Path(__file__).parent
+NEXT = {"kcs": ["abc"], "workspace": "first", "problem": "1", "step": "2", "time": 9000}
+ANSWERS = [
+    NEXT | {"correct": True, "time": 1000},
+    NEXT | {"correct": False, "kcs": ["a.c", "abc"], "step": "3", "time": 8000},
+]
 
 
 def main():
@@ -23,6 +30,15 @@ def main():
             model.save(path)
             log = log.with_columns(model.predict(log)["p_correct"].alias(kind))
     log.write_parquet(expected)
+
+    tracers = expected.with_name("tracers.json")
+    saved = json.loads(tracers.read_text(encoding="utf-8")) if tracers.exists() else {}
+    for kind in KINDS.keys() - saved.keys():
+        tracer = bt.load(expected.with_name(f"{kind}.bt")).tracer()
+        for answer in ANSWERS:
+            tracer.update(**answer)
+        saved[kind] = {"state": tracer.state(), "p_correct": tracer.p_correct(**NEXT)}
+    tracers.write_text(json.dumps(saved, sort_keys=True) + "\n", encoding="utf-8")
 
 
 if __name__ == "__main__":

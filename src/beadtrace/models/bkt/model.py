@@ -45,6 +45,10 @@ from beadtrace.models.options import check_chance, check_switches, check_whole, 
 from beadtrace.models.tracer import FitWarning as FitWarning
 
 _MAX_FORGET = 0.5
+_NAMES_STUDENTS = (
+    "Each student is a class here, so the saved model and its parameters hold their ids. "
+    "To share a model in which students differ, use ability=True instead."
+)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -160,7 +164,8 @@ class BKT(Model):
 
     @property
     def warnings(self) -> list[str]:
-        return self._prediction_warnings() + report.mastery_doubts(self.params)
+        doubts = self._prediction_warnings() + report.mastery_doubts(self.params)
+        return [*doubts, _NAMES_STUDENTS] if self._parameters.names_students else doubts
 
     @property
     def has_given_parameters(self) -> bool:
@@ -328,9 +333,12 @@ class BKT(Model):
             rates=rates[: kcs.names.height], converged=converged, log_likelihood=by_kc.astype(float)
         )
         table = report.tabulate(kcs.names, fit, kc_limits, errors=False)
-        self._parameters = Parameters(
-            table, problem.class_table(kcs.names, rates), unmapped, spread
+        classes = problem.class_table(kcs.names, rates)
+        by_student = any(
+            histories.column(name).cast(pl.String).equals(histories.column("student"))
+            for name in self.class_columns
         )
+        self._parameters = Parameters(table, classes, unmapped, spread, by_student)
 
     def _trace(self, histories: Histories, *, states: bool) -> tuple[Trace, Slots, Bools]:
         """The trace, the slots that it drew on, and those of them that are a fallback."""

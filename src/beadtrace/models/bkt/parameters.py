@@ -31,6 +31,7 @@ class Parameters:
     classes: pl.DataFrame = field(default_factory=CLASS_SCHEMA.to_frame)
     unmapped: pl.DataFrame = field(default_factory=UNMAPPED_SCHEMA.to_frame)
     ability_spread: float = 0.0
+    names_students: bool = False  # Whether some classes are students' ids.
 
     def rows_for(self, names: pl.DataFrame) -> Ints:
         """Each KC's row of `kcs`, or -1."""

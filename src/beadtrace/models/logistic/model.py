@@ -100,7 +100,7 @@ class Logistic(Model):
         solution = solve(
             design if rows.all() else design[rows],
             histories.correct[rows],
-            np.repeat([term.penalty for term in terms], widths),
+            np.repeat([float(term.penalty) for term in terms], widths),
             nonnegative=np.repeat([term.nonnegative for term in terms], widths),
             start=start,
         )

@@ -127,7 +127,8 @@ def _bounded_step(hessian: Matrix, gradient: Floats, weights: Floats, bounded: B
 def _solve_linear(matrix: Matrix, target: Floats) -> Floats:
     if not sparse.issparse(matrix):
         return np.asarray(np.linalg.solve(matrix, target))
+    # A rough step is enough: the next one mends it.
     scaling = sparse.diags_array(1 / matrix.diagonal())
     with threadpool_limits(1) if len(target) > _THREADED else nullcontext():
-        solution: Floats = cg(matrix, target, rtol=1e-4, maxiter=1000, M=scaling)[0]
+        solution: Floats = cg(matrix, target, rtol=1e-2, maxiter=1000, M=scaling)[0]
     return solution
