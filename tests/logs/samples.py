@@ -3,8 +3,6 @@
 Student a: wrong on x, right on x and y together, right on y. Student b: right on x.
 """
 
-# ruff: noqa: E501
-
 import json
 
 ANSWERS = [False, True, True, True]
@@ -139,6 +137,21 @@ fold,uid,questions,concepts,responses,selectmasks,is_repeat
 1,b,"1,-1","x,-1","1,-1","1,-1","0,-1"
 """,
     "three-line": "3\n0,2,1,\n0,1,1,\n1\n0\n1\n",
+    "four-line": "0,71\n1,2,3\n0,2,1\n0,1,1\n1,72\n1\n0\n1\n",
+    "moodle": """\
+Last name,First name,Email address,State,Started on,Completed,Time taken,Grade/10.00,Q. 1 /2.00,Q. 2 /0.33,Q. 3 /1.00
+A,Ann,a@example.org,Finished,1 March 2021  3:35 PM,1 March 2021  3:45 PM,10 mins,7.00,1.00,0.33,1.00
+B,Bo,b@example.org,In progress,2 March 2021  9:00 AM,-,-,-,2.00,-,Requires grading
+Overall average,,,,,,,7.00,1.50,0.33,1.00
+""",
+    "canvas": """\
+name,id,sis_id,section,section_id,section_sis_id,submitted,attempt,"11: What is
+2, doubled?",1.0,12: And 3?,2.0,13: And 4?,1.0,n correct,n incorrect,score
+Ann A,7,,Maths,1,,2024-03-14 10:05:00 UTC,1,5,0.0,6,2.0,8,1.0,2,1,3.0
+Bo B,8,,Maths,1,,2024-03-14 10:01:00 UTC,2,4,1.0,,,,,1,0,1.0
+""",
+    "wide": "student,q1,q2,q3,total\na,0,1,1,2\nb,1,,NA,1\n",
+    "matrix": "0 1 1\n1 NA NA\n",
     "hmm-scalable": tabs("2|a|s1|x\n1|a|s2|x~y\n.|a|s3|.\n1|a|s3|y\n1|b|s1|x\n"),
     "ednet-kt1": """\
 user_id,timestamp,solving_id,question_id,user_answer,elapsed_time

@@ -6,6 +6,9 @@ import io
 import lzma
 import zipfile
 from datetime import datetime
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
 
 import fsspec
 import polars as pl
@@ -15,8 +18,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from beadtrace import InputError
-from beadtrace.logs import read, read_table, read_with_summary
-from beadtrace.logs.tabular.sources import File
+from beadtrace.logs import read, read_cells, read_table, read_with_summary
 from tests.logs.samples import TEXTS
 
 CLEAN = 'student,kc,seconds,correct\n007,"é, b",1.5,1\n7,c,1200.25,0\n'
@@ -88,6 +90,8 @@ def test_however_it_was_saved_a_log_reads_the_same(load, way):
         *("2024-03-14T15:09:00Z", "2024/03/14 15:09:00", "3/14/2024 3:09 PM", "14/03/24 15:09"),
         *("14.03.2024 15:09", "14 Mar 2024 15:09", "March 14, 2024 3:09:00 PM"),
         *("1710428940", "1710428940000", "45365.63125"),
+        *("202403141509", "20240314T150900Z", "Thursday, 14 March 2024,  3:09 pm"),
+        *("2024-03-14 15:09:00:000", "2024-03-14 10:09:00 -0500"),
     ],
 )
 def test_spellings_of_a_time(load, written):
@@ -103,7 +107,7 @@ def test_excel_dates_and_every_tab_that_is_a_log(load):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(File.chunks, "__defaults__", (64,))
+    monkeypatch.setattr("beadtrace.logs.tabular.sources.BLOCK_BYTES", 64)
     monkeypatch.setattr("beadtrace.logs.pipeline._ROWS_AT_ONCE", 1)
 
 
@@ -140,12 +144,60 @@ def test_neighbours_settle_what_a_point_or_comma_means(load, cells, seconds):
     assert load(f"student;seconds;correct\n{rows}")["seconds"].to_list() == seconds
 
 
-@pytest.mark.parametrize("column", ["student", "kc", "workspace", "step"])
-def test_stray_bytes_of_assistments_pass_only_in_cells_that_are_not_used(load, column):
-    text = "order_id,user_id,skill_id,correct,answer\n1,a,b,1,x\n2,a,b,0,é\n".encode("latin-1")
-    assert load(text).height == 2
-    with pytest.raises(InputError, match=r"row 3, column 'answer'.*not UTF-8"):
-        load(text, columns={column: "answer"})
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-be", "mac-roman"])
+def test_other_encodings_are_read_when_named_and_never_guessed(load, small_blocks, encoding):
+    text = CLEAN + "José,c,1,1\n" * 20
+    with pytest.raises(InputError, match=r"not UTF-8 text.*encoding='cp1252'"):
+        load(text.encode(encoding))
+    assert load(text.encode(encoding), encoding=encoding).equals(load(text))
+
+
+def test_a_stray_quote_never_joins_two_rows(load):
+    with pytest.raises(InputError, match=r"row 2: a quote opens a cell"):
+        load('student\tkc\tcorrect\tx\na\t"open\t1\nb\tshut"\t0\t\n')
+    with pytest.raises(InputError, match=r"row 2: a quote is not closed"):
+        load('student,kc,correct\na,"open,1\nb,shut",0\n')
+
+
+@pytest.mark.parametrize(
+    ("written", "seconds"), [("1:02:03.5", 3723.5), ("1 days 00:00:01", 86401), ("PT2M", 120)]
+)
+def test_spellings_of_a_duration(load, written, seconds):
+    log = load(f"student,seconds,correct\na,{written},y\na,4,n\n")
+    assert log["seconds", "correct"].rows() == [(seconds, True), (4, False)]
+
+
+@pytest.mark.parametrize("cell", ['"{""a b"",c}"', "\"['a b', 'c']\"", "a b~~NULL~~c"])
+def test_spellings_of_a_list_of_kcs(load, cell):
+    log = load(f"student,kc,correct\na,{cell},1\nb,NULL,1\n")
+    assert log["kcs"].to_list() == [["a b", "c"], []]
+
+
+@pytest.fixture
+def served(tmp_path):
+    """A folder's address on a server that, like many, takes no range requests."""
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def test_logs_by_http(save, served):
+    save(gzip.compress(b"student,correct\na,1\n"), "logs/a.csv.gz")
+    pl.DataFrame({"student": ["b"], "correct": [0]}).write_parquet(save("", "logs/b.parquet"))
+    assert read(f"{served}/logs/b.parquet?token=1")["student"].to_list() == ["b"]
+    assert read(f"{served}/logs/*.gz")["student"].to_list() == ["a"]
+    assert read(f"{served}/logs/")["student"].to_list() == ["a", "b"]
+    with pytest.raises(InputError, match=r"c\.csv: ") as refusal:
+        read(f"{served}/c.csv?token=secret")
+    assert "secret" not in str(refusal.value)
+
+
+def test_raw_cells_keep_titles_and_ragged_rows():
+    rows = [["Class 7"], [], ["Ann", "Lee"], ["Bo", "Li, Jr"]]
+    assert read_cells(b"Class 7\r\n\r\nAnn;Lee\r\nBo; Li, Jr") == [rows]
+    assert read_cells(workbook({"A1": ["Ann", 7]})) == [[["Ann", "7"]]]
 
 
 REFUSED = {
@@ -157,8 +209,8 @@ REFUSED = {
     "finite": "student,seconds,correct\na,inf,1\n",
     "whole number": "student,hints,correct\na,1.5,1\n",
     "found 'done'": "student,status,correct\na,done,1\n",
-    "row 3: 4 cells under a header of 3": "student,correct,kc\na,1,x\na,1,x,y\n",
-    "row 2: 4 cells under a header of 3": "student,correct,kc\na,1,x,y\nb,1\n",
+    "row 3: more cells than the header's 3": "student,correct,kc\na,1,x\na,1,x,y\n",
+    "row 2: more cells than the header's 3": "student,correct,kc\na,1,x,y\nb,1\n",
     "found 'pr'.*may be cut short": "student,correct,status\na,1,promoted\na,1,pr",
     "row 2: a quote is not closed": 'student,kc,correct\na,"x,1\nb,y,0\n',
     "row 3: the file ends in the middle": "student,correct,kc\na,1,x\nb,1",
@@ -166,7 +218,7 @@ REFUSED = {
     "truncated, damaged": gzip.compress(CLEAN.encode())[:-12],
     "damaged Parquet": b"PAR1" + bytes(100),
     "not UTF-8 text": CLEAN.encode("utf-16"),
-    "row 3: This is not UTF-8": "student,correct\na,1\nJosé,1\n".encode("latin-1"),
+    "line 3: not UTF-8": "student,correct\na,1\nJosé,1\n".encode("latin-1"),
     "invalid JSON": TEXTS["xapi"][:-30],
     "no xAPI statements": '[{"student": "a"}]',
     "nested more deeply": '[{"actor":' + "[" * 200_000,
@@ -219,13 +271,17 @@ def test_a_folder_gives_its_logs_in_name_order_and_names_the_rest(save, tmp_path
     save('{"seed": 0}', "summary.json")
     log, summary = read_with_summary([tmp_path, tmp_path / "1.csv"])
     assert log["student", "order", "hints"].rows() == [("a", 0, None), ("b", 1, 2)]
-    assert "'summary.json', 'workspaces.csv'" in summary.notes[0]
+    assert "'summary.json', 'workspaces.csv'" in summary.local_remarks()[-1]
+    assert "workspaces.csv" not in str([summary.as_json(), summary.remarks()])
     assert read(tmp_path / "*2.csv").height == 1
 
 
 def test_overlapping_exports_count_each_answer_once(save):
     header = "student,step,time,correct,status\n"
-    twice, later = "a,s,2024-03-14 10:01,1,{0}\n" * 2, "a,t,2024-03-14 10:02,0,{0}\n"
+    twice, later = (
+        "a,s,2024-03-14 10:01,1,{0}\na,r,2024-03-14 10:01,1,{0}\n",
+        "a,t,2024-03-14 10:02,0,{0}\n",
+    )
     full = save(header + (twice + later).format("mastered"), "a.csv")
     early = save(header + twice.format("incomplete") + "b,s,2024-03-14 10:01,1,\n", "b.csv")
     log, summary = read_with_summary([full, early])
@@ -303,7 +359,7 @@ def test_a_small_table_of_one_column_or_from_a_frame():
     quoted = read_table(b'Name\n"Red\nFox"\nOtter, Sea\n', required=["name"])
     assert quoted.rows["name"].to_list() == ["Red\nFox", "Otter, Sea"]
     assert read_table(pl.DataFrame({"A b": [1.0, None]})).rows.to_dicts() == [{"a_b": "1"}]
-    with pytest.raises(InputError, match=r"row 2: This is not UTF-8"):
+    with pytest.raises(InputError, match=r"line 2: not UTF-8"):
         read_table("name\nJosé\n".encode("latin-1"))
 
 

@@ -17,6 +17,9 @@ OTHER_KCS = {
     "three-line": [["0"], ["2"], ["1"], ["0"]],
     "ednet-kt1": [["1"], ["1", "2"], ["2"], ["1"]],
     "xapi": [[], [], [], []],
+    "four-line": [["0"], ["2"], ["1"], ["0"]],
+    **dict.fromkeys(("moodle", "canvas"), [["log"]] * 4),
+    **dict.fromkeys(("wide", "matrix"), [["all"]] * 4),
 }
 
 
@@ -221,6 +224,11 @@ def test_xapi_pages_void_and_repeat_each_others_statements(save):
         ("spanish_test.tsv.gz", 37, 103_561, 0.7511, 221, 1),
         ("fsai_3line.csv", 310, 51_283, 0.4669, 2266, 1),
         ("hmm_toy.txt", 1, 20, 0.65, 1, 1),
+        ("skill_builders.csv.gz", 5823, 45_563, 0.6959, 4, 4),
+        ("assist15_test.csv.gz", 2846, 131_458, 0.7265, 100, 100),
+        ("assist09_slice.csv.gz", 902, 10_791, 0.7440, 2, 27),
+        ("algebra_174.csv.gz", 174, 232_744, 0.7809, 224, 138),
+        ("ds1706_student_step.zip", 79, 18_892, 0.8842, 16, 12),
     ],
 )
 def test_real_logs_give_their_known_counts(
@@ -230,6 +238,7 @@ def test_real_logs_give_their_known_counts(
     assert (found.students, found.attempts, found.kcs) == (students, attempts, kcs)
     assert (round(found.correct_rate, 4), found.workspaces) == (correct_rate, workspaces)
     assert ("ordered_by_kc" in log) == (name == "cta1.csv.gz")
+    assert read(log) is log
 
 
 def test_real_transactions_roll_up_to_the_student_step_export(real_log):

@@ -65,6 +65,11 @@ LOGS = {
     "blanks": lambda: made_up().sort("workspace").with_columns(pl.col("student").replace("3", " ")),
     "missing orders": lambda: made_up().with_columns(pl.when(pl.col("order") > 400).then("order")),
     "copies": lambda: pl.concat(made_up().with_columns(kc=pl.lit(kc)) for kc in "xy"),
+    "timed": lambda: made_up().with_columns(time=pl.col("order") * 7).sort("workspace"),
+    "one workspace newest first": lambda: LOGS["timed"]().with_columns(
+        pl.when(workspace="2").then(-pl.col("order")).otherwise("order").alias("order")
+    ),
+    "timed copies": lambda: pl.concat([LOGS["timed"](), LOGS["timed"]().head(5)]),
     "by kc": counted_by_kc,
     "by kc, grouped": lambda: counted_by_kc().sort("workspace"),
 }
@@ -91,7 +96,7 @@ def test_files_with_different_columns_and_a_url_for_scratch(tmp_path):
     write_native(read(made_up(seed=1).with_columns(pl.col("order") + 600, hints=1)), paths[1])
     parted, whole = partition(paths, f"memory://{tmp_path.name}"), read(paths)
     assert all(p.load().equals(whole.filter(workspace=p.name)) for p in parted.pieces)
-    assert list(parted.digests) == ["a.csv.gz", "b.parquet"]
+    assert list(parted.digests) == ["2 files"]
 
 
 @pytest.mark.parametrize("name", ["shuffled", "grouped", "by kc, grouped"])

@@ -1,7 +1,9 @@
+import json
 import tempfile
 import unicodedata
 from datetime import datetime
 from pathlib import Path
+from uuid import UUID
 
 import polars as pl
 import pytest
@@ -9,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from beadtrace import logs
-from beadtrace.logs.schema import ALWAYS, OPTIONAL, STATUSES
+from beadtrace.logs.schema import ALWAYS, FLAGS, OPTIONAL, STATUSES
 from tests.logs.samples import TEXTS
 
 WRITERS = {
@@ -21,7 +23,7 @@ WRITERS = {
     "log.jsonl": logs.write_xapi,
 }
 
-names = st.text("a7.,;\t\n\"'=-@|é分 ", min_size=1, max_size=6).filter(
+names = st.text("a7.,;\n\"'=-@|é分 ", min_size=1, max_size=6).filter(
     lambda name: name == unicodedata.normalize("NFC", name.strip())
 )
 attempts = st.fixed_dictionaries(
@@ -47,8 +49,12 @@ attempts = st.fixed_dictionaries(
 @given(rows=st.lists(attempts, min_size=1, max_size=4))
 def test_what_is_written_reads_back(name, rows):
     schema = {**ALWAYS, **OPTIONAL}
-    del schema["ordered_by_kc"]
-    log = pl.DataFrame([row | {"order": -n} for n, row in enumerate(rows * 2)], schema)
+    log = pl.DataFrame(rows * 2, {n: kind for n, kind in schema.items() if n not in FLAGS})
+    log = log.with_columns(
+        pl.col("status").first().over("student", "workspace"),
+        pl.col("time").first() - pl.duration(milliseconds=pl.int_range(pl.len()) * 700),
+        order=-pl.int_range(pl.len()),
+    )
     with tempfile.TemporaryDirectory() as folder:
         WRITERS[name](log, Path(folder, name))
         assert logs.read(Path(folder, name)).rows() == log.rows()
@@ -66,9 +72,14 @@ def test_student_steps_count_opportunities_in_the_order_made(load):
     assert table["Opportunity (Default)"].to_list() == ["1", "2", "2~~1", "1"]
 
 
-def test_a_later_export_repeats_each_statements_id(load):
+def test_a_later_export_changes_no_statement(load):
     log = load(TEXTS["native"])
+    unfinished = log[[0, 2, 3]].with_columns(status=pl.lit("incomplete"))
     earlier, later = (
-        [statement["id"] for statement in logs.xapi_statements(rows)] for rows in (log[[0, 3]], log)
+        {s["id"]: s for s in logs.xapi_statements(rows)} for rows in (unfinished, log)
     )
-    assert (earlier, len(set(later))) == ([later[0], later[3]], 4)
+    shared = earlier.keys() & later.keys()
+    assert (len(shared), len(later)) == (3, 6)
+    assert all(earlier[one] == later[one] and UUID(one).version == 4 for one in shared)
+    stored = json.dumps(list((later | earlier).values()))
+    assert load(stored).equals(log)

@@ -58,7 +58,7 @@ def convert(
     with progress_bars() as progress:
         reading["factors"] = factor or ()
         summary = beadtrace.logs.convert(logs, out, progress=progress, **reading)
-    for remark in summary.remarks():
+    for remark in summary.local_remarks():
         print_note(remark)
     if as_json:
         print_json(summary.as_json())
@@ -85,5 +85,5 @@ def _print_summary(summary: Summary) -> None:
         "Levels": ", ".join(summary.workspace_info.columns[1:]),
     }
     rows = [(name, value) for name, value in facts.items() if value]
-    rows += [("Note", remark) for remark in summary.remarks()]
+    rows += [("Note", remark) for remark in summary.local_remarks()]
     print_table(pl.DataFrame(rows, ["What", "Found"], orient="row"))

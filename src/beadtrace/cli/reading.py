@@ -41,6 +41,26 @@ _FLAGS = {
         "ROLE=NAME",
         "The column that plays a role, such as student=user_id. Repeatable.",
     ),
+    "where": _flag(
+        list[str],
+        "--where",
+        "CONDITION",
+        "Keep some attempts, such as class=7A or 'time>=2026-01-31'. Repeatable.",
+    ),
+    "encoding": _flag(str, "--encoding", "NAME", "Of text that is not UTF-8, such as cp1252."),
+    "pass_score": _flag(
+        float, "--pass-score", "SCORE", "The least score, or share of full marks, that is right."
+    ),
+    "copies": _flag(
+        str, "--copies", "merge|keep", "Whether rows that look alike are one answer or several."
+    ),
+    "verbs": _flag(list[str], "--verb", "NAME", "An xAPI verb that is an answer. Repeatable."),
+    "parent": _flag(
+        str,
+        "--parent",
+        "WHICH",
+        "The xAPI parent that is the workspace: a number, or part of its id.",
+    ),
 }
 
 
@@ -77,7 +97,7 @@ def read_log(logs: Sequence[str], **reading: Unpack[ReadOptions]) -> pl.DataFram
     from beadtrace.logs import read_with_summary
 
     attempts, summary = read_with_summary(logs, **reading)
-    for remark in summary.remarks():
+    for remark in summary.local_remarks():
         print_note(remark)
     return attempts
 

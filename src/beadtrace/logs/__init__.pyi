@@ -13,10 +13,12 @@ from .streaming import convert as convert
 from .streaming import inspect as inspect
 from .summary import Summary as Summary
 from .tabular.table import Table as Table
+from .tabular.table import read_cells as read_cells
 from .tabular.table import read_table as read_table
 from .writers import native_csv as native_csv
 from .writers import student_step_text as student_step_text
 from .writers import write_native as write_native
 from .writers import write_student_step as write_student_step
-from .writers import write_xapi as write_xapi
-from .writers import xapi_statements as xapi_statements
+from .xapi_export import write_xapi as write_xapi
+from .xapi_export import xapi_statements as xapi_statements
+from .xapi_export import xapi_text as xapi_text

@@ -1,32 +1,34 @@
 """A block of cells as typed rows. This is all that can be decided one row at a time."""
 
-import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import partial
 
 import polars as pl
 
-from beadtrace.logs.formats.catalog import HINT, HMM_SCALABLE, RIGHT, WRONG
-from beadtrace.logs.kc_mapping import joined_kcs, mapped_kcs
-from beadtrace.logs.kc_names import NO_KCS, kc_lists
+from beadtrace.logs import where
+from beadtrace.logs.formats.base import HINT, RIGHT, WRONG
+from beadtrace.logs.kc_mapping import STEP_ID, joined_kcs, mapped_kcs
+from beadtrace.logs.kc_names import NO_KCS, NO_NAME, kc_lists
 from beadtrace.logs.layout import Layout
+from beadtrace.logs.options import column_option
+from beadtrace.logs.order import OrderSource
 from beadtrace.logs.schema import (
     ALWAYS,
+    ATTEMPT,
     DEFAULT_WORKSPACE,
+    FLAGS,
     INCOMPLETE,
+    IS_HINT,
     MASTERED,
     OPTIONAL,
     PROMOTED,
     STATUSES,
+    VIEW,
 )
-from beadtrace.logs.tabular.cells import Cells, as_text, code_of, distinct, tidy
+from beadtrace.logs.tabular.cells import MISSING, Cells, as_text, code_of, distinct, listed, tidy
 from beadtrace.logs.tabular.sheet import header_key
-from beadtrace.logs.tabular.times import Clock, in_utc, is_numbers
-
-# Beside the attempts table's columns, until the rows are settled.
-POSITION, VIEW, ATTEMPT, IS_HINT = "__position", "__view", "__attempt", "__is_hint"
-SOURCE = "__source"  # Which of several files a row is from.
+from beadtrace.logs.tabular.times import Clock, in_utc, is_numbers, seconds_in
 
 _STATUSES = {
     **{status: status for status in STATUSES},
@@ -34,8 +36,7 @@ _STATUSES = {
     "promoted": PROMOTED,
     "not_completed": INCOMPLETE,
 }
-_FRACTION = re.compile(r"0\.\d+|[\d.]+e-\d+")
-_FLAGS = {"1": True, "true": True, "0": False, "false": False}
+_ROUNDED_ID = r"^\d([.,]\d+)?[eE]\+(1[1-9]|[2-9]\d)$"
 
 
 @dataclass
@@ -61,8 +62,7 @@ class Converter:
         self.notes = layout.sheet.notes
         self.clocks = {
             role: Clock(partial(layout.sheet.column, at), layout.format.datashop, self.notes)
-            for role, at in layout.roles.items()
-            if role in ("time", "order")
+            for role, at in (*layout.roles.items(), *layout.conditions.items())
         }
 
     def __call__(self, block: pl.DataFrame) -> Events:
@@ -71,6 +71,10 @@ class Converter:
             reasons = self._cells(block, "dropped").values
             dropped.update(dict(reasons.drop_nulls().value_counts(sort=True).iter_rows()))
             block = block.filter(reasons.is_null())
+        if "autofilled" in layout.roles:
+            by_tutor = self._cells(block, "autofilled").flags().fill_null(False)
+            dropped["filled in by the tutor"] = int(by_tutor.sum())
+            block = block.filter(~by_tutor)
         table, mapped = pl.DataFrame(self._columns(block)), False
         checks = {"no student": "student", "no outcome": "correct"}
         if layout.actions and layout.format.datashop and "step" in table:
@@ -104,8 +108,11 @@ class Converter:
             "kcs": self._kcs(block),
             "workspace": self.workspaces(block),
         }
-        for role in roles.keys() & {"student", "problem", "step"}:
+        columns["student"] = _students(cells("student"))
+        for role in roles.keys() & {"problem", "step"}:
             columns[role] = self._names(block, roles[role])
+        if "problem" in roles and columns["problem"].head(100).str.contains(_ROUNDED_ID).any():
+            _refuse_rounded(cells("problem"))
         if "answer" in roles:
             typed = tidy(cells("answer").values, unquote=not layout.sheet.typed)
             columns["answer"] = typed.set((outcomes.cast(pl.Int8) == HINT).fill_null(False), None)
@@ -114,16 +121,18 @@ class Converter:
         if "seconds" in roles:
             columns["seconds"] = self._seconds(cells("seconds"))
         if "status" in roles:
-            advice = f"Write {', '.join(STATUSES)} or nothing; or skip it with --column status="
+            advice = (
+                f"Write {', '.join(STATUSES)} or nothing; or skip it with ",
+                column_option(status=""),
+            )
             columns["status"] = cells("status").coded(_STATUSES, pl.String, advice)
-        if "ordered_by_kc" in roles:
-            flags = cells("ordered_by_kc").coded(_FLAGS, pl.Boolean, "Write true or false.")
-            columns["ordered_by_kc"] = flags.fill_null(False)
+        for role in roles.keys() & FLAGS:
+            columns[role] = cells(role).flags().fill_null(False)
         if "time" in roles:
             columns["time"] = self.clocks["time"].read(cells("time"))
-        if layout.order_source == "order":
+        if layout.order_source is OrderSource.COLUMN:
             columns["order"] = self._order(cells("order"))
-        elif layout.order_source == "time":
+        elif layout.order_source is OrderSource.TIME:
             zones = self._names(block, roles["zone"]) if "zone" in roles else None
             instants = columns["time"] if zones is None else in_utc(columns["time"], zones)
             columns["order"] = instants.to_physical()
@@ -133,53 +142,72 @@ class Converter:
             columns[name] = self._factor(block, positions)
         for position in layout.carried:
             columns[layout.sheet.header[position]] = block[str(position)]
+        for condition, position in layout.conditions.items():
+            found = layout.sheet.cells(block, position)
+            if not where.is_comparison(condition):
+                values = found.names()
+            elif where.is_number(condition) and is_numbers(found.values):
+                values = found.numbers()
+            else:
+                values = self.clocks[condition].read(found)
+            columns[where.column_of(condition)] = values
+        for role, name in {"view": VIEW, STEP_ID: STEP_ID}.items():
+            if role in roles:
+                columns[name] = self._names(block, roles[role])
         if layout.actions:
             columns[IS_HINT] = outcomes.cast(pl.Int8) == HINT
-            if "view" in roles:
-                columns[VIEW] = self._names(block, roles["view"])
             if "attempt" in roles:
                 columns[ATTEMPT] = cells("attempt").whole_numbers()
+                if not layout.format.datashop:
+                    cells("attempt").refuse(columns[ATTEMPT] < 1, "Number the tries from 1.")
         return columns
 
     def _outcomes(self, block: pl.DataFrame) -> pl.Series:
         format, cells = self.layout.format, self._cells(block, "correct")
         if cells.values.dtype == pl.Boolean and "hinted" not in self.layout.roles:
             return cells.values
-        coding = dict(format.outcomes)
-        if format.partial_credit:
-            scores = map(code_of, as_text(distinct(cells.values)))
-            if fractions := list(filter(_FRACTION.fullmatch, scores)):
-                self.notes.add("Partial credit was counted as wrong: only 1 is right.")
-                coding |= dict.fromkeys(fractions, WRONG)
-        advice = (
-            "This format has 1 for a right answer and 2 for a wrong one."
-            if format is HMM_SCALABLE
-            else "Write 1 for a right answer and 0 for a wrong one. "
-            "If 1 is right and 2 is wrong, add --format hmm-scalable"
-        )
-        if format.datashop:
-            advice = "Write correct, incorrect or hint, or 1 for right and 0 for wrong."
-        outcomes = cells.coded(coding, pl.Int8, advice)
+        coding, least = dict(format.outcomes), self.layout.options.pass_score
+        if least is not None or format.partial_credit or format.any_outcome:
+            coding |= self._other_outcomes(cells, least)
+        outcomes = cells.coded(coding, pl.Int8, format.advice)
         if "hinted" in self.layout.roles:
-            kinds = self._names(block, self.layout.roles["hinted"])
-            hinted = kinds.is_in(["1", "HINT_REQUEST"]) & (outcomes.fill_null(WRONG) != RIGHT)
+            asked = self._names(block, self.layout.roles["hinted"]).is_in(["1", "HINT_REQUEST"])
+            is_blank = cells.filled().is_null()
+            hinted = asked & ((outcomes == WRONG).fill_null(False) | is_blank)
             outcomes = outcomes.set(hinted.fill_null(False), HINT)
         return outcomes
+
+    def _other_outcomes(self, cells: Cells, least: float | None) -> dict[str, int | None]:
+        """What scores mean, and any word that the format's own list lacks."""
+        format = self.layout.format
+        codes = {code_of(text) for text in as_text(distinct(cells.values))} - {"", *MISSING}
+        codes -= {code for code, meaning in format.outcomes.items() if meaning is None}
+        scores = {code: score for code in codes if (score := _score(code)) is not None}
+        if least is None:
+            scores = {c: s for c, s in scores.items() if 0 < s < 1 and format.partial_credit}
+            if scores:
+                self.notes.add("Partial credit was counted as wrong. --pass-score changes that.")
+        found: dict[str, int | None] = {
+            code: RIGHT if score >= (1 if least is None else least) else WRONG
+            for code, score in scores.items()
+        }
+        if format.any_outcome and (unknown := codes - found.keys() - format.outcomes.keys()):
+            self.notes.add(f"These outcomes were taken as ungraded: {listed(sorted(unknown))}.")
+            found |= dict.fromkeys(unknown)
+        return found
 
     def _kcs(self, block: pl.DataFrame) -> pl.Series:
         layout = self.layout
         columns = [layout.sheet.cells(block, position) for position in layout.kc_columns]
-        if layout.format is HMM_SCALABLE:
-            columns = [cells.holding(cells.names().replace(".", None)) for cells in columns]
         if not columns:
             return pl.select(NO_KCS.alias("kcs")).to_series().new_from_index(0, block.height)
-        return kc_lists(columns, layout.kc_separator)
+        return kc_lists(columns, layout.kc_separator, layout.format.no_kc)
 
     def workspaces(self, block: pl.DataFrame) -> pl.Series:
         layout = self.layout
         if "workspace" in layout.roles:
             names = self._names(block, layout.roles["workspace"])
-        elif layout.format.datashop and layout.levels and not layout.one_workspace:
+        elif layout.format.datashop and layout.levels and "workspace" not in layout.options.columns:
             parts = [f"{level} " + self._names(block, at) for level, at in layout.levels.items()]
             path = pl.concat_str(parts, separator=", ", ignore_nulls=True).replace("", None)
             names = pl.select(path).to_series()
@@ -188,9 +216,7 @@ class Converter:
         return names.fill_null(DEFAULT_WORKSPACE) if names.has_nulls() else names
 
     def _seconds(self, cells: Cells) -> pl.Series:
-        if cells.values.dtype == pl.Duration:
-            return cells.values.dt.total_microseconds() / 1e6
-        numbers = _not_negative(cells.numbers())
+        numbers = _not_negative(seconds_in(cells))
         in_ms = self.layout.format.milliseconds and header_key(cells.column) in map(
             header_key, self.layout.format.columns_for("seconds")
         )
@@ -198,6 +224,8 @@ class Converter:
 
     def _order(self, cells: Cells) -> pl.Series:
         if cells.values.dtype.is_numeric() or is_numbers(cells.values):
+            if as_text(cells.values.head(100)).str.contains(_ROUNDED_ID).any():
+                _refuse_rounded(cells)
             return cells.whole_numbers()
         return self.clocks["order"].read(cells).to_physical()
 
@@ -214,6 +242,35 @@ class Converter:
             return None
         columns = {level: self._names(block, at) for level, at in named.items()}
         return pl.DataFrame({"workspace": workspaces, **columns}).unique(maintain_order=True)
+
+
+def _students(cells: Cells) -> pl.Series:
+    def mended(names: pl.Series) -> pl.Series:
+        ids = names if len(names) < len(cells.values) else names.unique()
+        odd = ids.filter(ids.str.contains(rf"^\d+\.0$|{_ROUNDED_ID}") | ids.is_in(blanks)).unique()
+        if odd.is_empty():
+            return names
+        _refuse_rounded(cells)
+        # pandas writes whole numbers so once a column has had a gap.
+        return names.replace({i: None if i in blanks else i.removesuffix(".0") for i in odd})
+
+    blanks = [] if cells.typed else [name for name in NO_NAME if name != "NA"]  # NA is initials.
+    return cells.names(mended)
+
+
+def _refuse_rounded(cells: Cells) -> None:
+    cells.refuse(
+        as_text(cells.values).str.strip_chars().str.contains(_ROUNDED_ID),
+        "A spreadsheet has rounded these long ids, which merges them. "
+        "Export the log again, and keep this column as text.",
+    )
+
+
+def _score(code: str) -> float | None:
+    try:
+        return float(code_of(code.removesuffix("%"))) / (100 if "%" in code else 1)
+    except ValueError:
+        return None
 
 
 def _count_filled(block: pl.DataFrame) -> int:

@@ -9,10 +9,11 @@ from typing import Any
 
 import polars as pl
 
-from beadtrace.errors import InputError, did_you_mean
-from beadtrace.logs.formats.catalog import datashop_kc_models
+from beadtrace.errors import InputError, Option, did_you_mean
+from beadtrace.logs.formats.datashop import datashop_kc_models
 from beadtrace.logs.hierarchy import spellings
 from beadtrace.logs.kc_names import kc_lists
+from beadtrace.logs.options import column_option
 from beadtrace.logs.schema import KC_SEPARATOR
 from beadtrace.logs.tabular.cells import listed, tidy
 from beadtrace.logs.tabular.opening import as_frame
@@ -20,17 +21,18 @@ from beadtrace.logs.tabular.sheet import Sheet, header_key
 from beadtrace.logs.tabular.table import open_table, text_cells
 
 STEP_KEYS = {"workspace": "Problem Hierarchy", "problem": "Problem Name", "step": "Step Name"}
+STEP_ID = "__step_id"  # DataShop's key, for a KC model that has no other.
 _OLD = ("old_kc", "old", "from")
 _NEW = ("new_kc", "new_kcs", "new", "to")
-_PLAIN = ("kcs", "kc")
+_PLAIN = ("kcs", "kc", "skill", "skills", "topic", "concept")
+_QUESTION = ("question", "question_id", "item", "item_id", "problem_id")
 
 
 def is_kc_model(header: Sequence[str]) -> bool:
     """Whether this is the header of DataShop's KC model file."""
     keys = set(map(header_key, header))
-    return (
-        "step_name" in keys and "anon_student_id" not in keys and bool(datashop_kc_models(header))
-    )
+    is_keyed = bool(keys & {"step_name", "step_id", "stepid"})
+    return is_keyed and "anon_student_id" not in keys and bool(datashop_kc_models(header))
 
 
 def choose_kc_model(models: Mapping[str, object], asked: str | None, file: str) -> str:
@@ -48,7 +50,9 @@ def choose_kc_model(models: Mapping[str, object], asked: str | None, file: str) 
     )
 
 
-def read_kc_mapping(source: Any, kc_model: str | None = None) -> pl.DataFrame:
+def read_kc_mapping(
+    source: Any, kc_model: str | None = None, *, encoding: str | None = None
+) -> pl.DataFrame:
     """Read a DataShop KC model, a table of steps and their KCs, or one of old and new KCs."""
     frame = as_frame(source)
     if frame is not None and frame.schema.get("kcs") == pl.List(pl.String):
@@ -59,11 +63,14 @@ def read_kc_mapping(source: Any, kc_model: str | None = None) -> pl.DataFrame:
     def is_header(row: Sequence[str]) -> bool:
         return is_kc_model(row) or bool({*_NEW, *_PLAIN} & set(map(header_key, row)))
 
-    return mapping_in(open_table(source, is_header), kc_model)
+    return mapping_in(open_table(source, is_header, encoding=encoding), kc_model)
 
 
 def mapping_in(sheet: Sheet, kc_model: str | None) -> pl.DataFrame:
     found = {key: sheet.find(key, column) for key, column in STEP_KEYS.items()}
+    found["problem"] = sheet.find("problem", STEP_KEYS["problem"], *_QUESTION)
+    if found["problem"] is None and found["step"] is None:
+        found[STEP_ID] = sheet.find("Step ID")
     targets: Sequence[int | None]
     if models := datashop_kc_models(sheet.header):
         targets = models[choose_kc_model(models, kc_model, sheet.name)]
@@ -74,7 +81,7 @@ def mapping_in(sheet: Sheet, kc_model: str | None) -> pl.DataFrame:
     if None in targets or not set(keys) - {"workspace"}:
         raise InputError(
             f"{sheet.name}: not a KC model. Found the columns {listed(sheet.header)}. Give "
-            "problem, step and kc; or old_kc and new_kc; each with a workspace if you like."
+            "problem (or question), step and kc; or old_kc and new_kc; each with a workspace if you like."
         )
     cells = text_cells(sheet)
     if cells.is_empty():
@@ -86,6 +93,17 @@ def mapping_in(sheet: Sheet, kc_model: str | None) -> pl.DataFrame:
     # A key on several rows has all their KCs.
     every = pl.col("kcs").explode(empty_as_null=False).unique(maintain_order=True)
     return table.group_by(list(keys), maintain_order=True).agg(every)
+
+
+def with_steps_named(mapping: pl.DataFrame, exports: Sequence[Sheet]) -> pl.DataFrame:
+    """A mapping by `Step ID` as one by names, if any of these KC models gives both."""
+    for sheet in exports if STEP_ID in mapping else ():
+        columns = {key: sheet.find(name) for key, name in {**STEP_KEYS, STEP_ID: "Step ID"}.items()}
+        if None not in columns.values():
+            cells = text_cells(sheet)
+            steps = pl.DataFrame({key: cells[str(at)] for key, at in columns.items()})
+            return steps.join(mapping.select(STEP_ID, "kcs"), STEP_ID).drop(STEP_ID)
+    return mapping
 
 
 class UnmatchedError(InputError):
@@ -134,11 +152,16 @@ def mapped_kcs(attempts: pl.DataFrame, mapping: pl.DataFrame) -> tuple[pl.DataFr
 
 def _comparable(attempts: pl.DataFrame, mapping: pl.DataFrame) -> pl.DataFrame:
     """The log's steps, with workspaces spelled as in the mapping."""
-    keys = [key for key in STEP_KEYS if key in mapping and not mapping[key].is_null().all()]
+    keys = [k for k in (*STEP_KEYS, STEP_ID) if k in mapping and not mapping[k].is_null().all()]
+    if STEP_ID in keys and STEP_ID not in attempts:
+        raise InputError(
+            "The KC model knows steps only by `Step ID`, which the log lacks. Read the log with ",
+            (Option("kc_model"), ", and beside it any full KC model exported from its data set."),
+        )
     if missing := [key for key in keys if key not in attempts]:
         raise InputError(
-            f"The KC model names each {missing[0]}, but the log has no such column. "
-            f"Name it with --column {missing[0]}=NAME."
+            f"The KC model names each {missing[0]}, but the log has no such column. ",
+            ("Name it with ", column_option(**{missing[0]: "NAME"}), "."),
         )
     steps = attempts.select(*keys, *({"workspace"} - set(keys)))
     if "workspace" not in keys:

@@ -8,10 +8,17 @@ from beadtrace.logs.schema import KC_SEPARATOR
 from beadtrace.logs.tabular.cells import Cells, as_text, distinct, tidy
 
 NO_KCS = pl.lit([], pl.List(pl.String))
-_PYTHON_LIST = r"""^\[(\s*('[^']*'|"[^"]*"),?)*\]$"""
+# How R, SQL and Excel write an empty cell in text. In a frame or Parquet they are names.
+NO_NAME = ("NA", "N/A", "#N/A", "NULL", "\\N")
+
+_QUOTED = r"""'[^']*'|"(?:[^"\\]|\\.)*\""""
+_PYTHON_LIST = rf"^\[(\s*({_QUOTED}|\d+),?)*\]$"
+_SQL_ARRAY = r"""^\{(("([^"\\]|\\.)*"|[^\s"{},]+),?)*\}$"""
 
 
-def kc_lists(columns: Sequence[Cells], separator: str = KC_SEPARATOR) -> pl.Series:
+def kc_lists(
+    columns: Sequence[Cells], separator: str = KC_SEPARATOR, no_kc: Sequence[str] = ()
+) -> pl.Series:
     """Several KCs come as a list, as names joined by the separator, or as several columns."""
     if len(columns) == 1 and _is_tidy_list(columns[0].values):
         return columns[0].values.alias("kcs")
@@ -24,8 +31,8 @@ def kc_lists(columns: Sequence[Cells], separator: str = KC_SEPARATOR) -> pl.Seri
     # Each distinct cell is split once.
     coded = text.fill_null("").cast(pl.Categorical(pl.Categories.random()))
     kinds = coded.unique()
-    cells.refuse_lost_letters(as_text(kinds))
-    lists = _split(tidy(kinds, unquote), separator)
+    blanks = ["", *no_kc, *(() if cells.typed else NO_NAME)]
+    lists = _split(tidy(kinds, unquote), separator, blanks)
     by_code = kinds.to_physical().arg_sort()  # Fresh categories are numbered from 0, gapless.
     return lists.gather(by_code).gather(coded.to_physical()).alias("kcs")
 
@@ -47,11 +54,13 @@ def _joined(column: pl.Series, separator: str) -> pl.Series:
     return as_text(column)
 
 
-def _split(cells: pl.Series, separator: str) -> pl.Series:
-    names = pl.col("cell").str.split(separator)
-    if cells.str.contains(_PYTHON_LIST).all():  # As pandas writes a column of lists.
-        quoted = pl.col("cell").str.extract_all(r"""'[^']*'|"[^"]*\"""")
-        names = quoted.list.eval(pl.element().str.slice(1).str.head(-1))
-    name = pl.element().str.strip_chars()
-    names = names.list.eval(name.filter(name != "")).list.unique(maintain_order=True)
+def _split(cells: pl.Series, separator: str, blanks: list[str]) -> pl.Series:
+    names, name = pl.col("cell").str.split(separator), pl.element()
+    filled = cells.filter(~cells.is_in(blanks))
+    if len(filled) and filled.str.contains(f"{_PYTHON_LIST}|{_SQL_ARRAY}").all():
+        members = pl.col("cell").str.extract_all(rf"{_QUOTED}|[^\s,\[\]{{}}]+")
+        bare = name.str.replace(r"""^(?s)["'](.*)["']$""", "$1").str.replace_all(r"\\(.)", "$1")
+        names = members.list.eval(bare)
+    name = name.str.strip_chars()
+    names = names.list.eval(name.filter(~name.is_in(blanks))).list.unique(maintain_order=True)
     return cells.to_frame("cell").select(names.fill_null(NO_KCS)).to_series()

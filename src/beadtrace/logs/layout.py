@@ -5,10 +5,13 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from beadtrace.errors import InputError, did_you_mean
-from beadtrace.logs.formats.catalog import Format, datashop_kc_models, datashop_levels
-from beadtrace.logs.kc_mapping import choose_kc_model
-from beadtrace.logs.options import Options
+from beadtrace.errors import InputError, Option, did_you_mean
+from beadtrace.logs import where
+from beadtrace.logs.formats.base import Format
+from beadtrace.logs.formats.datashop import datashop_kc_models, datashop_levels
+from beadtrace.logs.kc_mapping import STEP_ID, choose_kc_model
+from beadtrace.logs.options import Condition, Options, column_option
+from beadtrace.logs.order import OrderSource
 from beadtrace.logs.schema import ALWAYS, KC_SEPARATOR, OPTIONAL
 from beadtrace.logs.tabular.cells import listed
 from beadtrace.logs.tabular.sheet import NotATableError, Sheet, header_key
@@ -36,7 +39,8 @@ class Layout:
     levels: dict[str, int]
     factors: dict[str, list[int]]
     notes: list[str]
-    one_workspace: bool  # The user turned the workspace off.
+    options: Options
+    conditions: dict[Condition, int]  # Those of `where` that need a column of their own.
     mappings: Sequence[pl.DataFrame] = ()  # KC model files, to apply in turn.
     carried: list[int] = field(default_factory=list)  # A frame's other columns.
 
@@ -44,21 +48,27 @@ class Layout:
     def wanted(self) -> list[int]:
         factors = (position for columns in self.factors.values() for position in columns)
         used = (*self.roles.values(), *self.kc_columns, *self.levels.values(), *self.carried)
-        return sorted({*used, *factors})
+        return sorted({*used, *factors, *self.conditions.values()})
 
     @property
     def actions(self) -> bool:
         return self.format.actions or "attempt" in self.roles
 
     @property
-    def order_source(self) -> str:
+    def order_source(self) -> OrderSource:
         if "order" in self.roles:
-            return "order"
-        return "time" if "time" in self.roles and self.format.timed else "file"
+            return OrderSource.COLUMN
+        return OrderSource.TIME if "time" in self.roles and self.format.timed else OrderSource.FILE
 
 
-def lay_out(sheet: Sheet, format: Format, options: Options, asked: str | None = None) -> Layout:
-    """`asked` is the KC model to take from the log."""
+def lay_out(
+    sheet: Sheet,
+    format: Format,
+    options: Options,
+    asked: str | None,
+    mappings: Mapping[str, pl.DataFrame],
+) -> Layout:
+    """`asked` is the KC model to take from the log, and `mappings` go on top of it."""
     roles = _roles(sheet, format, options.columns)
     if format.datashop:
         models, levels = datashop_kc_models(sheet.header), datashop_levels(sheet.header)
@@ -82,23 +92,42 @@ def lay_out(sheet: Sheet, format: Format, options: Options, asked: str | None = 
         roles=roles,
         kc_columns=kc_columns,
         kc_separator=format.kc_separator if usual else KC_SEPARATOR,
-        kc_model=model,
+        kc_model=", ".join(mappings) or model,
         kc_models=list(models),
         levels=levels,
         factors=_factors(sheet, options, models),
         notes=[format.note] if format.note else [],
-        one_workspace=options.columns.get("workspace") == "",
+        options=options,
+        conditions=_conditions(sheet, options, models),
+        mappings=[_with_questions_named(mapping, format) for mapping in mappings.values()],
     )
     if not format.timed and "time" in roles and "time" not in options.columns:
         start = next(sheet.column(roles["time"]), None)
         if start is not None and (start.numbers() == 0).all():  # Its way to say "no times".
             del roles["time"]
-    if not options.kc_model and not kc_columns:
+    step_id = sheet.find("Step ID", "CF (Step ID)")
+    if step_id is not None and any(STEP_ID in mapping for mapping in mappings.values()):
+        roles[STEP_ID] = step_id
+    if not mappings and not kc_columns:
         layout.notes.append(f"The log has no KC column.{_suggestion(sheet, layout.wanted, 'kc')}")
-    if layout.order_source == "file":
+    if layout.order_source is OrderSource.FILE:
         advice = _suggestion(sheet, layout.wanted, "time") if format.timed else ""
         layout.notes.append(f"File order was used as each student's order.{advice}")
     return layout
+
+
+def _with_questions_named(mapping: pl.DataFrame, format: Format) -> pl.DataFrame:
+    if not (format.question_name and "problem" in mapping):
+        return mapping
+    names = {name: format.question_name(name) for name in mapping["problem"].drop_nulls()}
+    return mapping.with_columns(pl.col("problem").replace(names))
+
+
+def _conditions(
+    sheet: Sheet, options: Options, models: Mapping[str, list[int]]
+) -> dict[Condition, int]:
+    others = (condition for condition in options.where if where.own_column(condition) is None)
+    return {one: _columns_named(sheet, one.column, models, required=True)[0] for one in others}
 
 
 def _present(sheet: Sheet, names: Sequence[str]) -> dict[str, int]:
@@ -130,19 +159,30 @@ def _roles(sheet: Sheet, format: Format, chosen: Mapping[str, str]) -> dict[str,
         roles.pop("order", None)
     if missing := [role for role in ("student", "correct") if role not in roles]:
         guesses = {role: _guess(sheet, list(roles.values()), role) for role in _LIKELY_NAMES}
-        flags = " ".join(
-            _flag(role, name or "NAME")
+        likely = {
+            role: name or "NAME"
             for role, name in guesses.items()
             if role in missing or (name and role not in roles)
-        )
-        unnamed = (
-            "Three-line and hmm-scalable files have no header, and nothing may stand above "
-            "their data; name the format with --format to see what is wrong with one. "
-        )
+        }
+        is_headless = not (roles or sheet.typed or any(guesses.values()))
         raise NotATableError(
-            f"{sheet.name}: no {' or '.join(missing)} column. Found {listed(sheet.header, 40)}. "
-            f"{'' if roles or sheet.typed or any(guesses.values()) else unnamed}"
-            f"Say which is which, such as: {flags}"
+            f"{sheet.name}: no {' or '.join(missing)} column. Found {listed(sheet.header, 40)}. ",
+            ("For a table with a column for each question, add ", Option("format", "wide"), ". "),
+            (
+                "Three-line and hmm-scalable files have no header, and nothing may stand above "
+                "their data; to see what is wrong with one, name its ",
+                (Option("format"), ". "),
+            )
+            * is_headless,
+            ("Otherwise say which is which, such as: ", column_option(**likely)),
+        )
+    if format.actions and (
+        absent := [m for m in format.marks if sheet.find(*m.split("|")) is None]
+    ):
+        raise InputError(
+            f"{sheet.name}: no column {absent[0].split('|')[0]!r}, which {format.name} needs to "
+            "tell retries from new attempts. Leave out ",
+            (Option("format"), ", and name each column with ", column_option(ROLE="NAME"), "."),
         )
     for role, at in roles.items():
         if sheet.header.count(sheet.header[at]) > 1 and not (format.datashop and role == "kc"):
@@ -163,15 +203,21 @@ def _factors(
             raise InputError(
                 f"{sheet.name}: a factor's name cannot start with __. Rename {name!r}."
             )
-        model = next(iter(datashop_kc_models([name])), name)
-        custom = sheet.find(name, f"CF ({name})", f"CF (Factor {name})")
-        if model in models and (model != name or name not in sheet.header):
-            factors[name] = models[model]
-        elif custom is not None:
-            factors[name] = [custom]
-        elif name in options.factors:
-            raise _no_column(sheet, name, list(models))
+        if columns := _columns_named(sheet, name, models, required=name in options.factors):
+            factors[name] = columns
     return factors
+
+
+def _columns_named(
+    sheet: Sheet, name: str, models: Mapping[str, list[int]], required: bool
+) -> list[int]:
+    model = next(iter(datashop_kc_models([name])), name)
+    if model in models and (model != name or name not in sheet.header):
+        return models[model]
+    custom = sheet.find(name, f"CF ({name})", f"CF (Factor {name})", f"Level ({name})")
+    if custom is None and required:
+        raise _no_column(sheet, name, list(models))
+    return [] if custom is None else [custom]
 
 
 def _guess(sheet: Sheet, taken: Sequence[int], role: str) -> str | None:
@@ -183,10 +229,7 @@ def _guess(sheet: Sheet, taken: Sequence[int], role: str) -> str | None:
     return None
 
 
-def _flag(role: str, name: str) -> str:
-    return f"--column {role}={name}" if name.isidentifier() else f'--column "{role}={name}"'
-
-
 def _suggestion(sheet: Sheet, taken: Sequence[int], role: str) -> str:
     name = _guess(sheet, taken, role)
-    return f" To use the column {name!r}, add {_flag(role, name)}" if name else ""
+    flag = column_option(**{role: name or ""}).as_flag()
+    return f" To use the column {name!r}, add {flag}" if name else ""

@@ -1,11 +1,14 @@
 """The options of every function and command that reads a log."""
 
+import math
 import os
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypedDict
+from numbers import Real
+from typing import Any, Literal, NamedTuple, TypedDict
 
-from beadtrace.errors import InputError, did_you_mean
+from beadtrace.errors import InputError, Option, did_you_mean
 from beadtrace.files import StrPath
 
 ROLES = (
@@ -13,6 +16,15 @@ ROLES = (
     *("hints", "errors", "status", "answer", "attempt", "view"),
 )
 """What `columns` can name. `attempt` and `view` tell a first attempt among several actions."""
+
+
+_CONDITION = re.compile(r"\s*(.+?)\s*(!=|<=|>=|==|=|<|>)\s*(.*?)\s*", re.DOTALL)
+
+
+class Condition(NamedTuple):
+    column: str
+    operator: str
+    value: str
 
 
 class ReadOptions(TypedDict, total=False):
@@ -28,6 +40,18 @@ class ReadOptions(TypedDict, total=False):
     """Other columns or KC models to keep, as text. A frame keeps its other columns anyway."""
     extras: Sequence[str]
     """Like `factors`, but kept only where the log has them."""
+    where: str | Sequence[str] | Mapping[str, Any] | None
+    """Keep some attempts: "class=7A", ["time>=2026-01", "hints<2"] or {"class": ["7A", "7B"]}."""
+    encoding: str | None
+    """Of text files; UTF-8 by default."""
+    pass_score: float | None
+    """The least score that counts as right. Where a question has a maximum, a share of it."""
+    copies: Literal["merge", "keep"] | None
+    """Whether neighbouring rows that the log cannot tell apart are one answer or several."""
+    verbs: str | Sequence[str] | None
+    """The xAPI verbs that are answers, as whole ids or their last words."""
+    parent: str | int | None
+    """Which xAPI parent is the workspace: its number from 1, or text in its id or type."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +63,12 @@ class Options:
     columns: Mapping[str, str] = field(default_factory=dict)
     factors: Sequence[str] = ()
     extras: Sequence[str] = ()
+    where: Sequence[Condition] = ()
+    encoding: str = "utf-8"
+    pass_score: float | None = None
+    copies: str | None = None
+    verbs: Sequence[str] = ()
+    parent: str | None = None
 
     @classmethod
     def of(cls, reading: Mapping[str, Any]) -> "Options":
@@ -49,23 +79,65 @@ class Options:
                 f"The options for reading a log are: {', '.join(known)}."
             )
         given = {name: value for name, value in reading.items() if value is not None}
-        for name in given.keys() & {"kc_model", "factors", "extras"}:
-            given[name] = _texts(name, given[name])
-        if "columns" in given:
-            given["columns"] = _columns(given["columns"])
-        return cls(**given)
+        return cls(**{name: _CHECKS[name](name, value) for name, value in given.items()})
+
+
+def _refuse(option: str, value: Any, wanted: str) -> InputError:
+    return InputError(Option(option), f": give {wanted}, not {value!r}.")
+
+
+def _text(option: str, value: Any) -> str:
+    if not isinstance(value, str | int):
+        raise _refuse(option, value, "a name")
+    return str(value)
+
+
+def _encoding(option: str, value: Any) -> str:
+    try:
+        "a".encode(value)
+    except (LookupError, TypeError, ValueError):
+        raise _refuse(option, value, "an encoding such as utf-8, cp1252 or utf-16") from None
+    return str(value)
+
+
+def _score(option: str, value: Any) -> float:
+    if not isinstance(value, Real) or not math.isfinite(value):
+        raise _refuse(option, value, "a number such as 0.5")
+    return float(value)
+
+
+def _copies(option: str, value: Any) -> str:
+    if value not in ("merge", "keep"):
+        raise _refuse(option, value, "merge or keep")
+    return str(value)
+
+
+def _conditions(option: str, value: Any) -> list[Condition]:
+    if isinstance(value, Mapping):
+        return [
+            Condition(str(column), "=", str(one))
+            for column, wanted in value.items()
+            for one in (wanted if isinstance(wanted, list | tuple | set) else [wanted])
+        ]
+    parts = {text: _CONDITION.fullmatch(text) for text in _texts(option, value)}
+    for text in (text for text, found in parts.items() if not found):
+        raise _refuse(option, text, "a condition such as class=7A or time>=2026-01-31")
+    return [
+        Condition(found[1], found[2].replace("==", "="), found[3])
+        for found in filter(None, parts.values())
+    ]
 
 
 def _texts(option: str, value: Any) -> tuple[str, ...]:
     values = value if isinstance(value, list | tuple | set) else [value]
     if not all(isinstance(one, str | os.PathLike) for one in values):
-        raise InputError(f"{option}: give a name or a list of names, not {value!r}.")
+        raise _refuse(option, value, "a name or a list of names")
     return tuple(map(os.fspath, values))
 
 
-def _columns(columns: Any) -> dict[str, str]:
+def _columns(option: str, columns: Any) -> dict[str, str]:
     if not isinstance(columns, Mapping):
-        raise InputError(f'columns: give a dict such as {{"student": "id"}}, not {columns!r}.')
+        raise _refuse(option, columns, 'a dict such as {"student": "id"}')
     named = {"kc" if role == "kcs" else role: str(name or "") for role, name in columns.items()}
     for role in named.keys() - set(ROLES):
         raise InputError(
@@ -73,3 +145,18 @@ def _columns(columns: Any) -> dict[str, str]:
             f"The roles are: {', '.join(ROLES)}."
         )
     return named
+
+
+_CHECKS: dict[str, Callable[[str, Any], Any]] = {
+    **dict.fromkeys(("format", "parent"), _text),
+    **dict.fromkeys(("kc_model", "factors", "extras", "verbs"), _texts),
+    "columns": _columns,
+    "where": _conditions,
+    "encoding": _encoding,
+    "pass_score": _score,
+    "copies": _copies,
+}
+
+
+def column_option(**roles: str) -> Option:
+    return Option("columns", roles, flag="--column")

@@ -1,35 +1,110 @@
-"""Rows that several files of a log hold, as cumulative exports do."""
+"""Rows that several files of a log hold, as cumulative exports do, or that one file holds twice."""
 
+from dataclasses import dataclass
+
+import numpy as np
 import polars as pl
 
-from beadtrace.logs.events import ATTEMPT, IS_HINT, SOURCE, VIEW
+from beadtrace.logs.copies import item_columns, tag_hashes
+from beadtrace.logs.order import VISIT, Counts, Visits, hashed
+from beadtrace.logs.schema import ATTEMPT, IS_HINT, SOURCE
 
-_VISIT = ("student", "workspace")
-_DETAILS = ("problem", "step", "time", "correct", "kcs", VIEW, ATTEMPT, IS_HINT)
+_SHORTEST_STRETCH = 4
 
 
-def without_overlaps(events: pl.DataFrame, moment: str) -> pl.DataFrame:
-    """Keep each answer from one file only. `moment` is the column that says when it was given.
+@dataclass(frozen=True)
+class Overlaps(Counts):
+    """Rows that the log gives no time for, and that their order does not place."""
+
+    unplaced: int = 0  # Met in two files that have no order.
+    renumbered: int = 0  # Another file has another answer on the same KCs under the same order.
+    crossed: int = 0  # The same, on other KCs.
+
+
+def without_overlaps(events: pl.DataFrame, moment: list[str]) -> pl.DataFrame:
+    """Keep each answer from one file only. `moment` has the columns that say when it was given.
 
     Rows that are alike within one file are separate answers, so the nth of them in one file
     repeats only the nth in another. The file with most of the student's work in the workspace
     wins, or else the later one, since it has the newest status.
     """
-    moments = events.select(
-        pl.struct(_VISIT).hash().alias("visit"), pl.col(moment).alias("moment"), SOURCE
-    ).with_row_index("at")
-    shared = moments.filter(pl.col(SOURCE).n_unique().over("visit") > 1)
-    shared = shared.with_columns(rows=pl.len().over("visit", SOURCE)).drop_nulls("moment")
+    shared = _in_several_files(events)
     if shared.is_empty():
         return events
-    details = events.select(name for name in _DETAILS if name in events)[shared["at"]].hash_rows()
-    answer = ["visit", "moment", "details"]
+    details = [*moment, *item_columns(events), "correct", "kcs", ATTEMPT, IS_HINT]
+    rows = events.select(name for name in details if name in events)[shared["at"]]
     repeats = (
-        shared.with_columns(details=details)
-        .with_columns(nth=pl.int_range(pl.len()).over(*answer, SOURCE))
+        shared.with_columns(details=rows.hash_rows(), rows=pl.len().over("visit", SOURCE))
+        .filter(
+            rows.select(
+                pl.all_horizontal(True, *(pl.col(m).is_not_null() for m in moment))
+            ).to_series()
+        )
+        .with_columns(nth=pl.int_range(pl.len()).over("visit", "details", SOURCE))
         .sort("rows", SOURCE, descending=True)
-        .filter(~pl.struct(*answer, "nth").is_first_distinct())
+        .filter(~pl.struct("visit", "details", "nth").is_first_distinct())
     )
     if repeats.is_empty():
         return events
-    return events.filter(~moments["at"].is_in(repeats["at"].implode()))
+    return events.filter(~pl.int_range(pl.len(), dtype=pl.UInt32).is_in(repeats["at"].implode()))
+
+
+def overlaps_left(events: pl.DataFrame, is_numbered: bool) -> Overlaps:
+    shared = _in_several_files(events)
+    if "time" in events:
+        shared = shared.filter(events["time"][shared["at"]].is_null())
+    if shared.is_empty():
+        return Overlaps()
+    rows, item = events[shared["at"]], item_columns(events)
+    shared = shared.with_columns(
+        rows["order"], rows["correct"], item=hashed(rows, item), kcs=tag_hashes(rows["kcs"])
+    )
+
+    def count(*keys: str, differing: bool = False) -> int:
+        files, answers = pl.col(SOURCE).n_unique(), pl.struct("correct", "item").n_unique()
+        groups = shared.group_by("visit", *keys).agg(found=(files > 1) & (answers > differing))
+        return int(groups["found"].sum())
+
+    if not is_numbered:
+        return Overlaps(unplaced=count("item" if item else "kcs"))
+    return Overlaps(0, count("order", "kcs", differing=True), count("order", differing=True))
+
+
+def _in_several_files(events: pl.DataFrame) -> pl.DataFrame:
+    rows = pl.DataFrame({"visit": hashed(events, VISIT), SOURCE: events[SOURCE]})
+    files = pl.col(SOURCE)
+    return rows.with_row_index("at").filter((files.min() != files.max()).over("visit"))
+
+
+@dataclass(frozen=True)
+class Stretches(Counts):
+    """A student's unbroken runs of rows in a file."""
+
+    total: int = 0
+    repeated: int = 0
+
+    @classmethod
+    def of(cls, in_file: Visits) -> "Stretches":
+        rows, starts = in_file.rows, np.flatnonzero(np.r_[True, ~in_file.linked])
+        lengths = np.diff(starts, append=rows.height)
+        starts, lengths = starts[long := lengths >= _SHORTEST_STRETCH], lengths[long]
+        if not len(starts):
+            return cls()
+        named = [name for name in (*VISIT, "kcs", "time", *item_columns(rows)) if name in rows]
+        keys = hashed(rows.select(named)[starts], named) + lengths.astype(np.uint64)
+        correct, within = rows["correct"].to_numpy(), np.arange(32)
+        outcomes = correct[np.minimum(starts[:, None] + within, (starts + lengths - 1)[:, None])]
+        mixed = outcomes.any(axis=1) & ~outcomes.all(axis=1)
+        keys = (keys ^ np.packbits(outcomes, axis=1).view(np.uint32)[:, 0].astype(np.uint64) << 32)[
+            mixed
+        ]
+        return cls(len(keys), len(keys) - len(np.unique(keys)))
+
+    @property
+    def are_doubled(self) -> bool:
+        return self.repeated >= max(2, self.total / 4)
+
+
+def one_file_after_another(events: pl.DataFrame) -> pl.DataFrame:
+    """For files that each count from their own start."""
+    return events.with_columns(order=pl.col("order") + pl.col(SOURCE).cast(pl.Int64) * 2**40)

@@ -12,10 +12,12 @@ import polars as pl
 from beadtrace.files import StrPath
 from beadtrace.logs.batches.parts import Chunk, Part, Stretch, extend, shelve, split
 from beadtrace.logs.batches.survey import survey
+from beadtrace.logs.detection import Log
 from beadtrace.logs.options import Options, ReadOptions
-from beadtrace.logs.pipeline import Reading, without_positions
+from beadtrace.logs.order import OrderSource
+from beadtrace.logs.pipeline import Reading, as_table
 from beadtrace.logs.summary import Summary
-from beadtrace.logs.tabular.sources import File, is_url
+from beadtrace.logs.tabular.sources import is_url
 from beadtrace.progress import Progress, silent
 
 
@@ -30,7 +32,7 @@ class Piece:
     def load(self) -> pl.DataFrame:
         """The workspace's rows of what `read` would give."""
         return pl.concat(
-            part.load(self.columns) if isinstance(part, Stretch) else without_positions(part.load())
+            part.load(self.columns) if isinstance(part, Stretch) else as_table(part.load())
             for part in self.parts
         )
 
@@ -38,7 +40,7 @@ class Piece:
 @dataclass(frozen=True)
 class Partitioned:
     summary: Summary
-    digests: dict[str, str]  # The SHA-256 of each file named, or of a folder's files' digests.
+    digests: dict[str, str]  # The SHA-256 of the log and of each KC model file.
     pieces: list[Piece]
 
 
@@ -55,15 +57,17 @@ def partition(
     """
     reading = Reading(sources, Options.of(options), progress)
 
+    in_file_order = reading.rule.source is OrderSource.FILE
+
     def pieces_of(chunks: Iterator[Chunk]) -> list[Piece]:
         parts: dict[str, list[Part]] = defaultdict(list)
         digests: dict[str, Any] = {}
         rows = Counter[str]()
         for chunk in chunks:
-            attempts = without_positions(chunk.rows)
+            attempts = as_table(chunk.rows)
             workspaces = attempts["workspace"]
             # An order taken from the file counts other workspaces' rows too.
-            hashes = _row_hashes(attempts if reading.rule.can_tie else attempts.drop("order"))
+            hashes = _row_hashes(attempts.drop("order") if in_file_order else attempts)
             for name, own in split(hashes.to_frame(), workspaces):
                 digest = digests.setdefault(name, hashlib.sha256(str(attempts.schema).encode()))
                 digest.update(own.to_series().to_numpy().data)
@@ -83,21 +87,24 @@ def partition(
     # Whoever needs a URL for the scratch folder cannot see this machine's files.
     summary, batches = survey(reading, scratch_folder, pieces_of, not is_url(scratch_folder))
     pieces = sorted((piece for batch in batches for piece in batch), key=lambda piece: piece.name)
-    return Partitioned(summary, _input_digests(reading.log.stored), pieces)
+    return Partitioned(summary, _input_digests(reading.log, summary.students), pieces)
 
 
 def _row_hashes(table: pl.DataFrame) -> pl.Series:
     return table.with_columns(pl.selectors.categorical().cast(pl.String)).hash_rows(seed=1)
 
 
-def _input_digests(stored: dict[str, list[File]]) -> dict[str, str]:
-    """Keyed by bare name: a path can name a person, and so can the files in a folder."""
-    digests: dict[str, str] = {}
-    for place, files in stored.items():
-        each = [file.sha256() for file in files]
-        name = Path(place).name or Path(place).absolute().name
-        name += f" ({len(digests) + 1})" if name in digests else ""
-        digests[name] = (
-            each[0] if len(each) == 1 else hashlib.sha256("".join(each).encode()).hexdigest()
-        )
-    return digests
+def _input_digests(log: Log, students: int) -> dict[str, str]:
+    """Keyed by what may be shared. A path can name a person, and so can one file of several."""
+    logs = [file for files in log.stored.values() for file in files]
+    named = {Path(place).name: files for place, files in log.kc_files.items()}
+    if len(log.stored) == 1 and students > 1:
+        (place,) = log.stored
+        named = {Path(place).name or Path(place).absolute().name: logs} | named
+    elif logs:
+        named = {f"{len(logs):,} file{'s' * (len(logs) > 1)}": logs} | named
+    each = {name: [file.sha256() for file in files] for name, files in named.items()}
+    return {
+        name: found[0] if len(found) == 1 else hashlib.sha256("".join(found).encode()).hexdigest()
+        for name, found in each.items()
+    }

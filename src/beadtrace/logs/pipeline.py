@@ -2,23 +2,27 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from operator import call
 from typing import Any, Unpack
 
+import numpy as np
 import polars as pl
 
 from beadtrace.errors import InputError
+from beadtrace.logs.attempts import Resolved, Rule, refuse_doubts, resolve
 from beadtrace.logs.detection import Log, detect
-from beadtrace.logs.events import POSITION, SOURCE, Converter, Events, Remarks
+from beadtrace.logs.events import Converter, Events, Remarks
 from beadtrace.logs.options import Options, ReadOptions
-from beadtrace.logs.schema import ALWAYS, OPTIONAL
-from beadtrace.logs.settling import Rule, Settled, may_hold_copies, settle
+from beadtrace.logs.order import OrderSource
+from beadtrace.logs.schema import ALWAYS, FLAGS, HIDDEN, OPTIONAL, POSITION, SOURCE
 from beadtrace.logs.summary import Summary, Tally, refuse_empty, summarise
-from beadtrace.logs.tabular.flow import ahead, filled
+from beadtrace.logs.tabular.prefetch import grouped, prefetched
 from beadtrace.progress import Progress, silent
 
 _ROWS_AT_ONCE = 200_000
+_SAMPLE_ROWS = 16_000
 
 
 def read(source: Any, **reading: Unpack[ReadOptions]) -> pl.DataFrame:
@@ -29,31 +33,26 @@ def read(source: Any, **reading: Unpack[ReadOptions]) -> pl.DataFrame:
     """
     options = Options.of(reading)
     if _is_attempts_table(source, options):
-        return source  # type: ignore[no-any-return]
-    return without_positions(_read_whole(Reading(source, options)).attempts)
+        return _checked_again(source)
+    return as_table(_read_whole(Reading(source, options)).attempts)
 
 
 def read_with_summary(source: Any, **options: Unpack[ReadOptions]) -> tuple[pl.DataFrame, Summary]:
     """`read`, and what it found, dropped and assumed."""
     reading = Reading(source, Options.of(options))
-    settled = _read_whole(reading)
-    return without_positions(settled.attempts), reading.summary([Tally.of(settled)])
+    found = _read_whole(reading)
+    return as_table(found.attempts), reading.summary([Tally.of(found)])
 
 
-def without_positions(attempts: pl.DataFrame) -> pl.DataFrame:
-    """Settled rows as the attempts table, its own columns first."""
+def as_table(attempts: pl.DataFrame) -> pl.DataFrame:
+    """Resolved rows as the attempts table, its own columns first."""
     own = [name for name in (*ALWAYS, *OPTIONAL) if name in attempts]
-    rest = [name for name in attempts.columns if name not in (*own, POSITION, SOURCE)]
+    rest = [name for name in attempts.columns if name not in own and not name.startswith(HIDDEN)]
     return pl.DataFrame([attempts[name] for name in (*own, *rest)])
 
 
 def _is_attempts_table(source: Any, options: Options) -> bool:
-    if (
-        not isinstance(source, pl.DataFrame)
-        or options.format
-        or options.kc_model
-        or options.columns
-    ):
+    if not isinstance(source, pl.DataFrame) or replace(options, factors=(), extras=()) != Options():
         return False
     schema = source.schema
     return (
@@ -64,15 +63,36 @@ def _is_attempts_table(source: Any, options: Options) -> bool:
         and all(schema.get(name, kind) == kind for name, kind in OPTIONAL.items())
         and all(schema.get(name) == pl.String or name in OPTIONAL for name in options.factors)
         and all(schema.get(name, pl.String) == pl.String for name in options.extras)
-        and not may_hold_copies(source)
     )
 
 
-def _read_whole(reading: "Reading") -> Settled:
-    settled = settle(reading.joined(list(reading.events())), reading.rule)
-    if settled.attempts.is_empty():
-        raise refuse_empty(reading.log, reading.dropped + settled.dropped)
-    return settled
+def _checked_again(attempts: pl.DataFrame) -> pl.DataFrame:
+    """A table that has been read may since have been joined, repeated or renumbered.
+
+    Every model reads its input, so a large table is resolved only if a sample needs to be.
+    """
+
+    def resolved(rows: pl.DataFrame) -> pl.DataFrame:
+        placed = rows.with_columns(pl.int_range(pl.len()).alias(POSITION))
+        found = resolve(placed, Rule()).attempts
+        return rows if found is placed or "copies_kept" in rows else as_table(found)
+
+    if attempts.height > 2 * _SAMPLE_ROWS:
+        starts = np.linspace(0, attempts.height - _SAMPLE_ROWS // 8, 8, dtype=int)
+        at = (starts[:, None] + np.arange(_SAMPLE_ROWS // 8)).ravel()
+        first = (attempts["order"] == attempts["order"][0]).arg_true().head(_SAMPLE_ROWS)
+        sample = attempts[np.union1d(at, first.to_numpy())]
+        if resolved(sample) is sample:
+            return attempts
+    return resolved(attempts)
+
+
+def _read_whole(reading: "Reading") -> Resolved:
+    found = resolve(reading.joined(list(reading.events())), reading.rule)
+    refuse_doubts(found.evidence, reading.rule, reading.log.name)
+    if found.attempts.is_empty():
+        raise refuse_empty(reading.log, reading.dropped + found.dropped)
+    return found
 
 
 class Reading:
@@ -86,17 +106,32 @@ class Reading:
         self.empty = pl.DataFrame()  # No rows, and every column that any file has.
         self.is_uniform = True  # Every file has the same columns.
         layouts = self.log.layouts
+        sources = {layout.order_source for layout in layouts}
+        first = layouts[0]
         self.rule = Rule(
-            actions=layouts[0].actions,
-            order_is_id=layouts[0].format.order_is_id,
-            counted=any(layout.order_source == "order" for layout in layouts),
-            can_tie=any(layout.order_source != "file" for layout in layouts),
+            source=min(sources, key=lambda source: source.value),
+            actions=first.actions,
+            order_is_id=first.format.order_is_id,
+            in_sittings=first.format.in_sittings,
+            attempt_is_guess=not first.format.actions and "attempt" not in options.columns,
+            copies=options.copies,
+            where=options.where,
         )
+        if len(sources) > 1:
+            self._by_what_all_have()
+
+    def _by_what_all_have(self) -> None:
+        """One file's numbers and another's times or positions make no one order."""
+        are_timed = all("time" in layout.roles for layout in self.log.layouts)
+        for layout in self.log.layouts if are_timed else ():
+            layout.roles.pop("order", None)
+        source = OrderSource.TIME if are_timed else OrderSource.COLUMN
+        self.rule = replace(self.rule, source=source, is_mixed=not are_timed)
 
     def events(self) -> Iterator[pl.DataFrame]:
         """Blocks of typed rows, in the order of the input."""
         position = 0
-        for source, events in ahead(call, self._conversions()):
+        for source, events in prefetched(call, self._conversions()):
             self.remarks.append(events.remarks)
             table = self.placed(events.table, source, position)
             self.meet(table)
@@ -134,12 +169,12 @@ class Reading:
         if self.is_uniform:
             return pl.concat(tables)
         table = pl.concat([self.empty, *tables], how="diagonal_relaxed")
-        flags = [pl.col("ordered_by_kc").fill_null(False)] if "ordered_by_kc" in table else []
+        flags = [pl.col(name).fill_null(False) for name in FLAGS if name in table]
         return table.with_columns(flags)
 
     def summary(self, tallies: Sequence[Tally]) -> Summary:
         levels = [remarks.levels for remarks in self.remarks if remarks.levels is not None]
-        return summarise(self.log, Tally.total(tallies), self.dropped, levels)
+        return summarise(self.log, self.rule, Tally.total(tallies), self.dropped, levels)
 
     def _conversions(self) -> Iterator[Callable[[], tuple[int, Events]]]:
         total, done = sum(file.size for file in self.log.files), 0
@@ -150,7 +185,7 @@ class Reading:
 
         for source, layout in enumerate(self.log.layouts):
             convert, file = Converter(layout), files.get(layout.sheet.name)
-            for blocks in filled(layout.sheet.blocks(layout.wanted), len, _ROWS_AT_ONCE):
+            for blocks in grouped(layout.sheet.blocks(layout.wanted), len, _ROWS_AT_ONCE):
                 yield partial(converted, source, convert, pl.concat(blocks))
                 if file:
                     self.progress("Reading", done + file.size * file.share_read, total)

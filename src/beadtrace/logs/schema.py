@@ -29,5 +29,14 @@ OPTIONAL = pl.Schema(
         "answer": pl.String(),  # What the student gave at the first attempt.
         # True where `order` counts within one KC only, so the log has no order across KCs.
         "ordered_by_kc": pl.Boolean(),
+        # True where the user said that rows which look like copies are separate answers.
+        "copies_kept": pl.Boolean(),
     }
 )
+
+FLAGS = ("ordered_by_kc", "copies_kept")
+
+# Beside the attempts table's columns, while a log is read.
+HIDDEN = "__"
+POSITION, VIEW, ATTEMPT, IS_HINT = "__position", "__view", "__attempt", "__is_hint"
+SOURCE = "__source"  # Which of several files a row is from.

@@ -11,11 +11,11 @@ from beadtrace.files import StrPath, output_files, replacing
 from beadtrace.logs.batches.parts import BATCH_ROWS, Chunk, Shelved, shelve, split
 from beadtrace.logs.batches.survey import survey
 from beadtrace.logs.detection import OnlyKcModelError
-from beadtrace.logs.events import POSITION
-from beadtrace.logs.formats.catalog import datashop_kc_models
+from beadtrace.logs.formats.datashop import datashop_kc_models
 from beadtrace.logs.kc_mapping import choose_kc_model, mapping_in
 from beadtrace.logs.options import Options, ReadOptions
-from beadtrace.logs.pipeline import Reading, without_positions
+from beadtrace.logs.pipeline import Reading, as_table
+from beadtrace.logs.schema import POSITION
 from beadtrace.logs.summary import Summary
 from beadtrace.logs.tabular.sheet import Sheet
 from beadtrace.logs.writers import check_native_name, write_native
@@ -56,7 +56,7 @@ def convert(
         for done, (number, part) in enumerate(zip(numbers, parts, strict=True), 1):
             rows = pl.concat(hands[number].load() for hands in dealt if number in hands)
             with replacing(part) as file:
-                without_positions(rows.sort(POSITION)).write_parquet(file, compression="lz4")
+                as_table(rows.sort(POSITION)).write_parquet(file, compression="lz4")
             progress("Writing", done, len(parts))
         write_native(pl.scan_parquet(parts, glob=False), out)
     return summary

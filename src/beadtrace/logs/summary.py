@@ -3,14 +3,16 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from beadtrace.errors import InputError
+from beadtrace.errors import InputError, Option
+from beadtrace.logs.attempts import OUTSIDE_WHERE, Evidence, Resolved, Rule
 from beadtrace.logs.detection import Log
 from beadtrace.logs.hierarchy import levels_of
-from beadtrace.logs.settling import Settled, Ties
+from beadtrace.logs.options import column_option
 from beadtrace.logs.tabular.cells import distinct, listed
 from beadtrace.logs.tabular.sheet import header_key
 
@@ -32,9 +34,12 @@ class Summary:
     kc_model: str | None
     kc_models: list[str]
     workspace_info: pl.DataFrame  # `workspace`, and a column for each level above it.
+    # Files that are no logs. A file's name may be a pupil's, so only `local_remarks` has these.
+    skipped: Sequence[str] = ()
 
     def as_json(self) -> dict[str, Any]:
-        return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "workspace_info"}
+        left_out = ("workspace_info", "skipped")
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.name not in left_out}
 
     def remarks(self) -> list[str]:
         """What a user should know before trusting a result, as sentences."""
@@ -44,10 +49,15 @@ class Summary:
         ]
         return drops + self.notes
 
+    def local_remarks(self) -> list[str]:
+        """For the user's own screen, and not for sharing."""
+        skipped = [f"Skipped as not being logs: {listed(self.skipped)}."] * bool(self.skipped)
+        return [*self.remarks(), *skipped]
+
 
 @dataclass(frozen=True)
 class Tally:
-    """The little that a summary needs of some settled workspaces."""
+    """The little that a summary needs of some resolved workspaces."""
 
     attempts: int
     correct: int
@@ -57,11 +67,11 @@ class Tally:
     columns: list[str]
     dropped: Counter[str]
     unordered: int
-    ties: Ties
+    evidence: Evidence
 
     @classmethod
-    def of(cls, settled: Settled) -> "Tally":
-        attempts = settled.attempts
+    def of(cls, resolved: Resolved) -> "Tally":
+        attempts = resolved.attempts
         workspaces = attempts["workspace"]
         names = attempts["kcs"].explode(empty_as_null=True)
         if attempts.height and (workspaces == workspaces[0]).all():
@@ -76,9 +86,9 @@ class Tally:
             students=distinct(attempts["student"]),
             tags=tags,
             columns=[name for name in attempts.columns if not name.startswith("__")],
-            dropped=settled.dropped,
-            unordered=settled.unordered,
-            ties=settled.ties,
+            dropped=resolved.dropped,
+            unordered=resolved.unordered,
+            evidence=resolved.evidence,
         )
 
     @classmethod
@@ -92,24 +102,26 @@ class Tally:
             columns=_distinct(column for tally in tallies for column in tally.columns),
             dropped=sum((tally.dropped for tally in tallies), Counter[str]()),
             unordered=sum(tally.unordered for tally in tallies),
-            ties=sum((tally.ties for tally in tallies), Ties()),
+            evidence=sum((tally.evidence for tally in tallies), Evidence()),
         )
 
 
 def refuse_empty(log: Log, dropped: Counter[str]) -> InputError:
-    names = log.layouts[0].sheet.name + (" and the rest" if len(log.layouts) > 1 else "")
+    names = log.name
     if not dropped:
         header = listed(log.layouts[0].sheet.header, 40)
         return InputError(f"{names}: a header ({header}) and no rows. Export the log again.")
     reasons = "; ".join(f"{reason}: {count:,}" for reason, count in dropped.items())
+    if OUTSIDE_WHERE in dropped:
+        return InputError(f"{names}: no attempt meets ", Option("where"), ". Check its values.")
     return InputError(
-        f"{names}: every row was dropped ({reasons}). Check which columns were taken for the "
-        "student and the outcome, and name others with --column ROLE=NAME."
+        f"{names}: every row was dropped ({reasons}). Check which columns were taken for the ",
+        ("student and the outcome, and name others with ", column_option(ROLE="NAME"), "."),
     )
 
 
 def summarise(
-    log: Log, tally: Tally, dropped: Counter[str], levels: Sequence[pl.DataFrame]
+    log: Log, rule: Rule, tally: Tally, dropped: Counter[str], levels: Sequence[pl.DataFrame]
 ) -> Summary:
     dropped = dropped + tally.dropped
     if not tally.attempts:
@@ -123,6 +135,13 @@ def summarise(
         notes += [*layout.notes, *sorted(layout.sheet.notes)]
     if len(chosen) > 1:
         notes.append(f"The files use different KC models: {listed(chosen)}. See --kc-model.")
+    if log.skipped:
+        notes.append(f"Files that were skipped as not being logs: {len(log.skipped):,}.")
+    if tally.evidence.verdict(rule).by_time:
+        notes.append(
+            f"The order column goes against the times in {tally.evidence.clock.falls:,} places, "
+            "so the times were used. To use the column instead, add --column time="
+        )
     if tally.unordered:
         notes.append(
             f"{tally.unordered:,} rows have no order or time; each keeps its place in the file."
@@ -145,6 +164,7 @@ def summarise(
         kc_model=chosen[0] if chosen else None,
         kc_models=models,
         workspace_info=_workspace_info(workspaces, levels),
+        skipped=sorted(Path(name).name for name in log.skipped),
     )
 
 

@@ -1,16 +1,12 @@
 """The attempts table as files, each of which `read` takes back with no options."""
 
-import json
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
 from beadtrace.errors import InputError
 from beadtrace.files import StrPath, quote_formulas, replacing
-from beadtrace.logs.formats.catalog import STUDENT_STEP
-from beadtrace.logs.formats.xapi import statement_for
+from beadtrace.logs.formats.datashop import STUDENT_STEP
 from beadtrace.logs.schema import ALWAYS, INCOMPLETE, KC_SEPARATOR, MASTERED, OPTIONAL, PROMOTED
 
 _TIME_LAYOUT = "%Y-%m-%d %H:%M:%S%.f"
@@ -81,7 +77,7 @@ def student_step_text(attempts: pl.DataFrame) -> str:
         *columns("step", "time", "seconds", "correct", "errors", "hints"),
         _JOINED_KCS.alias("KC (Default)"),
         "Opportunity (Default)",
-        *columns("status", "answer", "order", "ordered_by_kc"),
+        *columns("status", "answer", "order", "ordered_by_kc", "copies_kept"),
         *(pl.col(name).alias(f"CF ({name})") for name in others),
     )
     return quote_formulas(table.sort("Row")).write_csv(separator="\t", datetime_format=_TIME_LAYOUT)
@@ -94,23 +90,3 @@ def _count_within(*keys: str) -> pl.Expr:
 def write_student_step(attempts: pl.DataFrame, path: StrPath) -> None:
     with replacing(path) as scratch:
         scratch.write_bytes(student_step_text(attempts).encode())
-
-
-def xapi_statements(attempts: pl.DataFrame) -> list[dict[str, Any]]:
-    return list(_statements(attempts))
-
-
-def write_xapi(attempts: pl.DataFrame, path: StrPath) -> None:
-    """One statement a line if the name ends in .jsonl or .ndjson, and otherwise a JSON array."""
-    array = Path(path).suffix.lower() not in (".jsonl", ".ndjson")
-    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="\n") as file:
-        file.write("[\n" if array else "")
-        for index, statement in enumerate(_statements(attempts), 1):
-            file.write(json.dumps(statement, ensure_ascii=False))
-            file.write(",\n" if array and index < attempts.height else "\n")
-        file.write("]\n" if array else "")
-
-
-def _statements(attempts: pl.DataFrame) -> Iterator[dict[str, Any]]:
-    numbers = attempts.select(pl.col("order").rank("ordinal").over("student")).to_series()
-    return map(statement_for, attempts.iter_rows(named=True), numbers)

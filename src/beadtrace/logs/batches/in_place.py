@@ -19,9 +19,10 @@ from beadtrace.logs.batches.parts import (
 )
 from beadtrace.logs.events import Converter
 from beadtrace.logs.layout import Layout
+from beadtrace.logs.order import OrderSource
 from beadtrace.logs.pipeline import Reading
-from beadtrace.logs.tabular.flow import filled
 from beadtrace.logs.tabular.opening import parquet_block
+from beadtrace.logs.tabular.prefetch import grouped
 from beadtrace.logs.tabular.sheet import ROW
 
 _ROWS_A_SEEK = 20_000  # Reading in place pays where stretches are this long on average.
@@ -30,7 +31,7 @@ _ROWS_A_SEEK = 20_000  # Reading in place pays where stretches are this long on 
 def in_place(reading: Reading) -> list[Batch] | None:
     """None where the log is of another kind."""
     layouts = reading.log.layouts
-    if reading.rule.actions or not all(map(_is_seekable, layouts)):
+    if reading.rule.actions or reading.rule.is_mixed or not all(map(_is_seekable, layouts)):
         return None
     paths = [file.path.absolute() for file in reading.log.files if file.path]
     converters = dict(zip(paths, map(Converter, layouts), strict=True))
@@ -64,12 +65,12 @@ def in_place(reading: Reading) -> list[Batch] | None:
     ranks = {path: rank for rank, path in enumerate(paths)}
     for whole in wholes:
         reading.meet(load(whole).rows)
-    groups = filled(stretches, lambda name: sum(s.length for s in stretches[name]), BATCH_ROWS)
+    groups = grouped(stretches, lambda name: sum(s.length for s in stretches[name]), BATCH_ROWS)
     return list(map(batch, groups))
 
 
 def _is_seekable(layout: Layout) -> bool:
-    numbered = layout.order_source == "order"
+    numbered = layout.order_source is OrderSource.COLUMN
     return layout.sheet.scan is not None and numbered and not layout.mappings
 
 

@@ -10,7 +10,7 @@ import polars as pl
 from beadtrace.errors import InputError
 from beadtrace.files import StrPath
 from beadtrace.logs.events import Remarks
-from beadtrace.logs.tabular.flow import ahead
+from beadtrace.logs.tabular.prefetch import prefetched
 from beadtrace.logs.tabular.sources import file_system, is_url, shown
 
 CHUNK_ROWS = 2**19
@@ -95,7 +95,7 @@ def shelve(tables: Iterable[tuple[Key, pl.DataFrame]], folder: StrPath) -> dict[
     try:
         system.makedirs(root, exist_ok=True)
         with system.open(f"{root.rstrip('/')}/{name}", "wb") as file:
-            for key, packed in ahead(_packed, tables):
+            for key, packed in prefetched(_packed, tables):
                 file.write(packed)
                 shelved[key] = Shelved(place, start, start + len(packed))
                 start += len(packed)

@@ -19,7 +19,7 @@ from beadtrace.logs.batches.parts import (
     split,
 )
 from beadtrace.logs.pipeline import Reading
-from beadtrace.logs.tabular.flow import filled
+from beadtrace.logs.tabular.prefetch import grouped
 
 HELD_ROWS = 1_500_000  # Rows in memory before they go to disk.
 
@@ -33,7 +33,7 @@ class _Spill(NamedTuple):
 
 
 def spilled(reading: Reading, scratch: StrPath) -> list[Batch]:
-    loads = filled(reading.events(), len, HELD_ROWS)
+    loads = grouped(reading.events(), len, HELD_ROWS)
     first = next(loads)
     if reading.is_finished:
         return [[partial(Chunk, reading.joined(first))]]
@@ -61,8 +61,8 @@ def spilled(reading: Reading, scratch: StrPath) -> list[Batch]:
             parts[sole_owners[spill.bucket]].append(spill.part)
         return Chunk(rows, parts)
 
-    groups = filled(buckets.values(), lambda spills: sum(s.rows for s in spills), BATCH_ROWS)
+    groups = grouped(buckets.values(), lambda spills: sum(s.rows for s in spills), BATCH_ROWS)
     return [
-        [partial(load, some) for some in filled(chain(*group), lambda s: s.rows, CHUNK_ROWS)]
+        [partial(load, some) for some in grouped(chain(*group), lambda s: s.rows, CHUNK_ROWS)]
         for group in groups
     ]

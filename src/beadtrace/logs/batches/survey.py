@@ -1,23 +1,28 @@
-"""Settling a log a batch at a time, and a chunk at a time where rows need nothing of each other."""
+"""Resolving a log a batch at a time, and a chunk at a time where no row depends on another."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import call
 from typing import Generic, TypeVar
 
 import polars as pl
 
 from beadtrace.files import StrPath
+from beadtrace.logs.attempts import Evidence, Resolved, Verdict, refuse_doubts, resolve
 from beadtrace.logs.batches.in_place import in_place
 from beadtrace.logs.batches.parts import Batch, Chunk
 from beadtrace.logs.batches.spilling import spilled
-from beadtrace.logs.events import SOURCE, Remarks
+from beadtrace.logs.copies import CopyEvidence
+from beadtrace.logs.events import Remarks
+from beadtrace.logs.order import VISIT, OrderSource, Visits, clock_direction, hashed
 from beadtrace.logs.pipeline import Reading
-from beadtrace.logs.settling import Meaning, Settled, Ties, repeated, settle, tie_keys
+from beadtrace.logs.schema import POSITION
 from beadtrace.logs.summary import Summary, Tally
-from beadtrace.logs.tabular.flow import ahead
+from beadtrace.logs.tabular.prefetch import prefetched
 
 Item = TypeVar("Item")
+
+_MOST_ROUNDS = 3  # The verdict on files can change that on order, and that the one on copies.
 
 
 def survey(
@@ -28,73 +33,87 @@ def survey(
 ) -> tuple[Summary, list[Item]]:
     """Call `work` on the attempts of each batch. It may be called again, to replace a result."""
     batches = (may_stay_in_place and in_place(reading)) or spilled(reading, scratch)
-    visitor = _Visitor(reading, work, hopeful=reading.rule.can_tie and not reading.rule.actions)
-    visits: list[_Visit[Item]] = []
-    # Streamed batches are light enough to take several at once.
-    for batch, streamed in zip(batches, ahead(visitor.streamed, batches), strict=True):
-        visits.append(streamed or visitor.whole(batch))
-        reading.progress("Checking workspaces", len(visits), len(batches))
-    ties = sum((visit.tally.ties for visit in visits), Ties())
-    for index, visit in enumerate(visits):
-        if not visit.tally.ties.settle_alike(ties):
-            visits[index] = visitor.whole(batches[index], ties.meaning)
-    reading.remarks += [remarks for visit in visits for remarks in visit.remarks]
-    return reading.summary([visit.tally for visit in visits]), [visit.item for visit in visits]
+    rule = reading.rule
+    is_plain = rule.source is not OrderSource.FILE and not (
+        rule.actions or rule.where or rule.copies
+    )
+    visitor = _Visitor(reading, work, hopeful=is_plain and "time" in reading.empty)
+    done: list[_Done[Item]] = []
+    # Small and streamed batches are light enough to take several at once.
+    for batch, light in zip(batches, prefetched(visitor.light, batches), strict=True):
+        done.append(light or visitor.whole(batch))
+        reading.progress("Checking workspaces", len(done), len(batches))
+    for _ in range(_MOST_ROUNDS):
+        evidence = sum((one.tally.evidence for one in done), Evidence())
+        verdict = evidence.verdict(rule)
+        for index, one in enumerate(done):
+            own = one.tally.evidence
+            if own.relevant(one.verdict or own.verdict(rule)) != own.relevant(verdict):
+                done[index] = visitor.whole(batches[index], verdict)
+    refuse_doubts(sum((one.tally.evidence for one in done), Evidence()), rule, reading.log.name)
+    reading.remarks += [remarks for one in done for remarks in one.remarks]
+    return reading.summary([one.tally for one in done]), [one.item for one in done]
 
 
-class _UnsettledError(Exception):
+class _DependentRowsError(Exception):
     """A row depends on others, so its batch must be seen whole."""
 
 
 @dataclass
-class _Visit(Generic[Item]):
+class _Done(Generic[Item]):
     item: Item
     tally: Tally
     remarks: list[Remarks]
+    verdict: Verdict | None = None  # None where the batch went by its own evidence.
 
 
 @dataclass
 class _Visitor(Generic[Item]):
     reading: Reading
     work: Callable[[Iterator[Chunk]], Item]
-    hopeful: bool  # No batch so far has needed settling.
+    hopeful: bool  # No batch so far has had to be seen whole.
 
-    def streamed(self, batch: Batch) -> _Visit[Item] | None:
+    def light(self, batch: Batch) -> _Done[Item] | None:
+        if len(batch) <= 2:
+            return self.whole(batch)
         try:
             return self._streamed(batch) if self.hopeful else None
-        except _UnsettledError:
+        except _DependentRowsError:
             self.hopeful = False
             return None
 
-    def whole(self, batch: Batch, meaning: Meaning | None = None) -> _Visit[Item]:
-        chunks = list(ahead(call, batch))
+    def whole(self, batch: Batch, verdict: Verdict | None = None) -> _Done[Item]:
+        chunks = list(map(call, batch))
         remarks = [chunk.remarks for chunk in chunks if chunk.remarks]
         events = self.reading.joined([chunk.rows for chunk in chunks])
-        settled = settle(events, self.reading.rule, meaning)
-        if settled.attempts is not events:
-            chunks = [Chunk(settled.attempts)]
+        found = resolve(events, self.reading.rule, verdict)
+        if found.attempts is not events:
+            chunks = [Chunk(found.attempts)]
         del events
-        return _Visit(self.work(iter(chunks)), Tally.of(settled), remarks)
+        return _Done(self.work(iter(chunks)), Tally.of(found), remarks, verdict)
 
-    def _streamed(self, batch: Batch) -> _Visit[Item]:
-        tallies, remarks = list[Tally](), list[Remarks]()
+    def _streamed(self, batch: Batch) -> _Done[Item]:
+        """Holds only the numbers that show whether each of a student's rows has its own time."""
+        tallies, remarks, keys = list[Tally](), list[Remarks](), list[pl.DataFrame]()
 
         def chunks() -> Iterator[Chunk]:
-            keys = []
             for chunk in map(call, batch):
-                # Ties reveal overlapping files, except where the order counts within each KC.
-                may_overlap = SOURCE in chunk.rows and "ordered_by_kc" in chunk.rows
-                if may_overlap or chunk.rows["order"].has_nulls():
-                    raise _UnsettledError
-                tallies.append(Tally.of(Settled(chunk.rows)))
+                rows = chunk.rows
+                if "ordered_by_kc" in rows or rows["order"].has_nulls() or rows["time"].has_nulls():
+                    raise _DependentRowsError
+                tallies.append(Tally.of(Resolved(rows)))
                 remarks.extend([chunk.remarks] if chunk.remarks else [])
-                keys.append(tie_keys(chunk.rows, self.reading.rule))
+                keys.append(rows.select("order", "time", POSITION, student=hashed(rows, VISIT)))
                 yield chunk
-            if not repeated(pl.concat(keys)).is_empty():
-                raise _UnsettledError
 
         stream = chunks()
         item = self.work(stream)
         for _ in stream:  # Whatever `work` had no use for still counts.
             pass
-        return _Visit(item, Tally.total(tallies), remarks)
+        visits = Visits.in_order(pl.concat(keys).with_columns(workspace=False))
+        clock = clock_direction(visits, self.reading.rule.source)
+        if clock.stays or visits.direction("order").stays:
+            raise _DependentRowsError
+        tally = Tally.total(tallies)
+        evidence = Evidence(clock=clock, copies=CopyEvidence(rows=tally.attempts))
+        return _Done(item, replace(tally, evidence=evidence), remarks, Verdict())

@@ -5,12 +5,14 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from beadtrace.errors import InputError
-from beadtrace.logs.tabular.cells import Cells, tidy
-from beadtrace.logs.tabular.flow import filled
+from beadtrace.logs.formats.base import Format, Found
+from beadtrace.logs.options import Options
+from beadtrace.logs.tabular.cells import Cells, listed, tidy
 from beadtrace.logs.tabular.opening import BLOCK_ROWS
-from beadtrace.logs.tabular.sheet import ROW, Sheet, by_position
+from beadtrace.logs.tabular.prefetch import grouped
+from beadtrace.logs.tabular.sheet import ROW, Sheet, by_position, header_key
 from beadtrace.logs.tabular.sources import File
-from beadtrace.logs.tabular.table import text_cells
+from beadtrace.logs.tabular.table import open_table, text_cells
 
 QUESTION_COLUMNS = ("question_id", "correct_answer", "part", "tags")
 
@@ -18,7 +20,24 @@ _LOGGED = ("timestamp", "question_id", "user_answer", "elapsed_time")
 _HEADER = ["student", "solving_id", *_LOGGED, "part", "tags"]
 
 
-def questions_near(file: File | None) -> str:
+def _mark(found: list[Found], others: list[Found], options: Options) -> None:
+    file = found[0].file
+    given = (o for o in others if o.sheet and None not in map(o.sheet.find, QUESTION_COLUMNS))
+    if (beside := next(given, None)) and beside.sheet:
+        others.remove(beside)
+        questions = beside.sheet
+    else:
+        questions = open_table(_questions_near(file), lambda row: "question_id" in row)
+    if None in map(questions.find, QUESTION_COLUMNS):
+        raise InputError(
+            f"{questions.name}: needs the columns {listed(QUESTION_COLUMNS)}. "
+            "Use the file from EdNet's contents."
+        )
+    students = [(one.file.stem if one.file else "u", one.sheet) for one in found if one.sheet]
+    found[:] = [Found(file, _marked_sheet(students, questions), FORMAT)]
+
+
+def _questions_near(file: File | None) -> str:
     """Where EdNet's download puts questions.csv, from one student's file."""
     for folder in file.path.absolute().parents[:3] if file and file.path else ():
         for place in ("questions.csv", "contents/questions.csv"):
@@ -30,7 +49,7 @@ def questions_near(file: File | None) -> str:
     )
 
 
-def marked_sheet(students: Sequence[tuple[str, Sheet]], questions: Sheet) -> Sheet:
+def _marked_sheet(students: Sequence[tuple[str, Sheet]], questions: Sheet) -> Sheet:
     """All the files as one sheet, whose `user_answer` is whether the answer was right."""
     cells = text_cells(questions)
     key = pl.DataFrame({name: cells[str(questions.find(name))] for name in QUESTION_COLUMNS})
@@ -62,9 +81,27 @@ def marked_sheet(students: Sequence[tuple[str, Sheet]], questions: Sheet) -> She
         return table.with_columns(given == right)
 
     def blocks(wanted: Sequence[int]) -> Iterator[pl.DataFrame]:
-        for some in filled(logged(), len, BLOCK_ROWS):
+        for some in grouped(logged(), len, BLOCK_ROWS):
             yield by_position(marked(some), _HEADER, wanted)
 
     first = students[0][1]
     name = first.name if len(students) == 1 else f"{first.name} or a file after it"
     return Sheet(name, _HEADER, blocks, semicolons=first.semicolons)
+
+
+FORMAT = Format(
+    "ednet-kt1",
+    roles={
+        "student": "student",
+        "correct": "user_answer",
+        "kc": "tags",
+        "workspace": "part",
+        "problem": "question_id",
+        "time": "timestamp",
+        "seconds": "elapsed_time",
+    },
+    fits_header=lambda row: {"solving_id", "question_id", "user_answer"} <= {*map(header_key, row)},
+    reshape=_mark,
+    kc_separator=";",
+    milliseconds=True,
+)

@@ -1,68 +1,144 @@
-"""xAPI statements, to rows and from them."""
+"""xAPI statements as rows."""
 
 import json
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from datetime import datetime
-from itertools import islice
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any
-from urllib.parse import quote
-from uuid import NAMESPACE_URL, uuid5
 
-import polars as pl
-
-from beadtrace.errors import InputError
-from beadtrace.logs.schema import KC_SEPARATOR
-from beadtrace.logs.tabular.delimited import first_lines, whole_lines
-from beadtrace.logs.tabular.sheet import ROW, NotATableError, Sheet, by_position
+from beadtrace.errors import InputError, Option
+from beadtrace.logs.formats.base import NATIVE_ROLES, Format, Found, no_header
+from beadtrace.logs.options import Options
+from beadtrace.logs.schema import FLAGS, INCOMPLETE, KC_SEPARATOR, MASTERED, PROMOTED, STATUSES
+from beadtrace.logs.tabular.cells import listed
+from beadtrace.logs.tabular.sheet import Sheet, sheet_of_rows
 from beadtrace.logs.tabular.sources import MIB, File
+from beadtrace.logs.tabular.times import ISO_DURATION
 
 MAX_DOCUMENT = 256 * MIB
 
-_OURS = "urn:beadtrace:"
-_ANSWERED = "http://adlnet.gov/expapi/verbs/answered"
-_VOIDED = "http://adlnet.gov/expapi/verbs/voided"
-_STANDARD = (
-    "student",
-    "correct",
-    "workspace",
-    "step",
-    "time",
-    "seconds",
-    "registration",
-    "dropped",
-)
-_EXTENDED = ("kcs", "problem", "order", "hints", "errors", "status", "ordered_by_kc")
-_OUR_EXTENSIONS = {_OURS + name for name in _EXTENDED}
-_NUMBER = r"([0-9]{1,12}(?:\.[0-9]+)?)"
-_DURATION = re.compile(
-    rf"P(?:0+Y)?(?:0+M)?(?:{_NUMBER}W)?(?:{_NUMBER}D)?"
-    rf"(?:T(?:{_NUMBER}H)?(?:{_NUMBER}M)?(?:{_NUMBER}S)?)?"
-)
-_SECONDS_A_UNIT = (604_800, 86_400, 3600, 60, 1)
-_JSON_START = re.compile(rb'(\xef\xbb\xbf)?((//|```).*)?\s*(\[\s*[\[\]{]|\{\s*["}])')
+OURS = "urn:beadtrace:"
+ADL_VERBS = "http://adlnet.gov/expapi/verbs/"
+STATUS_VERBS = {MASTERED: "mastered", PROMOTED: "completed", INCOMPLETE: "attempted"}
+EXTENDED = ("kcs", "problem", "order", "hints", "errors", "status", *FLAGS)
+
+_ANSWERS = ("answered", "evaluated")  # The second is Open edX's.
+_STANDARD = ("student", "correct", "workspace", "step", "time", "seconds", "view", "dropped")
+_SITTING = re.compile(r"/attempt\.php|/activities/attempt\b|/activity-type/attempt\b")
+_JSON_START = re.compile(r'((//|```).*)?\s*(\[\s*[\[\]{]|\{\s*["}])')
 _STATEMENTS_A_BLOCK = 20_000
 
 
-def is_json(head: bytes) -> bool:
-    return _JSON_START.match(head) is not None
+def _is_statements(text: str) -> bool:
+    return bool(_JSON_START.match(text)) and ('"actor"' in text or '"statements"' in text)
+
+
+def _read(found: list[Found], others: list[Found], options: Options) -> None:
+    log = _Statements(options)
+    files = [one.file for one in found if one.file and not one.sheet]
+    for file in files:
+        log.survey(file)
+    if files:
+        log.check(files[-1])
+    for one in found:
+        if one.file and not one.sheet:
+            one.sheet = log.sheet(one.file)
 
 
 @dataclass
-class Register:
-    """The statement ids of a whole log, since a store exports its statements in pages."""
+class _Statements:
+    """What one statement needs to know of all the others, since a store exports them in pages."""
 
+    options: Options
     first_seen: dict[str | None, tuple[str, int]] = field(default_factory=dict)
     voided: set[str | None] = field(default_factory=set)
+    verbs: dict[str, bool] = field(default_factory=dict)  # Whether each is an answer.
+    statuses: dict[tuple[str | None, ...], int] = field(default_factory=dict)
+    columns: set[str] = field(default_factory=set)  # The optional ones that any statement has.
+    pages: set[bool] = field(default_factory=set)  # Whether each says that more follow.
+    has_workspace: bool = False
 
-    def note(self, statement: Any, place: tuple[str, int]) -> None:
-        self.first_seen.setdefault(_identity(statement), place)
-        if _at(statement, "verb", "id") == _VOIDED:
-            self.voided.add(_identity(_at(statement, "object")))
+    @property
+    def asked_for(self) -> list[str]:
+        """Extensions, or kinds of context activity."""
+        options = self.options
+        where = (condition.column for condition in options.where)
+        return [*options.columns.values(), *options.factors, *options.extras, *where]
 
-    def reason_to_drop(self, statement: Any, place: tuple[str, int]) -> str | None:
-        if not str(_at(statement, "verb", "id")).endswith("/answered"):
+    def survey(self, file: File) -> None:
+        optional = [*EXTENDED, "answer", *self.asked_for]
+        for number, statement in enumerate(self._each(file), 1):
+            self.first_seen.setdefault(_identity(statement), (file.name, number))
+            verb, extensions = str(_at(statement, "verb", "id")), _extensions(statement)
+            if verb not in self.verbs:
+                wanted, word = self.options.verbs or _ANSWERS, re.split("[/#]", verb)[-1]
+                self.verbs[verb] = verb in wanted or word in wanted
+            if verb == ADL_VERBS + "voided":
+                self.voided.add(_identity(_at(statement, "object")))
+            if not self.verbs[verb] and (status := extensions.get(OURS + "status")) in STATUSES:
+                visit = _visit(statement, extensions)
+                self.statuses[visit] = min(self.statuses.get(visit, 9), STATUSES.index(status))
+            self.has_workspace = self.has_workspace or self._workspace(statement) is not None
+            self.columns.update(
+                name
+                for name in optional
+                if name not in self.columns and _optional(statement, extensions, name) is not None
+            )
+
+    def check(self, file: File) -> None:
+        if self.pages == {True}:
+            raise InputError(
+                f"{file.name}: this page of statements has a `more` link, and no later page was "
+                "given, so it is part of a log. Fetch every page, and give them together."
+            )
+        if self.verbs and not any(self.verbs.values()):
+            raise InputError(
+                f"{file.name}: no statement is an answer. The verbs are {listed(self.verbs)}. ",
+                ("Choose with ", Option("verbs", "NAME", flag="--verb"), "."),
+            )
+        if self.options.parent and not self.has_workspace:
+            raise InputError(
+                (f"{file.name}: no statement has a parent that fits ", Option("parent")),
+                ". Give its number from 1, or part of its id or type.",
+            )
+
+    def sheet(self, file: File) -> Sheet:
+        optional = sorted(self.columns - set(_STANDARD))
+
+        def rows() -> Iterator[list[Any]]:
+            for number, statement in enumerate(self._each(file), 1):
+                extensions = _extensions(statement)
+                if self.statuses:
+                    rank = self.statuses.get(_visit(statement, extensions))
+                    extensions.setdefault(OURS + "status", None if rank is None else STATUSES[rank])
+                values = [
+                    *self._standard_cells(statement, extensions),
+                    self._reason_to_drop(statement, (file.name, number)),
+                    *(_optional(statement, extensions, name) for name in optional),
+                ]
+                yield [number, *map(_text, values)]
+
+        sheet = sheet_of_rows(file.name, [*_STANDARD, *optional], rows, _STATEMENTS_A_BLOCK)
+        return replace(sheet, typed=True, unit="statement")
+
+    def _each(self, file: File) -> Iterator[Any]:
+        opening = file.text_head().lstrip().partition("\n")[0].strip()
+        if opening.startswith("{") and opening.endswith("}"):
+            lines = (line for block in file.text(MAX_DOCUMENT) for line in block.splitlines())
+            documents = (_parsed(line, file, at) for at, line in enumerate(lines) if line.strip())
+        else:
+            advice = "Write one statement a line, which has no limit."
+            whole = file.joined(file.text(MAX_DOCUMENT), MAX_DOCUMENT, advice)
+            documents = (_parsed(text, file, 0) for text in [whole])
+        for document in documents:
+            if isinstance(document, dict) and "statements" in document:
+                self.pages.add(bool(document.get("more")))
+                document = document["statements"]
+            for record in document if isinstance(document, list) else [document]:
+                yield _at(record, "statement") or record
+
+    def _reason_to_drop(self, statement: Any, place: tuple[str, int]) -> str | None:
+        if not self.verbs.get(str(_at(statement, "verb", "id"))):
             return "not an answer"
         if (identity := _identity(statement)) is None:
             return None
@@ -70,60 +146,39 @@ class Register:
             return "voided"
         return None if self.first_seen.get(identity, place) == place else "sent twice"
 
+    def _workspace(self, statement: Any) -> Any:
+        choice, parents = self.options.parent, _parents(statement)
+        if choice is None:  # Moodle lists the student's own sitting before the quiz.
+            fitting = [name for name, about in parents if not _SITTING.search(about)]
+        elif choice.isdecimal():
+            fitting = [name for number, (name, _) in enumerate(parents, 1) if str(number) == choice]
+        else:
+            fitting = [name for name, about in parents if choice in about]
+        return next(iter(fitting), None)
+
+    def _standard_cells(self, statement: Any, extensions: dict[str, Any]) -> list[Any]:
+        workspace, step = self._workspace(statement), _at(statement, "object", "id")
+        if str(step).startswith(OURS):
+            workspace, step = (extensions.get(OURS + name) for name in ("workspace", "step"))
+        outcomes = [_at(statement, "result", "success"), _score(_at(statement, "result", "score"))]
+        if self.options.pass_score is not None:
+            outcomes.reverse()
+        duration = _text(_at(statement, "result", "duration"))
+        sittings = (name for name, about in _parents(statement) if _SITTING.search(about))
+        return [
+            _student(statement),
+            next((outcome for outcome in outcomes if outcome is not None), None),
+            workspace,
+            step,
+            _at(statement, "timestamp") or _at(statement, "stored"),
+            duration if re.fullmatch(ISO_DURATION, duration or "") else None,
+            next(sittings, None) or _at(statement, "context", "registration"),
+        ]
+
 
 def _identity(statement: Any) -> str | None:
     """An id is a UUID, which has no letter case."""
     return (_text(_at(statement, "id")) or "").lower() or None
-
-
-def statements_sheet(file: File, asked_for: Sequence[str], register: Register) -> Sheet:
-    """One row per statement. `asked_for` names extensions, or kinds of context activity."""
-    if b'"actor"' not in file.head():
-        raise NotATableError(
-            f"{file.name}: this JSON holds no xAPI statements, which have an actor, a verb and "
-            "an object. Save any other log as a table."
-        )
-    ours, found, asked_for = set(), set(), [*asked_for, "answer"]
-    for number, statement in enumerate(_statements(file), 1):
-        ours |= _extensions(statement).keys() & _OUR_EXTENSIONS
-        found |= {name for name in asked_for if _asked(statement, name) is not None}
-        register.note(statement, (file.name, number))
-    extra = (
-        [name for name in _EXTENDED if _OURS + name in ours],
-        sorted(found - {*_STANDARD, *_EXTENDED}),
-    )
-    header = [*_STANDARD, *extra[0], *extra[1]]
-
-    def rows() -> Iterator[list[Any]]:
-        for number, statement in enumerate(_statements(file), 1):
-            extensions = _extensions(statement)
-            values = [
-                *_standard_cells(statement, extensions),
-                register.reason_to_drop(statement, (file.name, number)),
-                *(extensions.get(_OURS + name) for name in extra[0]),
-                *(_asked(statement, name) for name in extra[1]),
-            ]
-            yield [number, *map(_text, values)]
-
-    def blocks(wanted: Sequence[int]) -> Iterator[pl.DataFrame]:
-        every, schema = rows(), {ROW: pl.Int64, **dict.fromkeys(header, pl.String)}
-        while some := list(islice(every, _STATEMENTS_A_BLOCK)):
-            yield by_position(pl.DataFrame(some, schema, orient="row"), header, wanted)
-
-    return Sheet(file.name, header, blocks, typed=True, unit="statement")
-
-
-def _statements(file: File) -> Iterator[Any]:
-    opening = next((line.strip() for line in first_lines(file.head()) if line.strip()), "")
-    if opening.startswith("{") and opening.endswith("}") and '"statements"' not in opening:
-        lines = (line for block in whole_lines(file) for line in block.splitlines())
-        documents = (_parsed(line, file, at) for at, line in enumerate(lines) if line.strip())
-    else:
-        content = file.content(MAX_DOCUMENT, "Write one statement a line, which has no limit.")
-        documents = (_parsed(whole, file, 0) for whole in [content])
-    for document in documents:
-        inner = document.get("statements", document) if isinstance(document, dict) else document
-        yield from inner if isinstance(inner, list) else [inner]
 
 
 def _parsed(text: bytes, file: File, lines_above: int) -> Any:
@@ -138,7 +193,7 @@ def _parsed(text: bytes, file: File, lines_above: int) -> Any:
         line = lines_above + getattr(error, "lineno", 1)
         raise InputError(
             f"{file.name}, line {line}: truncated or invalid JSON "
-            f"({getattr(error, 'msg', 'not UTF-8')}). Export the statements again."
+            f"({getattr(error, 'msg', error)}). Export the statements again."
         ) from error
 
 
@@ -166,77 +221,55 @@ def _extensions(statement: Any) -> dict[str, Any]:
 
 def _activities(statement: Any, kind: str) -> list[Any]:
     found = _at(statement, "context", "contextActivities", kind)
-    ids = (_at(activity, "id") for activity in (found if isinstance(found, list) else [found]))
-    return list(filter(None, ids))
+    return [one for one in (found if isinstance(found, list) else [found]) if _at(one, "id")]
 
 
-def _asked(statement: Any, name: str) -> Any:
-    if name == "answer":
-        return _at(statement, "result", "response")
-    return _activities(statement, name) or _extensions(statement).get(name)
-
-
-def _standard_cells(statement: Any, extensions: dict[str, Any]) -> list[Any]:
-    actor = _at(statement, "actor")
-    home, student = _at(actor, "account", "homePage"), _at(actor, "account", "name")
-    if student is None:
-        student = _at(actor, "mbox") or _at(actor, "mbox_sha1sum") or _at(actor, "openid")
-    elif home and home != _OURS + "student":
-        student = f"{_text(home) or ''}".rstrip("/") + f"/{_text(student)}"
-    parents = _activities(statement, "parent") or _activities(statement, "grouping") or [None]
-    workspace, step = parents[0], _at(statement, "object", "id")
-    if str(step).startswith(_OURS):
-        workspace, step = (extensions.get(_OURS + name) for name in ("workspace", "step"))
-    duration = _DURATION.fullmatch(_text(_at(statement, "result", "duration")) or "")
-    units = zip(duration.groups() if duration else (), _SECONDS_A_UNIT, strict=False)
+def _parents(statement: Any) -> list[tuple[Any, str]]:
+    """Each parent's and grouping's id, and the text by which it can be chosen."""
     return [
-        student,
-        _at(statement, "result", "success"),
-        workspace,
-        step,
-        _at(statement, "timestamp") or _at(statement, "stored"),
-        sum(float(count or 0) * unit for count, unit in units) if duration else None,
-        _at(statement, "context", "registration"),
+        (activity["id"], f"{kind} {activity['id']} {_at(activity, 'definition', 'type') or ''}")
+        for kind in ("parent", "grouping")
+        for activity in _activities(statement, kind)
     ]
 
 
-def statement_for(attempt: dict[str, Any], number: int) -> dict[str, Any]:
-    """`number` counts a student's attempts, so that a later export repeats the same ids."""
+def _optional(statement: Any, extensions: dict[str, Any], name: str) -> Any:
+    if name == "answer":
+        return _at(statement, "result", "response")
+    if name in EXTENDED:
+        return extensions.get(OURS + name)
+    return [activity["id"] for activity in _activities(statement, name)] or extensions.get(name)
 
-    def activity(*names: str) -> dict[str, Any]:
-        parts = [attempt[name] for name in names if attempt.get(name) is not None]
-        return {
-            "objectType": "Activity",
-            "id": f"{_OURS}activity:" + "/".join(quote(part, safe="") for part in parts),
-            "definition": {"name": {"und": parts[-1]}},
-        }
 
-    item = activity("workspace", "problem", "step")
-    time: datetime | None = attempt.get("time")
-    identity = f"{_OURS}{quote(attempt['student'])}/{number}/{item['id']}/{time}"
-    named = ("workspace", "step", *_EXTENDED)
-    statement: dict[str, Any] = {
-        "id": str(uuid5(NAMESPACE_URL, identity)),
-        "actor": {
-            "objectType": "Agent",
-            "account": {"homePage": _OURS + "student", "name": attempt["student"]},
-        },
-        "verb": {"id": _ANSWERED, "display": {"en-US": "answered"}},
-        "object": item,
-        "result": {"success": attempt["correct"]},
-        "context": {
-            # Its own registration makes each attempt a first one, also at a step met before.
-            "registration": str(uuid5(NAMESPACE_URL, identity + "/registration")),
-            "contextActivities": {"parent": [activity("workspace")]},
-            "extensions": {_OURS + n: attempt[n] for n in named if attempt.get(n) is not None},
-        },
-    }
-    if attempt.get("answer") is not None:
-        statement["result"]["response"] = attempt["answer"]
-    if time is not None:
-        statement["timestamp"] = time.isoformat() + "Z"
-    if attempt.get("seconds") is not None:
-        statement["result"]["duration"] = (
-            f"PT{attempt['seconds']:.6f}".rstrip("0").rstrip(".") + "S"
-        )
-    return statement
+def _student(statement: Any) -> str | None:
+    actor = _at(statement, "actor")
+    home, name = (_text(_at(actor, "account", key)) for key in ("homePage", "name"))
+    if name is None:
+        return _text(_at(actor, "mbox") or _at(actor, "mbox_sha1sum") or _at(actor, "openid"))
+    return f"{home.rstrip('/')}/{name}" if home and home != OURS + "student" else name
+
+
+def _visit(statement: Any, extensions: dict[str, Any]) -> tuple[str | None, ...]:
+    return _student(statement), _text(extensions.get(OURS + "workspace"))
+
+
+def _score(score: Any) -> float | None:
+    """As a share of full marks, where the statement gives those."""
+    scaled, raw, low, high = (_at(score, key) for key in ("scaled", "raw", "min", "max"))
+    try:
+        if scaled is not None or high is None:
+            return max(float(raw if scaled is None else scaled), 0)
+        return max((float(raw) - float(low or 0)) / (float(high) - float(low or 0)), 0)
+    except (TypeError, ValueError, ZeroDivisionError):
+        return None
+
+
+FORMAT = Format(
+    "xapi",
+    roles={**NATIVE_ROLES, "dropped": "dropped"},
+    fits_header=no_header,
+    fits_text=_is_statements,
+    reshape=_read,
+    partial_credit=True,
+    actions=True,
+)

@@ -1,7 +1,7 @@
 """One column's cells as names, numbers or codes, with errors that say where."""
 
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add, and_
@@ -10,18 +10,20 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from beadtrace.errors import InputError
+from beadtrace.errors import InputError, Message
 from beadtrace.files import unquote_formulas
 
 # How statistics packages, databases and DataShop write a missing value. Never applied to names.
 MISSING = (".", "-", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n")
 
-NOT_UTF8 = "This is not UTF-8 text. Save the table as CSV UTF-8 or as .xlsx."
+# The one vocabulary of true and false.
+TRUTH = {
+    **dict.fromkeys(("1", "true", "t", "yes", "y"), True),
+    **dict.fromkeys(("0", "false", "f", "no", "n"), False),
+}
 
 _FEW = 4
-_LOST_LETTER = "\N{REPLACEMENT CHARACTER}"
 _PROBE = 1000  # Cells looked at to choose a method.
-_UNTIDY = r"^$|^[\s']|\s$|[^\x00-\x7f]"
 _THOUSANDS_COMMAS = r"^[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$"
 _THOUSANDS_POINTS = r"^[+-]?[1-9]\d{0,2}(\.\d{3})+$"
 _DECIMAL_COMMA = r"^[+-]?(\d+|[1-9]\d{0,2}(\.\d{3})+),\d+([eE][+-]?\d+)?$"
@@ -56,22 +58,16 @@ def _has_long_runs(values: pl.Series) -> bool:
 def tidy(values: pl.Series, unquote: bool = False) -> pl.Series:
     """Text without outer spaces, with accents composed, and null where blank."""
     text = as_text(values)
-    return _tidied(text, _untidy_names(text), unquote)
-
-
-def _untidy_names(text: pl.Series) -> pl.Series:
-    names = distinct(text)
-    return names.filter(names.str.contains(_UNTIDY))
-
-
-def _tidied(text: pl.Series, untidy: pl.Series, unquote: bool) -> pl.Series:
-    if untidy.is_empty():
+    stripped = text.str.strip_chars().str.len_chars()
+    untidy = (text.str.len_bytes() != stripped) | (text == "") | text.str.starts_with("'")
+    if not untidy.any():
         return text
-    clean = untidy.str.strip_chars().str.normalize("NFC").replace("", None)
+    names = text.filter(untidy).unique()
+    clean = names.str.strip_chars().str.normalize("NFC").replace("", None)
     clean = clean.str.replace_all("\N{NO-BREAK SPACE}", " ")
     if unquote:
         clean = unquote_formulas(clean.to_frame()).to_series()
-    return text if clean.equals(untidy) else text.replace(untidy, clean)
+    return text if clean.equals(names) else text.replace(names, clean)
 
 
 def excerpt(value: object, length: int = 60) -> str:
@@ -94,41 +90,41 @@ class Cells:
     unit: str = "row"
     typed: bool = False
     semicolons: bool = False  # Saved, most likely, where 1.500 means 1500.
-    lossy: bool = False
     unended_row: int | None = None  # Where the file stops in this column, with no line end.
 
     def holding(self, values: pl.Series) -> "Cells":
         return replace(self, values=values)
 
-    def refuse(self, bad: pl.Series, advice: str) -> None:
+    def refuse(self, bad: pl.Series, advice: Message) -> None:
         """Raise for the first cell marked bad, if there is one."""
         if not bad.any():
             return
         first = bad.arg_true()[0]
         if self.rows[first] == self.unended_row:
-            advice = f"The file ends here, so it may be cut short; if so, export it again. {advice}"
+            advice = (
+                "The file ends here, so it may be cut short; if so, export it again. ",
+                advice,
+            )
         raise InputError(
             f"{self.file}, {self.unit} {self.rows[first]}, column {excerpt(self.column)}: "
-            f"found {excerpt(as_text(self.values.slice(first, 1))[0])}. {advice}"
+            f"found {excerpt(as_text(self.values.slice(first, 1))[0])}. ",
+            advice,
         )
 
-    def names(self) -> pl.Series:
-        """The cells as tidy text."""
+    def names(self, mend: Callable[[pl.Series], pl.Series] | None = None) -> pl.Series:
+        """The cells as tidy text. `mend` may be given each run of one name only once."""
         text, runs = as_text(self.values), None
-        if not self.typed and _has_long_runs(text):  # One copy of a name then serves its run.
+        if _has_long_runs(text):
             runs = text.rle().struct.unnest()
             text = runs["value"].alias(text.name)
-        untidy = _untidy_names(text)
-        self.refuse_lost_letters(untidy)
-        text = _tidied(text, untidy, unquote=not self.typed)
+        names = tidy(text, unquote=not self.typed)
+        names = mend(names) if mend else names
         if runs is None:
-            return text
-        return text.gather(np.arange(runs.height, dtype=np.uint32).repeat(runs["len"].to_numpy()))
-
-    def refuse_lost_letters(self, among: pl.Series) -> None:
-        """Two names that differ only in a lost letter would pass for one."""
-        if self.lossy and among.str.contains(_LOST_LETTER).any():
-            self.refuse(as_text(self.values).str.contains(_LOST_LETTER), NOT_UTF8)
+            return names
+        if self.values.dtype == pl.String and self.typed and names.equals(text):
+            return self.values
+        # One copy of a name then serves its run.
+        return names.gather(np.arange(runs.height, dtype=np.uint32).repeat(runs["len"].to_numpy()))
 
     def filled(self) -> pl.Series:
         """The cells as text, null where a number or a date is marked as missing."""
@@ -194,7 +190,9 @@ class Cells:
         self.refuse(whole.is_null() & numbers.is_not_null(), "This number is too large.")
         return whole
 
-    def coded(self, coding: Mapping[str, Any], dtype: type[pl.DataType], advice: str) -> pl.Series:
+    def coded(
+        self, coding: Mapping[str, Any], dtype: type[pl.DataType], advice: Message
+    ) -> pl.Series:
         """Each cell's meaning under a coding, whose keys are in lower case."""
         values = self.values if self.values.dtype.is_integer() else as_text(self.values)
         codes = distinct(values)
@@ -211,6 +209,11 @@ class Cells:
             return values.replace_strict(codes, meanings, default=None, return_dtype=dtype)
         index = reduce(add, ((values == v).cast(pl.UInt8) * i for i, v in enumerate(codes)))
         return meanings.gather(index)
+
+    def flags(self) -> pl.Series:
+        if self.values.dtype == pl.Boolean:
+            return self.values
+        return self.coded(TRUTH, pl.Boolean, "Write true or false.")
 
 
 def code_of(text: str) -> str:

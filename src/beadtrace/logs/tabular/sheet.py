@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from itertools import islice
+from typing import Any
 
 import polars as pl
 
@@ -32,7 +34,6 @@ class Sheet:
     blocks: Callable[[Sequence[int]], Iterator[pl.DataFrame]]
     typed: bool = False  # From Parquet or a frame, where no spreadsheet can have had a hand.
     semicolons: bool = False
-    lossy: bool = False  # Cells that are not used may hold bytes that are not text.
     unended_row: int | None = None  # The last row, if it has no line end.
     unit: str = "row"
     scan: pl.LazyFrame | None = None  # Set where any rows can be read from the file itself.
@@ -54,7 +55,7 @@ class Sheet:
     def cells(self, block: pl.DataFrame, position: int) -> Cells:
         values, column = block[str(position)], self.header[position]
         unended = self.unended_row if position == len(self.header) - 1 else None
-        style = self.typed, self.semicolons, self.lossy, unended
+        style = self.typed, self.semicolons, unended
         return Cells(values, block[ROW], self.name, column, self.unit, *style)
 
     def column(self, position: int) -> Iterator[Cells]:
@@ -86,6 +87,19 @@ def numbered(block: pl.DataFrame, first_row: int) -> pl.DataFrame:
 def by_position(table: pl.DataFrame, header: Sequence[str], wanted: Sequence[int]) -> pl.DataFrame:
     """A block from a table that has `ROW` and the header's names."""
     return pl.DataFrame({ROW: table[ROW], **{str(p): table[header[p]] for p in wanted}})
+
+
+def sheet_of_rows(
+    name: str, header: list[str], rows: Callable[[], Iterator[Sequence[Any]]], a_block: int
+) -> Sheet:
+    """`rows` gives each row's number and then its cells, as text."""
+
+    def blocks(wanted: Sequence[int]) -> Iterator[pl.DataFrame]:
+        every, schema = rows(), {ROW: pl.Int64, **dict.fromkeys(header, pl.String)}
+        while some := list(islice(every, a_block)):
+            yield by_position(pl.DataFrame(some, schema, orient="row"), header, wanted)
+
+    return Sheet(name, header, blocks)
 
 
 def header_row(rows: Sequence[Sequence[str]], is_header: IsHeader) -> int:

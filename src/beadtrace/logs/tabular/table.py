@@ -1,16 +1,19 @@
 """Small tables that people write by hand: parameters, rosters, ratings, workspace attributes."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
 
-from beadtrace.errors import InputError
+from beadtrace.errors import InputError, Message
 from beadtrace.logs.tabular.cells import Cells, listed
+from beadtrace.logs.tabular.delimited import Top
 from beadtrace.logs.tabular.opening import PARQUET_MAGIC, as_frame, frame_sheet, open_sheets
 from beadtrace.logs.tabular.sheet import ROW, IsHeader, Sheet, header_key
 from beadtrace.logs.tabular.sources import File, stored_files, unzipped
+from beadtrace.logs.tabular.spreadsheets import SPREADSHEET_MAGIC, grids
 
 MAX_TABLE_CELLS = 20_000_000
 _BYTES_A_CELL = 100
@@ -22,7 +25,7 @@ class Table:
     rows: pl.DataFrame  # All text; null where blank.
     row_numbers: pl.Series
 
-    def refuse(self, bad: pl.Series | pl.Expr, column: str, advice: str) -> None:
+    def refuse(self, bad: pl.Series | pl.Expr, column: str, advice: Message) -> None:
         """Raise an `InputError` with the row and value of the first bad row, if there is one."""
         self._cells(column).refuse(self.rows.select(bad).to_series(), advice)
 
@@ -87,25 +90,59 @@ def read_table(
     return Table(sheet.name, pl.DataFrame(columns), cells[ROW])
 
 
+def read_cells(
+    content: bytes, *, name: str = "the file", most_cells: int = MAX_TABLE_CELLS
+) -> list[list[list[str]]]:
+    """The sheets, rows and cells of a small table as they stand, with no row taken for a header."""
+    file = _one_file(content, name, most_cells)
+    if file.head().startswith(SPREADSHEET_MAGIC):
+        tabs = grids(file).values()
+        _check_cells(name, sum(grid.height * grid.width for grid in tabs), most_cells)
+        return [[[(c or "").strip() for c in row] for row in grid.rows()] for grid in tabs]
+    text = b"".join(file.text()).decode()
+    if "\0" in text:
+        raise file.not_text()
+    rows = Top.of(text, Top.likeliest(text, lambda row: False).separator, most_cells + 1).rows
+    _check_cells(name, sum(len(row) or 1 for row in rows), most_cells)
+    return [rows]
+
+
 def open_table(
-    source: Any, is_header: IsHeader, name: str | None = None, most_cells: int = MAX_TABLE_CELLS
+    source: Any,
+    is_header: IsHeader,
+    name: str | None = None,
+    most_cells: int = MAX_TABLE_CELLS,
+    encoding: str | None = None,
 ) -> Sheet:
     if (frame := as_frame(source)) is not None:
         return frame_sheet(frame, name or "the frame")
+    sheets = open_sheets(_one_file(source, name, most_cells, encoding), is_header)
+    return next((sheet for sheet in sheets if is_header(sheet.header)), sheets[0])
+
+
+def _one_file(source: Any, name: str | None, most_cells: int, encoding: str | None = None) -> File:
     if isinstance(source, bytes):
         stored = [File.of_bytes(source, name or "the file")]
+    elif isinstance(source, str | os.PathLike):
+        stored = stored_files(source, encoding)
     else:
-        stored = stored_files(source)
+        raise InputError(f"Cannot read a {type(source).__name__} as a table. Give a path or frame.")
     bounded = (replace(file, most_bytes=most_cells * _BYTES_A_CELL) for file in stored)
     files = [member for file in bounded for member in unzipped(file)]
     if len(files) != 1:
-        raise InputError(f"{name or source}: holds {len(files)} files. Give one table.")
-    head = files[0].head()
-    if isinstance(source, bytes) and head.startswith(PARQUET_MAGIC):
+        raise InputError(f"{name or source!s}: holds {len(files)} files. Give one table.")
+    if isinstance(source, bytes) and files[0].head().startswith(PARQUET_MAGIC):
         # Bytes are a stranger's upload, and a damaged page would abort the whole process.
         raise InputError(f"{files[0].name}: save this table as .xlsx or as CSV.")
-    sheets = open_sheets(files[0], head, is_header)
-    return next((sheet for sheet in sheets if is_header(sheet.header)), sheets[0])
+    return files[0]
+
+
+def _check_cells(name: str, cells: int, most_cells: int) -> None:
+    if cells > most_cells:
+        raise InputError(
+            f"{name}: more than the limit of {most_cells:,} cells for a table of this kind. "
+            "Check that it is the right file."
+        )
 
 
 def text_cells(sheet: Sheet, most_cells: int = MAX_TABLE_CELLS) -> pl.DataFrame:
@@ -114,11 +151,7 @@ def text_cells(sheet: Sheet, most_cells: int = MAX_TABLE_CELLS) -> pl.DataFrame:
     names = [str(position) for position in positions]
     blocks = [pl.DataFrame(schema={ROW: pl.Int64, **dict.fromkeys(names, pl.String)})]
     for block in sheet.blocks(positions) if names else ():
-        if block[ROW][-1:].sum() * len(names) > most_cells:
-            raise InputError(
-                f"{sheet.name}: more than the limit of {most_cells:,} cells for a table of "
-                "this kind. Check that it is the right file."
-            )
+        _check_cells(sheet.name, int(block[ROW][-1:].sum()) * len(names), most_cells)
         block = block.select(ROW, *(sheet.cells(block, at).names() for at in positions))
         blocks.append(block.filter(pl.any_horizontal(pl.col(names).is_not_null())))
     return pl.concat(blocks)

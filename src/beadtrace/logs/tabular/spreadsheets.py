@@ -1,24 +1,76 @@
-"""Refusing a spreadsheet that would fill memory, before its reader sees it.
-
-The reader holds every cell up to the farthest, so one stray cell can ask for terabytes.
-"""
+"""Spreadsheets, which fastexcel reads."""
 
 import io
 import re
 import zipfile
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from xml.parsers import expat
 
-from beadtrace.errors import InputError
-from beadtrace.logs.tabular.sources import ZIP_MAGIC, File
+import polars as pl
 
+from beadtrace.errors import InputError
+from beadtrace.logs.tabular.sheet import (
+    CLOSING_ROW_NOTE,
+    HEADER_SEARCH_ROWS,
+    IsHeader,
+    NotATableError,
+    Sheet,
+    header_row,
+    is_closing_row,
+    numbered,
+)
+from beadtrace.logs.tabular.sources import MIB, ZIP_MAGIC, File, parsing
+
+SPREADSHEET_MAGIC = (ZIP_MAGIC, b"\xd0\xcf\x11\xe0")
+MAX_SPREADSHEET = 256 * MIB
 SPARSE_SHEET_CELLS = 2_000_000
 MAX_SHEET_COLUMNS = 2000  # The reader's time grows with their square.
 
 _REFERENCE = re.compile(r"([A-Za-z]{0,8})([0-9]{1,12})")
 
 
-def check_extent(file: File, content: bytes) -> None:
+def grids(file: File) -> dict[str, pl.DataFrame]:
+    """The cells of each visible tab that has any, as text."""
+    import fastexcel
+
+    content = file.joined(file.chunks(), MAX_SPREADSHEET, "Save the sheet as CSV.")
+    with parsing(file.name, "spreadsheet"):
+        _check_size(file, content)
+        book = fastexcel.read_excel(content)
+        tabs = [
+            book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
+            for name in book.sheet_names
+        ]
+        found = {t.name: pl.DataFrame(t) for t in tabs if t.visible == "visible" and t.height}
+    if not found:
+        raise NotATableError(f"{file.name}: the spreadsheet is empty. Export it again.")
+    return found
+
+
+def spreadsheet_tabs(file: File, is_header: IsHeader) -> list[Sheet]:
+    tabs = grids(file)
+    return [
+        _grid_sheet(grid, file.name + (f", sheet {tab!r}" if len(tabs) > 1 else ""), is_header)
+        for tab, grid in tabs.items()
+    ]
+
+
+def _grid_sheet(grid: pl.DataFrame, name: str, is_header: IsHeader) -> Sheet:
+    top = [[cell or "" for cell in row] for row in grid.head(HEADER_SEARCH_ROWS).rows()]
+    above = header_row(top, is_header)
+    body, notes = grid.slice(above + 1), set()
+    if body.height and is_closing_row([cell or "" for cell in body.row(-1)]):
+        body, notes = body.head(-1), {CLOSING_ROW_NOTE}
+
+    def blocks(wanted: Sequence[int]) -> Iterator[pl.DataFrame]:
+        yield numbered(pl.DataFrame({str(p): body.to_series(p) for p in wanted}), above + 2)
+
+    return Sheet(name, [cell.strip() for cell in top[above]], blocks, notes=notes)
+
+
+def _check_size(file: File, content: bytes) -> None:
+    """The reader holds every cell up to the farthest, so one stray cell can ask for terabytes."""
     is_xlsx = False
     if content.startswith(ZIP_MAGIC):
         with zipfile.ZipFile(io.BytesIO(content)) as book:
@@ -35,15 +87,15 @@ def check_extent(file: File, content: bytes) -> None:
 def _check_part(name: str, xml: bytes) -> None:
     if b"sheetData" not in xml:
         return
-    extent, parser = _Extent(), expat.ParserCreate()
-    parser.StartElementHandler = extent.visit
+    used, parser = _UsedRange(), expat.ParserCreate()
+    parser.StartElementHandler = used.visit
     parser.Parse(xml, True)
-    if extent.width > MAX_SHEET_COLUMNS:
+    if used.width > MAX_SHEET_COLUMNS:
         raise InputError(
             f"{name}: a sheet has more columns than the limit of {MAX_SHEET_COLUMNS:,}. "
             "Clear any cells far to the right of the table, or save it as CSV."
         )
-    if extent.width * extent.height > max(SPARSE_SHEET_CELLS, len(xml)):
+    if used.width * used.height > max(SPARSE_SHEET_CELLS, len(xml)):
         raise InputError(
             f"{name}: a nearly empty sheet spans more than the limit of {SPARSE_SHEET_CELLS:,} "
             "cells. Clear any cells far from the table, or save it as CSV."
@@ -51,7 +103,7 @@ def _check_part(name: str, xml: bytes) -> None:
 
 
 @dataclass
-class _Extent:
+class _UsedRange:
     """Of the cells that hold something. Those that are only formatted take no memory."""
 
     width: int = 0

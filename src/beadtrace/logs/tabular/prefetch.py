@@ -14,7 +14,7 @@ Result = TypeVar("Result")
 _MOST_THREADS = 4
 
 
-def ahead(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def prefetched(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Like `map`, but on threads, and never more than a few items ahead."""
     items = iter(items)
     start = deque(islice(items, 2))
@@ -33,7 +33,7 @@ def ahead(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Res
             yield waiting.popleft().result()
 
 
-def filled(items: Iterable[Item], size: Callable[[Item], int], most: int) -> Iterator[list[Item]]:
+def grouped(items: Iterable[Item], size: Callable[[Item], int], most: int) -> Iterator[list[Item]]:
     """Group items, in order, until the next would take a group over the size."""
     group: list[Item] = []
     total = 0

@@ -1,0 +1,295 @@
+"""From typed rows to the attempts table: all that depends on a row's neighbours.
+
+No step looks beyond a student's rows in one workspace, so a log can be taken a few workspaces at a
+time. Only the `Evidence` is added up, to reach one `Verdict` on the whole log.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import polars as pl
+
+from beadtrace.errors import InputError, Option
+from beadtrace.logs import where
+from beadtrace.logs.copies import BARE, FIRM, CopyEvidence, Kind, Neighbours, item_columns, tag_hashes
+from beadtrace.logs.first_attempts import Retries, first_attempts
+from beadtrace.logs.options import Condition, column_option
+from beadtrace.logs.order import (
+    Counts,
+    Direction,
+    OrderSource,
+    Visits,
+    clock_direction,
+    is_ordered_by_kc,
+    ordered_by_time,
+    untied,
+    with_every_order,
+)
+from beadtrace.logs.overlaps import (
+    Overlaps,
+    Stretches,
+    one_file_after_another,
+    overlaps_left,
+    without_overlaps,
+)
+from beadtrace.logs.schema import POSITION, SOURCE, VIEW
+
+OUTSIDE_WHERE = "outside --where"
+
+_RESTARTING_SHARE = 0.9  # Dropped rows can take the first answer from some sequences.
+_CLEARLY = 4  # Times as many steps one way as the other.
+
+
+@dataclass(frozen=True)
+class Rule:
+    """What the format and the user say of the rows."""
+
+    source: OrderSource = OrderSource.COLUMN
+    actions: bool = False
+    order_is_id: bool = False
+    in_sittings: bool = False
+    is_mixed: bool = False  # Some files have an order or times, and others have none.
+    attempt_is_guess: bool = False  # Only its name says that a column numbers the tries.
+    copies: str | None = None
+    where: Sequence[Condition] = ()
+
+    @property
+    def is_numbered(self) -> bool:
+        """Whether the order is the log's own, and not made up while reading it."""
+        return self.source is OrderSource.COLUMN and not (self.in_sittings or self.is_mixed)
+
+
+@dataclass(frozen=True)
+class Restarts(Counts):
+    """Why rows share an order, where they are no copies."""
+
+    sequences: int = 0  # A student's rows on one KC, where that student has ties.
+    by_kc: int = 0  # Those that count from 0 or 1.
+    in_file: Direction = field(default_factory=Direction)  # Of the order, where rows disagree.
+
+
+@dataclass(frozen=True)
+class Verdict:
+    by_time: bool = False  # The order column goes against the times.
+    backwards: bool = False  # The newest row comes first.
+    file_by_file: bool = False
+    copies: frozenset[Kind] = frozenset()
+    by_kc: bool = False  # Each KC counts its own opportunities.
+
+
+@dataclass(frozen=True)
+class Evidence(Counts):
+    overlaps: Overlaps = field(default_factory=Overlaps)
+    clock: Direction = field(default_factory=Direction)
+    stretches: Stretches = field(default_factory=Stretches)
+    retries: Retries = field(default_factory=Retries)
+    copies: CopyEvidence = field(default_factory=CopyEvidence)
+    restarts: Restarts = field(default_factory=Restarts)
+
+    def verdict(self, rule: Rule) -> Verdict:
+        by_time = rule.source is OrderSource.COLUMN and self.clock.falls > 0
+        copies = {
+            None: self.copies.copies(),
+            "merge": frozenset(Kind) - frozenset(BARE),
+            "keep": frozenset[Kind](),
+        }[rule.copies]
+        restarts = self.restarts
+        return Verdict(
+            by_time=by_time,
+            backwards=not rule.in_sittings and self.clock.falls > _CLEARLY * self.clock.rises,
+            file_by_file=rule.copies == "keep" and self.overlaps.renumbered > 0,
+            copies=copies,
+            by_kc=Kind.OTHER_KCS_FIRM not in copies
+            and restarts.by_kc >= _RESTARTING_SHARE * restarts.sequences > 0,
+        )
+
+    def relevant(self, verdict: Verdict) -> Verdict:
+        """As much of a verdict as makes a difference to these rows."""
+        met = frozenset(kind for kind in verdict.copies if self.copies.of(kind).pairs)
+        return replace(verdict, backwards=verdict.backwards and self.clock.stays > 0, copies=met)
+
+
+@dataclass
+class Resolved:
+    attempts: pl.DataFrame
+    dropped: Counter[str] = field(default_factory=Counter)
+    evidence: Evidence = field(default_factory=Evidence)
+    unordered: int = 0  # Rows that had no order of their own.
+
+
+def resolve(events: pl.DataFrame, rule: Rule, verdict: Verdict | None = None) -> Resolved:
+    """`verdict` is the whole log's; by default these rows are taken as the whole log."""
+    if "copies_kept" in events and events["copies_kept"].any():
+        rule = replace(rule, copies="keep")
+    found = Resolved(events, unordered=events["order"].null_count())
+    if events.is_empty():
+        return found
+
+    def judged(**more: Counts) -> Verdict:
+        found.evidence = replace(found.evidence, **more)  # type: ignore[arg-type]
+        return verdict or found.evidence.verdict(rule)
+
+    def keep(rows: pl.DataFrame, reason: str = "") -> pl.DataFrame:
+        found.dropped[reason] += found.attempts.height - rows.height
+        found.attempts = rows
+        return rows
+
+    def listed(rows: pl.DataFrame) -> Visits:
+        return (Visits.in_file if rule.source is OrderSource.FILE else Visits.in_order)(rows)
+
+    rows = events
+    if SOURCE in rows:
+        moment = ["time"] if "time" in rows else ["order"] * rule.is_numbered
+        if moment or rule.copies == "merge":
+            is_doubt = "time" not in rows and rule.copies == "keep"
+            rows = rows if is_doubt else without_overlaps(rows, moment)
+            keep(rows, "also in another file")
+        if judged(overlaps=overlaps_left(rows, rule.is_numbered)).file_by_file:
+            rows = one_file_after_another(rows)
+
+    visits = listed(rows := keep(with_every_order(rows)))
+    if rule.source is not OrderSource.COLUMN and not rule.actions:
+        in_file = visits if rule.source is OrderSource.FILE else None
+        if in_file or not item_columns(rows):
+            judged(stretches=Stretches.of(in_file or Visits.in_file(rows)))
+    ruling = judged(clock=clock_direction(visits, rule.source))
+    if ruling.by_time and "time" in rows and not is_ordered_by_kc(rows):
+        rows = keep(ordered_by_time(visits, ruling.backwards))
+    elif ruling.backwards and found.evidence.clock.stays:
+        rows = keep(untied(visits, backwards=True))
+    if rule.actions:
+        rows, retries = first_attempts(rows, rule.source is not OrderSource.FILE or "time" in rows)
+        judged(retries=retries)
+        keep(rows, "not a first attempt")
+
+    visits = visits if rows is visits.rows else listed(rows)
+    neighbours = Neighbours.of(visits, rule.source, rule.order_is_id)
+    ruling = judged(copies=neighbours.evidence(), restarts=_restarts(neighbours, rule))
+    if rule.copies == "keep":
+        certain = neighbours.certain & rule.order_is_id
+        rows = (
+            replace(neighbours, certain=certain).merged(frozenset()).with_columns(copies_kept=True)
+        )
+    elif ruling.by_kc:
+        same_kcs = np.isin(neighbours.kinds, [Kind.SAME_KCS_FIRM.value])
+        rows = replace(neighbours, certain=neighbours.certain & same_kcs).merged(ruling.copies)
+    else:
+        rows = neighbours.merged(ruling.copies)
+    keep(rows, "a copy of another row's answer")
+    if ruling.by_kc:
+        rows = rows.with_columns(ordered_by_kc=True)
+    if VIEW in rows and rule.source is OrderSource.TIME:
+        rows = _with_views_apart(rows, visits if rows is visits.rows else listed(rows))
+    if rule.where:
+        rows = keep(where.kept(rows, rule.where), OUTSIDE_WHERE)
+    found.attempts, found.dropped = rows, +found.dropped
+    return found
+
+
+def _with_views_apart(rows: pl.DataFrame, visits: Visits) -> pl.DataFrame:
+    """Two views of a step in one tick of the clock must not pass for copies when read again."""
+    tied = visits.linked & visits.same("order")
+    if not tied.any() or not (tied := tied & ~visits.same(VIEW)).any():
+        return rows
+    follows = np.r_[False, visits.linked & visits.same("order"), False]
+    members = np.flatnonzero(follows[:-1] | follows[1:])
+    items = rows.select(item_columns(rows.drop(VIEW)))[visits.places(members)]
+    repeats = items.with_columns(moment=np.cumsum(~follows[members])).is_duplicated().to_numpy()
+    if not repeats.any():
+        return rows
+    only = np.zeros(rows.height, bool)
+    only[members[repeats]] = True
+    return untied(visits, only=only)
+
+
+def _restarts(neighbours: Neighbours, rule: Rule) -> Restarts:
+    visits, rows = neighbours.visits, neighbours.visits.rows
+    if not rule.is_numbered or rule.order_is_id or is_ordered_by_kc(rows):
+        return Restarts()
+    if not (tied := visits.linked & visits.same("order")).any():
+        return Restarts()
+    if "time" in rows and not (tied := tied & visits.same("time")).any():
+        return Restarts()
+    listed = pl.DataFrame(
+        {
+            "visit": visits.numbers,
+            "kcs": visits.listed(tag_hashes(rows["kcs"])),
+            "tied": np.r_[False, tied],
+            **{name: visits.listed(rows[name]) for name in ("order", "correct", POSITION)},
+        }
+    )
+    has_ties = np.bincount(visits.numbers[1:][tied], minlength=visits.numbers[-1] + 1) > 0
+    listed = listed.filter(has_ties[visits.numbers])
+    clashes = pl.all_horizontal(
+        "tied",
+        pl.col("kcs") == pl.col("kcs").shift(),
+        pl.col("correct") != pl.col("correct").shift(),
+    )
+    sequences = (
+        listed.with_columns(clashes=clashes)
+        .group_by("visit", "kcs")
+        .agg(by_kc=pl.col("order").min().is_in([0, 1]) & ~pl.col("clashes").any())
+    )
+    found = Restarts(sequences.height, int(sequences["by_kc"].sum()))
+    disagree = tied & (neighbours.visits.same("correct") == 0)
+    if found.by_kc == found.sequences or "time" in rows or not disagree.any():
+        return found
+    in_file = listed.sort("visit", POSITION)
+    linked = np.diff(in_file["visit"].to_numpy()) == 0
+    return replace(found, in_file=Visits(in_file, None, linked).direction("order"))
+
+
+def refuse_doubts(evidence: Evidence, rule: Rule, name: str) -> None:
+    """Raise where the log cannot say which of two readings is right, and they differ."""
+    verdict, in_file = evidence.verdict(rule), evidence.restarts.in_file
+    merge, keep = Option("copies", "merge"), Option("copies", "keep")
+    if rule.attempt_is_guess and evidence.retries.are_doubtful:
+        raise InputError(
+            f"{name}: the column 'attempt' does not start from 1 at each step, so it may count "
+            "something other than tries. If every row is a first attempt, add ",
+            (column_option(attempt=""), "; to keep only rows numbered 1, "),
+            (column_option(attempt="attempt"), "."),
+        )
+    if rule.copies == "keep":
+        return
+    overlaps = evidence.overlaps
+    if overlaps.renumbered or (overlaps.crossed and not verdict.by_kc):
+        raise InputError(
+            f"{name}: the files give different answers the same order, as when each counts from "
+            "its own start, and there are no times to go by. If they follow one another, name ",
+            ("them oldest first and add ", keep, "."),
+        )
+    if overlaps.unplaced and rule.copies is None:
+        raise InputError(
+            f"{name}: several files hold work of one student, with no order or time to show "
+            "whether they overlap. If they follow one another, name them oldest first and add ",
+            (keep, "; if they repeat each other, add ", merge, "."),
+        )
+    is_restart = in_file.falls and not in_file.stays and in_file.rises >= 2 * in_file.falls
+    if is_restart and not verdict.by_kc:
+        raise InputError(
+            f"{name}: a student's order starts again partway, and there are no times to go by. ",
+            ("If the rows are in the order made, add ", column_option(order=""), "."),
+        )
+    are_merged = rule.source is OrderSource.TIME and verdict.copies & set(FIRM)
+    if evidence.stretches.are_doubled and not are_merged:
+        raise InputError(
+            f"{name}: {evidence.stretches.repeated:,} runs of a student's rows come twice, as when "
+            "a file is added to itself, and copies would predict themselves. Remove the second of ",
+            ("each, or add ", keep, " if they are separate answers."),
+        )
+    doubts = evidence.copies.doubtful()
+    if rule.copies == "merge":
+        doubts = {kind: count for kind, count in doubts.items() if kind in BARE}
+    if doubts:
+        raise InputError(
+            f"{name}: about {sum(doubts.values()) / evidence.copies.rows:.0%} of the rows seem to "
+            "be copies of the row before, which would predict themselves, but the log cannot tell "
+            "copies from real repeats. ",
+            "Export it with times or problems, which tell them apart"
+            if doubts.keys() & set(BARE)
+            else ("Add ", merge, " to count rows that are alike as one answer"),
+            (", or add ", keep, " if every row is an answer of its own."),
+        )

@@ -1,0 +1,88 @@
+"""What a format declares. One pipeline reads them all."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from beadtrace.errors import Message, Option
+from beadtrace.logs.options import ROLES, Options
+from beadtrace.logs.schema import FLAGS, KC_SEPARATOR
+from beadtrace.logs.tabular.cells import TRUTH
+from beadtrace.logs.tabular.sheet import Sheet, loose_key
+from beadtrace.logs.tabular.sources import File
+
+WRONG, RIGHT, HINT = 0, 1, 2
+
+OUTCOMES: dict[str, int | None] = {
+    **{word: RIGHT if truth else WRONG for word, truth in TRUTH.items()},
+    **dict.fromkeys(("correct", "right"), RIGHT),
+    **dict.fromkeys(("incorrect", "wrong"), WRONG),
+    "hint": HINT,
+}
+OUTCOME_ADVICE: Message = (
+    "Write 1 for a right answer and 0 for a wrong one. For scores, name the least that is right, ",
+    ("such as ", Option("pass_score", 0.5), "."),
+)
+NATIVE_ROLES = {**{role: role for role in (*ROLES, *FLAGS)}, "kc": "kcs|kc"}
+
+
+@dataclass(eq=False)
+class Found:
+    """One table of a log, or one file of a format that has no header."""
+
+    file: File | None  # None for a frame.
+    sheet: Sheet | None  # None until a format's `reshape` has read the file.
+    format: "Format | None"
+
+
+Reshape = Callable[[list[Found], list[Found], Options], None]
+"""Takes all that was found of one format, and the tables of no format; changes both in place."""
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    roles: Mapping[str, str]  # Each role's column; `a|b` takes the first that is there.
+    marks: tuple[
+        str, ...
+    ] = ()  # Columns that, beside the student's and the outcome's, identify it.
+    fits_header: Callable[[Sequence[str]], bool] | None = None  # In place of `marks`.
+    fits_text: Callable[[str], bool] | None = None  # By its start, for a file with no header.
+    last_resort: bool = False  # Its header proves little, so any other log comes first.
+    reshape: Reshape | None = None  # Gives a row for each answer, where the file has not.
+    kc_models: tuple[str, ...] = ()  # Columns that are each a KC model, the default first.
+    kc_separator: str = KC_SEPARATOR
+    no_kc: tuple[str, ...] = ()
+    outcomes: Mapping[str, int | None] = field(default_factory=lambda: OUTCOMES)
+    advice: Message = (
+        OUTCOME_ADVICE,
+        (" If 1 is right and 2 is wrong, add ", Option("format", "hmm-scalable")),
+    )
+    any_outcome: bool = False  # An unknown outcome is ungraded, and no fault.
+    partial_credit: bool = False
+    levels: tuple[str, ...] = ()  # Columns that hold the workspace's place in the course.
+    datashop: bool = False  # Has `KC (...)` and `Level (...)` columns, and American dates.
+    actions: bool = False  # A row is any action, not only a first attempt.
+    order_is_id: bool = (
+        False  # Its order counts answers within a file; rows that share one are one.
+    )
+    timed: bool = True  # Without an order column, time gives the order.
+    in_sittings: bool = (
+        False  # Answers share their sitting's time, and are listed as they were set.
+    )
+    milliseconds: bool = False  # The unit of `seconds`.
+    question_name: Callable[[str], str] | None = None  # One spelling, for tables of their KCs.
+    note: str | None = None
+
+    def columns_for(self, role: str) -> list[str]:
+        return self.roles[role].split("|") if role in self.roles else []
+
+    def fits(self, header: Sequence[str]) -> bool:
+        if self.fits_header:
+            return self.fits_header(header)
+        keys = set(map(loose_key, header))
+        needed = [*self.marks, *filter(None, map(self.roles.get, ("student", "correct")))]
+        return all(keys & set(map(loose_key, names.split("|"))) for names in needed)
+
+
+def no_header(header: Sequence[str]) -> bool:
+    return False

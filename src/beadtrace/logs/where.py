@@ -1,0 +1,94 @@
+"""Keeping the attempts that meet the user's conditions."""
+
+import operator
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+import polars as pl
+
+from beadtrace.errors import InputError, Option
+from beadtrace.logs.options import Condition
+from beadtrace.logs.schema import ALWAYS, HIDDEN, OPTIONAL
+from beadtrace.logs.tabular.cells import TRUTH, code_of, tidy
+from beadtrace.logs.tabular.sheet import header_key
+
+_COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+
+def own_column(condition: Condition) -> str | None:
+    """The attempts table's column that a condition is about, if it is about one."""
+    name = header_key(condition.column)
+    name = "kcs" if name == "kc" else name
+    return name if name in ALWAYS or name in OPTIONAL else None
+
+
+def column_of(condition: Condition) -> str:
+    """Any other column is carried beside the table: as text, or as numbers or times to compare."""
+    name = header_key(condition.column)
+    return own_column(condition) or f"{HIDDEN}{is_comparison(condition):d}{name}"
+
+
+def is_comparison(condition: Condition) -> bool:
+    return condition.operator in _COMPARISONS
+
+
+def is_number(condition: Condition) -> bool:
+    return re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)", condition.value, re.ASCII) is not None
+
+
+def kept(attempts: pl.DataFrame, conditions: Sequence[Condition]) -> pl.DataFrame:
+    """Several values for one column are alternatives. All else must hold together."""
+    alternatives: dict[str | int, list[pl.Expr]] = defaultdict(list)
+    for number, condition in enumerate(conditions):
+        name = column_of(condition)
+        if name not in attempts:
+            raise _refuse(condition, f"the log has no {name}")
+        test = _test(pl.col(name), attempts.schema[name], condition).fill_null(False)
+        alternatives[name if condition.operator == "=" else number].append(
+            ~test if condition.operator == "!=" else test
+        )
+    return attempts.filter(map(pl.any_horizontal, alternatives.values()))
+
+
+def _test(column: pl.Expr, dtype: pl.DataType, condition: Condition) -> pl.Expr:
+    compare, value = _COMPARISONS.get(condition.operator, operator.eq), condition.value
+    if dtype == pl.Datetime and value:
+        start, end = _period(condition)
+        if not is_comparison(condition):
+            return column.is_between(start, end, closed="left")
+        if condition.operator in ("<", ">="):
+            return compare(column, start)  # type: ignore[no-any-return]
+        return column < end if condition.operator == "<=" else column >= end
+    if is_comparison(condition) or (dtype.is_numeric() and value):
+        if not is_number(condition) or dtype == pl.List:
+            raise _refuse(condition, "this takes a column of numbers and a number")
+        return compare(column.cast(pl.Float64, strict=False), float(value))  # type: ignore[no-any-return]
+    name = tidy(pl.Series([value]))[0]
+    if dtype == pl.List:
+        return column.list.len() == 0 if name is None else column.list.contains(name)
+    if dtype == pl.Boolean:
+        if code_of(value) not in TRUTH:
+            raise _refuse(condition, "write true or false")
+        return column == TRUTH[code_of(value)]
+    if name is not None and name.lower() in ("true", "false"):  # Each program has its own case.
+        return column.str.to_lowercase() == name.lower()
+    return column.is_null() if name is None else column == name
+
+
+def _period(condition: Condition) -> tuple[pl.Expr, pl.Expr]:
+    """A year, month, day or minute stands for all of itself."""
+    text = condition.value
+    length = {4: "1y", 7: "1mo", 10: "1d", 16: "1m", 19: "1s"}.get(len(text), "1us")
+    try:
+        start = datetime.fromisoformat(text + "0000-01-01"[len(text) :])
+    except ValueError:
+        raise _refuse(condition, "write the date as 2026-01-31, 2026-01 or 2026") from None
+    if start.tzinfo:
+        start, length = start.astimezone(UTC).replace(tzinfo=None), "1s"
+    return pl.lit(start), pl.lit(start).dt.offset_by(length)
+
+
+def _refuse(condition: Condition, cause: str) -> InputError:
+    return InputError(Option("where", "".join(condition)), f": {cause}.")
