@@ -88,23 +88,25 @@ def output_files(
     made_from: where the output is itself a log, the files that it repeats.
     """
     targets, places = [local_path(path) for path in paths if path is not None], _places(inputs)
+    sources = [Path(os.path.abspath(file)) for file in made_from]  # noqa: PTH100
     for number, target in enumerate(targets):
         with writing_to(target):
             if target.is_dir():
                 raise InputError(f"{target} is a folder. Name a file to write.")
             if target.resolve() in (other.resolve() for other in targets[:number]):
                 raise InputError(f"{target}: this command already writes that file. Name another.")
-            is_ours = _Record.of(target.parent, target.name).holds(target.name)
+            record = _Record.of(target.parent, target.name)
+            is_ours = record.holds(target.name) and not record.is_log(target.name, sources)
             _refuse_input(target, places, is_ours)
             _try_writing(target.parent)
     yield
     for target in filter(Path.is_file, targets):
-        near = [file for file in made_from if _is_inside(target, file.parent)]
+        near = [file for file in sources if _is_inside(target, file.parent)]
         record = _Record.of(target.parent, target.name)
         if near or record.files or any(_is_inside(target, place) for place in places):
-            sources = [os.path.relpath(file, target.parent) for file in near[:1]]
+            first = [os.path.relpath(file, target.parent) for file in near[:1]]
             record.files = {target.name: [_digest(target)]}
-            record.logs = {target.name: sources} if made_from else {}
+            record.logs = {target.name: first} if sources else {}
             record.save()
 
 
@@ -185,15 +187,12 @@ class OutputFolder:
 
 def own_outputs(records: Iterable[Path], beside: Collection[Path]) -> set[Path]:
     """The files that these records list and that are no part of a log of the files `beside`."""
-    outputs = set()
-    for record in map(_Record.at, records):
-        folder = record.path.parent
-        for name in record.files:
-            sources = (Path(os.path.normpath(folder / s)) for s in record.logs.get(name, ()))
-            repeats = any(source in beside for source in sources) and record.holds(name)
-            if name not in record.logs or repeats:
-                outputs.add(folder / name)
-    return outputs
+    return {
+        record.path.parent / name
+        for record in map(_Record.at, records)
+        for name in record.files
+        if not record.is_log(name, beside)
+    }
 
 
 @dataclass
@@ -223,6 +222,12 @@ class _Record:
     def holds(self, name: str) -> bool:
         file = self.path.parent / name
         return name in self.files and file.is_file() and _digest(file) in self.files[name]
+
+    def is_log(self, name: str, beside: Collection[Path]) -> bool:
+        """A log that we wrote counts as one, unless it only repeats files that are read with it."""
+        folder = self.path.parent
+        sources = (Path(os.path.abspath(folder / s)) for s in self.logs.get(name, ()))  # noqa: PTH100
+        return name in self.logs and not (any(s in beside for s in sources) and self.holds(name))
 
     def save(self) -> None:
         stored = {"format_version": _RECORD_VERSION, "files": self.files, "logs": self.logs}
@@ -270,15 +275,6 @@ def _flush(file: Path) -> None:
 def _digest(file: Path) -> str:
     with file.open("rb") as content:
         return hashlib.file_digest(content, "sha256").hexdigest()
-
-
-def keep_inputs(inputs: Iterable[object], *outputs: Path | None) -> None:
-    """Refuse to write over a file that is being read, or twice to one file."""
-    taken = {Path(name).resolve() for name in inputs if isinstance(name, str | os.PathLike)}
-    for output in filter(None, outputs):
-        if output.resolve() in taken:
-            raise InputError(f"{output}: this command already uses that file. Write to another.")
-        taken.add(output.resolve())
 
 
 def keep_others_files(folder: StrPath, names: Iterable[str], *, ours_if: str) -> None:

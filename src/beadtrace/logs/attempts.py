@@ -13,7 +13,15 @@ import polars as pl
 
 from beadtrace.errors import InputError, Option
 from beadtrace.logs import where
-from beadtrace.logs.copies import BARE, FIRM, CopyEvidence, Kind, Neighbours, item_columns, tag_hashes
+from beadtrace.logs.copies import (
+    BARE,
+    FIRM,
+    CopyEvidence,
+    Kind,
+    Neighbours,
+    item_columns,
+    tag_hashes,
+)
 from beadtrace.logs.first_attempts import Retries, first_attempts
 from beadtrace.logs.options import Condition, column_option
 from beadtrace.logs.order import (

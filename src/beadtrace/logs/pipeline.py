@@ -10,6 +10,7 @@ from typing import Any, Unpack
 import numpy as np
 import polars as pl
 
+from beadtrace.arguments import checked
 from beadtrace.errors import InputError
 from beadtrace.logs.attempts import Resolved, Rule, refuse_doubts, resolve
 from beadtrace.logs.detection import Log, detect
@@ -25,6 +26,7 @@ _ROWS_AT_ONCE = 200_000
 _SAMPLE_ROWS = 16_000
 
 
+@checked
 def read(source: Any, **reading: Unpack[ReadOptions]) -> pl.DataFrame:
     """Read a log as the attempts table: one row per first attempt, in the order of the input.
 

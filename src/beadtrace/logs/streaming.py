@@ -7,6 +7,7 @@ from typing import Any, Unpack
 
 import polars as pl
 
+from beadtrace.arguments import checked
 from beadtrace.files import StrPath, output_files, replacing
 from beadtrace.logs.batches.parts import BATCH_ROWS, Chunk, Shelved, shelve, split
 from beadtrace.logs.batches.survey import survey
@@ -22,6 +23,7 @@ from beadtrace.logs.writers import check_native_name, write_native
 from beadtrace.progress import Progress, silent
 
 
+@checked
 def inspect(
     sources: Any, *, progress: Progress = silent, **options: Unpack[ReadOptions]
 ) -> Summary:
@@ -34,6 +36,7 @@ def inspect(
         return survey(reading, scratch, lambda chunks: None)[0]
 
 
+@checked
 def convert(
     sources: Any, out: StrPath, *, progress: Progress = silent, **options: Unpack[ReadOptions]
 ) -> Summary:

@@ -63,7 +63,7 @@ def _canvas_questions(sheet: Sheet) -> list[_Question]:
 
 def _plain_questions(sheet: Sheet) -> list[_Question]:
     """The columns with numbered names if most have them, and otherwise those that hold scores."""
-    about = {sheet.find(name) for name in (*_STUDENT, *_NAMES, *_TIME, *NATIVE_ROLES)}
+    about = {sheet.find(name) for name in (*_STUDENT, *_NAMES, *_TIME, *NATIVE_ROLES, "index")}
     free = [at for at, name in enumerate(sheet.header) if at not in about and name]
     numbered = [at for at in free if _NUMBERED.fullmatch(sheet.header[at])]
     if 2 * len(numbered) <= len(free) and (start := next(sheet.blocks(free), None)) is not None:
@@ -83,7 +83,7 @@ def _is_score(text: str) -> bool:
 def _is_plain(header: Sequence[str]) -> bool:
     numbered = [name for name in header if _NUMBERED.fullmatch(name)]
     alike = len({re.sub(r"\d+[a-z]?$", "", name) for name in numbered}) == 1
-    known = set(map(header_key, (*_STUDENT, *_NAMES, "")))
+    known = set(map(header_key, (*_STUDENT, *_NAMES, "", "index")))
     counts = [[str(start + n) for n in range(len(header))] for start in (0, 1)]
     is_bare = numbered == list(header) and (not header[0].isdigit() or numbered in counts)
     is_named = is_bare or any(header_key(name) in known for name in header)
