@@ -1,4 +1,4 @@
-"""Findings on real logs: planted faults, null controls, and agreement between halves of the students.
+"""Findings on real logs: planted faults, null controls, and agreement between halves.
 
 python -m benchmarks.real_findings [planted] [nulls] [halves] [--logs NAME ...] [--seeds 5]
 """
@@ -38,9 +38,13 @@ def planted(names, seeds):
             changed, faults = logs.planted(log, seed)
             rows = findings(changed)["kind", "kc", "related_kc"].rows()
             reported = [(kind, set(kcs) - {None}) for kind, *kcs in rows]
-            tally.update((kind, nats >= CLEAR_NATS, (kind, kcs) in reported) for kind, kcs, nats in faults)
+            tally.update(
+                (kind, nats >= CLEAR_NATS, (kind, kcs) in reported) for kind, kcs, nats in faults
+            )
         for kind in "merged_kc", "duplicate_kc":
-            counts = [(tally[kind, clear, True], tally[kind, clear, False]) for clear in (True, False)]
+            counts = [
+                (tally[kind, clear, True], tally[kind, clear, False]) for clear in (True, False)
+            ]
             show(name, kind, *(f"{found} of {found + missed}" for found, missed in counts))
             total.update(found=counts[0][0], clear=sum(counts[0]))
     print(f"Clear faults found: {total['found']} of {total['clear']}")
@@ -48,7 +52,14 @@ def planted(names, seeds):
 
 def nulls(names, seeds):
     kinds = "of the KC model", "of any kind"
-    show("Log", "Control", "Workspaces", *(f"High or medium, {k}" for k in kinds), "Kinds", header=True)
+    show(
+        "Log",
+        "Control",
+        "Workspaces",
+        *(f"High or medium, {k}" for k in kinds),
+        "Kinds",
+        header=True,
+    )
     for name in names:
         log = logs.read(name)
         controls = {

@@ -45,7 +45,9 @@ def planted(log, seed, each=6):
         (kind, kcs, reference.gain_of_split(*sides) * (1 if kind == "merged_kc" else -1))
         for kind, kcs, *sides in parts
     ]
-    return log.with_columns(kcs=pl.Series(new, dtype=pl.String).reshape((-1, 1)).arr.to_list()), faults
+    return log.with_columns(
+        kcs=pl.Series(new, dtype=pl.String).reshape((-1, 1)).arr.to_list()
+    ), faults
 
 
 class Reference:
@@ -76,8 +78,12 @@ class Reference:
         starts = np.flatnonzero(np.diff(self.student[rows])) + 1
         runs = np.split(y - expit(offset), starts)
         count = np.concatenate([np.arange(len(run)) for run in runs])
-        faded = [np.concatenate([lfilter([0, 1], [1, -d], run) for run in runs]) for d in (0.6, 0.93)]
-        x = np.column_stack([count >= 0, *faded, np.log1p(count), count == 0, *(m[rows] for m in more)])
+        faded = [
+            np.concatenate([lfilter([0, 1], [1, -d], run) for run in runs]) for d in (0.6, 0.93)
+        ]
+        x = np.column_stack(
+            [count >= 0, *faded, np.log1p(count), count == 0, *(m[rows] for m in more)]
+        )
         weights = np.zeros(x.shape[1])
         for _ in range(12):
             p = expit(offset + x @ weights)
@@ -101,7 +107,9 @@ def redrawn(log, model, seed):
     log = log.drop("status", "hints", "errors", "answer", "seconds", strict=False)
     keyed = log.select("workspace", "student", kc=pl.col("kcs").list.first())
     run = ["workspace", "student", "kc"]
-    keyed = keyed.with_columns(earlier=pl.int_range(pl.len()).over(run), run=pl.struct(run).rank("dense"))
+    keyed = keyed.with_columns(
+        earlier=pl.int_range(pl.len()).over(run), run=pl.struct(run).rank("dense")
+    )
     fitted = model.fit(log).params
     rates = keyed.join(fitted, on=["workspace", "kc"], how="left", maintain_order="left")
     if "learn" in fitted:

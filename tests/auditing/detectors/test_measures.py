@@ -3,15 +3,15 @@
 import numpy as np
 import polars as pl
 import pytest
+from benchmarks.findings_logs import Style, planted_log
 from hypothesis import given
 from hypothesis import strategies as st
 
 from beadtrace.auditing.detectors import diagnose
-from beadtrace.auditing.detectors.runs import pairs_within, place_in_run, recent_sum, sum_before
 from beadtrace.auditing.detectors.statistics import FOLDS, from_other_students
+from beadtrace.auditing.runs import pairs_within, place_in_run, recent_sum, sum_before
 from beadtrace.auditing.simulation import Design, simulate_workspace
 from benchmarks.findings import fitted
-from benchmarks.findings_logs import Style, planted_log
 
 rows = st.lists(st.tuples(st.integers(0, 2), st.floats(-1, 1)), min_size=1, max_size=40)
 

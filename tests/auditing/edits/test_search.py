@@ -1,37 +1,11 @@
 """Simulated students follow BKT on hidden skills, and the log's KCs may be wrong about those."""
 
-import numpy as np
 import polars as pl
 import pytest
-from scipy.special import expit, logit
 
 import beadtrace as bt
 from beadtrace.auditing.simulation import Design, simulate_workspace
 from beadtrace.logs import apply_kc_mapping
-
-
-def practice(kcs, skills, *, harder=None, students=300, seed=0):
-    """Step n is tagged kcs[n] (a letter a KC) and really needs skills[n]; all skills are alike."""
-    rng = np.random.default_rng(seed)
-    skill = np.unique(list(skills), return_inverse=True)[1]
-    ability = rng.normal(0, 0.5, students)
-    knows, everyone = rng.random((students, skill.max() + 1)) < 0.25, np.arange(students)
-    steps, outcomes = rng.integers(len(kcs), size=(10 * (skill.max() + 1), students)), []
-    for step in steps:
-        chance = np.where(knows[everyone, skill[step]], 0.92, 0.2)
-        hardness = np.zeros(len(kcs)) if harder is None else np.array(harder)
-        outcomes.append(rng.random(students) < expit(logit(chance) + ability - hardness[step]))
-        knows[everyone, skill[step]] |= rng.random(students) < 0.15
-    return pl.DataFrame(
-        {
-            "student": np.tile(everyone, len(steps)).astype(str),
-            "correct": np.ravel(outcomes),
-            "kcs": pl.Series([list(names) for names in kcs]).gather(steps.ravel()),
-            "workspace": "w",
-            "order": np.arange(steps.size),
-            "step": steps.ravel().astype(str),
-        }
-    )
 
 
 def refine(log, *factors):
@@ -45,18 +19,20 @@ def groups(found):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_skills_of_equal_difficulty_are_not_merged(seed):
+def test_skills_of_equal_difficulty_are_not_merged(practice, seed):
     found = refine(practice("aabbcc", "aabbcc", seed=seed))
     assert found.changes.is_empty()
     assert found.after == found.before
 
 
-def test_steps_of_one_skill_may_differ_somewhat():
-    log = practice("aaaabb", "aaaabb", harder=[0, 0.3, 0.6, 0.9, 0, 0.7], students=2000)
+@pytest.mark.parametrize("students", [200, 2000])
+@pytest.mark.parametrize("harder", [[0, 0.3, 0.6, 0.9, 0, 0.7], [0, 2.2, 0, 2.2, 0, 0]])
+def test_a_harder_step_is_not_a_different_skill(practice, students, harder):
+    log = practice("aaaabb", "aaaabb", harder=harder, students=students)
     assert refine(log).changes.is_empty()
 
 
-def test_two_names_for_one_skill_are_merged():
+def test_two_names_for_one_skill_are_merged(practice):
     found = refine(practice("aabbccdd", "aaaaccdd"))
     assert groups(found) == ["0123", "45", "67"]
     assert found.changes["transfer_z"][0] > 3
@@ -66,56 +42,29 @@ def test_two_names_for_one_skill_are_merged():
 
 
 @pytest.mark.parametrize(
-    ("skills", "merged"), [("aabbccddeeff", []), ("aaaaccddeeff", ["area-a+b"])]
+    ("skills", "merged"), [("aabbccddeeff", []), ("aaaaccddeeff", ["area-a and b"])]
 )
-def test_alike_names_do_not_make_one_skill_of_two(skills, merged):
+def test_alike_names_do_not_make_one_skill_of_two(practice, skills, merged):
     names = [["area-a"], ["area-b"], ["c"], ["d"], ["e"], ["f"]]
     log = practice([name for name in names for _ in range(2)], skills, students=100)
-    assert [name.replace("b+a", "a+b") for name in refine(log).changes["new_kc"]] == merged
+    assert [name.replace("b and a", "a and b") for name in refine(log).changes["new_kc"]] == merged
 
 
-def test_a_much_harder_step_is_split_off():
-    found = refine(practice("aaaabb", "aaaabb", harder=[0, 2.2, 0, 2.2, 0, 0]))
-    assert groups(found) == ["02", "13", "45"]
-    assert found.after["bic"] < found.before["bic"] - 100
-
-
-def test_a_step_with_hardly_an_error_gets_no_curve_of_its_own():
-    log = practice("aaaabb", "aaaabb")
-    first_try = pl.col("step").is_first_distinct().over("student")
-    log = log.with_columns(correct=pl.col("correct") | (~first_try & (pl.col("step") == "0")))
-    assert "0" not in groups(refine(log))
-
-
-def test_hidden_skills_of_equal_difficulty_are_told_apart():
+def test_hidden_skills_of_equal_difficulty_are_told_apart(practice):
     found = refine(practice("aaaaaabb", "xyyxyxbb", students=800))
     assert groups(found) == ["035", "124", "67"]
 
 
-def test_a_mislabelled_step_ends_with_its_own_skill():
-    assert groups(refine(practice("aaabbcc", "aabbbcc", students=800))) == ["01", "234", "56"]
+def test_a_mislabelled_step_ends_with_its_own_skill_under_a_new_name(practice):
+    found = refine(practice("aaabbcc", "aabbbcc", students=800))
+    assert groups(found) == ["01", "234", "56"]
+    assert "b" not in found.kcs["kc"]
 
 
-def test_kcs_that_are_always_credited_together_become_one():
+def test_kcs_that_are_always_credited_together_become_one(practice):
     found = refine(practice(["ax", "ax", "b", "b"], "aabb"))
     assert groups(found) == ["01", "23"]
     assert found.after["log_likelihood"] == pytest.approx(found.before["log_likelihood"], abs=0.01)
-
-
-def test_a_factor_names_its_split_and_the_regression_measures_it():
-    log = practice("aaaabb", "aaaabb", harder=[0, 2, 0, 2, 0, 0])
-    log = log.with_columns(form=pl.when(pl.col("step").is_in(["1", "3"])).then(pl.lit("words")))
-    found = refine(log, "form")
-    assert found.changes["basis", "new_kc"].rows() == [("form", "a*words")]
-    (effect,) = found.factors.filter(factor="form").to_dicts()
-    assert 1 < effect["low"] < effect["difficulty"] < effect["high"] < 2.2
-
-
-def test_a_difficulty_too_thin_to_split_any_kc_is_added_across_them():
-    kcs = "".join(2 * letter for letter in "abcdefghijkl")
-    log = practice(kcs, kcs, harder=[0, 1.5] * 12, students=14)
-    found = refine(log.with_columns(form=(pl.col("step").cast(int) % 2).cast(str)), "form")
-    assert found.changes.filter(operation="add")["new_kc"].to_list() == ["1"]
 
 
 @pytest.mark.parametrize("fault", ["merged_kc", "duplicate_kc"])
@@ -125,7 +74,7 @@ def test_a_planted_fault_is_repaired_under_mastery_learning(fault):
     assert [set(old.split("~~")) for old in refine(simulated.log).changes["old_kcs"]] == [truth]
 
 
-def test_the_order_of_rows_and_the_other_workspaces_change_nothing():
+def test_the_order_of_rows_and_the_other_workspaces_change_nothing(practice):
     faulty = practice("aabbccdd", "aaaaccdd")
     healthy = practice("aabb", "aabb").with_columns(workspace=pl.lit("other"))
     mixed = pl.concat([faulty, healthy]).sample(fraction=1, shuffle=True, seed=0)
@@ -135,48 +84,115 @@ def test_the_order_of_rows_and_the_other_workspaces_change_nothing():
     assert apply_kc_mapping(mixed, found.mapping).equals(found.attempts)
 
 
-def test_a_log_without_steps_can_still_be_merged(tmp_path):
+def test_a_log_without_steps_can_still_be_merged(practice, tmp_path):
     found = refine(practice("aabbccdd", "aaaaccdd").drop("step"))
     (written,) = found.write(tmp_path)
     assert bt.read(written)["kcs"].explode().n_unique() == 3
 
 
-def test_a_step_whose_kcs_vary_is_left_out_of_the_mapping():
+def test_a_step_whose_kcs_vary_is_left_out_of_the_mapping(practice):
     log = practice("aabbcc", "aabbcc").with_columns(pl.col("step").replace("2", "0"))
     found = refine(log)
     assert "0" not in found.mapping["step"]
     assert found.unwritten == 0
 
 
-def test_too_few_students_are_said_to_be_so():
+def test_too_few_students_are_said_to_be_so(practice):
     assert "has 6" in refine(practice("aabb", "aaaa", students=6)).workspaces["note"][0]
 
 
 @pytest.mark.parametrize(
     ("factor", "message"), [("form", "'form' has one level"), ("correct", "correct"), ("f", "'f'")]
 )
-def test_a_useless_factor_is_refused_by_name(factor, message):
+def test_a_useless_factor_is_refused_by_name(practice, factor, message):
     with pytest.raises(bt.InputError, match=message):
         refine(practice("ab", "ab", students=12).with_columns(form=pl.lit("same")), factor)
 
 
-def test_geometry_area_beats_a_greedy_search(real_log):
-    factors = ["Textbook", "Decompose", "DecompArithDiam"]
-    found = bt.refine(real_log("ds76_step.txt.gz"), factors, kc_model="Original", validate=False)
-    assert found.before["bic"] == pytest.approx(5738.9, abs=0.1)
-    assert found.after["bic"] < 5450
-    assert found.changes["old_kcs"][0] == "ALT:COMPOSE-BY-ADDITION"
-
-
-def test_kcs_without_errors_show_no_transfer():
+def test_kcs_without_errors_show_no_transfer(practice):
     assert refine(practice("aabbcc", "aabbcc").with_columns(correct=True)).changes.is_empty()
 
 
-def test_a_log_without_kcs_is_refused():
+def test_a_log_without_kcs_is_refused(practice):
     with pytest.raises(bt.InputError, match="no KCs"):
         refine(practice("ab", "ab", students=12).drop("kcs"))
 
 
-def test_a_large_workspaces_sample_is_not_its_test_students():
-    found = bt.refine(practice("aa", "xy", harder=[0, 1.5], students=4000))
+def test_the_repeated_search_helps_students_that_it_never_saw(practice):
+    found = bt.refine(practice("aa", "xy", harder=[0, 1.5], students=500))
     assert found.workspaces["refined_bkt_auc"][0] > found.workspaces["bkt_auc"][0]
+
+
+def test_a_factor_names_its_split_and_the_regression_measures_it(practice):
+    log = practice("aaaabb", "xyxybb", harder=[0, 2, 0, 2, 0, 0])
+    log = log.with_columns(form=pl.when(pl.col("step").is_in(["1", "3"])).then(pl.lit("words")))
+    found = refine(log, "form")
+    assert found.changes["basis", "new_kc"].rows() == [("form", "a - words")]
+    assert found.changed_steps["step"].to_list() == ["1", "3"]
+    (effect,) = found.factors.filter(factor="form").to_dicts()
+    assert 1 < effect["low"] < effect["difficulty"] < effect["high"] < 2.2
+
+
+def test_a_second_tag_that_does_not_belong_is_removed(practice):
+    found = refine(practice(["a", "a", "ab", "ab", "b", "b"], "aaaabb", students=600))
+    assert groups(found) == ["0123", "45"]
+
+
+def test_an_untagged_step_gets_the_kc_that_it_needs(practice):
+    found = refine(practice(["a", "a", "", "b", "b"], "aaabb"))
+    assert found.changes["operation", "new_kc"].rows() == [("add_tag", "a")]
+    assert groups(found) == ["012", "34"]
+
+
+@pytest.mark.parametrize("mark", ["shape of step name", "word in step name"])
+def test_names_split_steps_that_are_each_met_once(practice, mark):
+    log = practice("aabb", "xybb")
+    forms = ("{}x=4", "x/{}=4") if "shape" in mark else ("area {}", "side {}")
+    first, second = (pl.format(form, "order") for form in forms)
+    log = log.with_columns(skill="step", step=pl.when(step="1").then(second).otherwise(first))
+    found = refine(log)
+    assert found.attempts.group_by("skill").agg(pl.col("kcs").n_unique())["kcs"].max() == 1
+    assert found.after["kcs"] == 3
+
+
+def test_neighbours_split_steps_whose_names_say_nothing(practice):
+    pairs = practice("aa", "xy").with_columns(pl.col("order") * 2)
+    cues = pairs.with_columns(kcs=pl.concat_list("step"), order=pl.col("order") - 1, step=None)
+    cues = cues.with_columns(pl.col("correct").shuffle(0), pl.col("step").cast(pl.String))
+    log = pl.concat([pairs, cues]).select(pl.exclude("step"), problem=pl.col("order").hash())
+    log = log.with_columns(pl.col("problem").cast(pl.String))
+    found = refine(log).changes.filter(old_kcs="a")
+    assert found["basis"].to_list() == ["neighbouring KC"]
+    assert found["steps"][0] in pairs["step"].value_counts()["count"]
+
+
+def test_a_group_that_only_the_answers_mark_is_made_on_request(practice):
+    log = practice("aa", "xy", harder=[0, 1.2], students=1500)
+    opaque = (pl.col("order").hash(1) % 700 * 2 + pl.col("step").cast(pl.UInt64)).hash()
+    log = log.with_columns(step=opaque.cast(pl.String))
+    cautious = refine(log)
+    assert cautious.changes.is_empty() and "was not made" in cautious.workspaces["note"][0]
+    made = bt.refine(log, validate=False, unnamed=True).changes
+    assert made["basis"][0] == "difficulty in the answers"
+
+
+def test_new_names_suit_datashop(practice):
+    long = 'ALT:"' + "long name " * 7
+    found = refine(practice([[long + kc] for kc in "aabbcc"], "aaaaxy"))
+    assert found.changes.height == 2
+    assert found.changes["new_kc"].str.contains(r"^[\w -]{1,50}$").all()
+    assert found.kcs["kc"].n_unique() == 3
+
+
+def test_geometry_area_gets_the_published_split_and_predicts_unseen_students_better(real_log):
+    factors = ["Textbook", "Decompose", "DecompArithDiam"]
+    found = bt.refine(real_log("ds76_step.txt.gz"), factors, kc_model="Original")
+    assert found.before["bic"] == pytest.approx(5738.9, abs=0.1)
+    was = bt.read(real_log("ds76_step.txt.gz"), kc_model="Original")["kcs"].list.first()
+    parts = found.attempts.filter(was == "ALT:COMPOSE-BY-ADDITION")["kcs", "DecompArithDiam"]
+    assert parts.n_unique() == parts["kcs"].n_unique() == parts["DecompArithDiam"].n_unique() == 3
+    kept = found.attempts.filter(pl.col("kcs").list.contains("ALT:CIRCLE-AREA"))
+    assert kept.height <= (was == "ALT:CIRCLE-AREA").sum()
+    (scores,) = found.workspaces.to_dicts()
+    assert scores["refined_afm_log_loss"] < scores["afm_log_loss"] - 0.005
+    assert scores["auc_gain_low"] > 0

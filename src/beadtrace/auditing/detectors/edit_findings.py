@@ -9,6 +9,7 @@ import polars as pl
 from beadtrace.auditing.detectors.bars import Bar, share_bar
 from beadtrace.auditing.detectors.context import Context
 from beadtrace.auditing.detectors.finding import Gain
+from beadtrace.auditing.detectors.gains import gain_of_waiving
 from beadtrace.auditing.detectors.phrases import listed
 from beadtrace.auditing.edits.answers import Answers
 from beadtrace.auditing.edits.edit import Edit, Operation, Step, steps_in
@@ -32,11 +33,15 @@ def edit_search(context: Context) -> Search:
     return Search(Scorer(answers, answers.kcs), StepFacts(answers, ()))
 
 
-def gain_from(context: Context, verdict: Verdict) -> Gain:
-    if not verdict.gain or verdict.low is None:
-        return Gain()
+def gain_from(context: Context, verdict: Verdict | None, waived: str | None = None) -> Gain:
+    """waived: a KC that the tutor would no longer wait for."""
+    gain = gain_of_waiving(context, [waived]) if waived else Gain()
+    if verdict is None or verdict.gain is None or verdict.low is None or verdict.gain <= 0:
+        return gain
     scale = context.sample.scale
-    return Gain(nats=normal(verdict.gain * scale, (verdict.gain - verdict.low) / Z * scale))
+    return gain._replace(
+        nats=normal(verdict.gain * scale, (verdict.gain - verdict.low) / Z * scale)
+    )
 
 
 def in_whole_workspace(context: Context, edit: Edit) -> Changed:

@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 from scipy.special import logit
 
-from beadtrace.auditing.detectors.runs import place_in_run, recent_sum, sum_before
 from beadtrace.auditing.detectors.sample import Sample
 from beadtrace.auditing.fitted import FittedWorkspace
+from beadtrace.auditing.runs import place_in_run, recent_sum, sum_before
 from beadtrace.evaluation.metrics import auc, has_both_outcomes, placements
 from beadtrace.models.histories import Bools, Floats, Ints, offsets
 

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from beadtrace.auditing.edits.edit import Step
+from beadtrace.auditing.runs import opens_run, place_in_run
 from beadtrace.compiled import kernel
 from beadtrace.models.histories import Bools, Floats, Histories, Ints
 
@@ -51,7 +52,7 @@ class Answers:
             return self.histories.items.ids.astype(np.intp)
         opportunity = np.zeros(len(self), np.intp)
         for rows in self.kcs.values():
-            opportunity[rows] = places(self.student[rows])
+            opportunity[rows] = place_in_run(self.student[rows])
         return self.first_kc * _MOST_OPPORTUNITIES + opportunity.clip(max=_MOST_OPPORTUNITIES - 1)
 
     def steps_at(self, items: Ints) -> tuple[Step, ...]:
@@ -118,12 +119,6 @@ def _item_variance(item: Ints, correct: Bools, chance: Floats) -> float:
     return float(np.clip((products + 1) / (expected + 2), 0.2, 1.5))
 
 
-def places(runs: Ints) -> Ints:
-    """How many rows with the same key come just before each one."""
-    rows, opens = np.arange(len(runs)), np.diff(runs, prepend=-1) != 0
-    return rows - np.maximum.accumulate(rows * opens)
-
-
 def members(groups: Ints, count: int) -> list[Ints]:
     """The rows of each group, ascending."""
     order = np.argsort(groups.astype(np.min_scalar_type(count)), kind="stable")
@@ -134,7 +129,7 @@ def members(groups: Ints, count: int) -> list[Ints]:
 def union(sets: list[Ints]) -> Ints:
     """Of ascending sets of rows. A stable sort merges them in about linear time."""
     rows = np.sort(np.concatenate([np.zeros(0, np.intp), *sets]), kind="stable")
-    return rows[np.diff(rows, prepend=-1) != 0]
+    return rows[opens_run(rows)]
 
 
 def renumbered(ids: Ints) -> Ints:

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beadtrace.auditing.edits.answers import Answers, places
+from beadtrace.auditing.edits.answers import Answers
 from beadtrace.auditing.edits.history import rough_split_gains
 from beadtrace.auditing.edits.parts import LONGEST_PERIOD
+from beadtrace.auditing.runs import place_in_run
 from beadtrace.models.histories import Floats, Ints
 
 _MOST_KCS = 200
@@ -43,7 +44,7 @@ def _by_place(answers: Answers) -> Iterator[Copy]:
     marks = np.zeros((2, len(names), LONGEST_PERIOD, answers.student[-1] + 1), np.float32)
     for number, name in enumerate(names):
         rows = answers.kcs[name]
-        place = places(answers.student[rows])
+        place = place_in_run(answers.student[rows])
         rows, place = rows[place < LONGEST_PERIOD], place[place < LONGEST_PERIOD]
         marks[answers.correct[rows] * 1, number, place, answers.student[rows]] = 1
     # By each outcome, then the KC, its place, and the other KC.
@@ -72,7 +73,7 @@ def _by_place(answers: Answers) -> Iterator[Copy]:
             phase = int(kappa[kc, :, source].argmax())
             second = np.einsum("aps,bs->abp", marks[:, kc, phase + 2 :], marks[:, source, 1])
             period = _period(answers, rows, phase, _kappa(second))
-            rows = rows[places(answers.student[rows]) % period == phase % period]
+            rows = rows[place_in_run(answers.student[rows]) % period == phase % period]
             figures = _agreement(cells[:, :, kc, phase, source])
             yield Copy(names[source], name, rows, period, phase, *figures)
 
@@ -82,7 +83,7 @@ def _period(answers: Answers, rows: Ints, phase: int, second: Floats) -> int:
     if second.max(initial=0) >= _SAME_PLACE:
         return int(second.argmax()) + 2
     periods = np.arange(max(2, phase + 1), LONGEST_PERIOD + 1)
-    parts = places(answers.student[rows]) % periods[:, None] == phase
+    parts = place_in_run(answers.student[rows]) % periods[:, None] == phase
     return int(periods[rough_split_gains(answers, rows, parts).argmax()])
 
 

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beadtrace.auditing.edits.answers import members, places, renumbered
+from beadtrace.auditing.edits.answers import members, renumbered
 from beadtrace.auditing.edits.held_out import Scorer, Verdict, verdict_on
 from beadtrace.auditing.edits.parts import StepFacts
+from beadtrace.auditing.runs import place_in_run
 from beadtrace.models.histories import Floats, Ints
 
 _REACH_IN_PROBLEM, _REACH_OTHERWISE = 8, 3
@@ -61,7 +62,7 @@ def find_dependence(
 def _pairs(facts: StepFacts) -> tuple[Ints, Ints]:
     """Attempts near each other in one problem, or in one history where problems have no steps."""
     in_problems = facts.visit[-1] < 0.9 * len(facts.visit)
-    place = facts.place_in_problem if in_problems else places(facts.answers.student)
+    place = facts.place_in_problem if in_problems else place_in_run(facts.answers.student)
     lags = range(1, (_REACH_IN_PROBLEM if in_problems else _REACH_OTHERWISE) + 1)
     later = [np.flatnonzero(place >= lag) for lag in lags]
     earlier = [rows - lag for lag, rows in zip(lags, later, strict=True)]

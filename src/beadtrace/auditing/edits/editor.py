@@ -9,12 +9,13 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from beadtrace.auditing.edits.answers import Answers, KcRows, places, union
+from beadtrace.auditing.edits.answers import Answers, KcRows, union
 from beadtrace.auditing.edits.edit import Edit, Operation, Step
 from beadtrace.auditing.edits.held_out import Outcome, Scorer, Verdict, verdict_on
 from beadtrace.auditing.edits.parts import StepFacts
 from beadtrace.auditing.edits.patch import step_keys, step_mapping, step_patch
 from beadtrace.auditing.edits.search import Search, Suggestion
+from beadtrace.auditing.runs import place_in_run
 from beadtrace.errors import InputError, did_you_mean
 from beadtrace.evaluation.intervals import wilson
 from beadtrace.logs import apply_kc_mapping
@@ -118,7 +119,7 @@ class Editor:
         curves = [_CURVES.to_frame()]
         for kc in kcs:
             rows = self._rows_of(kc, self.scorer.kcs)
-            place = places(self.answers.student[rows])
+            place = place_in_run(self.answers.student[rows])
             students, errors = np.bincount(place), np.bincount(place, ~self.answers.correct[rows])
             columns = kc, np.arange(len(students)) + 1, students, errors / students
             named = dict(zip(_CURVES, (*columns, *wilson(errors, students)), strict=True))
@@ -146,7 +147,7 @@ class Editor:
         """Where a KC's attempts, or those at one opportunity, lie in the table given."""
         rows = self._rows_of(kc, self.scorer.kcs)
         if opportunity is not None:
-            rows = rows[places(self.answers.student[rows]) == opportunity - 1]
+            rows = rows[place_in_run(self.answers.student[rows]) == opportunity - 1]
         return self.answers.histories.rows[rows]
 
     def attempts(self) -> pl.DataFrame:
@@ -160,9 +161,8 @@ class Editor:
     def patch(self) -> pl.DataFrame:
         """The steps whose KCs are no longer the log's; in a log without steps, the KCs."""
         if self.answers.names_steps:
-            attempts, kcs = self.answers.histories.attempts, self._table["kcs"]
-            size = 0 if self.scorer.kcs is self.answers.kcs else len(kcs)
-            return step_patch(attempts.head(size), kcs.head(size))
+            rows, histories = self._rows_at_changed_steps(), self.answers.histories
+            return step_patch(histories.attempts[histories.rows[rows]], self._kcs_at(rows))
         changed = [
             (self.workspace, kc, list(new)) for kc, new in self._renamed.items() if new != (kc,)
         ]
@@ -175,17 +175,32 @@ class Editor:
 
     @cached_property
     def _table(self) -> pl.DataFrame:
-        histories, kcs = self.answers.histories, self.scorer.kcs
-        if kcs is self.answers.kcs:
+        histories = self.answers.histories
+        if self.scorer.kcs is self.answers.kcs:
             return histories.attempts
-        names, size = self.kcs, len(histories)
-        rows = histories.rows[np.concatenate([_NO_ROWS, *(kcs[name] for name in names)])]
-        ids = np.repeat(np.arange(len(names)), [len(kcs[name]) for name in names])
-        tags = pl.DataFrame({"row": rows, "kcs": pl.Series(names, dtype=pl.String).gather(ids)})
-        lists = pl.DataFrame({"row": np.arange(size)}).join(
-            tags.group_by("row").agg("kcs"), on="row", how="left", maintain_order="left"
-        )
-        return histories.attempts.with_columns(lists["kcs"].fill_null([]))
+        rows = histories.in_caller_order(np.arange(len(histories)))
+        return histories.attempts.with_columns(self._kcs_at(rows))
+
+    def _kcs_at(self, rows: Ints) -> pl.Series:
+        """The list of each of these attempts' KCs."""
+        names, kcs, place = self.kcs, self.scorer.kcs, np.full(len(self.answers), -1)
+        place[rows] = np.arange(len(rows))
+        places = place[np.concatenate([_NO_ROWS, *(kcs[name] for name in names)])]
+        ids = np.repeat(np.arange(len(names)), [len(kcs[name]) for name in names])[places >= 0]
+        tags = {"row": places[places >= 0], "kcs": pl.Series(names, dtype=pl.String).gather(ids)}
+        lists = pl.DataFrame(tags).group_by("row").agg("kcs")
+        every = pl.DataFrame({"row": np.arange(len(rows))})
+        return every.join(lists, "row", "left", maintain_order="left")["kcs"].fill_null([])
+
+    def _rows_at_changed_steps(self) -> Ints:
+        own, now, item = self.answers.kcs, self.scorer.kcs, self.answers.item
+        changed = np.zeros(item.max() + 1, bool)
+        for kc in set().union(*_differing(own, now)):
+            moved = np.setxor1d(own.get(kc, _NO_ROWS), now.get(kc, _NO_ROWS), assume_unique=True)
+            changed[item[moved]] = True
+        # In a patch a blank name matches any, so every step that has a name must then be listed.
+        blanks = self.answers.histories.items.names.filter(changed).null_count()
+        return np.flatnonzero(changed[item] | any(blanks.row(0)))
 
     def _under(self, kcs: KcRows, renamed: dict[str, tuple[str, ...]]) -> Self:
         editor = copy(self)

@@ -12,9 +12,10 @@ from functools import cached_property
 import numpy as np
 from scipy.special import log_expit
 
-from beadtrace.auditing.edits.answers import Answers, KcRows, places, renumbered, union
+from beadtrace.auditing.edits.answers import Answers, KcRows, renumbered, union
 from beadtrace.auditing.edits.history import history
 from beadtrace.auditing.edits.regression import held_out_logits
+from beadtrace.auditing.runs import place_in_run
 from beadtrace.evaluation.intervals import FEWEST_STUDENTS, Z, mean_interval
 from beadtrace.models.histories import Floats, Ints
 
@@ -80,7 +81,7 @@ class Verdict:
 
 def verdict_on(gains: Floats, student: Ints) -> Verdict:
     """gains: each attempt's rise in log-likelihood, student by student."""
-    attempts, students = len(gains), int(np.count_nonzero(places(student) == 0))
+    attempts, students = len(gains), int(np.count_nonzero(place_in_run(student) == 0))
     if not attempts or np.abs(gains).max() < 1e-9:
         return Verdict(Outcome.SAME, attempts, students, 0.0, 0.0, 0.0)
     if students < FEWEST_STUDENTS:
@@ -172,7 +173,7 @@ def _intercepts(parts: Ints, groups: Ints) -> Floats:
     sizes, group_of = np.bincount(parts), np.zeros(parts.max() + 1, np.intp)
     group_of[parts] = groups
     order, rank = np.lexsort((-sizes, group_of)), np.empty_like(group_of)
-    rank[order] = places(group_of[order])
+    rank[order] = place_in_run(group_of[order])
     return (rank[parts, None] == np.arange(1, min(rank.max(), _MOST_INTERCEPTS) + 1)) * 1.0
 
 

@@ -10,7 +10,9 @@ import polars as pl
 from scipy import sparse
 from scipy.special import logit
 
-from beadtrace.auditing.edits.answers import Answers, places, renumbered
+from beadtrace.auditing.edits.answers import Answers, renumbered
+from beadtrace.auditing.runs import opens_run, place_in_run
+from beadtrace.auditing.stopping.problems import problem_numbers
 from beadtrace.logs.schema import KC_SEPARATOR
 from beadtrace.models.histories import Bools, Floats, Ints, encode
 
@@ -56,7 +58,6 @@ class Part(NamedTuple):
 
 class Level(NamedTuple):
     basis: Basis
-    factor: str | None
     name: str
 
 
@@ -110,7 +111,7 @@ class StepFacts:
         for number in np.sort(even[smaller[even] >= LEAST_ATTEMPTS]):
             chosen = np.zeros(len(kc.items), bool)
             chosen[step[level == number]] = True
-            basis, _, name = levels[present[number]]
+            basis, name = levels[present[number]]
             yield Part(basis, name, chosen[kc.step])
 
     @cached_property
@@ -126,8 +127,7 @@ class StepFacts:
         answers, names = self.answers, self.answers.histories.items.names
         if not answers.names_steps or "problem" not in names or answers.histories.ordered_by_kc:
             return np.arange(len(answers))
-        problem = encode(names.select("problem")).ids[answers.item]
-        opens = (np.diff(problem, prepend=-1) != 0) | (np.diff(answers.student, prepend=-1) != 0)
+        opens = opens_run(problem_numbers(answers.histories)) | opens_run(answers.student)
         return np.cumsum(opens) - 1
 
     @cached_property
@@ -149,7 +149,7 @@ class StepFacts:
                 level, found = encode(pairs.select("level"))
                 marks = np.ones(len(level), bool), (pairs["index"].to_numpy(), level)
                 blocks.append(sparse.csr_array(marks, (len(texts), len(found)))[ids])
-                levels += [Level(basis, None, name) for name in found["level"]]
+                levels += [Level(basis, name) for name in found["level"]]
         return levels, sparse.hstack(blocks, format="csr")
 
     @cached_property
@@ -174,7 +174,7 @@ class StepFacts:
         if self.visit[-1] < len(self.visit) - 1:
             opening = kc.whole_steps(self.place_in_problem[kc.rows] == 0)
             yield Part(Basis.POSITION, "first in the problem", opening)
-            again = kc.whole_steps(places(self.visit[kc.rows]) > 0)
+            again = kc.whole_steps(place_in_run(self.visit[kc.rows]) > 0)
             yield Part(Basis.POSITION, "again in the problem", again)
             place = kc.mostly(self.place_in_problem[kc.rows])
             yield Part(
@@ -183,13 +183,13 @@ class StepFacts:
 
     @cached_property
     def place_in_problem(self) -> Ints:
-        return places(self.visit)
+        return place_in_run(self.visit)
 
     @cached_property
     def _neighbours(self) -> Ints:
         """(6, attempts): the KC just before and after, then the two other KCs on either side."""
         kc, student = self.answers.first_kc, self.answers.student
-        opens = (np.diff(kc, prepend=-1) != 0) | (np.diff(student, prepend=-1) != 0)
+        opens = opens_run(kc) | opens_run(student)
         run, starts = np.cumsum(opens) - 1, np.flatnonzero(opens)
 
         def beside(kcs: Ints, students: Ints, lag: int) -> Ints:
@@ -228,7 +228,7 @@ class StepFacts:
 
 def periodic_parts(kc: Kc) -> Iterator[Part]:
     """Where every problem has the same steps, a kind of step shows as regular peaks or dips."""
-    place = places(kc.student)
+    place = place_in_run(kc.student)
     students, rights = np.bincount(place), np.bincount(place, kc.answers.correct[kc.rows])
     curve = logit((rights + 0.5) / (students + 1))[students >= LEAST_ATTEMPTS]
     for period in range(2, min(LONGEST_PERIOD, len(curve) // _TURNS) + 1):

@@ -24,8 +24,28 @@ def step_mapping(attempts: pl.DataFrame, kcs: pl.Series) -> tuple[pl.DataFrame |
 
 
 def step_patch(attempts: pl.DataFrame, kcs: pl.Series) -> pl.DataFrame:
-    """The steps whose KCs `kcs` changes, with their new ones."""
-    return _by_step(attempts, kcs).filter(pl.col("changed") > 0).drop("changed", "others")
+    """The mapping that gives these attempts `kcs`. They must be all the attempts at their steps.
+
+    A step whose new KCs vary between attempts gets a row for each of its old KCs, under `kc`.
+    """
+    keys = ["workspace", *step_keys(attempts.columns)]
+    uses = attempts.select(*keys, kc="kcs", kcs=pl.lit(kcs).list.sort())
+    uses = uses.unique(maintain_order=True).sort(keys)
+    varies = pl.col("kcs").n_unique().over(keys) > 1
+    plain = uses.filter(~varies).unique(keys, maintain_order=True).drop("kc")
+    # An old KC stands for the new ones that all its attempts at the step have.
+    by_kc = (
+        uses.filter(varies)
+        .explode("kc", empty_as_null=True)
+        .with_columns(uses=pl.len().over(*keys, "kc"))
+        .explode("kcs", empty_as_null=True)
+        .with_columns(kcs=pl.when(pl.len().over(*keys, "kc", "kcs") == pl.col("uses")).then("kcs"))
+        .group_by(*keys, "kc", maintain_order=True)
+        .agg(pl.col("kcs").drop_nulls().unique(maintain_order=True))
+    )
+    if by_kc.is_empty():
+        return plain
+    return pl.concat([by_kc, plain], how="diagonal").sort(*keys, "kc")
 
 
 def _by_step(attempts: pl.DataFrame, kcs: pl.Series) -> pl.DataFrame:

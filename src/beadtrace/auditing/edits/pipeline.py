@@ -80,7 +80,7 @@ def refine(
         table(WORKSPACES, lambda refined: [refined.summary]),
         attempts.with_columns(kcs),
         *step_mapping(needed, kcs),
-        patch=pl.concat(each.patch for each in results.values()),
+        patch=pl.concat([each.patch for each in results.values()], how="diagonal"),
         settings={"factors": factors, "unnamed": unnamed, "seed": seed},
     )
 

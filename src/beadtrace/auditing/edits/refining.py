@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from beadtrace.auditing.edits.answers import places, union
+from beadtrace.auditing.edits.answers import union
 from beadtrace.auditing.edits.editor import Editor
 from beadtrace.auditing.edits.parts import LEAST_ATTEMPTS, Kc
 from beadtrace.auditing.edits.search import Search, Suggestion
 from beadtrace.auditing.edits.splits import difficulties, distinct, further_split
 from beadtrace.auditing.gap import CannotJudge, gap_of, held_out_folds
+from beadtrace.auditing.runs import place_in_run
 from beadtrace.evaluation.intervals import FEWEST_STUDENTS, Z
 from beadtrace.logs import apply_kc_mapping
 from beadtrace.logs.schema import KC_SEPARATOR
@@ -227,7 +228,10 @@ def _bic_change(change: Change) -> float:
         design[:, 0] = 1
         for column, own in enumerate(kcs):
             at = np.searchsorted(rows, own)
-            design[at, 1 + 2 * column], design[at, 2 + 2 * column] = 1, places(answers.student[own])
+            design[at, 1 + 2 * column], design[at, 2 + 2 * column] = (
+                1,
+                place_in_run(answers.student[own]),
+            )
         ridge, correct = np.full(design.shape[1], 0.1), answers.correct[rows]
         fit = solve(design, correct, ridge, offset=answers.ability[rows])
         likelihood = log_probabilities(correct, probability(fit.logits)).sum()

@@ -21,7 +21,7 @@ from beadtrace.models.histories import Ints
 
 MOST_PAIRED_KCS = 1000
 _LEAST_TO_SPLIT = 150  # Attempts.
-_PARTNERS, _LEAST_TRANSFER_Z, _WORTH_TESTING = 2, 2.0, 1.5
+_PARTNERS, _LEAST_TRANSFER_Z, _WORTH_TESTING = 3, 1.5, 1.5
 _MOST_SCREENED = 20_000  # Attempts.
 _MOST_UNTAGGED_NAMES = 6
 _MOST_SHARED = 0.1  # Of a KC's attempts. Two that share more are a matter of tags.

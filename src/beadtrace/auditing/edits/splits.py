@@ -12,9 +12,9 @@ from beadtrace.auditing.edits.history import history, rough_split_gains
 from beadtrace.auditing.edits.parts import LEAST_ATTEMPTS, Basis, Kc, Part, StepFacts
 from beadtrace.models.histories import Bools, Floats
 
-_WORTH_TESTING = 4.0  # Of rough gain.
+_HOPELESS, _WORTH_TESTING = -3.0, 4.0  # Of rough gain.
 _MOST_TESTED = 3
-_MOST_SCREENED = 20_000  # Attempts.
+_FIRST_SCREENED, _MOST_SCREENED = 3_000, 20_000  # Attempts.
 _FROM_ANSWERS = (Basis.LEARNING, Basis.DIFFICULTY)
 # Of parts that do about as well, the one with the plainest name wins.
 _PLAINNESS = dict.fromkeys(Basis, 0.65) | dict.fromkeys(_FROM_ANSWERS, 0.5)
@@ -82,12 +82,21 @@ def difficulties(scorer: Scorer, kc: Kc, parts: Bools) -> tuple[Floats, Floats]:
 
 
 def _learned_apart(scorer: Scorer, kc: Kc, parts: list[Part]) -> Iterator[Split]:
-    screened = np.array([part.tested[:_MOST_SCREENED] for part in parts])
-    rough = rough_split_gains(kc.answers, kc.rows[:_MOST_SCREENED], screened)
-    rough -= np.log([part.choices for part in parts])
-    promising = np.argsort(-rough * _plainness(parts), kind="stable")[:_MOST_TESTED]
+    hopeful = parts
+    # Most parts plainly lose, which the first few students show.
+    for attempts, least in (_FIRST_SCREENED, _HOPELESS), (_MOST_SCREENED, -np.inf):
+        screened = np.array([part.tested[:attempts] for part in hopeful])
+        rough = rough_split_gains(kc.answers, kc.rows[:attempts], screened)
+        if len(kc.rows) <= attempts:
+            break
+        if not (
+            hopeful := [part for part, gain in zip(hopeful, rough, strict=True) if gain > least]
+        ):
+            return
+    rough -= np.log([part.choices for part in hopeful])
+    promising = np.argsort(-rough * _plainness(hopeful), kind="stable")[:_MOST_TESTED]
     for number in promising[rough[promising] >= max(_WORTH_TESTING, rough.max() / 2)]:
-        part = parts[number]
+        part = hopeful[number]
         verdict = _verdict(scorer, kc, part)
         yield Split(part, verdict, verdict.p_value(len(parts) * part.choices))
 

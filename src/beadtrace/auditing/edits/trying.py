@@ -66,7 +66,7 @@ def try_edit(attempts: pl.DataFrame, change: Any, workspace: str | None) -> Trie
     testable = [p for p in pairs if comparisons[p[0].workspace].verdict.outcome != Outcome.NO_ORDER]
     if len(pairs) > 1 and testable:
         verdict = _overall(testable)
-    patch = pl.concat(after.patch() for _, after in pairs)
+    patch = pl.concat([after.patch() for _, after in pairs], how="diagonal")
     return TriedEdit(verdict, pl.DataFrame(verdicts, _VERDICTS), before, after, patch)
 
 

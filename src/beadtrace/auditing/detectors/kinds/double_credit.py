@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import bdtrc
 
 from beadtrace.auditing.detectors.bars import Bar, share_bar
+from beadtrace.auditing.detectors.chance import p_of_at_least
 from beadtrace.auditing.detectors.context import Context
 from beadtrace.auditing.detectors.detector import Detector, Results
 from beadtrace.auditing.detectors.edit_findings import (
@@ -15,7 +15,7 @@ from beadtrace.auditing.detectors.edit_findings import (
     gain_from,
     in_whole_workspace,
 )
-from beadtrace.auditing.detectors.finding import Finding, Gain, Tested
+from beadtrace.auditing.detectors.finding import Finding, Tested
 from beadtrace.auditing.edits.copies import Copy
 from beadtrace.auditing.edits.edit import Edit
 from beadtrace.auditing.edits.search import Overlap, Search, Suggestion
@@ -49,11 +49,12 @@ def _twins(context: Context, search: Search, overlap: Overlap) -> Finding:
     return Finding(
         kc=kc,
         related_kc=twin,
-        p_value=float(bdtrc(both - 1, either, 0.5)),
+        p_value=p_of_at_least(both, either, 0.5),
         evidence=f"{bars[1].value:.0%} of the attempts at “{twin}” also credit “{kc}”, and "
         f"{bars[0].value:.0%} the other way round. An answer moves both, so the tutor cannot tell "
         "which a student lacks.",
         action=f"Keep one of “{kc}” and “{twin}”, or add steps that need each without the other.",
+        gain=gain_from(context, None, waived=twin),
         benefit=_ONE_DECISION,
         steps=steps,
         edit=edit,
@@ -84,7 +85,7 @@ def _second_tag(context: Context, search: Search, removal: Suggestion) -> Findin
 
 
 def _copied(context: Context, search: Search, copy: Copy) -> Iterator[Finding]:
-    rows, gain = search.kcs[copy.kc], Gain()
+    rows = search.kcs[copy.kc]
     if copy.period is None:
         where = f"The answers on “{copy.kc}” that follow one on “{copy.source}” repeat it"
     elif copy.period == 1:
@@ -95,17 +96,20 @@ def _copied(context: Context, search: Search, copy: Copy) -> Iterator[Finding]:
             f"Opportunities {places} and so on of “{copy.kc}” are the step of “{copy.source}”, "
             "credited a second time"
         )
-    if len(copy.rows) < len(rows):
+    if len(copy.rows) == len(rows):
+        gain = gain_from(context, None, waived=copy.kc)
+    else:
         rest = np.setdiff1d(rows, copy.rows, assume_unique=True)
-        verdict = search.scorer.verdict([rows], [copy.rows, rest])
-        gain = gain_from(context, verdict) if (verdict.gain or 0) > 0 else gain
+        gain = gain_from(context, search.scorer.verdict([rows], [copy.rows, rest]))
         if copy.period and not gain.nats:  # The place in the list is then only a guess.
             return
     same = share_bar("The same outcome", copy.same, copy.pairs, flagged=True)
     yield Finding(
         kc=copy.source,
         related_kc=copy.kc,
-        p_value=min(1.0, len(search.kcs) ** 2 * bdtrc(copy.same - 1, copy.pairs, copy.by_chance)),
+        p_value=min(
+            1.0, len(search.kcs) ** 2 * p_of_at_least(copy.same, copy.pairs, copy.by_chance)
+        ),
         evidence=f"{where}: {same.value:.0%} of {copy.pairs:,} pairs of answers are the same, "
         f"where chance would give {copy.by_chance:.0%}.",
         action=f"Remove the second tag, “{copy.kc}”, from the steps of “{copy.source}”.",
@@ -122,4 +126,5 @@ DETECTOR = Detector(
     thresholds=Thresholds(),
     find=find,
     one_fix=True,
+    retires_related_kc=True,
 )

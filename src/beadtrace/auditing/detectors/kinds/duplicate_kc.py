@@ -34,7 +34,7 @@ def find(context: Context, _: tuple[()]) -> Results:
             f"one skill. Traced as one, their {len(merge.rows):,} attempts are predicted better, "
             "beyond item difficulty and ability.",
             action=f"Merge “{first}” and “{second}” into one KC.",
-            gain=gain_from(context, merge.verdict),
+            gain=gain_from(context, merge.verdict, waived=second),
             benefit="Students would prove the skill once, not twice.",
             steps=steps,
             edit=edit,

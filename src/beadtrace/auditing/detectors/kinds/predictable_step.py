@@ -67,7 +67,7 @@ def _finding(
         f"pairs). Ability and difficulty would give {bars[1].value:.0%} and {bars[3].value:.0%}. "
         f"Such steps are {found.share:.0%} of the attempts {'at this' if kc else 'without a'} KC.",
         action=f"Stop crediting {which}, or redesign so that a fresh decision is needed.",
-        gain=gain_from(context, found.verdict),
+        gain=gain_from(context, found.verdict, waived=kc if found.share > 0.9 else None),
         benefit="Mastery would no longer rest on answers that repeat an earlier one.",
         steps=steps,
         measure="Share right on the later step",

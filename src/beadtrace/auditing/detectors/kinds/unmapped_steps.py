@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy.special import bdtrc
 
 from beadtrace.auditing.detectors.bars import share_bar
+from beadtrace.auditing.detectors.chance import p_of_at_least
 from beadtrace.auditing.detectors.context import Context
 from beadtrace.auditing.detectors.detector import Detector, Results
 from beadtrace.auditing.detectors.edit_findings import (
@@ -49,7 +49,7 @@ def find(context: Context, thresholds: Thresholds) -> Results:
         gain = gain_from(context, verdict)
     yield Finding(
         kc=None,
-        p_value=float(bdtrc(len(untagged) - 1, len(answers), thresholds.least_share / 2)),
+        p_value=p_of_at_least(len(untagged), len(answers), thresholds.least_share / 2),
         evidence=f"{bars[0].value:.0%} of attempts have no KC, and they hold {bars[1].value:.0%} "
         f"of all errors.{f' They are on {steps}.' * bool(steps)}",
         action=action,

@@ -1,0 +1,70 @@
+"""The test of an edit, against slow routes that share no code with it."""
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy.optimize import minimize
+from scipy.special import expit, log_expit
+
+import beadtrace as bt
+from beadtrace.auditing.edits.history import history
+from beadtrace.auditing.edits.regression import held_out_logits
+
+
+def test_each_student_is_scored_as_by_a_fit_to_the_others():
+    rng = np.random.default_rng(0)
+    student, groups = np.repeat(np.arange(30), 20), rng.integers(2, size=600)
+    features = np.column_stack([np.ones(600), rng.normal(size=(600, 2))])
+    offset, prior = rng.normal(size=600), np.array([[0, 0.5, 0], [1, 4, 2]])
+    correct = rng.random(600) < expit(offset + features @ [0.3, 1, -0.5] * (1 + groups))
+
+    def fitted(rows):
+        def loss(weights):
+            logits = (2 * correct[rows] - 1) * (offset[rows] + features[rows] @ weights)
+            return prior[1] @ (weights - prior[0]) ** 2 / 2 - log_expit(logits).sum()
+
+        return minimize(loss, prior[0]).x
+
+    refitted, in_sample = offset.copy(), offset.copy()
+    for group in 0, 1:
+        in_sample[groups == group] += features[groups == group] @ fitted(groups == group)
+        for one in range(30):
+            rows = (groups == group) & (student == one)
+            refitted[rows] += features[rows] @ fitted((groups == group) & (student != one))
+    logits = held_out_logits(features, offset, correct, student, groups, prior)
+    assert np.abs(logits - refitted).mean() < 0.1 * np.abs(in_sample - refitted).mean()
+
+
+def test_a_history_holds_only_the_students_earlier_attempts():
+    student, surprise = np.array([0, 0, 0, 4, 4]), np.array([1.0, -2, 9, 3, 9])
+    expected = [
+        [0, 0, 0, 1],
+        [1, 1, np.log(2), 0],
+        [0.6 - 2, 0.93 - 2, np.log(3), 0],
+        [0, 0, 0, 1],
+        [3, 3, np.log(2), 0],
+    ]
+    assert history(student, surprise) == pytest.approx(np.array(expected))
+
+
+def test_a_split_and_the_merge_that_undoes_it_have_opposite_gains(practice):
+    split = bt.try_edit(practice("aabb", "xybb"), bt.Edit.split("a", [(None, "1")], "c")).verdict
+    merge = bt.try_edit(practice("acbb", "xybb"), bt.Edit.merge("ac", "a")).verdict
+    assert (split.outcome, merge.outcome) == ("better", "worse")
+    assert merge.gain == pytest.approx(-split.gain, rel=0.02)
+
+
+def test_coin_flips_give_no_edit_however_many_are_tried(practice):
+    for seed in range(12):
+        log = practice("aaaaaabbbbbbcc", "a" * 14, students=60 * (1 + seed % 3), seed=seed)
+        coins = np.random.default_rng(seed).random(log.height) < 0.7
+        assert bt.Editor(log.with_columns(correct=coins)).suggestions() == []
+
+
+def test_the_interval_is_as_wide_as_gains_vary_between_samples(practice):
+    edit = bt.Edit.split("a", [(None, "1")], "c")
+    logs = (practice("aabb", "xybb", students=100, seed=seed) for seed in range(60))
+    verdicts = pl.DataFrame([vars(bt.Editor(log).try_edit(edit).verdict) for log in logs])
+    typical = verdicts["gain"].mean()
+    assert ((verdicts["low"] < typical) & (typical < verdicts["high"])).mean() >= 0.85
+    assert (verdicts["high"] - verdicts["low"]).mean() < 1.3 * 2 * 1.96 * verdicts["gain"].std()
