@@ -44,7 +44,7 @@ from beadtrace.logs.overlaps import (
 )
 from beadtrace.logs.schema import POSITION, SOURCE, VIEW
 
-OUTSIDE_WHERE = "outside --where"
+OUTSIDE_WHERE = "outside the filter"
 
 _RESTARTING_SHARE = 0.9  # Dropped rows can take the first answer from some sequences.
 _CLEARLY = 4  # Times as many steps one way as the other.

@@ -6,6 +6,7 @@ from functools import partial
 
 import polars as pl
 
+from beadtrace.errors import Option
 from beadtrace.logs import where
 from beadtrace.logs.formats.base import HINT, RIGHT, WRONG
 from beadtrace.logs.kc_mapping import STEP_ID, joined_kcs, mapped_kcs
@@ -186,7 +187,7 @@ class Converter:
         if least is None:
             scores = {c: s for c, s in scores.items() if 0 < s < 1 and format.partial_credit}
             if scores:
-                self.notes.add("Partial credit was counted as wrong. --pass-score changes that.")
+                self.notes.add(("Partial credit was counted as wrong. See ", Option("pass_score")))
         found: dict[str, int | None] = {
             code: RIGHT if score >= (1 if least is None else least) else WRONG
             for code, score in scores.items()

@@ -81,7 +81,8 @@ def mapping_in(sheet: Sheet, kc_model: str | None) -> pl.DataFrame:
     if None in targets or not set(keys) - {"workspace"}:
         raise InputError(
             f"{sheet.name}: not a KC model. Found the columns {listed(sheet.header)}. Give "
-            "problem (or question), step and kc; or old_kc and new_kc; each with a workspace if you like."
+            "problem (or question), step and kc; or old_kc and new_kc; "
+            "each with a workspace if you like."
         )
     cells = text_cells(sheet)
     if cells.is_empty():

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from beadtrace.errors import InputError, Option
+from beadtrace.errors import InputError, Message, Option, worded
 from beadtrace.logs.attempts import OUTSIDE_WHERE, Evidence, Resolved, Rule
 from beadtrace.logs.detection import Log
 from beadtrace.logs.hierarchy import levels_of
@@ -130,17 +130,22 @@ def summarise(
     chosen = _distinct(layout.kc_model for layout in log.layouts)
     models = _distinct(model for layout in log.layouts for model in layout.kc_models)
 
-    notes = [*log.notes]
+    notes: list[Message] = [*log.notes]
     for layout in log.layouts:
-        notes += [*layout.notes, *sorted(layout.sheet.notes)]
+        notes += [*layout.notes, *sorted(layout.sheet.notes, key=worded)]
     if len(chosen) > 1:
-        notes.append(f"The files use different KC models: {listed(chosen)}. See --kc-model.")
+        notes.append(
+            (f"The files use different KC models: {listed(chosen)}. See ", Option("kc_model"))
+        )
     if log.skipped:
         notes.append(f"Files that were skipped as not being logs: {len(log.skipped):,}.")
     if tally.evidence.verdict(rule).by_time:
         notes.append(
-            f"The order column goes against the times in {tally.evidence.clock.falls:,} places, "
-            "so the times were used. To use the column instead, add --column time="
+            (
+                f"The order column goes against the times in {tally.evidence.clock.falls:,} places, "
+                "so the times were used. To use the column instead, add ",
+                column_option(time=""),
+            )
         )
     if tally.unordered:
         notes.append(
@@ -160,7 +165,7 @@ def summarise(
         untagged=tally.untagged,
         columns=tally.columns,
         dropped=dict(sorted(dropped.items())),
-        notes=_distinct(notes),
+        notes=_distinct(worded(note, flags=True) for note in notes),
         kc_model=chosen[0] if chosen else None,
         kc_models=models,
         workspace_info=_workspace_info(workspaces, levels),

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from beadtrace.errors import InputError
+from beadtrace.errors import InputError, Option
 from beadtrace.logs.formats.base import (
     NATIVE_ROLES,
     OUTCOME_ADVICE,
@@ -173,7 +173,12 @@ def _melted(
 
     notes = sheet.notes
     if "kc" in made:
-        notes.add("The quiz stands in for one KC. Give each question's KCs with --kc-model FILE.")
+        notes.add(
+            (
+                "The quiz stands in for one KC. To give each question's, add ",
+                Option("kc_model", "FILE"),
+            )
+        )
     return replace(sheet, header=header, blocks=blocks, scan=None)
 
 

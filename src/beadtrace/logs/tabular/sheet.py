@@ -10,7 +10,7 @@ from typing import Any
 
 import polars as pl
 
-from beadtrace.errors import InputError
+from beadtrace.errors import InputError, Message
 from beadtrace.logs.tabular.cells import Cells
 
 ROW = "row"
@@ -37,7 +37,7 @@ class Sheet:
     unended_row: int | None = None  # The last row, if it has no line end.
     unit: str = "row"
     scan: pl.LazyFrame | None = None  # Set where any rows can be read from the file itself.
-    notes: set[str] = field(default_factory=set)
+    notes: set[Message] = field(default_factory=set)
 
     def find(self, *names: str) -> int | None:
         """The position of the first of these names in the header, spelled exactly or loosely."""

@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache
 
 import polars as pl
 
+from beadtrace.errors import Message
 from beadtrace.logs.tabular.cells import Cells, as_text
 
 TIME = pl.Datetime("us")
@@ -16,7 +17,8 @@ _ADVICE = "Write times as 2024-01-31 14:05:00."
 _SLASHED = r"^(\d{1,2})[/-](\d{1,2})[/-](\d{4}|\d{2})\b"
 _COMPACT = r"^((?:19|20)\d\d)(0[1-9]|1[0-2])([0-2]\d|3[01])(?:T?([0-2]\d)([0-5]\d)([0-5]\d)?)?(Z?)$"
 _CLOCK = (
-    r"(?i)^(?<day>.+?)(?:(?:T|,? +(?:at )?)(?<h>\d\d?):(?<m>\d\d)(?::(?<s>\d\d)(?:[.,:](?<f>\d+))?)?"
+    r"(?i)^(?<day>.+?)(?:(?:T|,? +(?:at )?)"
+    r"(?<h>\d\d?):(?<m>\d\d)(?::(?<s>\d\d)(?:[.,:](?<f>\d+))?)?"
     r" *(?<half>[ap])?(?:\.?m\.?)? *(?:Z|UTC|GMT)? *(?:(?<sign>[+-])(?<zh>\d\d):?(?<zm>\d\d)?)?)?$"
 )
 _NUMBER = r"(\d{1,12}(?:\.\d+)?)"
@@ -39,7 +41,7 @@ class Clock:
 
     whole_column: Callable[[], Iterator[Cells]]
     month_first: bool = False  # The format's custom, for dates that could be either.
-    notes: set[str] = field(default_factory=set)
+    notes: set[Message] = field(default_factory=set)
 
     def read(self, cells: Cells) -> pl.Series:
         """Times without a zone. One that states its offset becomes UTC."""
