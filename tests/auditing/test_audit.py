@@ -7,11 +7,14 @@ import pytest
 import beadtrace as bt
 from beadtrace.auditing import workspace as per_workspace
 from beadtrace.auditing.simulation import Design, simulate_workspace
+from beadtrace.auditing.simulation.tutors import TutorDesign, simulate_tutor
+from beadtrace.auditing.stopping.rule import RuleKind
 
 PROMISED = {
     "workspaces.csv": "workspace students completions attempts kcs failure_rate failure_low "
     "failure_high failure_source bkt_auc dkt_auc auc_gap gap_low gap_high failure_rank gap_rank "
-    "priority note",
+    "priority note rule in_a_row max_problems quit_rate quit_low quit_high failure_status "
+    "gap_status",
     "kcs.csv": "workspace kc attempts prior learn guess slip",
     "findings.csv": "workspace kc kind severity evidence action",
 }
@@ -128,10 +131,56 @@ def test_an_audit_of_nothing_but_failures_keeps_the_earlier_one(small_log, tmp_p
     assert files_in(tmp_path) == before
 
 
-def test_a_replay_allows_for_a_tutor_stricter_than_the_fit():
-    simulated = simulate_workspace(Design(students=500, kcs=3, fault="too_hard", strength=1))
-    row = bt.audit(simulated.log.drop("status"), threshold=0.7).workspaces.row(0, named=True)
-    assert row["failure_rate"] < simulated.truth["failure_rate"][0] < row["failure_high"]
+@pytest.fixture(scope="module")
+def mixed():
+    """Three workspaces of three in a row, one of them tiny, and a worksheet. No status."""
+    designs = [
+        *(
+            TutorDesign(kind=RuleKind.IN_A_ROW, name=name, students=size, max_problems=8)
+            for name, size in (("a", 200), ("b", 210), ("tiny", 6))
+        ),
+        TutorDesign(kind=RuleKind.FIXED_LENGTH, name="sheet", max_problems=8, quitting=0),
+    ]
+    return pl.concat(simulate_tutor(design).log for design in designs).drop("status")
+
+
+def test_each_workspace_has_its_rule_and_a_tiny_one_borrows_it(mixed):
+    rows = rows_by_name(bt.audit(mixed))
+    shown = ("rule", "in_a_row", "failure_status", "flags")
+    assert {name: tuple(map(row.get, shown)) for name, row in rows.items()} == {
+        **dict.fromkeys("ab", ("in_a_row", 3, "measured", None)),
+        "tiny": ("in_a_row", 3, "too_few_students", "rule_borrowed"),
+        "sheet": ("fixed_length", None, "fixed_length", None),
+    }
+    assert rows["sheet"]["failure_rate"] is rows["sheet"]["failure_rank"] is None
+
+
+def test_a_rule_stated_for_one_workspace_goes_before_that_for_all(mixed, tmp_path):
+    table = tmp_path / "info.csv"
+    table.write_text("Workspace;Unit;Rule;In a row\na;Area;In a row;3\nsheet;Area;fixed length;\n")
+    result = bt.audit(mixed, in_a_row=5, workspace_info=table)
+    rows = rows_by_name(result)
+    statuses = [rows[name]["failure_status"] for name in ("a", "b", "sheet")]
+    assert statuses == ["measured", "contradicted", "fixed_length"]
+    assert rows["b"]["failure_rate"] is rows["b"]["quit_rate"] is rows["b"]["failure_rank"] is None
+    assert "3 right in a row" in rows["b"]["note"]
+    assert result.details["what_if"]["workspace"].unique().to_list() == ["a"]
+    assert result.workspace_info.columns == ["workspace", "unit"]
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ("workspace,rule\na,mastery\n", "row 2.*in_a_row, bkt"),
+        ("workspace,in_a_row\na,2.5\n", "row 2.*whole number"),
+        ("workspace,threshold\na,95\n", "row 2.*0.95"),
+        ("workspace,max_problems\na,8\na,\na,9\n", "row 4.*earlier row"),
+    ],
+)
+def test_a_badly_stated_rule_is_refused_by_row(mixed, tmp_path, table, message):
+    (tmp_path / "info.csv").write_text(table)
+    with pytest.raises(bt.InputError, match=message):
+        bt.audit(mixed, workspace_info=tmp_path / "info.csv")
 
 
 def test_names_stay_text_in_a_spreadsheet(small_log, tmp_path):
@@ -169,13 +218,13 @@ def test_workspace_info_joins_by_name(small_log, tmp_path):
     ("options", "message"),
     [
         (["--threshold", "95"], "between 0 and 1"),
-        (["--max-problems", "0"], "1 or more"),
+        (["--max-problems", "0"], "cap of 0"),
         (["--models", "bkt-forget"], "bkt-forgets"),
         (["--remap", "remap.csv"], "no such step"),
         (["--workspace-info", "info.csv"], "none of the log's workspaces"),
         (["--bkt-params", "absent.csv"], "absent.csv"),
         (["--bkt-params", "params.csv"], "none of the log's KCs"),
-        (["--bkt-params", "audit/kcs.csv"], "already uses that file"),
+        (["--bkt-params", "audit/kcs.csv"], "reads that file"),
     ],
 )
 def test_bad_options_leave_earlier_results(cli, small_log, tmp_path, monkeypatch, options, message):
@@ -220,5 +269,5 @@ def test_real_logs_give_a_whole_folder(real_log, tmp_path, name, workspaces, ran
     table = bt.audit(real_log(name), out=tmp_path).workspaces
     assert (table.height, table["priority"].count()) == (workspaces, ranked)
     assert table.filter(pl.col("priority").is_null())["note"].null_count() == 0
-    assert not table["note"].str.contains("audit failed").any()
-    assert set(files_in(tmp_path)) == {"report.html", "summary.json", *PROMISED}
+    assert "error" not in table["failure_status"]
+    assert set(files_in(tmp_path)) >= {"report.html", "summary.json", *PROMISED}

@@ -1,8 +1,8 @@
 import polars as pl
 import pytest
 
-from beadtrace.auditing.ranking import UNSUPPORTED_NOTE, rank
-from beadtrace.auditing.stopping.mastery import UNCAPPED_NOTE
+from beadtrace.auditing.ranking import rank
+from beadtrace.auditing.summary import summarise
 from beadtrace.auditing.tables import WORKSPACES
 from beadtrace.evaluation.intervals import wilson
 
@@ -17,6 +17,8 @@ def workspace(name, students, failures, gap=0.0, margin=0.002):
         "failure_rate": failures / students,
         "failure_low": low,
         "failure_high": high,
+        "failure_status": "measured" if students >= 20 else "too_few_students",
+        "at_work": 0,
         "auc_gap": gap,
         "gap_low": None if gap is None else gap - margin,
     }
@@ -54,12 +56,25 @@ def test_the_reason_leads_with_the_metric_that_weighs_more():
     assert [reason.split()[0] for reason in table["reason"]] == ["DKT", "60"]
 
 
-def test_an_uncapped_replay_that_fails_most_students_everywhere_is_not_ranked():
-    def uncapped(*failures):
-        rows = (workspace(f"w{n}", 100, n, gap=1 / n) | {"note": UNCAPPED_NOTE} for n in failures)
-        return ranked(*rows)
+def test_quitting_counts_in_priority():
+    left = {"failure_status": "no_cap", "quits": 120, "quit_rate": 0.3, "quit_low": 0.25}
+    table = ranked(workspace("fails", 400, 40), workspace("quits", 400, 0) | left)
+    assert table["workspace", "priority_score", "quit_rank"].row(0) == ("quits", 5, 1)
+    assert "120 of the 400 students who started (30%) quit" in table["reason"][0]
 
-    assert uncapped(90, 10, 5)["failure_rank"].count() == 3
-    table = uncapped(99, 90, 60)
-    assert (table["failure_rank"].count(), set(table["note"])) == (0, {UNSUPPORTED_NOTE})
-    assert table["workspace"].to_list() == ["w60", "w90", "w99"]
+
+def test_a_gap_that_position_explains_keeps_its_rank_and_loses_its_priority():
+    table = ranked(
+        workspace("a", 400, 0, 0.1) | {"position_gap": 0.08}, workspace("b", 400, 0, 0.05)
+    )
+    assert table["workspace", "gap_rank"].rows() == [("b", 2), ("a", 1)]
+
+
+def test_one_outlier_makes_no_correlation():
+    gaps = [0.002, 0.004, 0.001, 0.003, 0.004, 0.001, 0.003, 0.002, 0.2]
+    sizes = [100, 200, 300, 400, 500, 600, 700, 800, 9000]
+    rows = (
+        workspace(f"w{n}", 50, 1, g) | {"attempts": n} for g, n in zip(gaps, sizes, strict=True)
+    )
+    found = summarise(ranked(*rows), 50)["correlations"]["gap_attempts"]
+    assert found["low"] < 0 < found["r"] < 0.3

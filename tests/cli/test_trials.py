@@ -28,10 +28,11 @@ def test_compare_sees_a_repaired_workspace(cli, tmp_path):
     rows = json.loads(cli("compare", *logs, "--json").out)["comparisons"]
     assert [row["measure"] for row in rows] == [
         "failure_rate",
+        "quit_rate",
         "attempts_to_mastery",
         "error_rate",
         "auc_gap",
     ]
     assert rows[0]["verdict"] == "lower"
-    assert rows[3]["low"] < rows[3]["difference"] < rows[3]["high"]
+    assert rows[4]["low"] < rows[4]["difference"] < rows[4]["high"]
     assert "failure_rate" in cli("compare", *logs, "--no-gap").out

@@ -57,3 +57,11 @@ def test_too_little_data_claims_nothing(students):
 def test_an_extra_column_that_means_something_else_is_refused(bad):
     with pytest.raises(InputError, match=f"column '{next(iter(bad))}'"):
         study(made_up_class(2).with_columns(**bad))
+
+
+@pytest.mark.parametrize("wrong", [False, True])
+def test_no_curve_wins_where_nearly_every_answer_is_right(wrong):
+    found = study(
+        made_up_class(20).with_columns(correct=(pl.int_range(pl.len()) % 256 != 9) | (not wrong))
+    )
+    assert found.curves.best is None and not found.curves.standings

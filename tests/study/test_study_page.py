@@ -25,10 +25,15 @@ def test_the_command_reads_an_export_and_its_ratings_with_no_flags(
     assert "“<i>new</i>” did better than “classic”" in page.inner_text(".answers")
     assert "100 simulated students" in page.inner_text(".kicker")
     assert page.locator("h2").count() == 4 and page.locator("script").count() == 0
-    assert page.evaluate("[...document.images].every((image) => image.naturalWidth > 0)")
+    assert page.locator("svg.plot").count() == 2
     assert violations(page) == []
+
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": 680, "height": 960})  # A4 within its margins.
+    overflows = "[...document.querySelectorAll('.card')].some((c) => c.scrollWidth > c.clientWidth)"
+    assert not page.evaluate(overflows)
 
 
 def test_a_page_on_too_little_data_says_so_and_shows_no_figure():
     page = render(study(made_up_class(3)))
-    assert page.count("Too little data") >= 4 and "<img" not in page
+    assert page.count("Too little data") >= 4 and '<svg class="plot' not in page

@@ -14,6 +14,7 @@ import polars as pl
 from filelock import FileLock, Timeout
 from fsspec.core import url_to_fs
 
+from beadtrace.arguments import checked
 from beadtrace.auditing.cache import ResultCache
 from beadtrace.auditing.gathering import gather
 from beadtrace.auditing.migration import VERSION_1_FILES, migrated
@@ -36,7 +37,7 @@ from beadtrace.models.bkt import BKT
 from beadtrace.progress import Progress, silent
 
 _MAIN = ("workspaces", "kcs", "findings", "workspace_info")
-_FOR_SPREADSHEETS = (*_MAIN[:3], "steps", "finding_steps", "workspace_findings")
+_FOR_SPREADSHEETS = (*_MAIN[:3], "steps", "finding_steps", "workspace_findings", "slices")
 _FILES = (
     *("report.html", "summary.json", "tables/*.parquet", "briefs/*.html"),
     *(f"{name}.csv" for name in _FOR_SPREADSHEETS),
@@ -67,7 +68,7 @@ class Audit(AuditTables):
                 (new / name).write_text(page, encoding="utf-8")
             for name, table in tables.items():
                 table.write_parquet(new / "tables" / f"{name}.parquet")
-                if name in _FOR_SPREADSHEETS:
+                if name in _FOR_SPREADSHEETS and (name != "slices" or table.height):
                     write_csv(table, new / f"{name}.csv")
         return output.path / "report.html"
 
@@ -108,6 +109,9 @@ def audit(
     mapping = None if remap is None else read_kc_mapping(remap)
     given_info = None if workspace_info is None else read_workspace_info(workspace_info)
 
+    if settings.by:
+        reading["factors"] = [*reading.get("factors", ()), settings.by]
+
     with ExitStack() as held:
         folder = held.enter_context(TemporaryDirectory()) if out is None else out
         output = _output_folder(folder, [log, reading, bkt_params, workspace_info, remap])
@@ -127,6 +131,7 @@ def audit(
         return result
 
 
+@checked
 def open_audit(folder: StrPath) -> Audit:
     """Read back an audit folder, of this version of beadtrace or an earlier one."""
     path = local_path(folder)

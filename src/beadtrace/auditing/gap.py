@@ -145,13 +145,3 @@ def _independent_of_ids(histories: Histories) -> tuple[Histories, Ints]:
 
 def _mapped(histories: Histories) -> Bools:
     return np.diff(histories.kcs.starts) > 0
-
-
-def hold_out(histories: Histories, seed: int) -> HeldOut:
-    train, test = splits.split(histories, 0.2, seed)
-    bkt, dkt = BKT(seed=seed, jobs=1).fit(train), DKT(items=False, seed=seed).fit(train)
-    return HeldOut(train, test, bkt.p_correct(test), dkt.p_correct(test), _mapped(test))
-
-
-def measure_gap(held_out: HeldOut, seed: int) -> Gap:
-    return gap_of((held_out,))

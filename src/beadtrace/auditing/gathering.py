@@ -10,11 +10,12 @@ from beadtrace.auditing.detectors import conclude
 from beadtrace.auditing.detectors.tables import DETAILS
 from beadtrace.auditing.ranking import rank
 from beadtrace.auditing.settings import Settings
+from beadtrace.auditing.slices import settle_slices
 from beadtrace.auditing.summary import summarise
 from beadtrace.auditing.tables import (
     FORMAT_VERSION,
+    METRIC_DETAILS,
     SIMULATED_PREFIX,
-    STOPPING_DETAILS,
     AuditTables,
 )
 from beadtrace.auditing.workspace import Tables
@@ -36,12 +37,13 @@ def gather(
             pl.concat(parts, how="diagonal", rechunk=True) if parts else pl.DataFrame(schema=schema)
         )
 
-    details = {name: stacked(name, schema) for name, schema in (DETAILS | STOPPING_DETAILS).items()}
+    details = {name: stacked(name, schema) for name, schema in (DETAILS | METRIC_DETAILS).items()}
     workspaces, details["stops"] = _long_gone(
         stacked("workspaces"), details["stops"], stacked("ending")
     )
     position = details["position_gap"].rename({"auc": "position_gap"})
     workspaces = rank(_with_notes(workspaces.update(position, on="workspace"), details["rules"]))
+    details["slices"] = settle_slices(details["slices"], workspaces)
     findings, details = conclude(details)
     smallest = min(log.pieces, key=lambda piece: piece.rows).load()
     summary = {
@@ -53,6 +55,7 @@ def gather(
             "threshold": settings.threshold,
             "max_problems": settings.max_problems,
             "in_a_row": settings.in_a_row,
+            "by": settings.by,
             "models": list(settings.models),
             "seed": settings.seed,
             **given,

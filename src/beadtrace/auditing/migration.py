@@ -11,7 +11,7 @@ from beadtrace.auditing.stopping.rule import RuleKind
 from beadtrace.auditing.tables import (
     FORMAT_VERSION,
     LOGGED,
-    STOPPING_DETAILS,
+    METRIC_DETAILS,
     WORKSPACES,
     FailureStatus,
 )
@@ -35,7 +35,7 @@ def migrated(tables: Tables, summary: dict[str, Any]) -> tuple[Tables, dict[str,
     """Every stored value is kept. What an earlier version did not measure is left empty."""
     if summary["format_version"] == 1:
         tables, summary = _from_version_1(tables), _summary_from_version_1(summary)
-    schemas = {"workspaces": WORKSPACES, "findings": FINDINGS, **DETAILS, **STOPPING_DETAILS}
+    schemas = {"workspaces": WORKSPACES, "findings": FINDINGS, **DETAILS, **METRIC_DETAILS}
     return tables | {
         name: _filled(tables.get(name), each) for name, each in schemas.items()
     }, summary
@@ -89,7 +89,7 @@ def _summary_from_version_1(summary: dict[str, Any]) -> dict[str, Any]:
     return summary | {
         "format_version": FORMAT_VERSION,
         "migrated_from": 1,
-        "settings": {"in_a_row": None} | summary["settings"],
+        "settings": {"in_a_row": None, "by": None} | summary["settings"],
         "quartiles": {"quit_rate": None} | summary["quartiles"],
         "rules": {"quit_rank": RULES["quit_rank"]} | summary["rules"],
     }

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from beadtrace.auditing.stopping.rule import RuleKind, UsualRule
-from beadtrace.errors import InputError
+from beadtrace.errors import InputError, Option
 from beadtrace.models.bkt.step import MASTERY
 from beadtrace.models.catalog import create
 
@@ -22,6 +22,7 @@ class Settings:
     in_a_row: int | None = None
     rule: RuleKind | None = None  # As stated by the user.
     threshold_stated: bool = False  # If not, other thresholds are tried with given parameters.
+    by: str | None = None  # The column whose values are compared.
     usual: UsualRule = field(default_factory=UsualRule)
 
     @classmethod
@@ -51,5 +52,11 @@ class Settings:
                     f"{what.format(count)} is impossible. Give a whole number from 1 to "
                     f"{MOST_PROBLEMS:,}."
                 )
+        if self.by in ("student", "workspace", "correct", "kcs"):
+            raise InputError(
+                f"{self.by!r} does not sort students into groups. Give ",
+                Option("by"),
+                " a column such as class, school or condition.",
+            )
         for name in self.models:
             create(name)  # Refuses an unknown name before any work is done.

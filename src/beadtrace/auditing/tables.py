@@ -125,7 +125,15 @@ WHAT_IF = pl.Schema(
     }
 )
 
-STOPPING_DETAILS = {"rules": RULES, "stops": STOPS, "what_if": WHAT_IF}
+# `audit --by`: a row for each workspace, slice of its students and metric.
+SLICES = pl.Schema(
+    {"workspace": _TEXT, "slice": _TEXT, "metric": _TEXT, "students": _COUNT}
+    | dict.fromkeys(("value", "low", "high", "others"), _NUMBER)  # `others`: the workspace's rest.
+    | dict.fromkeys(("difference", "difference_low", "difference_high", "q_value"), _NUMBER)
+)
+
+# The tables of details beside those of the detectors.
+METRIC_DETAILS = {"rules": RULES, "stops": STOPS, "what_if": WHAT_IF, "slices": SLICES}
 
 REMAP_COLUMNS = ("kcs", "bkt_auc", "dkt_auc", "auc_gap", "gap_low", "gap_high")
 

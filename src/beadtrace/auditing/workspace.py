@@ -9,6 +9,7 @@ from beadtrace.auditing.detectors import diagnose
 from beadtrace.auditing.fitted import FittedWorkspace, fit_workspace
 from beadtrace.auditing.gap import CannotJudge, GapStatus, fold_shares, gap_of, held_out_folds
 from beadtrace.auditing.settings import Settings
+from beadtrace.auditing.slices import slice_tables
 from beadtrace.auditing.stopping import rates
 from beadtrace.auditing.stopping.rule import Outcome
 from beadtrace.auditing.stopping.scenarios import forecast_tables
@@ -89,6 +90,7 @@ def _audit(job: Job, histories: Histories) -> Tables:
         "rules": pl.DataFrame([rates.rule_row(workspace)], RULES),
         "stops": rates.stops_table(workspace),
         **_ending(workspace),
+        **slice_tables(workspace),
         **details,
         **forecast,
     }

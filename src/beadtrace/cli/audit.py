@@ -40,6 +40,12 @@ def audit(
     remap: Annotated[
         Path | None, typer.Option(help="Another KC mapping, to fit beside the log's own.")
     ] = None,
+    by: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COLUMN", help="Compare classes, schools or conditions in each workspace."
+        ),
+    ] = None,
     jobs: Annotated[
         int | None, typer.Option(help="Workspaces at a time. By default, one a core.")
     ] = None,
@@ -69,6 +75,7 @@ def audit(
             workspace_info=workspace_info,
             models=[name.strip() for names in models or () for name in names.split(",")],
             remap=remap,
+            **({"by": by} if by else {}),
             seed=seed,
             jobs=jobs,
             scheduler=scheduler,
@@ -136,4 +143,7 @@ def _print_audit(result: Audit, out: Path, as_json: bool) -> None:
         f"First {shown.height} of {result.workspaces.height:,} workspaces, "
         f"from {summary['totals']['attempts']:,} {data}",
     )
+    if summary["settings"]["by"]:
+        slices = result.details["slices"].sort("q_value", nulls_last=True).drop("low", "high")
+        print_table(slices.head(_SHOWN_WORKSPACES), "The clearest differences; slices.csv has all")
     print(f"Report: {report}")

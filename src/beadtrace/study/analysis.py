@@ -6,6 +6,7 @@ from typing import Any, Unpack
 
 import polars as pl
 
+from beadtrace.arguments import checked
 from beadtrace.auditing.tables import SIMULATED_PREFIX
 from beadtrace.errors import InputError
 from beadtrace.evaluation.arms import CLASS_COLUMNS, class_column
@@ -56,6 +57,7 @@ class Study:
         return {"format_version": FORMAT_VERSION, **asdict(self)}
 
 
+@checked
 def study(
     log: Any,
     ratings: StrPath | pl.DataFrame | list[Path] | None = None,

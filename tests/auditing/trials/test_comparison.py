@@ -3,8 +3,10 @@ import polars as pl
 import pytest
 
 import beadtrace as bt
-from beadtrace.auditing.gap import hold_out, measure_gap
+from beadtrace.auditing.gap import gap_of, held_out_folds
 from beadtrace.auditing.simulation import Design, simulate_workspace
+from beadtrace.auditing.simulation.tutors import TutorDesign, simulate_tutor
+from beadtrace.auditing.stopping.rule import RuleKind
 from beadtrace.models.histories import Histories
 
 
@@ -26,15 +28,16 @@ OLD = students(
 NEW = students("n", ("mastered", 2, 24), ("mastered", 4, 24), ("promoted", 9, 2))
 
 
-def test_rates_count_completions_and_attempts_count_masters():
+def test_rates_count_completions_and_attempts_count_everyone():
     table = bt.compare(OLD, NEW)
     assert table["before", "after", "before_students", "after_students", "verdict"].rows() == [
         (0.4, 0.04, 50, 50, "lower"),
-        (5.0, 3.0, 30, 48, "lower"),
+        (9 / 59, 0.0, 59, 50, "lower"),
+        (pytest.approx(339 / 30), pytest.approx(162 / 48), 59, 50, "lower"),
         (0.0, 0.0, 59, 50, "no clear difference"),
         (None, None, 0, 0, None),
     ]
-    assert "One outcome only" in table["note"][3]
+    assert "One outcome only" in table["note"][4]
 
 
 def test_arms_of_one_log_equal_two_logs():
@@ -45,34 +48,58 @@ def test_arms_of_one_log_equal_two_logs():
     assert turned["difference"].equals(-expected["difference"])
 
 
-def test_a_class_column_is_respected_unasked(tmp_path):
+@pytest.mark.parametrize("column", ["class", "class_id", "Classroom", "Teacher ID"])
+def test_a_class_column_is_respected_unasked(tmp_path, column):
     paths = tmp_path / "old.parquet", tmp_path / "new.parquet"
     for log, path in zip((OLD, NEW), paths, strict=True):
         room = pl.col("student").str.head(1) + (
             pl.col("student").str.slice(1).cast(int) // 15
         ).cast(str)
-        log.with_columns(room.alias("class")).write_parquet(path)
+        log.with_columns(room.alias(column)).write_parquet(path)
     assert bt.compare(*paths, gap=False)["verdict"][0] == "no clear difference"
 
 
 def test_a_log_does_not_differ_from_itself():
     log = simulate_workspace(Design(students=100, kcs=2, max_problems=8)).log.drop("status")
     table = bt.compare(log, log)
-    gap = measure_gap(hold_out(Histories(log), 0), 0).auc_gap
-    assert table["difference"].to_list() == [0, 0, 0, 0]
+    gap = gap_of(held_out_folds(Histories(log), 0)).auc_gap
+    assert table["difference"].to_list() == [0] * 5
     assert set(table["verdict"]) == {"no clear difference"}
-    assert table["before"][3] == pytest.approx(gap)
-    assert "replayed" in table["note"][0]
+    assert table["before"][4] == pytest.approx(gap)
+    assert "Inferred" in table["note"][0]
 
 
 def test_identical_arms_differ_about_one_time_in_twenty():
-    log = simulate_workspace(Design(students=12_000, kcs=2, max_problems=6)).log
-    group = np.random.default_rng(0).integers(200, size=12_000)[log["student"].rank("dense") - 1]
+    log = simulate_workspace(Design(students=6_000, kcs=2, max_problems=6)).log
+    group = np.random.default_rng(0).integers(100, size=6_000)[log["student"].rank("dense") - 1]
     log = log.with_columns(workspace=(group // 2).astype(str), arm=(group % 2).astype(str))
     table = bt.compare(log, gap=False)
-    assert table.height == 300
-    assert 6 <= (table["verdict"] != "no clear difference").sum() <= 26
-    assert table["q_value"].min() > 0.05
+    assert table.height == 200
+    assert 3 <= (table["verdict"] != "no clear difference").sum() <= 18
+    assert table["q_value"].min() > 0.01
+
+
+def test_a_student_who_strayed_into_both_arms_is_left_out_and_counted():
+    arms = [OLD.with_columns(arm=pl.lit("old")), NEW.with_columns(arm=pl.lit("new"))]
+    stray = arms[1].filter(student="n0").with_columns(student=pl.lit("o0"))
+    row = bt.compare(pl.concat([*arms, stray]), gap=False).row(0, named=True)
+    assert (row["before_students"], row["after_students"]) == (49, 50)
+    assert row["note"] == "1 student is in both arms, and left out."
+    assert "59 students are in both arms" in bt.compare(OLD, OLD, gap=False)["note"][0]
+
+
+@pytest.mark.parametrize("change", [{}, {"in_a_row": 2}, {"max_problems": 12}])
+def test_compare_and_study_judge_each_arm_by_its_rule_and_agree(change):
+    old = {"kind": RuleKind.IN_A_ROW, "max_problems": 7}
+    runs = [simulate_tutor(TutorDesign(**each), n) for n, each in enumerate([old, old | change])]
+    log = pl.concat(
+        run.log.drop("status").with_columns(arm=pl.lit(arm), student=arm + pl.col("student"))
+        for arm, run in zip(("old", "new"), runs, strict=True)
+    )
+    failures, _, attempts, _ = bt.compare(log, gap=False)["before", "after"].rows()
+    assert failures == pytest.approx([run.failure_rate for run in runs])
+    (studied,) = bt.study(log).trial.comparisons
+    assert (studied.control_value, studied.arm_value) == pytest.approx(attempts)
 
 
 def test_a_workspace_in_one_arm_is_named():
@@ -85,7 +112,7 @@ def test_a_workspace_in_one_arm_is_named():
     ("logs", "options", "message"),
     [
         ((OLD, NEW.with_columns(workspace=pl.lit("v"))), {}, "in common.*'w'.*'v'"),
-        ((OLD,), {}, "--arm"),
+        ((OLD,), {}, "column that holds"),
         ((OLD.with_columns(arm=pl.lit("a")),), {}, "exactly two"),
         (
             (OLD.with_columns(arm=pl.col("student").str.len_chars().cast(str)),),

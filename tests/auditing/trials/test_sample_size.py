@@ -30,11 +30,11 @@ def test_a_trial_of_whole_classes_has_the_power_asked_for():
         ((20, 10), {}, "0.2 for 20%"),
         ((0.2, 0.2), {}, "the same"),
         ((0.2, float("nan")), {}, "nan"),
-        ((0.2, 0.1), {"class_size": 25}, "--icc"),
-        ((0.2, 0.1), {"power": 80}, "--power"),
-        ((0.2, 0.1), {"alpha": 0}, "--alpha"),
-        ((0.2, 0.1), {"completion": 0}, "--completion"),
-        ((40, 35), {"sd": -1}, "--sd"),
+        ((0.2, 0.1), {"class_size": 25}, "icc"),
+        ((0.2, 0.1), {"power": 80}, "power"),
+        ((0.2, 0.1), {"alpha": 0}, "alpha"),
+        ((0.2, 0.1), {"completion": 0}, "completion"),
+        ((40, 35), {"sd": -1}, "sd"),
     ],
 )
 def test_impossible_trials_are_refused(rates, options, named):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from beadtrace.auditing.simulation.faults import build_content
 from beadtrace.auditing.simulation.practice import BANK_SIZE, Practice, practise
 from beadtrace.auditing.simulation.shape import portfolio_designs
 from beadtrace.auditing.tables import SIMULATED_PREFIX
-from beadtrace.files import StrPath, keep_others_files, replacing, write_csv
+from beadtrace.files import OutputFolder, StrPath, local_path, write_csv
 from beadtrace.logs.schema import KC_SEPARATOR, MASTERED, PROMOTED, STATUSES
 from beadtrace.models.histories import offsets
 from beadtrace.progress import Progress, silent
@@ -143,11 +142,12 @@ def write_portfolio(folder: StrPath, designs: Sequence[Design], progress: Progre
             yield from simulated.log.iter_slices(250_000)
 
     schema = simulate_workspace(Design(students=1)).log.schema
-    keep_others_files(
-        folder, ("log.parquet", "bkt_params.csv", "workspaces.csv"), ours_if="truth.csv"
-    )
-    with replacing(Path(folder, "log.parquet")) as scratch:
-        register_io_source(logs, schema=schema).sink_parquet(scratch)
+    names = ["log.parquet", *(f"{name}.csv" for name in beside)]
+    # Version 0.1 kept no record of its files, but only this command writes a truth.csv beside them.
+    earlier = names if all((local_path(folder) / name).exists() for name in names) else ()
+    output = OutputFolder(folder, "simulate portfolio", names, also_ours=earlier, logs=names[:1])
+    with output.writing() as new:
+        register_io_source(logs, schema=schema).sink_parquet(new / "log.parquet")
         for name, tables in beside.items():
-            write_csv(pl.concat(tables), Path(folder, f"{name}.csv"))
+            write_csv(pl.concat(tables), new / f"{name}.csv")
     return attempts

@@ -16,6 +16,7 @@ FURTHEST_CAP = 1.6  # Times the present one. Beyond that the log says too little
 _SAMPLE_ATTEMPTS, _SAMPLE_STUDENTS = 60_000, (200, 5_000)
 _SEQUENCES, _MOST_KCS = 8_000, 40  # Simulated students times KCs; the most practised KCs.
 _HORIZON = 80  # Opportunities. Whoever needs more is taken never to finish.
+_FADING = 0.5  # The power of the problem number by which a steady pace of finishing falls.
 _LONGEST_STEP = 600.0  # Seconds. A longer one holds a break.
 
 
@@ -72,6 +73,8 @@ class Forecast:
         )
         ideal = self._ideal_problems(self._opportunities(present))
         self._stretch = self._need(ideal, replay, outcomes) / ideal
+        self._staying = 1 - workspace.quit.sum() / workspace.problems.sum()  # After a problem.
+        self._problems_now = self._problems(self._stretch * ideal, present)
         self._now = self._simulate(present)
 
     def under(self, rule: StoppingRule) -> Prediction:
@@ -118,17 +121,23 @@ class Forecast:
     def _simulate(self, rule: StoppingRule) -> _Simulated:
         opportunities = self._opportunities(rule)
         need = self._ideal_problems(opportunities) * self._stretch
-        problems = np.minimum(np.ceil(need).clip(rule.min_problems), rule.max_problems or np.inf)
+        problems = self._problems(need, rule)
+        # Those kept longer are likelier to quit, and then neither fail nor finish.
+        finishing = self._staying ** (problems - self._problems_now)
         # A problem gives practice on all of its KCs, whichever one it was served for.
         given = np.maximum(
             opportunities * np.minimum(problems / need.clip(1e-9), 1),
             problems * self._shares[:, None],
         )
         return _Simulated(
-            failure_rate=float((need > problems).mean()),
-            problems=float(problems.mean() + rule.tail),
+            failure_rate=float(np.average(need > problems, weights=finishing)),
+            problems=float(np.average(problems, weights=np.sqrt(finishing)) + rule.tail),
             unknown_share=float((self._learned_after - given).clip(0, 1)[self._meets].mean()),
         )
+
+    @staticmethod
+    def _problems(need: Floats, rule: StoppingRule) -> Floats:
+        return np.ceil(need).clip(rule.min_problems, rule.max_problems)
 
     def _opportunities(self, rule: StoppingRule) -> Floats:
         """(KCs, students): how many each needs before the tutor first calls the KC mastered."""
@@ -189,15 +198,22 @@ class Forecast:
 def _problems_past_the_cap(left: Floats, done: Ints, mastered: Bools, cap: int) -> Floats:
     """How many more it takes until only this share of the students who fail today are left.
 
-    They go on finishing as fast as those just before the cap, and then ever more slowly, since
-    the quicker ones have gone: at twice the cap, half as fast.
+    They go on finishing as fast as those just before the cap. Where that pace was already falling,
+    since the quicker ones had gone, it goes on falling.
     """
-    late = int(0.75 * cap)
-    exposure = (done - late).clip(0).sum()
-    finishing = np.clip(np.sum(mastered & (done > late)) / max(exposure, 1), 0.002, 0.9)
-    power = -np.log1p(-finishing) * (late + cap) / 2
-    more: Floats = cap * (np.exp(np.minimum(-np.log(left) / power, 10)) - 1)
-    return more
+
+    def pace(start: int, end: int) -> float:
+        finished = np.sum(mastered & (done > start) & (done <= end))
+        return float(
+            -np.log1p(-min((finished + 0.5) / ((done.clip(start, end) - start).sum() + 1), 0.9))
+        )
+
+    half, late = int(0.5 * cap), int(0.75 * cap)
+    before, last, middle = pace(half, late), pace(late, cap), (late + cap + 1) / 2
+    fading = np.clip(_FADING + np.log(before / last) / np.log(1.4), 0, 2) if late > half else 1
+    more = np.arange(_HORIZON + 1)
+    hazard = last * (more > 0) * ((cap + more) / middle) ** -fading
+    return np.interp(-np.log(left), np.cumsum(hazard), more)
 
 
 def _mean_seconds(histories: Histories) -> float | None:

@@ -19,11 +19,16 @@ def stop_counts(problems: Ints) -> tuple[Floats, Floats]:
     return stopped[::-1].cumsum()[::-1], stopped
 
 
-def find_cap(reached: Floats, stopped: Floats, usual: tuple[int, ...] = ()) -> int | None:
+def find_cap(
+    reached: Floats, stopped: Floats, usual: tuple[int, ...] = (), after: int = 0
+) -> int | None:
     """The problem at which the hazard jumps so that most stop, if there is one.
 
-    A cap that is `usual` in other workspaces needs less evidence.
+    A cap that is `usual` in other workspaces needs less evidence. Problems up to `after`, a
+    minimum with a pile-up of its own, are left out.
     """
+    if after > 1:
+        reached, stopped = (each * (np.arange(len(each)) > after) for each in (reached, stopped))
     jump = _jumps(reached, stopped)
     expected = np.isin(np.arange(len(reached)), usual)
     enough = np.where(

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy.special import expit, log_expit, logit
+from scipy.special import expit, logit
 
 from beadtrace.auditing.stopping.inference import Inference
-from beadtrace.auditing.stopping.replay import Decisions, Replay, rates_of
-from beadtrace.auditing.stopping.rule import Outcome, Parameters, RuleKind, StoppingRule
-from beadtrace.auditing.stopping.stop_model import NEVER_IN_THE_WAY, StopModel
+from beadtrace.auditing.stopping.problems import Counted
+from beadtrace.auditing.stopping.replay import Decisions, Replay
+from beadtrace.auditing.stopping.rule import Outcome, Parameters, RuleKind
+from beadtrace.auditing.stopping.stop_model import Answers, StopModel
 from beadtrace.logs.schema import INCOMPLETE, PROMOTED
 from beadtrace.models.histories import Bools, Floats, Histories, Ints
 
@@ -65,12 +66,15 @@ def inferred_outcomes(decisions: Decisions, inference: Inference) -> Verdicts:
         passed_at = Replay(decisions.histories, rule, decisions=decisions).passed_at
         # A student who leaves during the tail has not finished, as a logged status would say.
         passed = (passed_at > 0) & (at_cap | (done >= passed_at + rule.tail))
-    if inference.estimated is None:
+    if inference.model is None:
         return _certain(_outcomes(passed, at_cap))
-    log_odds = _log_odds_of_a_pass(decisions, *inference.estimated, at_cap)
+    log_odds = _log_odds_of_a_pass(decisions, inference.model, rule.max_problems, at_cap)
     best, lenient, strict = (
         _likeliest(expit(log_odds + by), at_cap) for by in (0, _DOUBT, -_DOUBT)
     )
+    if decisions.histories.ordered_by_kc and rule.unit.counted is Counted.KC:
+        # The order of the answers is a guess, so it may be that every early stop was a pass.
+        lenient, strict = lenient | ~at_cap, strict & ~at_cap
     return Verdicts(
         *(
             _outcomes(each, at_cap)
@@ -119,27 +123,14 @@ def _likeliest(chance: Floats, at_cap: Bools) -> Bools:
 
 
 def _log_odds_of_a_pass(
-    decisions: Decisions, rule: StoppingRule, model: StopModel, at_cap: Bools
+    decisions: Decisions, model: StopModel, cap: int | None, at_cap: Bools
 ) -> Floats:
     """Per student, given their answers and that they stopped where they did."""
-    histories, done = decisions.histories, decisions.done
-    assert rule.bkt is not None
-    prior = rates_of(rule.bkt, histories)[:, 0]
-    required, kc = prior < NEVER_IN_THE_WAY[0], histories.kcs.ids
-    within = histories.per_tag(decisions.attempt_problem <= (rule.max_problems or np.inf))
-    tags = np.flatnonzero(within & required[kc])
-    student = histories.per_tag(histories.students.ids)[tags].astype(np.intp)
-    pair = student * required.sum() + (np.cumsum(required) - 1)[kc[tags]]
-    known, after = np.tile(prior[required], len(done)), rule.bkt.trace(histories).after[tags]
-    if rule.keeps_mastery:
-        np.maximum.at(known, pair, after)
-    else:
-        last = np.full(len(known), -1)
-        np.maximum.at(last, pair, np.arange(len(pair)))
-        known[last >= 0] = after[last[last >= 0]]
-    margin = logit(known).reshape(len(done), -1) - logit(rule.threshold)
-    passing = np.exp(log_expit(model.sharpness * margin).sum(axis=1)) * (done >= rule.min_problems)
+    last = np.where(at_cap, cap or 0, decisions.done)
+    passing = Answers(decisions, model.form.required).passing(model)[
+        decisions.starts[:-1] + last - 1
+    ]
     # Before the cap, stopping is itself evidence of a pass, since few quit.
-    stopping = np.where(at_cap, 0, np.log(model.lets_go / model.quit_hazard(done)))
+    stopping = np.where(at_cap, 0, np.log(model.lets_go / model.quit_hazard(last)))
     log_odds: Floats = logit(passing) + stopping
     return log_odds

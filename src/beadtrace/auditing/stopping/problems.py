@@ -11,6 +11,7 @@ from beadtrace.models.histories import Bools, Histories, Ints, encode
 _NEARLY_ALL = 0.9
 _MOST_STEPS = 30  # Of a problem.
 _MOST_KCS_TRIED = 32
+_CLEARLY_SHARPER = 0.2
 # A KC that comes with every problem tracks a student's attempts at least this closely.
 _LEAST_CORRELATION = 0.8
 
@@ -49,8 +50,12 @@ def choose_unit(histories: Histories, max_problems: int | None = None) -> Unit:
 
     def sharpness(unit: Unit) -> tuple[bool, float]:
         reached, stopped = stop_counts(problems_done(histories, number_problems(histories, unit)))
-        cap = find_cap(reached, stopped)
-        return (False, 0.0) if cap is None else (cap == max_problems, stopped[cap] / reached[cap])
+        if (cap := find_cap(reached, stopped)) is None:
+            return False, 0.0
+        # A pile-up of attempts is one of any KC that takes its turn, so attempts come first.
+        return cap == max_problems, stopped[cap] / reached[cap] + _CLEARLY_SHARPER * (
+            unit == Unit()
+        )
 
     return max([Unit(), *units], key=sharpness)
 

@@ -91,15 +91,17 @@ class Replay:
         rule: StoppingRule,
         correct: Bools | None = None,
         decisions: Decisions | None = None,
+        rates: Floats | None = None,
     ) -> None:
-        """`correct` replaces the answers. `decisions` saves counting the problems again."""
+        """`correct` replaces the answers. `decisions` and `rates` save working them out again."""
         self.histories, self.rule = histories, rule
         self.decisions = decisions or Decisions(histories, rule.unit)
         self.problem = self.decisions.attempt_problem
         self._correct = histories.correct if correct is None else correct
         if rule.warm_up:
             self._correct = self._correct & (self.problem > rule.warm_up)
-        self._by_kc = rule.bkt is not None or rule.streak is Streak.EACH_KC
+        self._rates = rates_of(rule.bkt, histories) if rates is None and rule.bkt else rates
+        self._by_kc = self._rates is not None or rule.streak is Streak.EACH_KC
 
     @property
     def mastered_before(self) -> Bools:
@@ -218,15 +220,14 @@ class Replay:
 
     def _follow(self, starts: Ints, kc: Ints | Floats, correct: Bools, kcs: int) -> _Mastered:
         rule, found = self.rule, np.empty((3, len(correct)), bool)
-        rates = np.zeros((kcs, 5)) if rule.bkt is None else rates_of(rule.bkt, self.histories)
         _follow_mastery(
             starts.astype(np.int64),
             kc.astype(np.int32),
             np.array(correct),
-            rates,
+            np.zeros((kcs, 5)) if self._rates is None else self._rates,
             rule.in_a_row or 0,
             float(rule.in_a_row or rule.threshold),
-            rule.keeps_mastery or rule.bkt is None,
+            rule.keeps_mastery or self._rates is None,
             np.empty((kcs, 3)),
             np.full(kcs, -1),
             found,

@@ -15,7 +15,7 @@ from beadtrace.auditing.stopping.advice import PRESENT, recommend
 from beadtrace.auditing.stopping.forecast import FURTHEST_CAP, Forecast
 from beadtrace.auditing.stopping.rule import Parameters, RuleKind, StoppingRule, Streak
 from beadtrace.auditing.tables import WHAT_IF
-from beadtrace.errors import InputError
+from beadtrace.errors import InputError, Option
 from beadtrace.models.bkt import BKT
 
 _YOURS = "Your settings"
@@ -29,6 +29,10 @@ def what_if(
     params: pl.DataFrame | None,
 ) -> pl.DataFrame:
     """Two rows a workspace, or one whose note says why it has no forecast."""
+    if proposed.in_a_row and (proposed.threshold_stated or params is not None):
+        raise InputError(
+            "Try ", Option("in_a_row"), ", or a threshold and parameters, but not both."
+        )
     rows: list[dict[str, Any]] = []
     for workspace in fit_log(attempts, current, current_params):
         if reason := _why_not(workspace):

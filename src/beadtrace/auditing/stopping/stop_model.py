@@ -5,28 +5,38 @@ step at the threshold. The steps come out sharp where the tutor is an exact BKT,
 the log shows its decisions only roughly. A student whom it has not passed may quit.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, log_expit, logit
+from scipy.special import expit, logit
 
 from beadtrace.auditing.stopping.replay import Decisions
 from beadtrace.compiled import kernel
-from beadtrace.models.histories import Bools, Floats, Ints
+from beadtrace.models.histories import Bools, Floats, Ints, offsets
 
 CONVENTIONAL = {"prior": 0.25, "learn": 0.2, "guess": 0.2, "slip": 0.1}
-NEVER_IN_THE_WAY = (0.9999, 0.2, 0.45, 0.45)  # The rates of a KC that is not required.
 MOST_KCS = 32
 
-# Normal priors: on each rate's logit, then on the four shared terms of `StopModel`.
+# The terms fitted are each KC's rates as logits, then the log of `sharpness`, the logit of
+# `lets_go` and the two of `quitting`. They have normal priors.
 _RATE_SPREAD = np.array([1.5, 1.0, 0.8, 0.8])
 _SHARED_MEAN, _SHARED_SPREAD = np.array([0.5, 3.0, -4.5, 0.0]), np.array([0.5, 1.5, 2.0, 0.5])
-_FIRST_LOG_SHARPNESS = -1.0  # Blunt, so that every KC and decision steers the first steps.
-_MOST_STEPS, _SETTLED_NATS = 60, 0.002
-_NEGLIGIBLE = 1e-4  # A decision with less chance of a pass says nothing of the rates.
+_MOST_TRIALS, _SETTLED_NATS = 60, 0.02
+_FAR = 10.0  # A step this many logits from its middle is taken to be complete.
+
+
+class Form(NamedTuple):
+    """What a fit takes as given."""
+
+    required: tuple[str, ...]  # The KCs to master.
+    threshold: float
+    min_problems: int = 1
+    keeps_mastery: bool = False
 
 
 class StopModel(NamedTuple):
+    form: Form
     rates: Floats  # (required KCs, 4): prior, learn, guess and slip.
     sharpness: float  # Of the step, per unit of log odds.
     lets_go: float  # The chance that a passed student stops at once.
@@ -37,156 +47,178 @@ class StopModel(NamedTuple):
         return hazard
 
 
-class StopFit(NamedTuple):
-    model: StopModel
-    passing: Floats  # Per decision: the chance that the tutor has passed the student.
-    optimism: float  # The nats by which the fit flatters itself, against students left out.
+class Answers:
+    """The answers on the required KCs, in the order in which the tutor's decisions met them."""
 
+    def __init__(self, decisions: Decisions, required: tuple[str, ...]) -> None:
+        histories, self.decisions = decisions.histories, decisions
+        numbers = {name: number for number, name in enumerate(required)}
+        renumbered = np.array([numbers.get(kc, -1) for kc in histories.kcs.names["kc"]], np.int8)
+        kc = renumbered[histories.kcs.ids]
+        tags = np.flatnonzero(kc >= 0)
+        if histories.ordered_by_kc:
+            tags = tags[np.argsort(decisions.of_tag[tags], kind="stable")]
+        self._kc, self._attempts = kc[tags], histories.tag_rows[tags]
+        self._correct = histories.correct[self._attempts]
+        self._starts = offsets(np.bincount(decisions.of_tag[tags], minlength=len(decisions)))
 
-class Beliefs:
-    """The tutor's log odds on each required KC at each decision, under any rates."""
+    def passing(self, model: StopModel, correct: Bools | None = None) -> Floats:
+        """Per decision: the chance that the tutor has passed the student."""
+        return self.follow(model, np.empty((0, 1)), correct)
 
-    def __init__(self, decisions: Decisions, required: Bools, keeps_mastery: bool) -> None:
-        histories = decisions.histories
-        tags = np.flatnonzero(required[histories.kcs.ids])
-        self.kcs, self._keeps = int(required.sum()), keeps_mastery
-        self._kc = (np.cumsum(required) - 1)[histories.kcs.ids[tags]]
-        self._attempts = histories.tag_rows[tags]
-        self._starts = np.searchsorted(tags, decisions.tag_starts)
-        # Rows of the table of states: each KC's prior, then the state after each tag.
-        latest = np.full((len(decisions), self.kcs), -1)
-        latest[decisions.of_tag[tags], self._kc] = np.arange(len(tags))
-        latest = np.maximum.accumulate(latest, axis=0)
-        own = latest >= self._starts[decisions.student][:, None]
-        self.rows = np.where(own, latest + self.kcs, np.arange(self.kcs))
-
-    def states(self, rates: Floats, correct: Bools, threshold: float) -> Floats:
-        """(rows, 5): the margin over the threshold in log odds, and its slope in each logit."""
-        table = np.zeros((self.kcs + len(self._kc), 5))
-        table[: self.kcs, 0] = table[: self.kcs, 1] = rates[:, 0] / (1 - rates[:, 0])
-        best = table.copy()
-        current = np.empty(self.kcs, np.int64)
-        right = correct[self._attempts]
+    def follow(self, model: StopModel, slopes: Floats, correct: Bools | None = None) -> Floats:
+        """`slopes` gets a row for each chance above 0, if it has rows: see `_follow_odds`."""
+        passing, form = np.zeros(len(self.decisions)), model.form
         _follow_odds(
-            self._starts, self._kc, right, np.ascontiguousarray(rates), current, table, best
+            self.decisions.problem,
+            self._starts,
+            self._kc,
+            self._correct if correct is None else correct[self._attempts],
+            model.rates,
+            form.threshold / (1 - form.threshold),
+            model.sharpness,
+            form.min_problems,
+            form.keeps_mastery,
+            np.empty((2, len(model.rates), 5)),
+            passing,
+            slopes,
         )
-        table = best if self._keeps else table
-        table[:, 1:] /= table[:, :1]
-        table[:, 0] = np.log(table[:, 0]) - logit(threshold)
-        return table
+        return passing
 
-    def passing(self, model: StopModel, correct: Bools, threshold: float) -> Floats:
-        margin = self.states(model.rates, correct, threshold)[:, 0]
-        chance: Floats = np.exp(log_expit(model.sharpness * margin)[self.rows].sum(axis=1))
-        return chance
+
+class _Trial(NamedTuple):
+    terms: Floats
+    log_posterior: float
+    passing: Floats  # Per decision, like the next two.
+    quits: Floats
+    hazard: Floats
 
 
 def fit_stops(
-    decisions: Decisions, beliefs: Beliefs, threshold: float, fewest: int, cap: int | None
-) -> StopFit:
-    """By Fisher scoring on the decisions before the cap. Nobody passes in `fewest` - 1 problems."""
-    correct, used = decisions.histories.correct, decisions.problem < (cap or np.inf)
-    rows, stops, student = beliefs.rows[used], decisions.stops[used], decisions.student[used]
-    log_problem, allowed = np.log(decisions.problem[used]), decisions.problem[used] >= fewest
-    centre = np.append(np.tile(logit(list(CONVENTIONAL.values())), beliefs.kcs), _SHARED_MEAN)
-    precision = np.append(np.tile(_RATE_SPREAD, beliefs.kcs), _SHARED_SPREAD) ** -2
+    answers: Answers, form: Form, cap: int | None, first_sharpness: float
+) -> tuple[StopModel, float]:
+    """By damped Fisher scoring on the decisions before the cap.
 
-    def evaluate(terms: Floats) -> tuple[float, tuple[Floats, ...]]:
-        model = _model(terms)
-        states = beliefs.states(model.rates, correct, threshold)
-        steps = log_expit(model.sharpness * states[:, 0])
-        passing = np.exp(steps[rows].sum(axis=1)) * allowed
-        quits = expit(model.quitting[0] + model.quitting[1] * log_problem)
+    Also gives the nats by which the fit flatters itself, against its score on students left out.
+    """
+    decisions, kcs = answers.decisions, len(form.required)
+    used, stops = decisions.problem < (cap or np.inf), decisions.stops
+    problems = np.arange(1, decisions.done.max() + 1)
+    centre = np.append(np.tile(logit(list(CONVENTIONAL.values())), kcs), _SHARED_MEAN)
+    precision = np.append(np.tile(_RATE_SPREAD, kcs), _SHARED_SPREAD) ** -2
+    log_problem, rows = np.log(decisions.problem), np.empty((len(decisions), 4 * kcs + 2))
+
+    def evaluate(terms: Floats) -> _Trial:
+        model = _model(form, terms)
+        passing = answers.follow(model, rows)
+        quits = model.quit_hazard(problems)[decisions.problem - 1]
         hazard = (quits + (model.lets_go - quits) * passing).clip(1e-9, 1 - 1e-9)
-        fit = np.log(np.where(stops, hazard, 1 - hazard)).sum()
-        fit -= precision @ (terms - centre) ** 2 / 2
-        return float(fit), (states, steps, passing, quits, hazard)
+        fit = np.log(np.where(stops, hazard, 1 - hazard)) @ used
+        return _Trial(terms, fit - precision @ (terms - centre) ** 2 / 2, passing, quits, hazard)
 
-    def slopes(terms: Floats, parts: tuple[Floats, ...]) -> tuple[Floats, Floats, Ints]:
-        """Each telling decision's slope of the hazard and its residual, both in standard errors."""
-        model, (states, steps, passing, quits, hazard) = _model(terms), parts
-        # Unpassed students bear only on quitting, so theirs are the only columns filled in.
-        near = np.flatnonzero(passing > _NEGLIGIBLE)
-        pull = (model.lets_go - quits[near]) * passing[near]
-        by_kc = (states * (-np.expm1(steps) * model.sharpness)[:, None])[rows[near]]
-        error = np.sqrt(hazard * (1 - hazard))
-        slope = np.empty((len(near), len(terms) - 2))
-        slope[:, :-2] = by_kc[:, :, 1:].reshape(len(near), 4 * beliefs.kcs) * pull[:, None]
-        slope[:, -2] = by_kc[:, :, 0].sum(axis=1) * pull
-        slope[:, -1] = passing[near] * model.lets_go * (1 - model.lets_go)
-        leaving = (1 - passing) * quits * (1 - quits) / error
-        return slope / error[near, None], np.stack([leaving, leaving * log_problem], 1), near
+    def linearise(at: _Trial) -> tuple[Floats, Floats, Floats]:
+        """The gradient, the information, and each gradient of a decision that may be a pass.
 
-    terms, damping = centre.copy(), 1.0
-    terms[-4] = _FIRST_LOG_SHARPNESS
-    fit, parts = evaluate(terms)
-    for _ in range(_MOST_STEPS):
-        slope, leaving, near = slopes(terms, parts)
-        residual = (stops - parts[-1]) / np.sqrt(parts[-1] * (1 - parts[-1]))
-        gradient = np.append(residual[near] @ slope, residual @ leaving)
-        gradient -= precision * (terms - centre)
-        cross = slope.T @ leaving[near]
-        information = np.block([[slope.T @ slope, cross], [cross.T, leaving.T @ leaving]])
-        information += np.diag(precision)
-        gained = -1.0
-        while gained < 0 and damping < 1e7:
-            step = np.linalg.solve(information + damping * np.diag(precision), gradient)
-            trial = terms + step / max(1, np.abs(step).max())
-            trial_fit, trial_parts = evaluate(trial)
-            gained = trial_fit - fit
-            damping = damping / 4 if gained >= 0 else max(8 * damping, 1)
-        if gained < _SETTLED_NATS:
+        `at` must be the last that was evaluated.
+        """
+        near, lets_go = np.flatnonzero(at.passing), expit(at.terms[-3])
+        weight = used / np.sqrt(at.hazard * (1 - at.hazard))
+        residual = (stops - at.hazard) * weight
+        slope = rows[: len(near)] * ((lets_go - at.quits) * at.passing * weight)[near, None]
+        slope[:, -1] = (at.passing * weight)[near] * lets_go * (1 - lets_go)
+        leaving = (1 - at.passing) * at.quits * (1 - at.quits) * weight
+        leaving = np.stack([leaving, leaving * log_problem])
+        gradient = np.append(residual[near] @ slope, leaving @ residual)
+        information = np.diag(precision)
+        information[:-2, :-2] += slope.T @ slope
+        information[-2:, -2:] += leaving @ leaving.T
+        information[-2:, :-2] = leaving[:, near] @ slope
+        information[:-2, -2:] = information[-2:, :-2].T
+        return gradient - precision * (at.terms - centre), information, slope * residual[near, None]
+
+    best = evaluate(np.concatenate([centre[:-4], [np.log(first_sharpness)], centre[-3:]]))
+    (gradient, information, pulls), damping = linearise(best), 1.0
+    for _ in range(_MOST_TRIALS):
+        step = np.linalg.solve(information + damping * np.diag(precision), gradient)
+        if step @ gradient < _SETTLED_NATS:
             break
-        terms, fit, parts = trial, trial_fit, trial_parts
+        trial = evaluate(best.terms + step / max(1, np.abs(step).max()))
+        if trial.log_posterior > best.log_posterior:
+            best, damping, (gradient, information, pulls) = trial, damping / 3, linearise(trial)
+        else:
+            damping = max(8 * damping, 1)
 
     # Leaving a student out would move the terms by about information⁻¹ times their own gradient.
-    own = np.zeros((len(decisions.done), slope.shape[1]))
-    np.add.at(own, student[near], slope * residual[near, None])
+    student = decisions.student[best.passing > 0]
+    own = np.add.reduceat(pulls, np.flatnonzero(np.diff(student, prepend=-1)), axis=0)
     optimism = np.trace(np.linalg.solve(information[:-2, :-2], own.T @ own))
-    model = _model(terms)
-    passing = beliefs.passing(model, correct, threshold) * (decisions.problem >= fewest)
-    return StopFit(model, passing, float(optimism))
+    return _model(form, best.terms), float(optimism)
 
 
-def _model(terms: Floats) -> StopModel:
-    log_sharpness, lets_go, *quitting = terms[-4:].tolist()
+def _model(form: Form, terms: Floats) -> StopModel:
+    log_sharpness, lets_go, level, trend = terms[-4:].tolist()
     rates = expit(terms[:-4].reshape(-1, 4))
-    return StopModel(rates, np.exp(log_sharpness), expit(lets_go), (quitting[0], quitting[1]))
+    return StopModel(form, rates, math.exp(log_sharpness), float(expit(lets_go)), (level, trend))
 
 
 @kernel
 def _follow_odds(
+    problems: Ints,
     starts: Ints,
     kcs: Ints,
     correct: Bools,
     rates: Floats,
-    current: Ints,
-    odds: Floats,
-    best: Floats,
+    needed: float,
+    sharpness: float,
+    min_problems: int,
+    keeps: bool,
+    state: Floats,
+    passing: Floats,
+    slopes: Floats,
 ) -> None:
-    """BKT as odds, in which an update is linear, with their slopes in the logit of each rate.
+    """BKT as odds, in which an update is linear, so that its slopes are too.
 
-    `best` gets the row with the highest odds so far.
+    state[0]: per KC, the odds and their slope in the logit of each rate. state[1]: the same as the
+    tutor judges them. slopes: those of log `passing`, in each logit and then in log sharpness.
     """
-    for student in range(len(starts) - 1):
-        for kc in range(len(rates)):
-            current[kc] = kc
-        for tag in range(starts[student], starts[student + 1]):
+    now, judged, row = state[0], state[1], 0
+    hopeless, certain = needed * math.exp(-_FAR / sharpness), needed * math.exp(_FAR / sharpness)
+    for decision in range(len(problems)):
+        for kc in range(len(rates) if problems[decision] == 1 else 0):
+            for column in range(5):
+                odds = rates[kc, 0] / (1 - rates[kc, 0]) if column < 2 else 0.0
+                now[kc, column] = judged[kc, column] = odds
+        for tag in range(starts[decision], starts[decision + 1]):
             kc = kcs[tag]
-            old, new = current[kc], len(rates) + tag
             learn, guess, slip = rates[kc, 1], rates[kc, 2], rates[kc, 3]
             if correct[tag]:
                 ratio, by_guess, by_slip = (1 - slip) / guess, guess - 1, -slip
             else:
                 ratio, by_guess, by_slip = slip / (1 - guess), guess, 1 - slip
-            growth = ratio / (1 - learn) if odds[old, 0] < 1e100 else 1.0
-            carried = odds[old, 0] * growth
-            odds[new, 0] = carried + learn / (1 - learn)
-            odds[new, 1] = odds[old, 1] * growth
-            odds[new, 2] = odds[old, 2] * growth + carried * learn + learn / (1 - learn)
-            odds[new, 3] = odds[old, 3] * growth + carried * by_guess
-            odds[new, 4] = odds[old, 4] * growth + carried * by_slip
-            for column in range(5):
-                higher = odds[new, 0] > best[old, 0]
-                best[new, column] = odds[new, column] if higher else best[old, column]
-            current[kc] = new
+            growth = ratio / (1 - learn) if now[kc, 0] < 1e100 else 1.0
+            carried, learned = now[kc, 0] * growth, learn / (1 - learn)
+            now[kc, 0], now[kc, 1] = carried + learned, now[kc, 1] * growth
+            now[kc, 2] = now[kc, 2] * growth + carried * learn + learned
+            now[kc, 3] = now[kc, 3] * growth + carried * by_guess
+            now[kc, 4] = now[kc, 4] * growth + carried * by_slip
+            for column in range(5 if not keeps or now[kc, 0] > judged[kc, 0] else 0):
+                judged[kc, column] = now[kc, column]
+
+        possible = problems[decision] >= min_problems
+        for kc in range(len(rates)):
+            possible &= judged[kc, 0] > hopeless
+        if not possible:
+            continue
+        chance, by_sharpness = 1.0, 0.0
+        for kc in range(len(rates)):
+            short = 0.0
+            if judged[kc, 0] < certain:
+                margin = sharpness * math.log(judged[kc, 0] / needed)
+                short = 1 / (1 + math.exp(margin))
+                chance, by_sharpness = chance * (1 - short), by_sharpness + short * margin
+            for column in range(4 if len(slopes) else 0):
+                slope = short * sharpness * judged[kc, column + 1] / judged[kc, 0]
+                slopes[row, 4 * kc + column] = slope
+        passing[decision] = chance
+        if len(slopes):
+            slopes[row, -2], slopes[row, -1], row = by_sharpness, 0.0, row + 1

@@ -4,6 +4,7 @@ import math
 from statistics import NormalDist
 from typing import NamedTuple
 
+from beadtrace.arguments import checked
 from beadtrace.errors import InputError, Message, Option
 
 ALPHA, POWER = 0.05, 0.8
@@ -16,6 +17,7 @@ class SampleSize(NamedTuple):
     design_effect: float
 
 
+@checked
 def power(
     baseline: float,
     target: float,

@@ -1,0 +1,162 @@
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+
+import beadtrace as bt
+from beadtrace.auditing.simulation import Design, simulate_workspace
+from beadtrace.auditing.simulation.tutors import TutorDesign, simulate_tutor
+from beadtrace.auditing.stopping.hazard import find_cap, held_out_log_likelihood, stop_counts
+from beadtrace.auditing.stopping.problems import Counted
+from beadtrace.auditing.stopping.rates import stopping_figures
+from beadtrace.auditing.stopping.rule import Parameters, RuleKind, UsualRule
+
+STREAK = TutorDesign(kind=RuleKind.IN_A_ROW, stragglers=0.03)
+BKT = TutorDesign(kind=RuleKind.BKT, kcs=4, steps=2, max_problems=18, stragglers=0.03, seed=1)
+WORKSHEET = TutorDesign(kind=RuleKind.FIXED_LENGTH, max_problems=20, quitting=0)
+
+
+@pytest.mark.parametrize(
+    "design",
+    [
+        STREAK,
+        replace(STREAK, in_a_row=2, tail=4),
+        replace(STREAK, in_a_row=5, max_problems=12),
+        replace(STREAK, kcs=3, steps=2, max_problems=14),
+        BKT,
+        replace(BKT, threshold=0.8, max_problems=None),
+        replace(BKT, keeps_mastery=True, steps=4, max_problems=8),
+        replace(BKT, min_problems=15),
+    ],
+)
+def test_the_rule_is_named_and_the_rates_are_true(judge, design):
+    run = simulate_tutor(design)
+    workspace = judge(run.log)
+    rule, found = workspace.rule, stopping_figures(workspace)
+    assert (rule.kind, rule.max_problems) == (design.kind, design.max_problems)
+    assert (rule.tail, rule.min_problems) == (design.tail, design.min_problems)
+    assert rule.in_a_row == (design.in_a_row if design.kind is RuleKind.IN_A_ROW else None)
+    for name, truth in (("failure", run.failure_rate), ("quit", run.quit_rate)):
+        assert found[f"{name}_rate"] == pytest.approx(truth, abs=0.025)
+        assert found[f"{name}_low"] <= truth <= found[f"{name}_high"]
+
+
+@pytest.mark.parametrize("fault", [None, "too_hard", "double_credit", "unmapped_steps"])
+def test_given_parameters_agree_with_the_tutor_student_by_student(judge, fault):
+    simulated = simulate_workspace(Design(students=600, max_problems=18, fault=fault, seed=3))
+    status = simulated.log.unique("student").sort("student")["status"].to_numpy()
+    workspace = judge(simulated.log.sample(fraction=1, shuffle=True, seed=0), simulated.bkt_params)
+    assert (workspace.rule.parameters, workspace.max_problems) == (Parameters.GIVEN, 18)
+    np.testing.assert_array_equal(workspace.failed, status == "promoted")
+    np.testing.assert_array_equal(workspace.completed, status != "incomplete")
+
+
+def test_the_threshold_of_given_parameters_is_found_and_wrong_ones_are_set_aside(judge):
+    run = simulate_tutor(replace(BKT, threshold=0.85))
+    rule = judge(run.log, run.bkt_params).rule
+    assert (rule.parameters, rule.threshold) == (Parameters.GIVEN, 0.85)
+    wrong = judge(run.log, run.bkt_params.with_columns(guess=0.02, prior=0.9))
+    assert wrong.rule.parameters is Parameters.FITTED_TO_STOPS
+
+
+@pytest.mark.parametrize(
+    "design",
+    [WORKSHEET, replace(WORKSHEET, stragglers=0.005), replace(WORKSHEET, quitting=0.02, kcs=3)],
+)
+def test_a_worksheet_has_no_failure_rate(judge, design):
+    found = stopping_figures(judge(simulate_tutor(design).log))
+    assert (found["rule"], found["max_problems"]) == ("fixed_length", 20)
+    assert "failure_rate" not in found
+
+
+def test_quitting_after_errors_is_no_mastery_rule(judge):
+    design = replace(WORKSHEET, max_problems=None, quitting=0.08)
+    found = stopping_figures(judge(simulate_tutor(design).log))
+    assert found["failure_status"] == "no_rule"
+    assert not {"failure_rate", "quit_rate"} & set(found)
+
+
+@pytest.mark.parametrize("design", [replace(STREAK, max_problems=9), BKT])
+def test_one_row_more_or_fewer_moves_one_student_at_most(judge, design):
+    log = simulate_tutor(design).log
+    before = judge(log)
+    last = log.filter(pl.col("order") == pl.max("order").over("student")).sort("order", "student")
+    for row in last[[0, 150, -15, -1]].iter_slices(1):
+        more = pl.concat([log, row.with_columns(pl.col("order") + 9, problem=pl.lit("extra"))])
+        for changed in (more, log.join(row, ["student", "order"], "anti")):
+            after = judge(changed)
+            assert abs(int(after.failed.sum()) - before.failed.sum()) <= 1
+            assert abs(int(after.quit.sum()) - before.quit.sum()) <= 1
+
+
+@pytest.mark.parametrize(
+    ("stated", "status"),
+    [
+        ({"in_a_row": 3}, "measured"),
+        ({"in_a_row": 2}, "contradicted"),
+        ({"in_a_row": 4}, "contradicted"),
+        ({"max_problems": 6}, "contradicted"),
+        ({"max_problems": 30}, "measured"),
+        ({"rule": RuleKind.FIXED_LENGTH}, "contradicted"),
+    ],
+)
+def test_a_stated_rule_is_used_only_if_the_log_bears_it_out(judge, stated, status):
+    workspace = judge(simulate_tutor(replace(STREAK, max_problems=10)).log, **stated)
+    found = stopping_figures(workspace)
+    assert (found["failure_status"], "failure_rate" in found) == (status, status == "measured")
+    assert (workspace.inference.rule.in_a_row, workspace.inference.rule.max_problems) == (3, 10)
+
+
+def test_a_streak_stated_for_a_worksheet_is_contradicted(judge):
+    log = simulate_tutor(replace(WORKSHEET, max_problems=5)).log
+    assert judge(log, in_a_row=3).inference.contradicted
+
+
+def test_a_small_workspace_takes_the_usual_rule_only_if_it_fits(judge):
+    usual = UsualRule(RuleKind.IN_A_ROW, 3)
+    small = simulate_tutor(replace(STREAK, students=6)).log
+    assert judge(small).rule.kind is RuleKind.UNKNOWN
+    assert judge(small, usual=usual).rule.in_a_row == 3
+    assert not judge(
+        simulate_tutor(replace(WORKSHEET, students=6)).log, usual=usual
+    ).rule.has_mastery
+
+
+@pytest.mark.parametrize("ordered", [True, False])
+def test_unnamed_problems_are_counted_by_the_kc_that_each_has_once(judge, ordered):
+    run = simulate_tutor(replace(STREAK, max_problems=9, stragglers=0))
+    # Each problem opens with the KC that decides, and goes on with 2 to 4 steps of another.
+    steps = np.random.default_rng(0).integers(2, 5, run.log.height)
+    others = run.log[np.repeat(np.arange(run.log.height), steps)].with_columns(
+        kc=pl.lit("easy"), correct=True, order=pl.col("order") + 0.5
+    )
+    log = pl.concat([run.log, others], how="vertical_relaxed").sort("student", "order")
+    log = bt.read(log.drop("problem", "step", "order", "status"))
+    if not ordered:
+        log = log.with_columns(
+            order=pl.int_range(pl.len()).over("student", "kcs"), ordered_by_kc=True
+        )
+    workspace = judge(log)
+    assert (workspace.rule.unit.counted, workspace.rule.unit.kc) == (Counted.KC, "skill-01")
+    assert workspace.max_problems == 9
+    assert stopping_figures(workspace)["failure_rate"] == pytest.approx(run.failure_rate, abs=0.01)
+
+
+def test_a_cap_is_a_jump_in_the_hazard_and_not_the_maximum():
+    thinning = np.random.default_rng(0).geometric(0.15, 500)
+    assert find_cap(*stop_counts(thinning)) is None
+    assert find_cap(*stop_counts(np.append(thinning.clip(max=12), [13, 14, 30]))) == 12
+
+
+def test_each_decision_is_scored_as_if_it_were_left_out():
+    rng = np.random.default_rng(0)
+    problem, state, stops = rng.integers(1, 4, 60), rng.integers(2, size=60), rng.random(60) < 0.3
+    expected = 0.0
+    for left_out in range(60):
+        alike = (state == state[left_out]) & (np.arange(60) != left_out)
+        cell = alike & (problem == problem[left_out])
+        overall = (stops[alike].sum() + 0.5) / (alike.sum() + 1)
+        hazard = (stops[cell].sum() + 4 * overall) / (cell.sum() + 4)
+        expected += np.log(hazard if stops[left_out] else 1 - hazard)
+    assert held_out_log_likelihood(problem, state, stops * 1.0) == pytest.approx(expected)
