@@ -28,8 +28,8 @@ settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 
 @pytest.fixture(scope="session", params=["sqlite", "postgresql"])
 def site(request):
-    with postgres.cluster() if request.param == "postgresql" else nullcontext() as url:
-        chosen = replace(SITE, database_url=url)
+    with postgres.cluster() if request.param == "postgresql" else nullcontext() as database:
+        chosen = replace(SITE, database_url=database and database.url)
         connections.settings.update(connections.configure_settings({"default": chosen._database()}))
         yield chosen
 
@@ -115,3 +115,45 @@ def clock(monkeypatch):
         ahead[0] += seconds
 
     return advance
+
+
+@pytest.fixture
+def support(monkeypatch):
+    """`support(level)` has the tutor give that much with every problem of a session."""
+    from beadtrace.tutor import Tutor
+
+    chosen = Tutor.next_in_session
+
+    def fix(level):
+        def supported(*arguments):
+            problem = chosen(*arguments)
+            return problem and replace(problem, support=level)
+
+        monkeypatch.setattr(Tutor, "next_in_session", supported)
+
+    return fix
+
+
+@pytest.fixture
+def device(chromium, live):
+    from tests.web.devices import Device
+
+    opened = []
+
+    def open_one(screen="desktop"):
+        opened.append(Device(chromium, live, screen))
+        return opened[-1]
+
+    yield open_one
+    for one in opened:
+        one.context.close()
+        assert one.errors == []
+
+
+@pytest.fixture
+def child(device, otter):
+    """Otter at the menu, on a desktop."""
+    desktop = device()
+    desktop.take_over(otter.client)
+    desktop.page.goto("/me/")
+    return desktop

@@ -1,7 +1,8 @@
 """Teachers and children who use the app through HTTP, as a browser would."""
 
-import json
 import re
+from collections import defaultdict
+from html import unescape
 
 import pytest
 from django.apps import apps
@@ -11,6 +12,7 @@ from django.test import Client
 from beadtrace.soroban import SKILLS
 from beadtrace.web import credentials, roster
 from beadtrace.web.models import Classroom, FailedSignIn, Sitting
+from beadtrace.web.simulation.clients import step_on
 
 PASSWORD = "beads-on-a-rod"
 # For slow tests whose subject is not the database.
@@ -23,7 +25,8 @@ def visitor(**options):
 
 def make_class(username, name="Class 3", **fields):
     teacher = User.objects.filter(username=username).first()
-    teacher = teacher or User.objects.create_user(username, password=PASSWORD)
+    first = not User.objects.exists()
+    teacher = teacher or User.objects.create_user(username, password=PASSWORD, is_staff=first)
     return Classroom.objects.create(teacher=teacher, name=name, **{"session_length": 6, **fields})
 
 
@@ -63,6 +66,22 @@ def text(response):
     return response.getvalue().decode()
 
 
+def form_on(response, button):
+    """What a browser would send from the form that has this button, if nothing were changed."""
+    forms = re.findall(r"<form.*?</form>", text(response), re.DOTALL)
+    form = next(form for form in forms if re.search(f"<button[^>]*>{button}", form))
+    fields = defaultdict(list)
+    for tag, attributes in re.findall(r"<(input|select|option)([^>]*)>", form):
+        given = {key: unescape(value) for key, value in re.findall(r'(\w+)="([^"]*)"', attributes)}
+        if tag == "select":
+            select = given["name"]
+        elif tag == "option":
+            fields[select] += [given["value"]] * (" selected" in attributes)
+        elif given.get("type") not in ("checkbox", "radio") or " checked" in attributes:
+            fields[given["name"]].append(given.get("value", ""))
+    return dict(fields)
+
+
 class Child:
     def __init__(self, student):
         self.student, self.client = student, visitor()
@@ -70,8 +89,7 @@ class Child:
 
     def start(self, way="own", **drill):
         self.url = self.client.post("/me/start/", {"way": way, **drill}).url
-        page = text(self.client.get(self.url))
-        self.step = json.loads(re.search(r'id="step"[^>]*>(.*?)</script>', page)[1])
+        self.step = step_on(text(self.client.get(self.url)))
         return self
 
     @property

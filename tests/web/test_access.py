@@ -11,7 +11,7 @@ from django.test import override_settings
 from django.urls import reverse
 from django.utils import timezone
 
-from beadtrace.web import access, credentials, sittings, trials
+from beadtrace.web import access, colleagues, credentials, trials, worksheets
 from beadtrace.web.urls import urlpatterns
 from tests.web.people import Child, card, enrol, make_class, stored, teacher_client, text, visitor
 
@@ -21,7 +21,7 @@ BODY = {
     **{"name": "Otter", "names": "Intruder", "confidence": 5, "session_length": 9},
     **{"policy": "classic", "skill": "basic.heavenBead", "action": "assign", "problems": 5},
     **{"number": 1, "given": 1, "seconds": 1, "level": 3, "0": "right", "probe_every": 1},
-    **{"arms": ["classic", "planner"], "open": "basic.directAddition"},
+    **{"arms": ["classic", "planner"], "open": "basic.directAddition", "username": "intruder"},
 }
 
 
@@ -30,17 +30,21 @@ def school(classroom, otter):
     """Values for every URL parameter, all belonging to Otter and Otter's teacher."""
     otter.start().answer()
     trials.start(classroom, ["classic", "planner"], 3)
-    classroom.reports.create(kind="audit", page="<p>Otter's class</p>")
+    for trial in (0, 1):
+        classroom.reports.create(kind="audit", trial=trial, page="<p>Otter's class</p>")
     return {
         "classroom": classroom.pk,
         "student": otter.student.pk,
         "sitting": otter.sitting.pk,
-        "worksheet": sittings.set_worksheet(otter.student, 5, timezone.now()).pk,
+        "worksheet": worksheets.create(otter.student, 5, timezone.now()).pk,
         "teacher": classroom.teacher_id,
         "skill": "basic.directAddition",
         "format": "answers",
         "kind": "audit",
         "token": "guessed",
+        "topic": "beads",
+        "trial": 1,
+        "colleague": colleagues.add("room9").pk,
     }
 
 
@@ -70,7 +74,7 @@ def test_every_url_keeps_others_out(who, school, classroom, otter):
     before, secret = stored(), credentials.secret_of(otter.student)
     for pattern in urlpatterns:
         url, audience = address(pattern, school), access.AUDIENCES[pattern.callback]
-        names_a_record = set(pattern.pattern.converters) - {"skill"}
+        names_a_record = set(pattern.pattern.converters) - {"skill", "topic"}
         shared = not names_a_record and audience in ("public", own_pages)
         for response in [client.get(url)] if shared else [client.get(url), client.post(url, BODY)]:
             assert "Otter" not in text(response) and secret not in text(response), url
@@ -82,8 +86,9 @@ def test_every_url_keeps_others_out(who, school, classroom, otter):
 
 def test_the_owners_reach_those_same_urls(school, teacher, otter):
     for pattern in urlpatterns:
-        client = {"child": otter.client, "teacher": teacher}.get(access.AUDIENCES[pattern.callback])
-        if client:
+        audience = access.AUDIENCES[pattern.callback]
+        if audience != "public":
+            client = otter.client if audience == "child" else teacher
             response = client.get(address(pattern, school), follow=True)
             assert response.status_code in (200, 405), pattern
             assert "sign-in" not in response.request["PATH_INFO"]

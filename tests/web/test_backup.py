@@ -6,8 +6,8 @@ from django.contrib.auth.models import User
 from django.utils import timezone
 
 from beadtrace.tutor import Priors
-from beadtrace.web import sittings, teaching, trials
-from beadtrace.web.models import AdoptedPriors, Report
+from beadtrace.web import roster, teaching, trials, worksheets
+from beadtrace.web.models import AdoptedPriors
 from tests.web.people import empty_tables, enrol, make_class, stored
 
 
@@ -17,8 +17,11 @@ def backup(school_command, classroom, otter, tmp_path):
     otter.start("screen").answer(moves=[1, 2])
     trials.start(classroom, ["classic", "planner"], 3)
     teaching.rate(otter.student, {"basic.directAddition": 2})
-    sittings.set_worksheet(enrol(classroom, "Émeu"), 5, timezone.now())
+    worksheets.create(enrol(classroom, "Émeu"), 5, timezone.now())
     AdoptedPriors.objects.create(priors=Priors().to_json(), reason="Better.")
+    classroom.reports.create(kind="study", trial=1, page="<p>Émeu did well.</p>")
+    roster.place(otter.student, classroom, "Sea Otter")
+    teaching.set_for_class(classroom, "basic.heavenBead", "assign")
     path = tmp_path / "school.backup"
     assert "2 children and 1 answer" in school_command("backup", path).out
     return path
@@ -26,7 +29,7 @@ def backup(school_command, classroom, otter, tmp_path):
 
 def test_a_restore_brings_back_every_row_and_the_key(backup, school_command, site, tmp_path):
     before = stored()
-    assert [model for model, rows in before.items() if not rows] == [Report]
+    assert all(before.values())
     empty_tables()
     assert school_command("restore", backup, "--data", tmp_path / "new").code == 0
     assert stored() == before

@@ -1,130 +1,17 @@
-"""The app in Chromium. Set BEADTRACE_SCREENSHOTS to a folder to keep a picture of each page."""
+"""The app in Chromium."""
 
-import os
 import re
 from pathlib import Path
 
 import pytest
-from axe_playwright_python.sync_playwright import Axe
 from django.utils import timezone
 from playwright.sync_api import expect
 
-from beadtrace.soroban import SKILLS, lesson_for, skills_for, steps_for
-from beadtrace.web import credentials, histories, sittings
+from beadtrace.soroban import BEGINNING, SKILLS, help_for, lesson_for, skills_for, spoken, steps_for
+from beadtrace.web import credentials, histories, sittings, teaching
 from beadtrace.web.models import Answer, Classroom, Sitting
-from tests.web.people import PASSWORD, enrol, on_sqlite_only, teacher_client
-
-SCREENS = {
-    "desktop": {"viewport": {"width": 1280, "height": 800}},
-    "tablet": {"viewport": {"width": 768, "height": 1024}, "has_touch": True},
-    "phone": {"viewport": {"width": 360, "height": 640}, "has_touch": True, "is_mobile": True},
-}
-KEEP_IN = os.environ.get("BEADTRACE_SCREENSHOTS")
-GUARDED = ("Check", "Next", "Not learnt yet")
-RODS = ("ones", "tens", "hundreds", "thousands")
-# Timers run fifty times as fast, so that nobody waits for an animation.
-HURRY = "const later = setTimeout; window.setTimeout = (act, ms) => later(act, ms / 50);"
-PATIENCE = 120_000
-expect.set_options(timeout=PATIENCE)
-
-
-class Device:
-    """One browser with its own cookies. Any script or policy error fails the test."""
-
-    def __init__(self, chromium, address, screen):
-        self.screen, self.errors = screen, []
-        self.context = chromium.new_context(
-            base_url=address, reduced_motion="reduce", **SCREENS[screen]
-        )
-        self.context.add_init_script(HURRY)
-        self.context.set_default_timeout(PATIENCE)
-        self.page = self.context.new_page()
-        self.page.on("pageerror", lambda error: self.errors.append(error))
-        self.page.on("console", lambda m: "Policy" in m.text and self.errors.append(m.text))
-
-    def press(self, name, role="button"):
-        target = self.page.get_by_role(role, name=name, exact=True).first
-        # These ignore the second of two quick taps, and a test is quicker than any child.
-        by_touch = "has_touch" in SCREENS[self.screen] and name not in GUARDED
-        target.tap() if by_touch else target.click()
-
-    def fill(self, fields):
-        for label, value in fields.items():
-            self.page.get_by_label(label).first.fill(value)
-
-    def sign_in(self, code, name, secret):
-        self.page.goto("/")
-        self.fill({"Class code": code, "Your name": name, "Your secret": secret})
-        self.press("Let's go")
-
-    def take_over(self, client):
-        """Carry on with the sign-in of a test client."""
-        cookies = client.cookies.values()
-        self.context.add_cookies(
-            [{"name": c.key, "value": c.value, "domain": "127.0.0.1", "path": "/"} for c in cookies]
-        )
-
-    def inspect(self, name, words):
-        """The page that says `words` fits the screen and has no serious fault of accessibility."""
-        self.says(words)
-        self.page.wait_for_load_state()
-        found = Axe().run(self.page, options={"resultTypes": ["violations"]}).response["violations"]
-        serious = [v for v in found if v["impact"] in ("serious", "critical")]
-        if KEEP_IN:
-            self.page.screenshot(path=Path(KEEP_IN, f"{self.screen}-{name}.png"), full_page=True)
-        assert [(v["id"], v["nodes"][0]["html"]) for v in serious] == [], name
-        width = self.page.evaluate("document.documentElement.scrollWidth")
-        assert width <= SCREENS[self.screen]["viewport"]["width"], name
-
-    def problem(self, number):
-        """The terms on screen, once problem `number` (from 1) awaits an answer."""
-        expect(self.page.locator("#count")).to_contain_text(re.compile(rf"^{number} of"))
-        expect(self.page.locator("#check")).to_be_enabled()
-        return read_terms(self.page.locator("#terms li").all_inner_texts())
-
-    def move(self, move):
-        earth = move.total // 10**move.place % 5
-        bead = f"earth bead {earth if move.change > 0 else earth + 1}"
-        self.press(f"{RODS[move.place]}, {'heaven bead' if abs(move.change) == 5 else bead}")
-
-    def work(self, steps):
-        for step in steps:
-            for move in step.moves:
-                self.move(move)
-
-    def type_answer(self, number):
-        self.page.get_by_label("Your answer").fill(str(number))
-        self.page.keyboard.press("Enter")
-
-    def says(self, words):
-        expect(self.page.locator("main")).to_contain_text(words)
-
-
-def read_terms(lines):
-    return [int(line.replace("\N{MINUS SIGN}", "-").replace(" ", "")) for line in lines]
-
-
-@pytest.fixture
-def device(chromium, live):
-    opened = []
-
-    def open_one(screen="desktop"):
-        opened.append(Device(chromium, live, screen))
-        return opened[-1]
-
-    yield open_one
-    for one in opened:
-        one.context.close()
-        assert one.errors == []
-
-
-@pytest.fixture
-def child(device, otter):
-    """Otter at the menu, on a desktop."""
-    desktop = device()
-    desktop.take_over(otter.client)
-    desktop.page.goto("/me/")
-    return desktop
+from tests.web.devices import KEEP_IN, RODS, read_terms
+from tests.web.people import PASSWORD, Child, enrol, on_sqlite_only, teacher_client
 
 
 @pytest.mark.parametrize(
@@ -133,7 +20,8 @@ def child(device, otter):
     indirect=["site"],
     scope="session",
 )
-def test_from_a_new_class_to_a_weak_skill_on_the_dashboard(screen, device):
+def test_from_a_new_class_to_a_weak_skill_on_the_dashboard(screen, device, support):
+    support(0)
     teacher, child, weak = device(screen), device(screen), "fiveComplements.4=5-1"
     # Every answer takes no time, so that the machine's speed cannot change the tutor's choices.
     child.page.add_init_script("performance.now = () => 0;")
@@ -144,6 +32,8 @@ def test_from_a_new_class_to_a_weak_skill_on_the_dashboard(screen, device):
     teacher.fill({"Name of a new class": "Class 3"})
     teacher.press("Make the class")
     teacher.fill({"Paste names": "Otter\nFox"})
+    teacher.press("Preview the list")
+    teacher.inspect("preview", "Nobody has been added yet")
     teacher.press("Add to the class")
     teacher.inspect("roster", "Added 2 children")
     teacher.press("Settings", "link")
@@ -157,6 +47,8 @@ def test_from_a_new_class_to_a_weak_skill_on_the_dashboard(screen, device):
     child.page.goto("/")
     child.inspect("sign-in", "Class code")
     child.sign_in(*printed.all_inner_texts())
+    child.inspect("newcomer", "Meet the abacus")
+    child.press("I can use an abacus already")
     child.press("My own abacus", "radio")
     child.press("Start")
     number, known = 1, set(list(SKILLS)[:6])
@@ -185,6 +77,8 @@ def test_from_a_new_class_to_a_weak_skill_on_the_dashboard(screen, device):
         child.press(button)
         expect(child.page.locator("#speech")).to_contain_text(reply)
     child.inspect("beads", "Your turn")
+    expect(child.page.locator(".who")).to_have_text("Otter")
+    expect(child.page.locator(".who")).to_be_in_viewport()
     for number in range(1, 9):
         terms = child.problem(number)
         steps = steps_for(terms)
@@ -221,11 +115,18 @@ def test_from_a_new_class_to_a_weak_skill_on_the_dashboard(screen, device):
     teacher.press("Otter", "link")
     teacher.inspect("student", "Latest sessions")
     teacher.press("Research", "link")
+    teacher.press("Start the trial")
     teacher.inspect("research", "Run the audit")
+    teacher.press("Colleagues", "link")
+    teacher.fill({"Their username": "room2"})
+    teacher.inspect("colleagues", "Add a colleague")
+    teacher.press("Add them")
+    teacher.inspect("colleague", "/password/")
 
 
 @on_sqlite_only
-def test_beads_push_their_neighbours_by_mouse_and_keyboard(child):
+def test_beads_push_their_neighbours_by_mouse_and_keyboard(child, support):
+    support(0)
     child.press("Start")
     child.problem(1)
     page, reading = child.page, child.page.locator("#reading")
@@ -263,45 +164,140 @@ def test_after_a_miss_the_child_can_watch_the_solution(child):
 
 
 @on_sqlite_only
-def test_a_lesson_guides_each_move(child, classroom):
-    skill = "fiveComplements.3=5-2"
+def test_a_lesson_takes_earth_beads_one_at_a_time_and_says_what_a_wrong_bead_should_be(
+    child, otter
+):
+    skill = "fiveComplements.2=5-3"
+    teaching.set_skills(otter.student, unlock={skill})
     child.page.goto(f"/me/lesson/{skill}/")
+    child.heard(SKILLS[skill].rule)
     child.press("Show me")
     child.inspect("lesson", "Your turn")
-    child.press("hundreds, heaven bead")
-    for example in lesson_for(skill, classroom.students.get().curriculum.skills).examples:
+    child.press("ones, heaven bead")
+    child.heard("Not that one. On the ones rod, move")
+    for example in lesson_for(skill, otter.student.curriculum.skills).examples:
         expect(child.page.locator("#abacus:not(.showing) ~ #reading")).to_have_text("0")
-        child.work(example.steps)
+        for move in (move for step in example.steps for move in step.moves[::-1]):
+            child.move(move, one_at_a_time=True)
     child.says("You did it!")
+    assert sum("Not that one" in phrase for phrase in child.page.evaluate("heard")) == 1
 
 
 @on_sqlite_only
-def test_a_dropped_connection_loses_nothing_and_counts_once(child):
+def test_a_child_who_cannot_read_is_talked_through_the_beginning(device, classroom):
+    child = device("tablet")
+    child.take_over(Child(enrol(classroom, "Fox", reached=None)).client)
+    child.page.goto("/me/")
+    child.heard("meet the abacus")
+    child.press("Show me", "link")
+    for topic in BEGINNING:
+        child.page.wait_for_url(f"**/{topic.id}/")
+        for task in topic.tasks:
+            child.heard(task.text)
+            assert child.page.locator(".rod").count() == task.rods
+            if task.kind == "set":
+                child.press("Hint")
+                child.heard(task.hint)
+                while lit := child.lit_beads():
+                    child.press(lit[0])
+                    if child.page.locator("#hint").is_visible():
+                        child.press("Hint")
+            elif task.kind == "read":
+                expect(child.page.locator("#reading")).to_be_hidden()
+                child.press(str(next(c for c in task.choices if c != task.value)))
+                child.heard(task.hint)
+                if topic is BEGINNING[-1]:
+                    child.inspect("beginning", task.hint)
+                child.press(str(task.value))
+            expect(child.page.locator("#reading")).to_have_text(str(task.value))
+            child.press("Next")
+    child.heard("warm-up")
+
+
+@on_sqlite_only
+def test_support_fades_from_shown_to_cued_to_hinted_to_alone(child, support):
+    page = child.page
+    support(3)
+    child.press("Start")
+    for number, level in enumerate((3, 2, 1, 0), 1):
+        terms = child.problem(number)
+        problem = sittings.posed_problem(Sitting.objects.get())
+        heard, cues = (
+            " ".join(page.evaluate("heard.splice(0)")),
+            help_for(terms, 2, problem.target).cues,
+        )
+        assert " ".join(spoken(terms)) in heard and ("Watch me" in heard) == (level == 3)
+        assert (SKILLS[cues[0].skills[0]].rule in heard) == (level == 1) or len(cues[0].skills) > 1
+        expect(page.locator("#bubble")).to_be_visible(visible=level > 0)
+        if level:
+            child.inspect(f"support-{level}", "Check")
+        for step in steps_for(terms):
+            for move in step.moves:
+                lit = level == 3 or (level == 2 and step in cues)
+                assert len(child.lit_beads()) == lit * (abs(move.change) % 5 or 1)
+                child.move(move)
+        support(max(level - 1, 0))
+        child.press("Check")
+        child.press("Next")
+    stored = Answer.objects.order_by("id").values_list("correct", "help", "support")
+    assert list(stored) == [(True, level, level) for level in (3, 2, 1, 0)]
+
+
+@on_sqlite_only
+def test_the_sound_can_be_turned_off_and_listen_still_reads_the_page(child):
+    child.press("Read everything aloud")
+    child.press("Start")
+    terms = child.problem(1)
+    assert child.page.evaluate("heard") == []
+    child.press("Listen")
+    child.heard(" ".join(spoken(terms)))
+
+
+@on_sqlite_only
+def test_a_tap_that_slides_moves_the_bead_and_a_drag_that_returns_does_not(child, support):
+    support(0)
+    child.press("Start")
+    child.problem(1)
+    mouse, bead = child.page.mouse, child.page.get_by_label("ones, earth bead 1")
+    for path in ([8], [-8], [12], [-16], [16], [-12], [-30, 0]):
+        before, box = bead.get_attribute("aria-pressed"), bead.bounding_box()
+        x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+        mouse.move(x, y)
+        mouse.down()
+        for slid in path:
+            mouse.move(x + 3, y + slid)
+        mouse.up()
+        assert (bead.get_attribute("aria-pressed") != before) == (len(path) == 1), path
+
+
+@on_sqlite_only
+def test_a_double_tap_on_hint_takes_one_hint_and_enter_then_checks(child, support):
+    support(0)
     child.press("In my head", "radio")
     child.press("Start")
-    page = child.page
+    total = sum(child.problem(1))
+    child.page.locator("#help").dblclick(delay=100)
+    child.says("Look at")
+    child.page.keyboard.type(f"{total}\n")
+    expect(child.page.locator("#bubble.right")).to_be_visible()
+    child.page.keyboard.press("Enter")
+    total = sum(child.problem(2))
+    child.page.locator("#help").press("Enter")
+    child.says("Look at")
+    child.page.keyboard.type(f"{total}\n")
+    expect(child.page.locator("#bubble.right")).to_be_visible()
+    assert list(Answer.objects.values_list("help", "correct")) == [(1, True)] * 2
 
-    def lose_the_reply(route):
-        route.fetch()
-        route.abort()
 
-    terms = child.problem(1)
-    page.route("**/answer/", lose_the_reply, times=2)
-    child.type_answer(sum(terms))
-    child.press("Next")
-
-    terms = child.problem(2)
-    child.context.set_offline(True)
-    child.type_answer(sum(terms))
-    child.says("No connection")
-    address = page.url
-    page.goto("about:blank")
-    child.context.set_offline(False)
-    page.goto(address)
-    page.get_by_label("Your answer").fill(str(sum(child.problem(3))))
-    page.locator("#check").dblclick(delay=150)
-    expect(page.locator("#bubble.right")).to_be_visible()
-    assert list(Answer.objects.values_list("correct", flat=True)) == [True] * 3
+@on_sqlite_only
+def test_a_double_tap_makes_one_class(device, classroom):
+    teacher = device()
+    teacher.take_over(teacher_client(classroom))
+    teacher.page.goto("/")
+    teacher.fill({"Name of a new class": "Class 4"})
+    teacher.page.get_by_role("button", name="Make the class").dblclick(delay=20)
+    teacher.says("Add children")
+    assert Classroom.objects.count() == 2
 
 
 @on_sqlite_only
@@ -327,9 +323,6 @@ def test_flash_anzan_shows_one_term_at_a_time(child):
 
 @on_sqlite_only
 def test_dictation_speaks_the_terms_and_does_not_show_them(child):
-    # Headless Chromium has no voice, so this one only takes notes.
-    child.page.add_init_script("""window.heard = [];
-        speechSynthesis.speak = (phrase) => { heard.push(phrase.text); phrase.onend(); };""")
     child.page.locator(".game.dictation").get_by_text("Size and speed").click()
     child.page.locator(".game.dictation").get_by_label("Working").select_option("own")
     child.press("Play dictation")
@@ -377,6 +370,12 @@ def test_a_worksheet_is_printed_and_its_marks_entered(device, classroom):
         printed = teacher.page.pdf(format=paper, path=KEEP_IN and Path(KEEP_IN, f"{paper}.pdf"))
         assert len(re.findall(rb"/Type\s*/Page\b", printed)) == 2
     teacher.page.go_back()
+    teacher.page.get_by_role("radiogroup", name="Problem 1", exact=True).get_by_label(
+        "Right"
+    ).check()
+    teacher.page.keyboard.press("Enter")
+    second = teacher.page.get_by_role("radiogroup", name="Problem 2", exact=True)
+    expect(second.get_by_label("Not done")).to_be_focused()
     teacher.press("Mark all right")
     teacher.page.get_by_role("radiogroup", name="Problem 3").get_by_label("Wrong").check()
     teacher.press("Enter the marks")

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from beadtrace.errors import InputError
 from beadtrace.soroban import SKILLS
-from beadtrace.web import access, roster, sittings
+from beadtrace.web import access, colleagues, roster_reading, worksheets
 from beadtrace.web.urls import urlpatterns
 
 EDGES = ["", " ", "\0", "-1", "0", "1e999", "nan", "9" * 30, "9" * 5000, "²", "٣", "'\"<", "\u202e"]
@@ -25,10 +25,13 @@ SENSIBLE = {
     "skill": st.sampled_from(list(SKILLS)),
     "moves": st.lists(st.integers(0, 200), max_size=8).map(lambda m: " ".join(map(str, m))),
     "0": st.sampled_from(["right", "wrong"]),
-    **dict.fromkeys(["open", "was_open", "assigned"], SKILL_LISTS),
+    **dict.fromkeys(["open", "was_open", "assigned", "was_assigned"], SKILL_LISTS),
     **dict.fromkeys(["name", "names", "code", "secret", "username", "password"], st.text("ab \n")),
     **dict.fromkeys(["level", "digits", "interval", "basic.directAddition"], st.integers(1, 3)),
-    **dict.fromkeys(["given", "seconds", "terms", "grade", "problems"], st.integers(5, 10)),
+    **dict.fromkeys(
+        ["left", "child", "successor", "given", "seconds", "terms", "grade", "problems"],
+        st.integers(5, 10),
+    ),
     **dict.fromkeys(["confidence", "session_length", "probe_every", "page"], st.integers(6, 20)),
 }
 # These would end the run's sign-ins or start a process; other tests cover them.
@@ -36,8 +39,9 @@ LEFT_OUT = {"sign-out", "reset-secret", "report"}
 
 
 def test_no_request_crashes_the_app(classroom, teacher, otter):
-    worksheet = sittings.set_worksheet(otter.student, 5, timezone.now())
+    worksheet = worksheets.create(otter.student, 5, timezone.now())
     otter.start()
+    colleague = colleagues.add("room2")
 
     @settings(max_examples=3 * settings().max_examples, suppress_health_check=list(HealthCheck))
     @given(
@@ -54,6 +58,7 @@ def test_no_request_crashes_the_app(classroom, teacher, otter):
         records |= {"sitting": sitting, "worksheet": worksheet}
         values = {name: record.pk + stray for name, record in records.items()}
         values |= {"skill": sensible["skill"], "format": format, "token": "a-b"}
+        values |= {"topic": "beads", "trial": 1 + stray, "colleague": colleague.pk + stray}
         url = reverse(pattern.name, kwargs={n: values[n] for n in pattern.pattern.converters})
         body = sensible | {"number": sitting.answered, "classroom": classroom.pk} | junk
         client = otter.client if access.AUDIENCES[pattern.callback] == "child" else teacher
@@ -71,5 +76,6 @@ def test_no_request_crashes_the_app(classroom, teacher, otter):
 def test_any_file_gives_names_or_a_message(start, rest):
     with suppress(InputError):
         assert all(
-            isinstance(name, str) for name in roster.names_in_file(start + rest, "class.csv")
+            isinstance(line.text, str)
+            for line in roster_reading.names_in_file(start + rest, "class.csv")
         )

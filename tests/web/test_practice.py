@@ -1,23 +1,29 @@
 """A child's sittings, through HTTP."""
 
 import os
+import re
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 
 import pytest
 from django.db import connection
 from django.utils import timezone
 
-from beadtrace.soroban import SKILLS, skills_for, steps_for
+from beadtrace.soroban import BEGINNING, SKILLS, flash_anzan, kyu_test, skills_for, steps_for
 from beadtrace.tutor import POLICIES, Tutor
-from beadtrace.web import histories, overview, screens, sittings
+from beadtrace.web import histories, menu, overview, sittings, worksheets
 from beadtrace.web.models import Answer
-from benchmarks.web import taught_moves
+from beadtrace.web.simulation.clients import taught_moves
 from tests.web.people import Child, enrol, on_sqlite_only, text
 
 
 def held_results(student):
     with histories.history_of(student) as history:
         return len(history)
+
+
+def worked_out(help):
+    return sum(m["change"] * 10 ** m["place"] for step in help["steps"] for m in step["moves"])
 
 
 @pytest.mark.parametrize("policy", POLICIES)
@@ -42,11 +48,13 @@ def test_the_server_marks_and_times_the_answer_itself(otter):
     assert not stored.correct and stored.seconds < 30
 
 
-def test_the_answer_is_sent_only_as_the_full_solution(otter):
+def test_the_answer_is_sent_only_as_the_full_solution(otter, support):
+    support(0)
     otter.start("screen")
-    assert not {"answer", "frames"} & set(otter.step)
-    assert [otter.ask_help(level).json()["frames"] for level in (1, 2)] == [[], []]
-    assert otter.ask_help(3).json()["frames"][-1]["value"] == sum(otter.step["terms"])
+    assert "answer" not in otter.step and otter.step["support"] is None
+    hint, steps, solution = (otter.ask_help(level).json() for level in (1, 2, 3))
+    assert not (hint["steps"] or hint["shown"] or steps["shown"]) and solution["shown"]
+    assert worked_out(solution) == sum(otter.step["terms"])
     otter.ask_help(1)
     assert set(otter.answer(off_by=1)) == {"correct", "advice", "offerBreak"}
     otter.answer()
@@ -65,7 +73,7 @@ def test_the_solution_to_a_miss_is_recorded_and_counts_as_help_on_its_retry(clas
     missed, right = (
         otter.client.post(f"{otter.url}help/", {"number": number, "level": 3}) for number in (0, 1)
     )
-    assert missed.json()["frames"][-1]["value"] == sum(terms) and right.status_code == 409
+    assert worked_out(missed.json()) == sum(terms) and right.status_code == 409
     otter.finish()
     assert Answer.objects.get(reviewed=True).number == 0
     assert Answer.objects.get(help=3).retry == 1
@@ -75,11 +83,12 @@ def test_the_menu_shows_the_days_practised(otter, clock):
     for _ in range(2):
         Child(otter.student).start().finish()
         clock(2 * 86400)
-    week = screens.week(otter.student, timezone.now())
+    week = menu.week(otter.student, timezone.now())
     assert [practised for _, practised in week] == [0, 0, 1, 0, 1, 0, 0]
 
 
-def test_another_device_resumes_with_the_same_problem_and_help(otter):
+def test_another_device_resumes_with_the_same_problem_and_help(otter, support):
+    support(0)
     otter.start().answer()
     otter.ask_help(2)
     elsewhere = Child(otter.student).start("mental")
@@ -98,7 +107,7 @@ def test_a_resent_answer_counts_once_and_gets_the_same_reply(otter):
 
     with ThreadPoolExecutor(4) as pool:
         replies = list(pool.map(send, devices))
-    replies.append(otter.client.post(f"{otter.url}answer/", sent | {"given": 0}).json())
+    replies.append(otter.client.post(f"{otter.url}answer/", sent).json())
     assert all(reply == replies[0] for reply in replies) and replies[0]["feedback"]["correct"]
     assert Answer.objects.count() == held_results(otter.student) == 1
 
@@ -135,8 +144,8 @@ def test_mastery_in_memory_equals_a_replay_of_the_database(otter, classroom):
         otter.start("screen")
         while otter.working:
             otter.answer(off_by, taught_moves(otter.step["terms"]))
-    worksheet = sittings.set_worksheet(otter.student, 5, now := timezone.now())
-    sittings.mark_worksheet(worksheet, [True, False, None, True, True], now)
+    worksheet = worksheets.create(otter.student, 5, now := timezone.now())
+    worksheets.mark(worksheet, [True, False, None, True, True], now)
     (shown,) = overview.class_status(classroom, now)
     replayed = histories.results_of(Answer.objects.all())
     assert shown.mastery == Tutor(shown.student.curriculum.skills).mastery(replayed, now)
@@ -217,3 +226,125 @@ def test_a_timed_test_counts_only_answers_given_in_time(otter, clock):
     assert held_results(otter.student) == 7
     passed = otter.start(drill="kyu", grade=10).finish().step["summary"]
     assert "You passed 10th kyu" in text(otter.client.get(passed))
+
+
+def test_an_answer_given_in_time_counts_however_late_it_arrives_but_only_one(otter, clock):
+    otter.start(drill="kyu", grade=10)
+    for _ in range(6):
+        otter.answer()
+    clock(3600)
+    otter.client.post(f"{otter.url}stop/")
+    otter.answer(left=100)
+    otter.client.post(f"{otter.url}answer/", {"number": 7, "given": 1, "seconds": 1, "left": 50})
+    page = text(otter.client.get(otter.step["summary"]))
+    assert "You passed 10th kyu" in page and '"score">7<' in page and Answer.objects.count() == 7
+
+
+@pytest.mark.parametrize("drill", [{}, {"drill": "kyu", "grade": 10}], ids=["practice", "test"])
+def test_a_second_device_is_told_that_the_problem_is_already_answered(drill, otter):
+    tablet = Child(otter.start(**drill).student).start()
+    otter.answer(off_by=1)
+    assert tablet.answer() == {"alreadyAnswered": True}
+    assert tablet.step["number"] == 1 and not Answer.objects.get().correct
+
+
+@pytest.mark.parametrize("level", [1, 2, 3])
+def test_planned_support_is_given_unasked_and_is_not_leaning_on_help(
+    level, otter, support, teacher, classroom
+):
+    support(level)
+    given = otter.start("screen").step["support"]
+    assert given == otter.ask_help(level).json() and given["shown"] == (level == 3)
+    assert any(step["cued"] for step in given["steps"]) == (level > 1)
+    assert not any(sign in line["speech"] for line in given["lines"] for sign in "+=")
+    otter.finish()
+    assert set(Answer.objects.values_list("help", "support")) == {(level, level)}
+    (shown,) = overview.class_status(classroom, timezone.now())
+    assert not shown.notices and shown.week["helped"] == 0
+
+
+def test_the_planner_supports_a_child_who_keeps_missing(otter, clock):
+    for _ in range(2):
+        otter.start()
+        while otter.working:
+            clock(10)
+            otter.answer(off_by=1)
+    assert Answer.objects.filter(support__gt=0).count() >= 4
+
+
+def summary_after(child, answers):
+    for _ in range(answers):
+        child.answer()
+    child.client.post(f"{child.url}stop/")
+    return text(child.client.get(f"{child.url}summary/"))
+
+
+def test_every_single_one_is_said_only_when_it_is_true(otter, support, teacher):
+    support(0)
+    assert "Every single one" in summary_after(otter.start(), 6)
+    assert "Every single one" not in summary_after(otter.start(), 2)
+    otter.start()
+    for _ in range(2):
+        otter.ask_help(3)
+        otter.answer()
+    copied = summary_after(otter, 4)
+    assert "Every single one" not in copied and "4 by yourself, and 2 after watching" in copied
+    failed = summary_after(otter.start(drill="kyu", grade=10), 3)
+    assert "Every single one" not in failed and "confetti" not in failed
+    assert "3</span> right out of 10" in failed and "7 still to do" in failed
+    assert "3 of 10 right, not passed" in text(teacher.get(f"/child/{otter.student.pk}/"))
+
+
+def test_not_learnt_yet_is_an_honest_skip_however_quick(classroom):
+    child = Child(enrol(classroom, "Fox", reached=None)).start()
+    while child.working:
+        child.answer(given="", seconds=0.3)
+    for _ in range(2):
+        (shown,) = overview.class_status(classroom, timezone.now())
+        assert shown.week["answers"] >= 3 and not shown.notices
+        histories.forget(child.student)
+
+
+def test_setting_each_result_directly_does_not_place_a_child_high(classroom):
+    child = Child(enrol(classroom, "Fox", reached=None)).start("screen")
+    while child.working:
+        child.answer(moves=[sum(child.step["terms"])])
+    child.student.refresh_from_db()
+    assert child.student.reached <= 6
+
+
+def test_a_newcomer_meets_the_abacus_before_any_sum(classroom):
+    child = Child(enrol(classroom, "Fox", reached=None))
+    page = f"/me/beginning/{BEGINNING[0].id}/"
+    assert page in text(child.client.get("/me/")) and "Start" not in text(child.client.get("/me/"))
+    for topic in BEGINNING:
+        assert page == f"/me/beginning/{topic.id}/"
+        page = child.client.post(page).url
+    assert "First, a warm-up" in text(child.client.get(page))
+    older = Child(enrol(classroom, "Yak", reached=None)).client
+    assert older.post(f"/me/beginning/{BEGINNING[0].id}/", {"all": "known"}).url == "/me/"
+
+
+def test_a_beginner_has_only_the_rods_that_the_sum_needs(classroom):
+    child = Child(enrol(classroom, "Fox", reached=1)).start("screen")
+    assert child.step["rods"] == len(str(sum(child.step["terms"]))) == 1
+
+
+@on_sqlite_only
+@pytest.mark.parametrize("reached", [1, 2, 8, 34])
+def test_only_drills_that_the_open_skills_can_fill_are_offered(reached, classroom):
+    child = Child(enrol(classroom, "Fox", reached))
+    skills, page = child.student.curriculum.skills, text(child.client.get("/me/"))
+    offered = set(map(int, re.findall(r'value="(\d+)">\d+\w\w kyu', page)))
+    assert offered == {grade for grade in range(1, 11) if kyu_test(grade).fits(skills)}
+    assert (1 in offered) == (reached > 2)
+    sizes = menu.sizes_for(flash_anzan, skills)
+    assert ("Play flash anzan" in page) == bool(sizes)
+    for terms, digits in product(*sizes or ([], [])):
+        assert {len(p.terms) for p in flash_anzan(terms, digits).generate(skills)} == {terms}
+    if reached <= 2:
+        assert (
+            child.client.post("/me/start/", {"way": "own", "drill": "kyu", "grade": 1}).url
+            == "/me/"
+        )
+        assert not child.student.sittings.exists()

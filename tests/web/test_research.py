@@ -1,5 +1,6 @@
 """Trials, exports, reports and priors."""
 
+import json
 import threading
 from collections import Counter
 
@@ -8,10 +9,11 @@ import pytest
 from django.utils import timezone
 
 from beadtrace import logs
-from beadtrace.soroban import SKILLS, skills_for
-from beadtrace.tutor import Priors, PriorsFit, phase_of
-from beadtrace.web import credentials, exports, histories, overview, priors, reports
+from beadtrace.soroban import SKILLS, error_signature, skills_for
+from beadtrace.tutor import POLICIES, Priors, PriorsFit, phase_of
+from beadtrace.web import credentials, exports, histories, overview, priors, worksheets
 from beadtrace.web.models import Answer, Assignment, Report, Student
+from beadtrace.web.report_pages import KINDS
 from tests.web.people import Child, enrol, make_class, on_sqlite_only, teacher_client, text
 
 ARMS = ["classic", "planner"]
@@ -54,7 +56,7 @@ def test_probes_are_the_same_in_every_arm_and_tell_neither_child_nor_tutor(teach
     probed = [c.student.answers.filter(probe=True).order_by("id") for c in children]
     first, second = ([answer.terms for answer in answers] for answers in probed)
     assert first == second and {arm_of(child.student) for child in children} == set(ARMS)
-    teacher.post(f"/class/{classroom.pk}/trial/end/")
+    teacher.post(f"/class/{classroom.pk}/trial/end/", {"number": 1})
     assert {child.start().sitting.policy for child in children} == {classroom.policy}
 
 
@@ -65,16 +67,89 @@ def test_a_child_who_changes_class_keeps_their_history_and_their_arm(teacher, cl
     other = make_class("room2", "Class 4", policy="adaptive-bkt")
     code = credentials.transfer_code(otter.student)
     teacher_client(other).post(f"/class/{other.pk}/receive/", {"code": code})
-    teacher.post(f"/class/{classroom.pk}/delete/", {"name": classroom.name})
-    start_trial(teacher_client(other), other)
+    colleague = teacher_client(other)
+    assert "End the trial" not in text(colleague.get(f"/class/{other.pk}/research/"))
+    start_trial(colleague, other)
+    colleague.post(f"/class/{other.pk}/trial/end/", {"number": 1})
     assert overview.class_status(other, now)[0].mastery == before.mastery
     assert otter.start().finish().sitting.policy == arm
-    assert exports.attempts(other.students.all())["arm"].to_list() == [arm] * (8 + 6 + 6)
+    assert exports.class_attempts(classroom, 1)["arm"].to_list() == [arm] * (8 + 6 + 6)
+    teacher.post(f"/class/{classroom.pk}/delete/", {"name": classroom.name})
+    assert not Assignment.objects.filter(ended=None).exists()
+    assert exports.class_attempts(other)["arm"].to_list() == [arm] * (8 + 6 + 6)
+
+
+def test_a_trial_ends_only_when_it_is_named(teacher, classroom, otter):
+    end = f"/class/{classroom.pk}/trial/end/"
+    start_trial(teacher, classroom)
+    teacher.post(end)
+    assert arm_of(otter.student)
+    teacher.post(end, {"number": 1})
+    start_trial(teacher, classroom)
+    assert "Nothing was ended" in text(teacher.post(end, {"number": 1}, follow=True))
+
+
+def test_a_check_in_is_explained_and_done_in_the_childs_own_way(teacher, classroom, otter):
+    otter.start("own").finish()
+    start_trial(teacher, classroom)
+    page = text(otter.client.get("/me/"))
+    assert "First, a check-in" in page and "no score" in page and "flash" not in page
+    probe = otter.start("mental", drill="flash").sitting  # From a menu that was already open.
+    assert (probe.kind, probe.way) == ("probe", "own")
 
 
 @pytest.fixture
-def practised(otter, clock):
+def two_trials(teacher, classroom):
+    """Two children, who each take a check-in and a session in each trial, and one in between."""
+    children = [Child(enrol(classroom, name)) for name in ("Otter", "Fox")]
+    for number, arms in enumerate(
+        [["adaptive-bkt", "classic"], ["adaptive-fluency", "planner"]], 1
+    ):
+        teacher.post(f"/class/{classroom.pk}/trial/", {"arms": arms, "probe_every": 5})
+        for child in children:
+            child.start().finish().start().finish()
+        teacher.post(f"/class/{classroom.pk}/trial/end/", {"number": number})
+        children[0].start().finish()
+    return {1: {"adaptive-bkt", "classic"}, 2: {"adaptive-fluency", "planner"}}
+
+
+def test_each_of_two_trials_keeps_its_arms_in_the_exports(two_trials, teacher, classroom):
+    whole = exports.class_attempts(classroom)
+    assert whole.filter(pl.col("class_trial").is_null())["arm"].to_list() == [None] * 12
+    for number, arms in two_trials.items():
+        own = teacher.get(f"/class/{classroom.pk}/trial/{number}/export/attempts/").getvalue()
+        for table in (whole.filter(class_trial=number), pl.read_csv(own)):
+            assert set(table["arm"]) == arms and len(table) == 2 * (8 + 6)
+            assert table.filter(probe=True)["probe_round"].to_list() == [0] * 16
+
+
+def test_a_trials_status_is_as_it_was_when_the_trial_ended(teacher, classroom):
+    classroom.policy, child = "classic", Child(enrol(classroom, "Otter", reached=3))
+    classroom.save()
+    start_trial(teacher, classroom, probe_every=5)
+    child.start().finish().start().answer()
+    child.client.post(f"{child.url}stop/")
+    teacher.post(f"/class/{classroom.pk}/trial/end/", {"number": 1})
+    for _ in range(5):
+        child.start().finish()
+    assert "mastered" in exports.class_attempts(classroom).filter(class_trial=1)["status"]
+    assert set(exports.class_attempts(classroom, 1)["status"]) == {"incomplete"}
+
+
+@on_sqlite_only
+def test_each_of_two_trials_keeps_a_study_of_its_own(two_trials, teacher, classroom):
+    pages = {n: f"/class/{classroom.pk}/trial/{n}/report/study/" for n in two_trials}
+    for page in pages.values():
+        press_and_wait(teacher, page)
+    for number, page in pages.items():
+        studied = text(teacher.get(page))
+        assert {arm for arm in POLICIES if f"“{arm}”" in studied} == two_trials[number]
+
+
+@pytest.fixture
+def practised(otter, clock, support):
     """Otter's six problems: one wrong, one right with a hint, and four right."""
+    support(0)
     otter.start().answer(off_by=1)
     otter.ask_help(1)
     clock(5)
@@ -148,7 +223,7 @@ def press_and_wait(teacher, page):
 
 
 @on_sqlite_only
-@pytest.mark.parametrize("kind", reports.KINDS)
+@pytest.mark.parametrize("kind", KINDS)
 def test_a_button_makes_the_report(kind, practised, teacher, classroom):
     page = f"/class/{classroom.pk}/report/{kind}/"
     press_and_wait(teacher, page)
@@ -180,3 +255,58 @@ def test_priors_are_adopted_only_if_better_and_can_be_undone(
     assert school_command("priors", "--undo").code == 0
     assert estimates() == before and practised.finish().sitting.finished
     assert school_command("priors", "--undo").code == 2
+
+
+def test_a_later_xapi_export_repeats_the_earlier_answers_unchanged(teacher, classroom):
+    def statements():
+        found = json.loads(text(teacher.get(f"/class/{classroom.pk}/export/xapi/")))
+        return {one["id"]: one for one in found}
+
+    child = Child(enrol(classroom, "Otter", reached=3))
+    sheet = worksheets.create(child.student, 5, timezone.now())
+    worksheets.mark(sheet, [False] * 5, timezone.now())
+    child.start().finish()
+    first = statements()
+    worksheets.undo_marks(sheet)
+    for _ in range(5):
+        child.start().finish()
+    second = statements()
+    assert "mastered" in exports.class_attempts(classroom)["status"]
+    repeated = first.keys() & second.keys()
+    assert all(first[key] == second[key] for key in repeated)
+    assert sum(first[key]["verb"]["id"].endswith("answered") for key in repeated) == 6
+
+
+def test_the_exports_figures_equal_the_tutors_own_for_each_answer(otter, classroom, clock):
+    for off_by in (0, 5, 0):
+        otter.start("screen")
+        while otter.working:
+            clock(8)
+            otter.answer(off_by, [] if off_by else [sum(otter.step["terms"])])
+    results = histories.results_of(Answer.objects.all())
+    table = exports.class_attempts(classroom)
+    explained = priors.tutor_for(Student.objects.get(), None).explain(results)
+    assert table["predicted"].to_list() == pytest.approx([e.predicted for e in explained], abs=0.05)
+    assert table["time"].to_list() == [result.time.replace(tzinfo=None) for result in results]
+    assert table["support"].to_list() == [result.support for result in results]
+    kinds = (error_signature(result.terms, result.given) for result in results)
+    assert table["signature"].to_list() == [found and found.kind for found in kinds]
+    assert table["bypassed"].to_list() == [
+        r.technique and bool(r.technique.bypass) for r in results
+    ]
+
+
+def test_an_export_replaces_neither_the_schools_data_nor_anothers_file(
+    practised, school_command, site, tmp_path
+):
+    key = site.key_file.read_bytes()
+    assert school_command("export", "--out", site.key_file).code == 2
+    (notes := tmp_path / "log-ratings.csv").write_text("mine")
+    assert school_command("export", "--out", tmp_path / "log.csv").code == 2
+    assert (site.key_file.read_bytes(), notes.read_text()) == (key, "mine")
+
+
+def test_a_stored_report_stays_when_the_next_one_fails(teacher, classroom):
+    classroom.reports.create(kind="audit", page="<p>Last week's</p>")
+    press_and_wait(teacher, page := f"/class/{classroom.pk}/report/audit/")
+    assert Report.objects.get().failure and "Last week's" in text(teacher.get(page))

@@ -14,7 +14,8 @@ from django.conf import settings
 from beadtrace.errors import InputError
 from beadtrace.web import server
 from beadtrace.web.models import Answer
-from benchmarks.web import Browser, lost, make_school, serving, under_load
+from beadtrace.web.simulation.clients import Browser, serving, under_load
+from beadtrace.web.simulation.school import lost, make_school
 from tests.web.people import on_sqlite_only
 
 
@@ -26,7 +27,8 @@ def reader():
 def test_kill_9_loses_no_acknowledged_answer(site, school_command, tmp_path):
     sessions, _, _ = make_school(children=6, history=0)
     (empty := tmp_path / "empty.backup").touch()
-    with serving() as (process, address, _):  # The site is named in the environment.
+    with serving() as running:  # The site is named in the environment.
+        address = running.address
         assert reader()(f"{address}/healthz") == "ok"
         assert school_command("teacher", "room4").out.startswith(f"{address}/password/")
         assert "a server is running on this folder" in school_command("restore", empty).err
@@ -41,9 +43,9 @@ def test_kill_9_loses_no_acknowledged_answer(site, school_command, tmp_path):
                 time.sleep(0.05)
 
         browsers = [Browser(address, session) for session in sessions]
-        _, receipts, errors = under_load(process, browsers, 0.01, until_busy)
-    assert errors == [] and len(receipts) > 50
-    assert lost(receipts) == set()
+        load = under_load(running, browsers, 0.01, until_busy)
+    assert load.errors == [] and len(load.receipts) > 50
+    assert lost(load.receipts) == set()
 
 
 @on_sqlite_only
@@ -58,6 +60,20 @@ def test_the_demo_opens_on_a_simulated_class_and_leaves_real_data_alone(tmp_path
     assert "setup" not in printed and list(tmp_path.iterdir()) == []
 
 
+@on_sqlite_only
+@pytest.mark.parametrize(
+    ("url", "origin"),
+    [
+        ("HTTPS://Beads.School.Example:443/", "https://beads.school.example"),
+        (" https://beads.school.example:8443", "https://beads.school.example:8443"),
+        ("https://Bücher.example", "https://xn--bcher-kva.example"),
+        ("https://[::1]:443", "https://[::1]"),
+    ],
+)
+def test_the_public_address_is_read_as_a_browser_sends_it(url, origin, site):
+    assert replace(site, public_url=url)._address()["CSRF_TRUSTED_ORIGINS"] == [origin]
+
+
 def test_an_oversized_body_is_refused_before_it_is_sent(live):
     connection = HTTPConnection(urlsplit(live).netloc)
     size = settings.DATA_UPLOAD_MAX_MEMORY_SIZE + 1
@@ -70,7 +86,12 @@ def test_an_oversized_body_is_refused_before_it_is_sent(live):
 def test_bad_options_name_their_fix(site, cli, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(InputError, match="--port"):
         server.listen("127.0.0.1", taken.getsockname()[1])
-    for url in ("http://beads.school.example", "https://school.example/beads", "https://["):
+    for url in (
+        "http://beads.school.example",
+        "https://school.example/beads",
+        "https://[",
+        "https://a:b",
+    ):
         with pytest.raises(InputError, match="HTTPS address"):
             replace(site, public_url=url)._address()
     for url in ("mysql://room1:hidden@localhost/beads", "hidden", "postgresql://room1:hidden@"):

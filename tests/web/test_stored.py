@@ -13,8 +13,11 @@ from urllib.parse import urlencode
 from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
 
 import pytest
+from django.contrib.auth.models import User
 
-from benchmarks.web import serving, step_on
+from beadtrace.web.histories import technique_from
+from beadtrace.web.models import Answer
+from beadtrace.web.simulation.clients import serving, step_on
 from tests.web.people import on_sqlite_only, stored
 
 RELEASES = sorted((Path(__file__).parent / "stored").glob("*.zip"))
@@ -47,6 +50,8 @@ def test_a_database_opens_with_its_cards_passwords_and_answers(kept, tmp_path):
         assert step_on(child(kept["unfinished"]["page"]))["terms"] == kept["unfinished"]["terms"]
         for page, words in kept["pages"].items():
             assert words in teacher(page), page
+        assert "Add a colleague" in teacher("/teacher/colleagues/")
+        assert "planner" in teacher("/class/1/trial/1/export/attempts/")
         answers = teacher("/class/1/export/answers/")
         assert len(answers.splitlines()) == 1 + kept["rows"]["Answer"]
     logs = (tmp_path / "data").glob("*-wal")
@@ -58,3 +63,6 @@ def test_a_backup_restores_every_row(kept, school_command, tmp_path):
     assert restored.code == 0, restored.err
     rows = {model.__name__: len(rows) for model, rows in stored().items()}
     assert kept["rows"].items() <= rows.items()
+    assert User.objects.earliest("id").is_staff
+    for answer in Answer.objects.exclude(technique=""):
+        assert answer.bypassed == bool(technique_from(answer.technique).bypass)

@@ -1,88 +1,28 @@
 """A teacher's pages, through HTTP."""
 
-import io
 import re
 
 import pytest
-import xlsxwriter
-from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db import connection
+from django.utils import timezone
+from django.utils.html import escape
 
-from beadtrace.soroban import skills_for
-from beadtrace.web import credentials, roster, sittings
+from beadtrace.soroban import SKILLS, skills_for
+from beadtrace.tutor import POLICY_DESCRIPTIONS
+from beadtrace.web import credentials, overview, roster, teaching, worksheets
 from beadtrace.web.models import Answer, Classroom, Rating, Sitting, Student
-from tests.web.people import Child, enrol, make_class, teacher_client, text
+from tests.web.people import (
+    Child,
+    enrol,
+    form_on,
+    make_class,
+    on_sqlite_only,
+    stored,
+    teacher_client,
+    text,
+)
 
-NAMES = ["Red Fox", "Sea Otter", "Émeu Bleu"]
 TEN = "tenComplements.9=10-1"
-
-
-def workbook(*rows):
-    content = io.BytesIO()
-    with xlsxwriter.Workbook(content) as book:
-        sheet = book.add_worksheet()
-        for number, row in enumerate(rows):
-            sheet.write_row(number, 0, row)
-    return content.getvalue()
-
-
-def send_roster(teacher, classroom, sent):
-    if isinstance(sent, bytes):
-        name = "class.xlsx" if sent.startswith(b"PK") else "class.csv"
-        body = {"file": SimpleUploadedFile(name, sent)}
-    else:
-        body = {"names": sent}
-    return text(teacher.post(f"/class/{classroom.pk}/roster/", body, follow=True))
-
-
-def names(classroom):
-    return list(classroom.students.order_by("id").values_list("name", flat=True))
-
-
-@pytest.mark.parametrize(
-    "sent",
-    [
-        "Red Fox\r\n\r\n  Sea   Otter \r\nÉmeu Bleu\r\n",
-        "1\tRed\tFox\t2019-03-01\n2\tSea\tOtter\n3\tÉmeu\tBleu",
-        "1. Red Fox\n2) Sea Otter\n\N{BULLET} Émeu Bleu",
-        "Class 3\n\nName\nRed Fox\nSea Otter\nÉmeu Bleu",
-        "No\tFirst name\tSurname\n1\tRed\tFox\n2\tSea\tOtter\n3\tÉmeu\tBleu",
-        "Name\nRed Fox\nSea Otter\nÉmeu Bleu".encode("utf-8-sig"),
-        "Class 3;\r\n\r\nLast Name;First Name\r\nFox;Red\r\nOtter;Sea\r\nBleu;Émeu\r\n;".encode(),
-        "Pupil\tAge\nRed Fox\t7\nSea Otter\t8\nÉmeu Bleu\t7\n".encode(),
-        workbook(["Name", "Age"], *([name, 7] for name in NAMES)),
-    ],
-    ids=["lines", "cells", "list", "title", "headings", "csv", "semicolons", "tabs", "xlsx"],
-)
-def test_a_roster_is_read_as_people_paste_or_save_it(sent, teacher, classroom):
-    assert "Added 3 children" in send_roster(teacher, classroom, sent)
-    assert "left as they are: 3" in send_roster(teacher, classroom, sent)
-    assert names(classroom) == NAMES
-
-
-@pytest.mark.parametrize(
-    ("sent", "refusal"),
-    [
-        ("Fox\nOtter\nfox", "in the list twice"),
-        ("Fox\n" + "x" * 61, "cannot be a name"),
-        ("Fox\n---", "cannot be a name"),
-        ("\n".join(f"Child {n}" for n in range(201)), "this list has 201"),
-        (b"Fox\nOtter\n", "Put the heading Name"),
-        (b"Name\nFox\nOt\x00ter\n", "cannot be a name"),
-        ("Name\nÉmeu".encode("cp1252"), "Save the table as CSV UTF-8"),
-        ("", "this list has 0"),
-        ("Fox, Otter, Badger", "one child on each line"),
-    ],
-    ids=["twice", "long", "dashes", "many", "no heading", "binary", "cp1252", "empty", "one line"],
-)
-def test_a_bad_roster_adds_nobody_and_says_why(sent, refusal, teacher, classroom):
-    assert refusal in send_roster(teacher, classroom, sent)
-    assert names(classroom) == []
-
-
-def test_a_class_cannot_grow_past_its_limit(teacher, classroom):
-    roster.enrol(classroom, [f"Child {n}" for n in range(roster.CLASS_SIZE)])
-    assert "at most" in send_roster(teacher, classroom, "Fox")
 
 
 def test_an_assigned_skill_is_unlocked_and_practised(teacher, classroom, otter):
@@ -141,7 +81,7 @@ def test_an_unused_skill_is_marked_stale(teacher, classroom, otter, clock):
 
 def test_worksheet_marks_feed_mastery_once(teacher, otter):
     page = teacher.post(f"/child/{otter.student.pk}/worksheet/", {"problems": 5}).url
-    problems = sittings.planned_problems(Sitting.objects.get())
+    problems = worksheets.problems_of(Sitting.objects.get())
     assert "Otter" in text(teacher.get(f"{page}print/"))
     for _ in range(2):
         teacher.post(page, {"0": "right", "1": "", "2": "wrong"})
@@ -176,3 +116,109 @@ def test_deleting_needs_the_name_and_leaves_nothing(teacher, classroom, otter, s
     assert not Classroom.objects.exists()
     if connection.vendor == "sqlite":
         assert not any(b"Quokka" in file.read_bytes() for file in site.folder.iterdir())
+
+
+def test_a_transfer_code_stays_used_after_the_child_has_moved_back(teacher, classroom, otter):
+    other = make_class("room2", "Class 4")
+    colleague, first = teacher_client(other), credentials.transfer_code(otter.student)
+    colleague.post(f"/class/{other.pk}/receive/", {"code": first})
+    back = credentials.transfer_code(other.students.get())
+    teacher.post(f"/class/{classroom.pk}/receive/", {"code": back})
+    again = colleague.post(f"/class/{other.pk}/receive/", {"code": first}, follow=True)
+    assert "used or too old" in text(again) and classroom.students.count() == 1
+
+
+def skills_of(classroom):
+    return list(classroom.students.values_list("unlocked", "locked", "assigned"))
+
+
+def test_a_class_assignment_is_undone_child_by_child(teacher, classroom):
+    for name, own in (("Fox", {"assign": {TEN}}), ("Otter", {"lock": {TEN}}), ("Yak", {})):
+        teaching.set_skills(enrol(classroom, name), **own)
+    before, room = skills_of(classroom), f"/class/{classroom.pk}/"
+    teacher.post(f"{room}skill/", {"skill": TEN, "action": "assign"})
+    assert all(TEN in child.assigned_skills for child in classroom.students.all())
+    undo = {"number": re.search(r'value="(\d+)">Undo', text(teacher.get(room)))[1]}
+    teacher.post(f"{room}skill/undo/", undo)
+    assert skills_of(classroom) == before
+    assert "Nothing was undone" in text(teacher.post(f"{room}skill/undo/", undo, follow=True))
+
+
+@on_sqlite_only
+def test_whatever_is_assigned_to_a_beginner_is_on_their_worksheet(teacher, classroom):
+    for skill in SKILLS:
+        student = enrol(classroom, skill, reached=1)
+        told = teacher.post(
+            f"/class/{classroom.pk}/skill/", {"skill": skill, "action": "assign"}, follow=True
+        )
+        student.refresh_from_db()
+        extra = set(student.curriculum.skills) - {skill, "basic.directAddition"}
+        assert bool(extra) == ("Also unlocked" in text(told))
+        sheet = worksheets.create(student, 5, timezone.now())
+        assert all(skill in problem.skills for problem in worksheets.problems_of(sheet)), skill
+        student.delete()
+
+
+def test_saving_an_old_page_changes_only_what_was_changed_on_it(teacher, classroom, otter):
+    page, room = f"/child/{otter.student.pk}/", f"/class/{classroom.pk}/"
+    first = otter.student.curriculum.skills[0]
+    teaching.rate(otter.student, {first: 1})
+    skills, details = (
+        form_on(teacher.get(page), button) for button in ("Save skills", "Save name")
+    )
+    settings = form_on(teacher.get(f"{room}settings/"), "Save")
+
+    teacher.post(f"{room}skill/", {"skill": TEN, "action": "assign"})
+    teaching.rate(otter.student, {first: 4})
+    roster.place(otter.student, other := make_class("room1", "Class 4"), "Otter")
+    Classroom.objects.update(policy="classic")
+
+    teacher.post(page, skills | {"assigned": first})
+    teacher.post(f"{page}details/", details | {"name": "Quokka"})
+    teacher.post(f"{room}settings/", settings | {"session_length": 9})
+    student = other.students.get(name="Quokka")
+    assert student.assigned_skills == [first, TEN] and Rating.objects.latest("id").rating == 4
+    assert Classroom.objects.get(session_length=9).policy == "classic"
+
+
+@pytest.mark.parametrize("button", ["Make the class", "Make a new secret", "Make a worksheet"])
+def test_a_form_that_arrives_twice_is_acted_on_once(button, teacher, otter):
+    page = "/teacher/" if "class" in button else f"/child/{otter.student.pk}/"
+    action = page + {"secret": "secret/", "worksheet": "worksheet/"}.get(button.split()[-1], "")
+    sent = form_on(teacher.get(page), button) | {"name": "Class 4"}
+    led_to, once = teacher.post(action, sent).url, stored()
+    assert teacher.post(action, sent).url == led_to and stored() == once
+    teacher.post(action, form_on(teacher.get(page), button) | {"name": "Class 4"})
+    assert stored() != once
+
+
+def test_undoing_marks_takes_back_their_evidence_and_the_skill_that_they_opened(teacher, classroom):
+    student = enrol(classroom, "Fox", reached=2)
+    (before,) = overview.class_status(classroom, now := timezone.now())
+    page = teacher.post(f"/child/{student.pk}/worksheet/", {"problems": 30}).url
+    teacher.post(page, dict.fromkeys(map(str, range(30)), "right"))
+    assert Student.objects.get().reached == 3
+    teacher.post(f"{page}undo/")
+    assert overview.class_status(classroom, now)[0].mastery == before.mastery
+    marks = form_on(teacher.get(page), "Enter the marks")
+    teacher.post(page, marks | {"4": "wrong"})
+    assert Answer.objects.count() == 30 and Answer.objects.get(correct=False).number == 4
+
+
+def test_children_with_a_weak_skill_sort_first(teacher, classroom, clock):
+    Child(enrol(classroom, "Ant")).start().finish()
+    enrol(classroom, "Bee")
+    zebra = enrol(classroom, "Zebra")
+    teaching.set_skills(zebra, assign={"fiveComplements.4=5-1"})
+    sheet = worksheets.create(zebra, 12, timezone.now())
+    worksheets.mark(sheet, [False] * 12, timezone.now())
+    *_, shown = overview.class_status(classroom, timezone.now())
+    assert shown.weak and not shown.needs_teacher
+    page = text(teacher.get(f"/class/{classroom.pk}/"))
+    assert re.findall(r'"row">(\w+)<', page) == ["Zebra", "Bee", "Ant"]
+
+
+def test_policies_are_explained_wherever_one_is_chosen(teacher, classroom):
+    for tab in ("settings", "research"):
+        page = text(teacher.get(f"/class/{classroom.pk}/{tab}/"))
+        assert all(escape(words) in page for words in POLICY_DESCRIPTIONS.values())

@@ -13,6 +13,7 @@ import typer
 
 from beadtrace.cli.output import AsJson, Seed, print_json, print_note, progress_bars
 from beadtrace.errors import InputError
+from beadtrace.files import local_path, output_files
 
 if TYPE_CHECKING:
     from beadtrace.web.site import Site
@@ -73,7 +74,7 @@ def serve(
         if demo:
             scratch = TemporaryDirectory(prefix="beadtrace-demo-", ignore_cleanup_errors=True)
             data, database = Path(cleanup.enter_context(scratch)), None
-        site = Site(data, database, url, on_network, demo)
+        site = Site(local_path(data), database, url, on_network, demo)
         cleanup.enter_context(site.occupied())
         signal.signal(signal.SIGTERM, lambda *_: sys.exit())
         listening = server.listen(host, port)
@@ -83,11 +84,10 @@ def serve(
 
         cleanup.callback(empty_the_log)  # So that a copy of the stopped database's file is whole.
         if demo:
-            from beadtrace.tutor.simulation.learners import make_learner
-            from beadtrace.web.demo import populate
+            from beadtrace.web.simulation.demo import populate
 
             print_note("Simulating a class. Nothing that you do in the demo is kept.")
-            populate(make_learner)
+            populate()
         server.prepare()
         address = server.address(listening, host)
         site.address_file.write_text(address, encoding="utf-8")
@@ -100,16 +100,27 @@ def serve(
 
 
 @school.command()
-def teacher(username: str, data: Data = DEFAULT_FOLDER, database: Database = None) -> None:
+def teacher(
+    username: str,
+    administrator: Annotated[
+        bool, typer.Option("--administrator", help="Let them add and remove colleagues.")
+    ] = False,
+    data: Data = DEFAULT_FOLDER,
+    database: Database = None,
+) -> None:
     """Add a teacher, or reset their password: prints a one-time link to give them.
 
     Example: beadtrace school teacher room4
     """
     known = _open(data, database).address_file
+    from beadtrace.web import colleagues
     from beadtrace.web.credentials import password_path
 
+    invited = colleagues.named(username) or colleagues.add(username)
+    if administrator:
+        colleagues.set_administrator(invited, True)
     address = known.read_text(encoding="utf-8") if known.exists() else "http://127.0.0.1:8000"
-    print(address + password_path(username))
+    print(address + password_path(invited))
     print_note(f"Give this link to {username}. It works once, within three days.")
 
 
@@ -122,7 +133,9 @@ def backup(file: Path, data: Data = DEFAULT_FOLDER, database: Database = None) -
     _open(data, database)
     from beadtrace.web.backup import write
 
-    print(f"Backed up {_contents(write(file))} to {file}")
+    with output_files(file, inputs=[data]):
+        rows = write(local_path(file))
+    print(f"Backed up {_contents(rows)} to {file}")
 
 
 @school.command()
@@ -133,9 +146,9 @@ def restore(file: Path, data: Data = DEFAULT_FOLDER, database: Database = None) 
     """
     from beadtrace.web.site import Site
 
-    if not file.is_file():
+    if not (file := local_path(file)).is_file():
         raise InputError(f"{file}: no such file.")
-    site = Site(data, database)
+    site = Site(local_path(data), database)
     with site.occupied():
         from beadtrace.web.backup import restore
 
@@ -159,10 +172,10 @@ def export(
     from beadtrace.web import exports
 
     students = exports.students_in(class_code)
-    attempts = exports.attempts(students)
     writers = {"native": logs.write_native, "datashop": logs.write_student_step}
-    writers.get(format, logs.write_xapi)(attempts, out)
-    exports.write_ratings(students, out)
+    with output_files(out, inputs=[data]), exports.ratings_beside(students, local_path(out)):
+        attempts = exports.attempts(students)
+        writers.get(format, logs.write_xapi)(attempts, out)
     print(f"Wrote {len(attempts):,} attempts to {out}")
 
 
@@ -220,7 +233,7 @@ def priors(
 def _open(data: Path, database: str | None) -> Site:
     from beadtrace.web.site import Site
 
-    site = Site(data, database)
+    site = Site(local_path(data), database)
     site.open()
     return site
 

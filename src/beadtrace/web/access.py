@@ -21,6 +21,7 @@ from django.utils.deprecation import MiddlewareMixin
 
 from beadtrace.web.histories import lock_of
 from beadtrace.web.models import Classroom, Kind, Sitting, Student
+from beadtrace.web.repeats import once
 
 View = Callable[..., HttpResponseBase]
 
@@ -78,9 +79,26 @@ def for_teacher(view: View) -> View:
         }
         for name in own.keys() & named.keys():
             named[name] = get_object_or_404(own[name], pk=named[name])
-        return view(request, **named)
+        return once(request, lambda: view(request, **named))
 
     AUDIENCES[guarded] = "teacher"
+    return guarded
+
+
+def for_administrator(view: View) -> View:
+    """For teachers who manage the others. The view gets the `colleague` that the URL names."""
+
+    @for_teacher
+    @wraps(view)
+    def guarded(request: HttpRequest, **named: Any) -> HttpResponseBase:
+        if not teacher_of(request).is_staff:
+            raise Http404
+        if "colleague" in named:
+            others = User.objects.exclude(pk=teacher_of(request).pk)
+            named["colleague"] = get_object_or_404(others, pk=named["colleague"])
+        return view(request, **named)
+
+    AUDIENCES[guarded] = "administrator"
     return guarded
 
 

@@ -28,8 +28,9 @@ from beadtrace.web.site import Site
 
 FORMAT_VERSION = 1
 _TABLES = (
-    *("auth.User", "web.Classroom", "web.Student", "web.Trial", "web.Assignment"),
-    *("web.Sitting", "web.Answer", "web.Rating", "web.AdoptedPriors"),
+    *("auth.User", "web.Classroom", "web.Student", "web.FormerName", "web.SkillChange"),
+    *("web.Trial", "web.Assignment", "web.Sitting", "web.Answer", "web.Rating"),
+    *("web.AdoptedPriors", "web.Report"),
 )
 _BATCH = 1000
 _LONGEST_LINE = 32_000_000
@@ -53,8 +54,9 @@ def write(path: Path) -> dict[str, int]:
             for table in _TABLES:
                 model = apps.get_model(table)
                 columns = [field.attname for field in model._meta.concrete_fields]
-                rows = model.objects.order_by("pk").values_list(*columns).iterator(_BATCH)
-                while batch := list(islice(rows, _BATCH)):
+                size = 1 if table == "web.Report" else _BATCH  # A page can fill a line by itself.
+                rows = model.objects.order_by("pk").values_list(*columns).iterator(size)
+                while batch := list(islice(rows, size)):
                     line = {"table": table, "columns": columns, "rows": batch}
                     print(json.dumps(line, default=str), file=file)
                     counts[table] += len(batch)

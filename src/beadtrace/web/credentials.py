@@ -3,7 +3,6 @@
 from django.contrib.auth.models import User
 from django.contrib.auth.tokens import default_token_generator
 from django.core import signing
-from django.core.exceptions import ValidationError
 from django.urls import reverse
 from django.utils.crypto import constant_time_compare, salted_hmac
 
@@ -43,29 +42,20 @@ def setup_path() -> str | None:
     return None if User.objects.exists() else reverse("setup", args=[setup_token()])
 
 
-def password_path(username: str) -> str:
-    """A one-time link at which a teacher, added if new, chooses a password."""
-    teacher = User.objects.filter(username__iexact=username).first()
-    if teacher is None:
-        teacher = User(username=username)
-        teacher.set_unusable_password()
-        try:
-            teacher.full_clean()
-        except ValidationError as error:
-            raise InputError(f"{username!r}: {' '.join(error.messages)}") from None
-        teacher.save()
+def password_path(teacher: User) -> str:
+    """A one-time link at which a teacher chooses a password."""
     return reverse("password", args=[teacher.pk, default_token_generator.make_token(teacher)])
 
 
 def transfer_code(student: Student) -> str:
     """Lets another teacher take this child over. It lapses once the child has moved."""
-    return signing.dumps([student.pk, student.classroom_id], salt="transfer")
+    return signing.dumps([student.pk, student.transfers], salt="move")
 
 
 def student_to_transfer(code: str) -> Student:
     try:
-        number, classroom = signing.loads(code, salt="transfer", max_age=TRANSFER_DAYS * 86400)
-        return Student.objects.get(pk=number, classroom=classroom)
+        number, transfers = signing.loads(code, salt="move", max_age=TRANSFER_DAYS * 86400)
+        return Student.objects.get(pk=number, transfers=transfers)
     except (signing.BadSignature, Student.DoesNotExist):
         raise InputError(
             "That transfer code is mistyped, used or too old. Ask the child's teacher for another."

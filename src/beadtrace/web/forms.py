@@ -3,11 +3,20 @@
 from typing import Any, ClassVar, TypeVar
 
 from django import forms
+from django.contrib.auth.models import User
 from django.http import HttpRequest
 
 from beadtrace.errors import InputError
 from beadtrace.soroban import SKILLS, Drill, dictation, flash_anzan, kyu_test
-from beadtrace.web.models import NAME_LENGTH, Classroom, Kind, Rating, Way, policy_choices
+from beadtrace.web.models import (
+    NAME_LENGTH,
+    Classroom,
+    Kind,
+    Rating,
+    SkillChange,
+    Way,
+    policy_choices,
+)
 
 MOST_MOVES = 1000
 _SKILLS = [(skill.id, skill.name) for skill in SKILLS.values()]
@@ -62,6 +71,7 @@ class Attempt(forms.Form):
     number = forms.IntegerField(min_value=0, max_value=1000)
     given = forms.IntegerField(min_value=0, max_value=10**12 - 1, required=False)
     seconds = forms.FloatField(min_value=0)
+    left = forms.FloatField(min_value=0, max_value=86_400, required=False)
     moves = forms.RegexField(
         rf"\A[0-9]{{1,12}}( [0-9]{{1,12}}){{0,{MOST_MOVES}}}\Z", required=False
     )
@@ -83,6 +93,11 @@ class ClassSettings(forms.ModelForm):  # type: ignore[type-arg]
         model = Classroom
         fields: ClassVar = ["name", "session_length", "policy"]
 
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        for field in self.fields.values():
+            field.show_hidden_initial = True  # So that an old page saves only what was changed.
+
 
 class Confidence(forms.Form):
     confidence = forms.IntegerField(min_value=0, max_value=100)
@@ -93,18 +108,48 @@ class Roster(forms.Form):
     file = forms.FileField(required=False)
 
 
+class Chosen(forms.Form):
+    """One of a class's records, by the number that its page showed."""
+
+    number = forms.IntegerField(min_value=0, max_value=2**31 - 1)
+
+
+class Children(forms.Form):
+    def __init__(self, *arguments: Any, classroom: Classroom) -> None:
+        super().__init__(*arguments)
+        ids = [(key, key) for key in classroom.students.values_list("id", flat=True)]
+        self.fields["child"] = forms.TypedMultipleChoiceField(
+            label="Children",
+            choices=ids,
+            coerce=int,
+            error_messages={
+                "required": "Tick at least one.",
+                "invalid_choice": "One of them is no longer in this class.",
+            },
+        )
+
+
+class NewColleague(forms.Form):
+    username = forms.CharField(max_length=150)
+
+
+class Successor(forms.Form):
+    successor = forms.ModelChoiceField(User.objects.all(), label="Who takes their classes")
+
+
 class Transfer(forms.Form):
     code = forms.CharField(label="Transfer code", max_length=200)
 
 
 class ClassSkill(forms.Form):
     skill = forms.ChoiceField(choices=_SKILLS)
-    action = forms.ChoiceField(choices=[(a, a) for a in ("unlock", "assign", "unassign")])
+    action = forms.ChoiceField(choices=SkillChange.Action)
 
 
 class StudentSkills(forms.Form):
-    # What the page showed as open: a skill earned since then must not be locked by a save.
+    # What the page showed: a save must not undo what was earned or assigned since then.
     was_open = forms.MultipleChoiceField(choices=_SKILLS, required=False)
+    was_assigned = forms.MultipleChoiceField(choices=_SKILLS, required=False)
     open = forms.MultipleChoiceField(
         choices=_SKILLS, error_messages={"required": "Leave at least one skill open."}
     )
@@ -114,13 +159,13 @@ class StudentSkills(forms.Form):
         super().__init__(*arguments)
         for skill in SKILLS:
             self.fields[skill] = forms.TypedChoiceField(
-                choices=Rating.Level, coerce=int, required=False
+                choices=Rating.Level, coerce=int, required=False, show_hidden_initial=True
             )
 
 
 class StudentDetails(forms.Form):
-    name = forms.CharField(max_length=NAME_LENGTH)
-    classroom = forms.IntegerField(min_value=1, max_value=2**62)
+    name = forms.CharField(max_length=NAME_LENGTH, show_hidden_initial=True)
+    classroom = forms.IntegerField(min_value=1, max_value=2**62, show_hidden_initial=True)
 
 
 class Confirmation(forms.Form):

@@ -13,15 +13,28 @@ from threading import Lock, RLock
 from typing import Any
 from uuid import UUID
 
+import polars as pl
 from django.db import connection
 from django.db.models import QuerySet
 from django.utils import timezone
 
 from beadtrace.soroban import Technique
 from beadtrace.tutor import History, Result
+from beadtrace.tutor.history_table import history_from_table, tag_table
 from beadtrace.web.models import Answer, Sitting, Student
+from beadtrace.web.tables import TIME, table_of
 
-RESULT_COLUMNS = ("terms", "correct", "seconds", "help", "time", "given", "retry", "technique")
+RESULT_COLUMNS = {
+    "terms": pl.String,
+    "correct": pl.Boolean,
+    "seconds": pl.Float64,
+    "help": pl.Int32,
+    "time": TIME,
+    "given": pl.Int64,
+    "retry": pl.Int32,
+    "technique": pl.String,
+    "support": pl.Int32,
+}
 _CHILDREN_IN_MEMORY = 2000
 
 
@@ -46,7 +59,7 @@ def history_of(student: Student) -> Iterator[History]:
     slot = _slot(student.pseudonym)
     with slot.lock:
         if slot.history is None:
-            slot.history = History(results_of(evidence(student)))
+            slot.history = stored_history(student)
         yield slot.history
 
 
@@ -73,14 +86,36 @@ def evidence(student: Student) -> QuerySet[Answer]:
     return Answer.objects.filter(student=student.pk, probe=False).order_by("time", "id")
 
 
+def stored_history(student: Student) -> History:
+    return history_from(answer_table(evidence(student)))
+
+
+def answer_table(answers: QuerySet[Answer], **more: Any) -> pl.DataFrame:
+    """`RESULT_COLUMNS` and `more`, tagged by `tag_table`. As `as_result`, for many at once."""
+    table = table_of(answers, RESULT_COLUMNS | more).with_columns(
+        pl.col("terms").str.split(" ").cast(pl.List(pl.Int64)),
+        skipped=pl.col("given").is_null() & pl.col("seconds").is_not_null(),
+    )
+    return tag_table(table)
+
+
+def history_from(answers: pl.DataFrame) -> History:
+    """Of rows of an `answer_table`, in time order."""
+    texts = answers["technique"].unique().to_list()
+    numbered = answers.with_columns(pl.col("technique").cast(pl.Enum(texts)).to_physical())
+    return history_from_table(numbered, [technique_from(text) for text in texts])
+
+
 def results_of(answers: QuerySet[Answer]) -> list[Result]:
     return [as_result(*row) for row in answers.order_by("id").values_list(*RESULT_COLUMNS)]
 
 
 def as_result(terms: str, *columns: Any) -> Result:
-    correct, seconds, help, time, given, retry, technique = columns
+    correct, seconds, help, time, given, retry, technique, support = columns
     return Result(
-        numbers(terms), correct, seconds, help, time, given, retry, technique_from(technique)
+        *(numbers(terms), correct, seconds, help, time, given, retry, technique_from(technique)),
+        support=support,
+        skipped=given is None and seconds is not None,  # A mark on paper has neither.
     )
 
 

@@ -31,7 +31,7 @@ def policy_choices() -> list[tuple[str, str]]:
 
 
 def name_key(name: str) -> str:
-    """A name as it is matched at sign-in: case, spacing and Latin accents do not count."""
+    """What makes two names the same: case, spacing and Latin accents do not count."""
     letters = unicodedata.normalize("NFKD", name.casefold())
     return "".join(
         letter
@@ -71,7 +71,10 @@ class Student(models.Model):
     unlocked = models.JSONField(default=list)
     locked = models.JSONField(default=list)
     assigned = models.JSONField(default=list)
+    # The lessons done: skills, and topics of the beginning.
     introduced = models.JSONField(default=list)
+    # How often the child has changed class. A transfer code holds for one value only.
+    transfers = models.PositiveIntegerField(db_default=0, default=0)
 
     class Meta:
         ordering = ("key", "id")
@@ -90,9 +93,34 @@ class Student(models.Model):
         return next((s for s in self.curriculum.skills if s not in self.introduced), None)
 
 
+class FormerName(models.Model):
+    """A name that a child had in a class, so that an old list does not add them again."""
+
+    classroom = models.ForeignKey(Classroom, models.CASCADE, related_name="former_names")
+    student = models.ForeignKey(Student, models.CASCADE, related_name="former_names")
+    key = models.TextField()
+
+
+class SkillChange(models.Model):
+    """A skill unlocked, assigned or unassigned for a whole class, kept so that it can be undone."""
+
+    class Action(models.TextChoices):
+        UNLOCK = "unlock", "Unlocked"
+        ASSIGN = "assign", "Assigned"
+        UNASSIGN = "unassign", "Unassigned"
+
+    classroom = models.ForeignKey(Classroom, models.CASCADE, related_name="skill_changes")
+    skill = models.CharField(max_length=40)
+    action = models.CharField(max_length=12, choices=Action)
+    # For each child's id and each of their lists of skills: what was added, and what removed.
+    changes = models.JSONField()
+    time = models.DateTimeField(default=timezone.now)
+
+
 class Trial(models.Model):
-    # A child who has moved on keeps their arm even if the class is deleted.
+    # The answers of a child who has moved on keep their arm even if the class is deleted.
     classroom = models.ForeignKey(Classroom, models.SET_NULL, null=True, related_name="trials")
+    number = models.PositiveSmallIntegerField(default=1)  # Among the class's trials.
     class_pseudonym = models.UUIDField()
     arms = models.JSONField()
     seed = models.IntegerField(default=new_seed)
@@ -172,12 +200,15 @@ class Answer(models.Model):
     given = models.BigIntegerField(null=True)
     correct = models.BooleanField()
     seconds = models.FloatField(null=True)
+    # The most help that the child saw, and how much of it came with the problem, unasked.
     help = models.PositiveSmallIntegerField(default=0)
+    support = models.PositiveSmallIntegerField(db_default=0, default=0)
     # Whether the child asked for the solution after missing it.
     reviewed = models.BooleanField(default=False)
     # The abacus's value after each gesture, and the technique check's marking of them as JSON.
     moves = models.TextField(blank=True)
     technique = models.TextField(blank=True)
+    bypassed = models.BooleanField(db_default=False, default=False)
 
     class Meta:
         constraints = (models.UniqueConstraint("sitting", "number", name="answered_once"),)
@@ -213,16 +244,21 @@ class AdoptedPriors(models.Model):
 
 
 class Report(models.Model):
-    """A class's latest audit or study. It is being made while both texts are empty."""
+    """The latest audit or study of a class, or of one of its trials."""
 
     classroom = models.ForeignKey(Classroom, models.CASCADE, related_name="reports")
     kind = models.CharField(max_length=12)
-    asked = models.DateTimeField(default=timezone.now)
+    trial = models.PositiveSmallIntegerField(default=0)  # Its number; 0 is all the practice.
+    # The page stays until a newer one is ready.
     page = models.TextField(blank=True)
+    made = models.DateTimeField(default=timezone.now)
+    running = models.BooleanField(default=False)
     failure = models.TextField(blank=True)
 
     class Meta:
-        constraints = (models.UniqueConstraint("classroom", "kind", name="latest_report_only"),)
+        constraints = (
+            models.UniqueConstraint("classroom", "kind", "trial", name="latest_report_only"),
+        )
 
 
 class FailedSignIn(models.Model):

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from django.core.paginator import Paginator
-from django.db.models import Count, Max, Q, Sum
+from django.db.models import Count, F, Max, Q, Sum
 from django.template.defaultfilters import pluralize
 
 from beadtrace.soroban import SKILLS, Skill
@@ -48,10 +48,10 @@ class ChildStatus:
 
     @property
     def notices(self) -> list[str]:
-        found, answers = list(self.reasons), self.week.get("answers", 0)
-        if skipped := self.week.get("bypassed"):
+        found, answers = list(self.reasons), self.week.get("practised", 0)
+        if skipped := self.week.get("bypasses"):
             found.append(f"skipped the technique {skipped} time{pluralize(skipped)}")
-        if answers >= _FAIR_WEEK and 3 * self.week["right"] < answers:
+        if answers >= _FAIR_WEEK and 3 * self.week["practised_right"] < answers:
             found.append("under a third right")
         return found
 
@@ -59,6 +59,11 @@ class ChildStatus:
     def needs_teacher(self) -> bool:
         """A weak skill alone does not: each new one starts weak, and the tutor aims at it."""
         return bool(self.stuck or self.notices)
+
+    @property
+    def urgency(self) -> tuple[bool, bool, int, bool]:
+        """Higher for those who need the teacher, then have weak skills, then have not practised."""
+        return bool(self.stuck), self.needs_teacher, len(self.weak), not self.week
 
 
 def class_status(classroom: Classroom, now: datetime) -> list[ChildStatus]:
@@ -90,7 +95,7 @@ def headlines(children: list[ChildStatus]) -> dict[str, Any]:
     return {
         "working": sum(child.working_on is not None for child in children),
         "in_need": sum(child.needs_teacher for child in children),
-        "by_need": sorted(children, key=lambda child: (not child.needs_teacher, bool(child.week))),
+        "by_need": sorted(children, key=lambda child: child.urgency, reverse=True),
         "absent": sum(not child.week for child in children),
         "hardest": trouble.most_common(1),
     }
@@ -149,14 +154,16 @@ def _problem_row(answer: Answer, explanation: Explanation, skill: str) -> dict[s
 
 def _last_week(students: list[Student], now: datetime) -> dict[int, dict[str, Any]]:
     answers = Answer.objects.filter(student__in=students, time__gt=now - timedelta(days=7))
-    bypassed = Q(technique__contains="set_directly") | Q(technique__contains="counted_by_ones")
+    practice = ~Q(purpose__in=["placement", "probe"])  # Those ask what has not been taught.
     totals = answers.values("student").annotate(
         answers=Count("id"),
         right=Count("id", filter=Q(correct=True)),
-        helped=Count("id", filter=Q(help__gt=0)),
+        practised=Count("id", filter=practice),
+        practised_right=Count("id", filter=practice & Q(correct=True)),
+        helped=Count("id", filter=Q(help__gt=F("support"))),
         sessions=Count("sitting", distinct=True),
         minutes=Sum("seconds") / 60,
-        bypassed=Count("id", filter=bypassed),
+        bypasses=Count("id", filter=Q(bypassed=True)),
     )
     return {total["student"]: dict(total) for total in totals}
 

@@ -6,8 +6,8 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from beadtrace.errors import InputError
-from beadtrace.tutor import History, Priors, PriorsFit, Tutor, fit_priors
-from beadtrace.web.histories import evidence, results_of
+from beadtrace.tutor import Priors, PriorsFit, Tutor, fit_priors
+from beadtrace.web.histories import stored_history
 from beadtrace.web.models import AdoptedPriors, Student
 
 
@@ -35,7 +35,7 @@ def tutor_for(student: Student, priors: Priors | None, seed: int = 0) -> Tutor:
 
 def fit_and_adopt(seed: int) -> PriorsFit:
     """Adopt fitted priors if they predict held-out children better than the current ones."""
-    histories = [History(results_of(evidence(child))) for child in Student.objects.order_by("id")]
+    histories = [stored_history(child) for child in Student.objects.order_by("id")]
     fit = fit_priors([history for history in histories if len(history)], seed, current())
     if fit.adopt:
         AdoptedPriors.objects.create(priors=fit.priors.to_json(), reason=fit.reason)

@@ -1,69 +1,63 @@
-"""A class's audit or study, made by the command line in its own process so practice stays quick."""
+"""A class's audits and studies, each made in a process of its own so that practice stays quick."""
 
 import logging
-import subprocess
-import sys
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from threading import Lock, Thread
 
 from django.db import connection
+from django.db.models import Q, QuerySet
 from django.utils import timezone
+from loky import ProcessPoolExecutor
 
 from beadtrace.errors import InputError
 from beadtrace.web import exports
 from beadtrace.web.models import Classroom, Report
+from beadtrace.web.report_pages import KINDS
 
-# Command: the page that it writes, and its options.
-KINDS = {"audit": ("report.html", ["--jobs", "1"]), "study": ("study.html", [])}
-_TIME_LIMIT = 15 * 60
+_MINUTES_ALLOWED = 15
 _one_at_a_time = Lock()
 
 
-def request(classroom: Classroom, kind: str) -> None:
+def of(classroom: Classroom) -> QuerySet[Report]:
+    """The class's reports without their pages, which are large. `ready` says if there is one."""
+    return classroom.reports.defer("page").annotate(ready=~Q(page=""))
+
+
+def request(classroom: Classroom, kind: str, trial: int) -> None:
     """Start making the report, unless it is being made already."""
-    report, new = classroom.reports.get_or_create(kind=kind)
-    done = Report.objects.filter(pk=report.pk).exclude(page="", failure="")
-    if new or done.update(page="", failure="", asked=timezone.now()):
+    report, _ = classroom.reports.get_or_create(kind=kind, trial=trial)
+    if Report.objects.filter(pk=report.pk, running=False).update(running=True, failure=""):
         Thread(target=_make, args=[report], daemon=True).start()
 
 
 def abandon_unfinished() -> None:
-    unfinished = Report.objects.filter(page="", failure="")
-    unfinished.update(failure="The server stopped before this was ready. Run it again.")
+    Report.objects.filter(running=True).update(
+        running=False, failure="The server stopped before this was ready. Run it again."
+    )
 
 
 def _make(report: Report) -> None:
+    outcome: dict[str, object]
     with _one_at_a_time:
         try:
-            outcome = {"page": _page(report)}
+            outcome = {"made": timezone.now(), "page": _page(report)}
         except InputError as error:
             outcome = {"failure": str(error)}
+        except TimeoutError:
+            outcome = {"failure": f"This was stopped after {_MINUTES_ALLOWED} minutes."}
         except Exception:
             logging.getLogger("django").exception("The %s failed", report.kind)
             outcome = {"failure": "Something went wrong. The server's log has the details."}
-    Report.objects.filter(pk=report.pk).update(**outcome)
+    Report.objects.filter(pk=report.pk).update(running=False, **outcome)
     connection.close()
 
 
 def _page(report: Report) -> str:
-    page, options = KINDS[report.kind]
-    students = report.classroom.students.all()
-    with TemporaryDirectory() as scratch:
-        log, out = Path(scratch, "class.parquet"), Path(scratch, "out")
-        exports.attempts(students).write_parquet(log)
-        exports.write_ratings(students, log)
-        command = [sys.executable, "-m", "beadtrace", report.kind, log.name, "--out", out.name]
-        finished = subprocess.run(
-            [*command, *options],
-            cwd=scratch,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            timeout=_TIME_LIMIT,
+    attempts = exports.class_attempts(report.classroom, report.trial)
+    ratings = exports.ratings(report.classroom.students.all())
+    worker = ProcessPoolExecutor(1)
+    try:
+        return str(
+            worker.submit(KINDS[report.kind], attempts, ratings).result(60 * _MINUTES_ALLOWED)
         )
-        if finished.returncode == 2:
-            raise InputError(finished.stderr.rpartition("Error: ")[2])
-        if finished.returncode:
-            raise RuntimeError(finished.stderr)
-        return (out / page).read_text(encoding="utf-8")
+    finally:
+        worker.shutdown(kill_workers=True)

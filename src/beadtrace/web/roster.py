@@ -1,57 +1,65 @@
-"""Who is in a class: reading a list of names, adding, moving and deleting children."""
+"""Who is in a class: previewing a list of names, and adding, moving and deleting children."""
 
-import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from enum import StrEnum
+from typing import NamedTuple
 
+from anyascii import anyascii
 from django.db import transaction
+from django.db.models import F
 
 from beadtrace.errors import InputError
-from beadtrace.logs import read_table
-from beadtrace.web import durability, histories
-from beadtrace.web.models import NAME_LENGTH, Classroom, Student, name_key
+from beadtrace.web import durability, histories, trials
+from beadtrace.web.models import NAME_LENGTH, Classroom, FormerName, Report, Student, name_key
+from beadtrace.web.roster_reading import Line
 
 CLASS_SIZE = 200
-_HEADINGS = {
-    "name": ["full_name", "student_name", "pupil_name", "child_name", "names"],
-    "student": ["pupil", "child", "learner", "students", "pupils", "children"],
-    "first_name": ["first", "firstname", "given_name", "forename"],
-    "last_name": ["last", "lastname", "family_name", "surname"],
-}
-_KNOWN = {name_key(word) for key, words in _HEADINGS.items() for word in (key, *words)}
-_TITLE_LINES = 5
-_LIST_MARK = re.compile(r"^\s*(?:\d+[.)]|[-*\N{BULLET}])\s+")
 
 
-def names_in_file(content: bytes, file_name: str) -> list[str]:
-    rows = read_table(content, aliases=_HEADINGS, name=file_name, most_cells=100_000).rows
-    for columns in (["name"], ["first_name", "last_name"], ["first_name"], ["student"]):
-        if set(columns) <= set(rows.columns):
-            return [" ".join(filter(None, cells)) for cells in rows.select(columns).iter_rows()]
-    raise InputError(
-        f"{file_name}: no column of names. Put the heading Name above them, or the headings "
-        "First name and Last name, or paste the names instead."
-    )
+class Standing(StrEnum):
+    NEW = "new"
+    PRESENT = "present"
+    RENAMED = "renamed"
+    MOVED = "moved"
+    NOT_A_NAME = "not_a_name"
 
 
-def names_pasted(text: str) -> list[str]:
-    """One child a line, or cells copied from a spreadsheet, with or without their headings."""
-    lines = [line for line in text.splitlines() if line.strip()]
-    if any(_KNOWN & set(map(name_key, re.split("[\t,;]", line))) for line in lines[:_TITLE_LINES]):
-        return names_in_file(text.encode(), "The pasted list")
-    return [_name_on(line) for line in lines]
+class Entry(NamedTuple):
+    name: str
+    standing: Standing
+    now: str = ""  # A renamed child's present name.
 
 
-def _name_on(line: str) -> str:
-    """Cells with no letter, such as a row's number or a birthday, are no part of a name."""
-    cells = re.split("[\t,;]", _LIST_MARK.sub("", line))
-    parts = [cell for cell in cells if any(map(str.isalpha, cell))]
-    if len(parts) > 2:
-        raise InputError(
-            f"{line[:NAME_LENGTH]!r} holds more than a name. Put one child on each line, or paste "
-            "the columns with their headings."
-        )
-    return " ".join(parts) or line
+def preview(classroom: Classroom, lines: Sequence[Line]) -> list[Entry]:
+    """What adding each line would mean. Nothing is stored."""
+    _distinct([line.text for line in lines if line.is_name])
+    present = set(classroom.students.values_list("key", flat=True))
+    former = {name.key: name.student for name in classroom.former_names.select_related("student")}
+    entries = []
+    for text, is_name in lines:
+        name = tidy(text) if is_name else text[:NAME_LENGTH]
+        child = former.get(name_key(name))
+        if name_key(name) in present:
+            entries.append(Entry(name, Standing.PRESENT))
+        elif child and child.classroom_id == classroom.pk:
+            entries.append(Entry(name, Standing.RENAMED, child.name))
+        elif child:
+            entries.append(Entry(name, Standing.MOVED))
+        else:
+            entries.append(Entry(name, Standing.NEW if is_name else Standing.NOT_A_NAME))
+    return entries
+
+
+def children_called(class_code: str, name: str) -> list[Student]:
+    """Those whom a typed name may mean. A keyboard may lack a name's letters, such as ł or ø."""
+    typed = name_key(anyascii(name))
+    classmates = Student.objects.filter(classroom__code=class_code)
+    return [
+        child
+        for child in classmates
+        if child.key == name_key(name) or (typed and name_key(anyascii(child.name)) == typed)
+    ]
 
 
 def tidy(name: str) -> str:
@@ -68,14 +76,7 @@ def tidy(name: str) -> str:
 @transaction.atomic
 def enrol(classroom: Classroom, names: Sequence[str]) -> list[Student]:
     """Add those who are not in the class yet, so that a longer list can be sent again."""
-    names = [name for name in names if name.strip()]
-    if not 0 < len(names) <= CLASS_SIZE:
-        raise InputError(f"Give 1 to {CLASS_SIZE} names; this list has {len(names):,}.")
-    wanted: dict[str, str] = {}
-    for name in map(tidy, names):
-        if name_key(name) in wanted:
-            raise InputError(f"{name!r} is in the list twice. Add an initial to tell them apart.")
-        wanted[name_key(name)] = name
+    wanted = _distinct(names)
     present = _make_room(classroom, set(wanted))
     return Student.objects.bulk_create(
         Student(classroom=classroom, name=name, key=key)
@@ -90,22 +91,50 @@ def place(student: Student, classroom: Classroom, name: str) -> None:
     name = tidy(name)
     if name_key(name) in _make_room(classroom, {name_key(name)}, apart_from=student):
         raise InputError(f"{classroom.name} already has a {name}. Rename one of them first.")
-    student.classroom, student.name, student.key = classroom, name, name_key(name)
-    student.save(update_fields=["classroom", "name", "key"])
+    if (classroom.pk, name_key(name)) != (student.classroom_id, student.key):
+        FormerName.objects.bulk_create(
+            FormerName(classroom_id=known_in, student=student, key=student.key)
+            for known_in in {student.classroom_id, classroom.pk}
+        )
+    Student.objects.filter(pk=student.pk).update(
+        classroom=classroom,
+        name=name,
+        key=name_key(name),
+        transfers=F("transfers") + int(classroom.pk != student.classroom_id),
+    )
+    student.refresh_from_db()
 
 
-def erase(record: Student | Classroom) -> None:
-    """Delete a child or a class, with the reports that drew on their answers."""
-    if isinstance(record, Classroom):
-        classroom, students = record, list(record.students.all())
-    else:
-        classroom, students = record.classroom, [record]
+def erase(students: Iterable[Student]) -> None:
+    """Delete children, with every report that may have drawn on their answers."""
+    students = list(students)
     with transaction.atomic():
-        classroom.reports.all().delete()
-        record.delete()
+        for link in ("students", "former_names__student", "trials__assignments__student"):
+            Report.objects.filter(**{f"classroom__{link}__in": students}).delete()
+        Student.objects.filter(pk__in=[student.pk for student in students]).delete()
     for student in students:
         histories.forget(student)
     durability.empty_the_log()  # It still holds the old rows.
+
+
+def erase_class(classroom: Classroom) -> None:
+    if running := trials.running_in(classroom):  # Nobody else could release those who moved on.
+        trials.end(running)
+    erase(classroom.students.all())
+    classroom.delete()
+    durability.empty_the_log()
+
+
+def _distinct(names: Sequence[str]) -> dict[str, str]:
+    """The tidied names by their keys."""
+    if not 0 < len(names) <= CLASS_SIZE:
+        raise InputError(f"Give 1 to {CLASS_SIZE} names; this list has {len(names):,}.")
+    wanted: dict[str, str] = {}
+    for name in map(tidy, names):
+        if name_key(name) in wanted:
+            raise InputError(f"{name!r} is in the list twice. Add an initial to tell them apart.")
+        wanted[name_key(name)] = name
+    return wanted
 
 
 def _make_room(classroom: Classroom, keys: set[str], apart_from: Student | None = None) -> set[str]:

@@ -1,23 +1,36 @@
-"""What a child's page is told. The answer to an open problem is never part of it."""
+"""What the practice and lesson pages are told, to show and to say aloud.
 
-from collections.abc import Iterable, Sequence
-from datetime import date, datetime, timedelta
+The answer to an open problem is never part of it, short of the full solution.
+"""
+
+from collections.abc import Container, Iterable
+from datetime import datetime
 from typing import Any
 
 from django.urls import reverse
 
-from beadtrace.soroban import Help, Lesson, Step, error_signature, spoken
+from beadtrace.soroban import (
+    SKILLS,
+    Lesson,
+    Problem,
+    Step,
+    error_signature,
+    help_for,
+    speakable,
+    spoken,
+    steps_for,
+)
+from beadtrace.soroban.guidance import DECOMPOSITION, SOLUTION
 from beadtrace.tutor import engagement
 from beadtrace.web import sittings
 from beadtrace.web.histories import history_of, numbers, technique_from
-from beadtrace.web.models import Answer, Kind, Sitting, Student, Way
+from beadtrace.web.models import Answer, Kind, Sitting, Way
 
-# An answer given as the clock runs out needs a moment to arrive.
-_GRACE = timedelta(seconds=3)
 _BYPASS_ADVICE = {
     "set_directly": "Next time, put each number on the beads, one after the other.",
     "counted_by_ones": "Next time, move the beads together instead of counting one by one.",
 }
+_CARRYING = {skill.id for skill in SKILLS.values() if skill.cost > 1}
 
 
 def step(sitting: Sitting, now: datetime) -> dict[str, Any]:
@@ -36,74 +49,79 @@ def step(sitting: Sitting, now: datetime) -> dict[str, Any]:
         "number": sitting.answered,
         "length": max(sitting.length, sitting.answered + 1),
         "terms": problem.terms,
+        "spoken": spoken(problem.terms),
         "prompt": f"Here it is again. {prompt}" if problem.retry else prompt,
         "linear": problem.part == "linear" and not beads,
         "beads": beads,
-        "rods": _rods(problem.terms),
+        "rods": _rods(problem, sitting.student.curriculum.skills),
         "helped": sitting.help,
+        "support": help_page(problem, problem.support) if problem.support else None,
         "interval": drill.interval if drill else None,
-        "spoken": spoken(problem.terms) if sitting.kind == Kind.DICTATION else None,
+        "dictated": sitting.kind == Kind.DICTATION,
         "secondsLeft": (sitting.deadline - now).total_seconds() if sitting.deadline else None,
     }
 
 
-def feedback(sitting: Sitting, answer: Answer) -> dict[str, Any] | None:
-    """Nothing during tests and probes."""
+def feedback(sitting: Sitting, stored: Answer, given: int | None) -> dict[str, Any] | None:
+    """The verdict on `given`, of which tests and probes give none."""
+    if given != stored.given:  # Another device got there first, and its verdict is not for this.
+        return {"alreadyAnswered": True}
     if sitting.kind in (Kind.PLACEMENT, Kind.PROBE, Kind.KYU):
         return None
-    technique = technique_from(answer.technique)
-    if answer.correct:
+    technique = technique_from(stored.technique)
+    if stored.correct:
         advice = _BYPASS_ADVICE.get(technique.bypass or "", "") if technique else ""
     else:
-        signature = error_signature(numbers(answer.terms), answer.given or 0)
+        signature = error_signature(numbers(stored.terms), stored.given or 0)
         advice = signature.text if signature else "That one was tricky. Keep going!"
     with history_of(sitting.student) as history:
         tired = engagement(history).offer_break
-    return {"correct": answer.correct, "advice": advice, "offerBreak": tired}
+    return {"correct": stored.correct, "advice": advice, "offerBreak": tired}
 
 
-def help_page(help: Help) -> dict[str, Any]:
-    return {"lines": help.lines, "frames": _frames(help.steps)}
+def help_page(problem: Problem, level: int) -> dict[str, Any]:
+    """Help as words and, from the decomposition up, as steps to cue or to show on the beads."""
+    lines = help_for(problem.terms, level, problem.target).lines
+    steps = steps_for(problem.terms) if level >= DECOMPOSITION else []
+    cues = help_for(problem.terms, DECOMPOSITION, problem.target).cues
+    return {
+        "level": level,
+        "shown": level == SOLUTION,
+        "lines": [_line(line) for line in lines],
+        "steps": _steps(steps, cues),
+    }
 
 
-def lesson_examples(lesson: Lesson) -> list[dict[str, Any]]:
+def lesson_examples(lesson: Lesson, skills: Iterable[str]) -> list[dict[str, Any]]:
     return [
-        {"terms": example.terms, "rods": _rods(example.terms), "frames": _frames(example.steps)}
+        {
+            "terms": example.terms,
+            "rods": _rods(Problem(example.terms), skills),
+            "steps": _steps(example.steps, [s for s in example.steps if lesson.skill in s.skills]),
+        }
         for example in lesson.examples
     ]
 
 
-def week(student: Student, now: datetime) -> list[tuple[date, bool]]:
-    """The last seven days by the server's clock, and whether the child practised on each."""
-    recent = student.answers.filter(time__gt=now - timedelta(days=7))
-    practised = {time.astimezone().date() for time in recent.values_list("time", flat=True)}
-    days = (now.astimezone().date() - timedelta(days=back) for back in range(6, -1, -1))
-    return [(day, day in practised) for day in days]
+def _line(text: str) -> dict[str, str]:
+    return {"text": text, "speech": speakable(text)}
 
 
-def summary(sitting: Sitting) -> dict[str, Any]:
-    answers = list(sitting.answers.order_by("number"))
-    if deadline := sitting.deadline:
-        answers = [answer for answer in answers if answer.time <= deadline + _GRACE]
-    right = sum(answer.correct for answer in answers)
-    drill = sittings.drill_of(sitting)
-    return {
-        "answers": answers,
-        "right": right,
-        "drill": drill,
-        "passed": drill.passed(right, seconds=0) if drill else None,
-        "marked": sitting.kind not in (Kind.PLACEMENT, Kind.PROBE),
-    }
-
-
-def _frames(steps: Iterable[Step]) -> list[dict[str, Any]]:
+def _steps(steps: Iterable[Step], cues: Container[Step]) -> list[dict[str, Any]]:
     return [
-        {"term": step.term, "formula": step.formula, "text": move.text, "value": move.total}
+        {
+            "term": step.term,
+            "amount": step.amount,
+            "formula": _line(step.formula),
+            "cued": step in cues,
+            "moves": [{"place": m.place, "change": m.change, "text": m.text} for m in step.moves],
+        }
         for step in steps
-        for move in step.moves
     ]
 
 
-def _rods(terms: Sequence[int]) -> int:
-    """Enough for any such terms: the count must not give away the size of the answer."""
-    return max(3, len(str(len(terms) * max(map(abs, terms)))))
+def _rods(problem: Problem, skills: Iterable[str]) -> int:
+    """No more than a beginner needs. Once a carry is possible, the count must not give it away."""
+    if _CARRYING.isdisjoint([*skills, *problem.skills]):
+        return problem.rods
+    return max(3, len(str(len(problem.terms) * max(map(abs, problem.terms)))))

@@ -21,6 +21,7 @@ from filelock import FileLock, Timeout
 from beadtrace.errors import InputError
 from beadtrace.files import replacing, writing_to
 from beadtrace.web import settings as shared
+from beadtrace.web.postgresql_lock import sole_server
 
 LOOPBACK = ["127.0.0.1", "localhost", "::1", "[::1]"]
 
@@ -118,8 +119,7 @@ class Site:
                     self._refuse_if_in_use()
                 on_failure.pop_all()
             if self.database_url:
-                _lock_postgresql()
-                locks.callback(connection.close)
+                locks.enter_context(sole_server())
             yield
 
     def _lock_folder(self) -> AbstractContextManager[object]:
@@ -167,19 +167,10 @@ class Site:
     def _address(self) -> dict[str, Any]:
         if not self.public_url:
             return {"ALLOWED_HOSTS": ["*"] if self.on_network else LOOPBACK}
-        try:
-            url = urlsplit(self.public_url)
-        except ValueError:
-            url = urlsplit("")
-        if url.scheme != "https" or not url.hostname or url.path.strip("/"):
-            raise InputError(
-                f"--url: found {self.public_url!r}. Give the HTTPS address of your proxy, "
-                "with no path, such as https://beads.school.example."
-            )
-        origin = f"https://{url.netloc}"
+        host, origin = _origin_of(self.public_url)
         return {
             "PUBLIC_URL": origin,
-            "ALLOWED_HOSTS": [url.hostname, *LOOPBACK],
+            "ALLOWED_HOSTS": [host, *LOOPBACK],
             "CSRF_TRUSTED_ORIGINS": [origin],
             "SESSION_COOKIE_SECURE": True,
             "CSRF_COOKIE_SECURE": True,
@@ -187,9 +178,18 @@ class Site:
         }
 
 
-def _lock_postgresql() -> None:
-    """Held while connected. Each child's turn-taking and history live in one process."""
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_try_advisory_lock(hashtext('beadtrace'))")
-        if not cursor.fetchone()[0]:
-            raise InputError("--database: a server is running on this database. Stop it first.")
+def _origin_of(address: str) -> tuple[str, str]:
+    """The host and the origin as a browser sends them: in lower case, and with no default port."""
+    refusal = InputError(
+        f"--url: found {address!r}. Give the HTTPS address of your proxy, "
+        "with no path, such as https://beads.school.example."
+    )
+    try:
+        url = urlsplit(address.strip())
+        host, port = (url.hostname or "").encode("idna").decode(), url.port
+    except ValueError:
+        raise refusal from None
+    if url.scheme != "https" or not host or url.path.strip("/") or url.username or url.query:
+        raise refusal
+    host = f"[{host}]" if ":" in host else host
+    return host, f"https://{host}" + ("" if port in (None, 443) else f":{port}")

@@ -3,22 +3,18 @@
 Callers hold the child's lock from before they fetch a sitting, as `access.for_child` does.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Sequence
 from dataclasses import asdict
-from datetime import datetime
-from threading import Lock
+from datetime import datetime, timedelta
 from typing import Any
 
-from django.db import connection, transaction
-
-from beadtrace.errors import InputError
-from beadtrace.soroban import Drill, Help, Problem, check_technique, help_for
+from beadtrace.soroban import Drill, Problem, check_technique
 from beadtrace.soroban.guidance import SOLUTION
 from beadtrace.tutor import PLACEMENT_LENGTH, Result, Tutor, placement, probes
 from beadtrace.web import histories, priors, trials
-from beadtrace.web.histories import as_text, history_of, numbers, technique_text
+from beadtrace.web.histories import as_text, history_of, technique_text
 from beadtrace.web.models import Answer, Kind, Sitting, Student, Way, new_seed
+from beadtrace.web.recording import changing, finish, fixed_plan, record, writing
 
 _PARTS = {
     Way.SCREEN: ("abacus",),
@@ -26,22 +22,28 @@ _PARTS = {
     Way.MENTAL: ("visualization", "linear"),
     Way.MIXED: ("abacus", "visualization", "linear"),
 }
-_LEAST_SUCCESS = 0.5  # A long run of misses teaches quickly, but no child comes back for more.
-_sqlite_writer = Lock()
 
 
 def open_sitting(student: Student) -> Sitting | None:
     return student.sittings.filter(finished=None).exclude(kind=Kind.PAPER).first()
 
 
+def usual_way(student: Student) -> str:
+    """How the child last chose to work. A drill's way belongs to that drill."""
+    own_choices = student.sittings.filter(kind__in=[Kind.PLACEMENT, Kind.PRACTICE, Kind.PROBE])
+    return own_choices.order_by("id").values_list("way", flat=True).last() or Way.SCREEN
+
+
 def start(student: Student, way: str, now: datetime, drill: Drill | None = None) -> Sitting:
     """The child's open sitting, or else whichever comes first: placement, probes, their choice."""
-    with _changing(student):
+    with changing(student):
         if unfinished := open_sitting(student):
             return unfinished
         sitting = Sitting(student=student, way=way, started=now, **_design(student, drill, now))
+        if drill and sitting.kind != drill.mode:
+            sitting.way = usual_way(student)
         problem = _next_problem(sitting, [], now)
-        with _writing():
+        with writing():
             sitting.save()
             _pose(sitting, problem, now)
         return sitting
@@ -54,89 +56,73 @@ def answer(
     seconds: float,
     moves: Sequence[int],
     now: datetime,
+    left: float | None = None,
 ) -> Answer | None:
-    """Mark and store the answer to problem `number`, once however often it is sent."""
-    with _changing(sitting.student):
+    """Mark and store the answer to problem `number`, unless it has one already. Gives that one.
+
+    left: the seconds on a timed test's clock when the answer was given, which may be long before
+    it arrives. No problem is posed after the deadline, so only one answer can make that claim.
+    """
+    with changing(sitting.student):
         problem = posed_problem(sitting)
         if problem is None or number != sitting.answered:
             return sitting.answers.filter(number=number).first()
+        time = now
+        if sitting.deadline and left is not None:
+            time = min(now, max(sitting.posed, sitting.deadline - timedelta(seconds=left)))
         watched = list(moves) if uses_screen_beads(sitting, problem) else []
+        technique = check_technique(problem.terms, watched) if watched else None
         answered = histories.results_in(sitting)
-        marked = _record(
+        marked = record(
             sitting,
             problem,
-            now,
+            time,
             given=given,
             correct=given == problem.answer,
             seconds=min(seconds, max(0.0, (now - sitting.posed).total_seconds())),
             help=SOLUTION if _was_reviewed(sitting, problem) else sitting.help,
             moves=as_text(watched),
-            technique=technique_text(check_technique(problem.terms, watched)) if watched else "",
+            technique=technique_text(technique) if technique else "",
+            bypassed=bool(technique and technique.bypass),
         )
         following = _next_problem(sitting, answered, now)
-        with _writing():
+        with writing():
             marked.save()
             _pose(sitting, following, now)
         return marked
 
 
-def give_help(sitting: Sitting, number: int, level: int) -> Help | None:
-    """Help with problem `number`, recorded before it is handed over."""
+def take_help(sitting: Sitting, number: int, level: int) -> Problem | None:
+    """Record help with problem `number` before it is handed over. None if it may have none."""
     problem = posed_problem(sitting)
     if problem is None or number != sitting.answered or sitting.kind != Kind.PRACTICE:
         return None
-    with _writing():
+    with writing():
         sitting.help = max(sitting.help, level)
         sitting.save(update_fields=["help"])
-    return help_for(problem.terms, level, problem.target)
+    return problem
 
 
-def review(sitting: Sitting, number: int) -> Help | None:
-    """The solution to problem `number`, if the child has missed it in practice."""
+def review(sitting: Sitting, number: int) -> Problem | None:
+    """Record that the child watches the solution to problem `number`, if missed in practice."""
     missed = sitting.answers.filter(number=number, correct=False).first()
     if missed is None or sitting.kind != Kind.PRACTICE:
         return None
     missed.reviewed = True
     missed.save(update_fields=["reviewed"])
-    return help_for(numbers(missed.terms), SOLUTION)
+    return Problem(histories.numbers(missed.terms), missed.target or None)
 
 
 def stop(sitting: Sitting, now: datetime) -> None:
     """End a sitting early. Its problem stays, since an answer may still be on its way."""
-    with _writing():
+    with writing():
         if sitting.finished is None and sitting.kind not in (Kind.PLACEMENT, Kind.PROBE):
-            _finish(sitting, now)
+            finish(sitting, now)
             sitting.save(update_fields=["finished"])
-
-
-def set_worksheet(student: Student, length: int, now: datetime) -> Sitting:
-    tutor = priors.tutor_for(student, priors.current(), seed=new_seed())
-    with history_of(student) as history:
-        problems = tutor.worksheet(history, length)
-    return student.sittings.create(kind=Kind.PAPER, way=Way.OWN, started=now, **_fixed(problems))
-
-
-def mark_worksheet(worksheet: Sitting, marks: Sequence[bool | None], now: datetime) -> None:
-    """Store a teacher's marks, one for each problem; None is a problem that was not done."""
-    with _changing(worksheet.student), _writing():
-        worksheet.refresh_from_db(fields=["finished"])
-        if worksheet.finished:
-            raise InputError("This worksheet's marks are already in.")
-        for problem, correct in zip(planned_problems(worksheet), marks, strict=True):
-            if correct is None:
-                worksheet.answered += 1
-            else:
-                _record(worksheet, problem, now, correct=correct).save()
-        _finish(worksheet, now)
-        worksheet.save()
 
 
 def posed_problem(sitting: Sitting) -> Problem | None:
     return Problem(**sitting.problem) if sitting.problem else None
-
-
-def planned_problems(sitting: Sitting) -> list[Problem]:
-    return [Problem(**problem) for problem in sitting.plan["problems"]]
 
 
 def drill_of(sitting: Sitting) -> Drill | None:
@@ -145,24 +131,6 @@ def drill_of(sitting: Sitting) -> Drill | None:
 
 def uses_screen_beads(sitting: Sitting, problem: Problem) -> bool:
     return sitting.way == Way.SCREEN or (sitting.way == Way.MIXED and problem.part == "abacus")
-
-
-@contextmanager
-def _changing(student: Student) -> Iterator[None]:
-    with histories.lock_of(student.pseudonym):
-        try:
-            yield
-        except BaseException:
-            histories.forget(student)  # Their history may hold an answer that was not stored.
-            raise
-
-
-@contextmanager
-def _writing() -> Iterator[None]:
-    """A change that is stored whole or not at all. Think first: others are waiting."""
-    # SQLite takes one writer at a time and has the others sleep and retry; a queue is quicker.
-    with _sqlite_writer if connection.vendor == "sqlite" else nullcontext(), transaction.atomic():
-        yield
 
 
 def _was_reviewed(sitting: Sitting, problem: Problem) -> bool:
@@ -177,11 +145,11 @@ def _design(student: Student, drill: Drill | None, now: datetime) -> dict[str, A
     skills = student.curriculum.skills
     assignment = trials.assignment_of(student, now)
     if assignment and (due := trials.probe_due(assignment)) is not None:
-        return {"kind": Kind.PROBE, **_fixed(probes(assignment.skills, due), round=due)}
+        return {"kind": Kind.PROBE, **fixed_plan(probes(assignment.skills, due), round=due)}
     if drill:
         return {
             "kind": drill.mode,
-            **_fixed(drill.generate(skills, new_seed()), drill=asdict(drill)),
+            **fixed_plan(drill.generate(skills, new_seed()), drill=asdict(drill)),
         }
     return {
         "kind": Kind.PRACTICE,
@@ -195,35 +163,12 @@ def _design(student: Student, drill: Drill | None, now: datetime) -> dict[str, A
     }
 
 
-def _fixed(problems: Sequence[Problem], **plan: object) -> dict[str, Any]:
-    return {"length": len(problems), "plan": {"problems": [asdict(p) for p in problems], **plan}}
-
-
-def _record(sitting: Sitting, problem: Problem, now: datetime, **outcome: object) -> Answer:
-    """The answer, added to the child's history in memory and still to be saved."""
-    sitting.answered += 1
-    marked = Answer(
-        student_id=sitting.student_id,
-        sitting=sitting,
-        number=sitting.answered - 1,
-        time=now,
-        terms=as_text(problem.terms),
-        target=problem.target or "",
-        purpose=problem.purpose,
-        part=problem.part,
-        retry=problem.retry,
-        probe=sitting.kind == Kind.PROBE,
-        **outcome,
-    )
-    histories.note(sitting.student, marked)
-    return marked
-
-
 def _pose(sitting: Sitting, problem: Problem | None, now: datetime) -> None:
-    sitting.problem, sitting.posed, sitting.help = problem and asdict(problem), now, 0
+    sitting.problem, sitting.posed = problem and asdict(problem), now
+    sitting.help = problem.support if problem else 0
     changed = ["answered", "problem", "posed", "help"]
     if problem is None and sitting.finished is None:
-        _finish(sitting, now)
+        finish(sitting, now)
         changed.append("finished")
     sitting.save(update_fields=changed)
 
@@ -242,25 +187,7 @@ def _next_problem(sitting: Sitting, answered: Sequence[Result], now: datetime) -
         seed=sitting.seed,
         assigned=sitting.plan["assigned"],
         priors=priors.adopted(sitting.plan["priors"]),
-        min_success=_LEAST_SUCCESS,
     )
     parts = _PARTS[Way(sitting.way)]
     with history_of(sitting.student) as history:
         return tutor.next_in_session(history, answered, sitting.length, parts, now)
-
-
-def _finish(sitting: Sitting, now: datetime) -> None:
-    sitting.finished = now
-    student = sitting.student
-    if sitting.kind == Kind.PLACEMENT:
-        found = placement(histories.results_in(sitting), sitting.seed).reached
-        student.placed, student.reached = True, max(student.reached, found)
-        # The child has shown the earlier skills, so only the newest needs its lesson.
-        shown = student.curriculum.skills[: found - 1]
-        student.introduced = sorted({*student.introduced, *shown})
-        student.save(update_fields=["placed", "reached", "introduced"])
-    elif sitting.kind != Kind.PROBE and sitting.answered:
-        with history_of(student) as history:
-            mastery = priors.tutor_for(student, priors.current()).mastery(history, now)
-        student.reached = student.curriculum.advanced(mastery).reached
-        student.save(update_fields=["reached"])

@@ -4,34 +4,81 @@ from collections.abc import Mapping, Set
 
 from django.db import transaction
 
+from beadtrace.errors import InputError
+from beadtrace.soroban import check_skills, prerequisites
 from beadtrace.web import priors
 from beadtrace.web.histories import history_of
-from beadtrace.web.models import Classroom, Student
+from beadtrace.web.models import Classroom, SkillChange, Student
 
 _NONE: Set[str] = frozenset()
-
-
-def set_skills(
-    student: Student, assigned: Set[str], unlock: Set[str] = _NONE, lock: Set[str] = _NONE
-) -> None:
-    """Assigning a skill also unlocks it, unless it is being locked."""
-    assigned = assigned - lock
-    unlock = (unlock | assigned) - set(student.curriculum.skills)
-    student.unlocked = sorted((set(student.unlocked) | unlock) - lock)
-    student.locked = sorted((set(student.locked) | lock) - unlock)
-    student.assigned = sorted(assigned)
-    student.assigned = student.assigned_skills  # Refuses skills that allow no problem at all.
-    student.save(update_fields=["unlocked", "locked", "assigned"])
+_LISTS = ("unlocked", "locked", "assigned")
 
 
 @transaction.atomic
-def set_for_class(classroom: Classroom, skill: str, action: str) -> None:
-    for student in classroom.students.all():
-        assigned = set(student.assigned)
-        if action == "unlock":
-            set_skills(student, assigned, unlock={skill})
-        else:
-            set_skills(student, assigned | {skill} if action == "assign" else assigned - {skill})
+def set_skills(
+    student: Student,
+    *,
+    unlock: Set[str] = _NONE,
+    lock: Set[str] = _NONE,
+    assign: Set[str] = _NONE,
+    unassign: Set[str] = _NONE,
+) -> tuple[str, ...]:
+    """Change these skills and no others, whatever has happened since the teacher's page was drawn.
+
+    Assigning a skill also unlocks it, and any without which no problem can use it. Gives those.
+    """
+    student.refresh_from_db(from_queryset=Student.objects.select_for_update())
+    assign, were_open = assign - lock, set(student.curriculum.skills)
+    wanted = (were_open | unlock | assign) - lock
+    needed = {other for skill in assign for other in prerequisites(skill, wanted)}
+    unlock, lock = (wanted | needed) - were_open, lock - needed
+    student.unlocked = sorted((set(student.unlocked) | unlock) - lock)
+    student.locked = sorted((set(student.locked) | lock) - unlock)
+    student.assigned = sorted((set(student.assigned) | assign) - unassign)
+    _save_skills(student)
+    return check_skills(needed)
+
+
+@transaction.atomic
+def set_for_class(classroom: Classroom, skill: str, action: str) -> tuple[str, ...]:
+    """As `set_skills`, for every child, in a way that `undo` can take back."""
+    changes, needed = {}, set[str]()
+    for student in classroom.students.select_for_update():
+        before = {name: set(getattr(student, name)) for name in _LISTS}
+        needed.update(set_skills(student, **{action: {skill}}))
+        after = {name: set(getattr(student, name)) for name in _LISTS}
+        if before != after:
+            changes[student.pk] = {
+                name: [sorted(after[name] - before[name]), sorted(before[name] - after[name])]
+                for name in _LISTS
+            }
+    if changes:
+        classroom.skill_changes.create(skill=skill, action=action, changes=changes)
+    return check_skills(needed)
+
+
+def latest_change(classroom: Classroom) -> SkillChange | None:
+    return classroom.skill_changes.order_by("id").last()
+
+
+@transaction.atomic
+def undo(classroom: Classroom, change: int) -> SkillChange:
+    """Take back the class's latest change. What a child had before it, or has earned, stays."""
+    Classroom.objects.select_for_update().get(pk=classroom.pk)
+    latest = latest_change(classroom)
+    if latest is None or latest.pk != change:
+        raise InputError("Nothing was undone: that change is no longer the latest.")
+    for student in classroom.students.select_for_update().filter(pk__in=list(latest.changes)):
+        for name, (added, removed) in latest.changes[str(student.pk)].items():
+            setattr(student, name, sorted({*getattr(student, name), *removed} - set(added)))
+        _save_skills(student)
+    latest.delete()
+    return latest
+
+
+def _save_skills(student: Student) -> None:
+    student.assigned = student.assigned_skills  # Refuses skills that allow no problem at all.
+    student.save(update_fields=_LISTS)
 
 
 def rate(student: Student, ratings: Mapping[str, int]) -> None:

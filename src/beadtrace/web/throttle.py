@@ -1,8 +1,8 @@
 """Slowing down guesses at a secret without letting one child lock out the others.
 
-A school shares one network address, so failures count against the browser and the account. One
-browser is stopped long before it can fill an account's count. Even a full count stops only
-browsers that have never signed in to that account.
+A school shares one network address and its tablets, so failures count against the account, and
+against one browser's tries at it. A browser is stopped long before it can fill an account's
+count. Even a full count stops only browsers that have never signed in to that account.
 """
 
 from collections.abc import Callable
@@ -37,7 +37,7 @@ def attempt(
     # Known browsers share a count of their own, which strangers cannot fill.
     known = _mark(account) in _marks(request)
     limits = {
-        digest("browser", request.META["CSRF_COOKIE"]): (BROWSER_TRIES, BROWSER_WINDOW),
+        digest("browser", (request.META["CSRF_COOKIE"], account)): (BROWSER_TRIES, BROWSER_WINDOW),
         digest("known" if known else "unknown", account): (ACCOUNT_TRIES, ACCOUNT_WINDOW),
     }
     # A try counts as failed until it succeeds, so that parallel guesses cannot slip past.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from beadtrace.errors import InputError
@@ -12,25 +12,31 @@ from beadtrace.tutor import assign_arms
 from beadtrace.web.models import Assignment, Classroom, Kind, Student, Trial
 
 
+def running_in(classroom: Classroom) -> Trial | None:
+    return classroom.trials.filter(ended=None).first()
+
+
 @transaction.atomic
 def start(classroom: Classroom, arms: Sequence[str], probe_every: int) -> Trial:
     Classroom.objects.select_for_update().get(pk=classroom.pk)
-    if classroom.trials.filter(ended=None).exists():
+    if running_in(classroom):
         raise InputError("This class is already in a trial. End it before you start another.")
     trial = classroom.trials.create(
-        class_pseudonym=classroom.pseudonym, arms=list(arms), probe_every=probe_every
+        number=classroom.trials.count() + 1,
+        class_pseudonym=classroom.pseudonym,
+        arms=list(arms),
+        probe_every=probe_every,
     )
     _assign_newcomers(trial, trial.started)
     return trial
 
 
 @transaction.atomic
-def end(classroom: Classroom) -> None:
-    """End the class's trial, and release children who brought an arm from another class."""
+def end(trial: Trial) -> None:
+    """Release its children, also those who have since moved to another class."""
     now = timezone.now()
-    classroom.trials.filter(ended=None).update(ended=now)
-    concerned = Q(trial__classroom=classroom) | Q(student__classroom=classroom)
-    _running().filter(concerned).update(ended=now)
+    Trial.objects.filter(pk=trial.pk, ended=None).update(ended=now)
+    _running().filter(trial=trial).update(ended=now)
 
 
 def assignment_of(student: Student, now: datetime) -> Assignment | None:
@@ -44,6 +50,13 @@ def assignment_of(student: Student, now: datetime) -> Assignment | None:
             if trial := open_trials.select_for_update().first():
                 _assign_newcomers(trial, now)
     return own.first()
+
+
+def check_in_is_next(student: Student) -> bool:
+    """Also for a child who will draw their arm when they start."""
+    if assignment := _running().filter(student=student).first():
+        return probe_due(assignment) is not None
+    return student.placed and running_in(student.classroom) is not None
 
 
 def probe_due(assignment: Assignment) -> int | None:

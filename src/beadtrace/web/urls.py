@@ -1,6 +1,17 @@
 from django.urls import path
 
-from beadtrace.web.views import accounts, child, classes, pages, research, students
+from beadtrace.web.views import (
+    accounts,
+    child,
+    classes,
+    colleagues,
+    pages,
+    research,
+    rosters,
+    students,
+)
+
+_TRIAL = "class/<int:classroom>/trial/<int:trial>"
 
 urlpatterns = [
     path("", accounts.home, name="home"),
@@ -10,8 +21,9 @@ urlpatterns = [
     path("password/<int:teacher>/<slug:token>/", accounts.choose_password, name="password"),
     path("teacher/sign-in/", accounts.teacher_sign_in, name="teacher-sign-in"),
     path("teacher/password/", accounts.change_password, name="change-password"),
-    path("me/", child.menu, name="menu"),
+    path("me/", child.show_menu, name="menu"),
     path("me/start/", child.start, name="start"),
+    path("me/beginning/<slug:topic>/", child.beginning, name="beginning"),
     path("me/lesson/<skill>/", child.lesson, name="lesson"),
     path("me/<int:sitting>/", child.practice, name="practice"),
     path("me/<int:sitting>/answer/", child.answer, name="answer"),
@@ -19,12 +31,18 @@ urlpatterns = [
     path("me/<int:sitting>/stop/", child.stop, name="stop"),
     path("me/<int:sitting>/summary/", child.summary, name="summary"),
     path("teacher/", classes.index, name="classes"),
+    path("teacher/colleagues/", colleagues.index, name="colleagues"),
+    path("teacher/colleagues/<int:colleague>/", colleagues.edit, name="colleague"),
+    path("teacher/colleagues/<int:colleague>/remove/", colleagues.remove, name="remove-colleague"),
     path("class/<int:classroom>/", classes.dashboard, name="class"),
     path("class/<int:classroom>/confidence/", classes.set_confidence, name="confidence"),
     path("class/<int:classroom>/skill/", classes.set_skill, name="class-skill"),
-    path("class/<int:classroom>/roster/", classes.edit_roster, name="roster"),
-    path("class/<int:classroom>/receive/", classes.receive_child, name="receive"),
-    path("class/<int:classroom>/cards/", classes.cards, name="cards"),
+    path("class/<int:classroom>/skill/undo/", classes.undo_skill, name="undo-skill"),
+    path("class/<int:classroom>/roster/", rosters.index, name="roster"),
+    path("class/<int:classroom>/roster/add/", rosters.add, name="add-children"),
+    path("class/<int:classroom>/roster/remove/", rosters.remove, name="remove-children"),
+    path("class/<int:classroom>/receive/", rosters.receive_child, name="receive"),
+    path("class/<int:classroom>/cards/", rosters.cards, name="cards"),
     path("class/<int:classroom>/settings/", classes.edit_settings, name="settings"),
     path("class/<int:classroom>/delete/", classes.delete, name="delete-class"),
     path("class/<int:classroom>/research/", research.index, name="research"),
@@ -32,14 +50,18 @@ urlpatterns = [
     path("class/<int:classroom>/trial/end/", research.end_trial, name="end-trial"),
     path("class/<int:classroom>/export/<slug:format>/", research.export, name="export"),
     path("class/<int:classroom>/report/<slug:kind>/", research.report, name="report"),
+    path(f"{_TRIAL}/export/<slug:format>/", research.export, name="export"),
+    path(f"{_TRIAL}/report/<slug:kind>/", research.report, name="report"),
     path("child/<int:student>/", students.profile, name="student"),
     path("child/<int:student>/skill/<skill>/", students.skill_detail, name="skill"),
     path("child/<int:student>/details/", students.edit_details, name="details"),
+    path("child/<int:student>/card/", rosters.card, name="card"),
     path("child/<int:student>/secret/", students.reset_secret, name="reset-secret"),
     path("child/<int:student>/export/", students.export, name="export-student"),
     path("child/<int:student>/delete/", students.delete, name="delete-student"),
     path("child/<int:student>/try/", students.try_as_child, name="try-as-child"),
     path("child/<int:student>/worksheet/", students.new_worksheet, name="new-worksheet"),
     path("worksheet/<int:worksheet>/", students.mark_worksheet, name="worksheet"),
+    path("worksheet/<int:worksheet>/undo/", students.undo_marks, name="undo-marks"),
     path("worksheet/<int:worksheet>/print/", students.print_worksheet, name="print-worksheet"),
 ]

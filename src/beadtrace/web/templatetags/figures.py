@@ -10,12 +10,13 @@ from django.utils.html import escape
 from django.utils.safestring import SafeString, mark_safe
 from django.utils.timesince import timesince
 
-from beadtrace.soroban import Skill
+from beadtrace.soroban import Skill, speakable
 from beadtrace.tutor import Mastery
 from beadtrace.web.histories import numbers
 from beadtrace.web.overview import ChildStatus
 
 register = template.Library()
+register.filter(speakable)
 
 
 @register.filter
@@ -35,6 +36,11 @@ def as_sum(terms: str | Sequence[int]) -> str:
     first, *rest = numbers(terms) if isinstance(terms, str) else terms
     signed = (f"\N{MINUS SIGN} {-term}" if term < 0 else f"+ {term}" for term in rest)
     return " ".join([str(first), *signed])
+
+
+@register.filter
+def help_name(level: int) -> str:
+    return ("no help", "a hint", "the steps", "the solution")[level]
 
 
 @register.filter

@@ -14,9 +14,9 @@ from django.utils.crypto import constant_time_compare
 from django.views.decorators.http import require_POST
 
 from beadtrace.errors import InputError
-from beadtrace.web import credentials, forms, throttle
+from beadtrace.web import credentials, forms, roster, throttle
 from beadtrace.web.access import for_teacher, public, sign_in_child, signed_in_child, teacher_of
-from beadtrace.web.models import Classroom, Student, name_key
+from beadtrace.web.models import Classroom, name_key
 from beadtrace.web.views.pages import showing_errors
 
 _first_teacher = Lock()
@@ -29,9 +29,12 @@ def home(request: HttpRequest) -> HttpResponse:
             return _admit_child(request)
     elif signed_in_child(request):
         return redirect("menu")
-    elif settings.DEMO and "code" not in request.GET and (shown := Classroom.objects.first()):
-        _sign_in_teacher(request, shown.teacher)
-        return redirect("class", shown.pk)
+    elif "code" not in request.GET:  # With it, the children's sign-in was asked for.
+        if settings.DEMO and (shown := Classroom.objects.first()):
+            _sign_in_teacher(request, shown.teacher)
+            return redirect("class", shown.pk)
+        if request.user.is_authenticated:
+            return redirect("classes")
     return render(request, "child/sign_in.html", {"typed": request.POST or request.GET})
 
 
@@ -40,6 +43,8 @@ def teacher_sign_in(request: HttpRequest) -> HttpResponse:
     if request.method == "POST":
         with showing_errors(request):
             return _admit_teacher(request)
+    elif request.user.is_authenticated:
+        return redirect("classes")
     context = {"typed": request.POST, "unclaimed": not User.objects.exists()}
     return render(request, "teacher/sign_in.html", context)
 
@@ -56,7 +61,9 @@ def setup(request: HttpRequest, token: str) -> HttpResponse:
     with _first_teacher:
         if User.objects.exists() or not constant_time_compare(token, credentials.setup_token()):
             raise Http404
-        form: UserCreationForm[User] = UserCreationForm(request.POST or None)
+        form: UserCreationForm[User] = UserCreationForm(
+            request.POST or None, instance=User(is_staff=True)
+        )
         if form.is_valid():
             return _sign_in_teacher(request, form.save())
     return _password_page(request, "Create the first teacher's account", form)
@@ -85,12 +92,13 @@ def change_password(request: HttpRequest) -> HttpResponse:
 
 def _admit_child(request: HttpRequest) -> HttpResponse:
     typed = forms.checked(forms.ChildSignIn, request).cleaned_data
-    code, key = name_key(typed["code"]).upper(), name_key(typed["name"])
-    student = Student.objects.filter(classroom__code=code, key=key).first()
+    code, name = name_key(typed["code"]).upper(), typed["name"]
+    meant = roster.children_called(code, name)
     # A new secret is a new account here, so a reset also lifts a lock.
-    account = student.secret_salt.hex if student else f"{code}/{key}"
-    right = student and credentials.is_secret_of(student, typed["secret"])
-    admitted = throttle.attempt(request, account, lambda: student if right else None)
+    account = "/".join(child.secret_salt.hex for child in meant) or f"{code}/{name_key(name)}"
+    right = [child for child in meant if credentials.is_secret_of(child, typed["secret"])]
+    right.sort(key=lambda child: child.key != name_key(name))
+    admitted = throttle.attempt(request, account, lambda: right[0] if right else None)
     if admitted is None:
         raise InputError("That does not match. Check all three against your card.")
     sign_in_child(request, admitted)

@@ -1,33 +1,44 @@
 """The child's pages, and the two calls that the practice page makes."""
 
+from dataclasses import asdict
+
 from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import redirect, render
 from django.utils import timezone
 from django.views.decorators.http import require_POST
 
-from beadtrace.soroban import SKILLS, kyu_test, lesson_for
-from beadtrace.web import forms, priors, screens, sittings
+from beadtrace.soroban import BEGINNING, SKILLS, dictation, flash_anzan, lesson_for
+from beadtrace.soroban.guidance import SOLUTION
+from beadtrace.web import forms, menu, priors, screens, sittings, trials
 from beadtrace.web.access import for_child
 from beadtrace.web.histories import history_of, numbers
 from beadtrace.web.models import Sitting, Student, Way
+from beadtrace.web.summaries import summary_of
 from beadtrace.web.views.pages import showing_errors
+
+_TOPICS = {topic.id: topic for topic in BEGINNING}
 
 
 @for_child
-def menu(request: HttpRequest, student: Student) -> HttpResponse:
+def show_menu(request: HttpRequest, student: Student) -> HttpResponse:
+    now, skills = timezone.now(), student.curriculum.skills
     with history_of(student) as history:
         mastery = priors.tutor_for(student, priors.current()).mastery(history)
-    last = student.sittings.filter(kind__in=["placement", "practice"]).order_by("id").last()
     context = {
         "student": student,
         "unfinished": sittings.open_sitting(student),
+        "topic": menu.next_topic(student),
+        "topics": BEGINNING,
         "new_skill": SKILLS.get(student.next_lesson or ""),
+        "check_in": trials.check_in_is_next(student),
         "skills": [(SKILLS[skill], known.mastered) for skill, known in mastery.items()],
         "still_to_come": len(SKILLS) - len(mastery),
-        "week": screens.week(student, timezone.now()),
+        "week": menu.week(student, now),
         "ways": Way,
-        "usual_way": last.way if last else Way.SCREEN,
-        "grades": [(grade, kyu_test(grade)) for grade in range(10, 0, -1)],
+        "usual_way": sittings.usual_way(student),
+        "flash": menu.sizes_for(flash_anzan, skills),
+        "dictation": menu.sizes_for(dictation, skills),
+        "grades": menu.grades_for(skills),
     }
     return render(request, "child/menu.html", context)
 
@@ -45,16 +56,35 @@ def start(request: HttpRequest, student: Student) -> HttpResponse:
 
 
 @for_child
-def lesson(request: HttpRequest, student: Student, skill: str) -> HttpResponse:
-    if skill not in student.curriculum.skills:
+def beginning(request: HttpRequest, student: Student, topic: str) -> HttpResponse:
+    if topic not in _TOPICS:
         raise Http404
     if request.method == "POST":
-        student.introduced = sorted({*student.introduced, skill})
-        student.save(update_fields=["introduced"])
+        _introduce(student, *(_TOPICS if "all" in request.POST else [topic]))
+        following = menu.next_topic(student)
+        return redirect("beginning", following.id) if following else redirect("menu")
+    tasks = [asdict(task) for task in _TOPICS[topic].tasks]
+    context = {"student": student, "topic": _TOPICS[topic], "tasks": tasks}
+    return render(request, "child/beginning.html", context)
+
+
+@for_child
+def lesson(request: HttpRequest, student: Student, skill: str) -> HttpResponse:
+    skills = student.curriculum.skills
+    if skill not in skills:
+        raise Http404
+    if request.method == "POST":
+        _introduce(student, skill)
         return redirect("menu")
-    taught = lesson_for(skill, student.curriculum.skills)
-    context = {"student": student, "lesson": taught, "examples": screens.lesson_examples(taught)}
+    taught = lesson_for(skill, skills)
+    examples = screens.lesson_examples(taught, skills)
+    context = {"student": student, "lesson": taught, "examples": examples}
     return render(request, "child/lesson.html", context)
+
+
+def _introduce(student: Student, *lessons: str) -> None:
+    student.introduced = sorted({*student.introduced, *lessons})
+    student.save(update_fields=["introduced"])
 
 
 @for_child
@@ -76,9 +106,9 @@ def answer(request: HttpRequest, student: Student, sitting: Sitting) -> HttpResp
     if not form.is_valid():
         return JsonResponse(form.errors, status=400)
     sent, now = form.cleaned_data, timezone.now()
-    moves = numbers(sent["moves"])
-    stored = sittings.answer(sitting, sent["number"], sent["given"], sent["seconds"], moves, now)
-    feedback = stored and screens.feedback(sitting, stored)
+    sent["moves"] = numbers(sent["moves"])
+    stored = sittings.answer(sitting, now=now, **sent)
+    feedback = stored and screens.feedback(sitting, stored, sent["given"])
     return JsonResponse({"feedback": feedback, "step": screens.step(sitting, now)})
 
 
@@ -89,8 +119,11 @@ def ask_help(request: HttpRequest, student: Student, sitting: Sitting) -> HttpRe
     if not form.is_valid():
         return JsonResponse(form.errors, status=400)
     number, level = form.cleaned_data["number"], form.cleaned_data["level"]
-    given = sittings.give_help(sitting, number, level) or sittings.review(sitting, number)
-    return JsonResponse(screens.help_page(given)) if given else JsonResponse({}, status=409)
+    if problem := sittings.take_help(sitting, number, level):
+        return JsonResponse(screens.help_page(problem, level))
+    if missed := sittings.review(sitting, number):
+        return JsonResponse(screens.help_page(missed, SOLUTION))
+    return JsonResponse({}, status=409)
 
 
 @for_child
@@ -108,6 +141,6 @@ def summary(request: HttpRequest, student: Student, sitting: Sitting) -> HttpRes
         "student": student,
         "sitting": sitting,
         "new_skill": SKILLS.get(student.next_lesson or ""),
-        **screens.summary(sitting),
+        "summary": summary_of(sitting),
     }
     return render(request, "child/summary.html", context)

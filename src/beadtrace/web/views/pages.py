@@ -1,6 +1,6 @@
 """What every part of the app shares: refusals, downloads and the health check."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,6 +11,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHt
 from django.shortcuts import render
 
 from beadtrace.errors import InputError
+from beadtrace.soroban import SKILLS
 from beadtrace.web.access import public
 
 _CLASS_TABS = (
@@ -45,6 +46,12 @@ def showing_errors(request: HttpRequest) -> Iterator[None]:
         yield
     except InputError as error:
         messages.error(request, str(error)[:1000])
+
+
+def also_unlocked(skills: Sequence[str]) -> str:
+    """A sentence, with a leading space, on what an assignment needed; empty if nothing."""
+    names = ", ".join(SKILLS[skill].name for skill in skills)
+    return f" Also unlocked, since its problems cannot do without: {names}." if names else ""
 
 
 def download(text: str | Iterator[str], name: str) -> HttpResponseBase:

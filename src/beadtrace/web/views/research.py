@@ -1,20 +1,18 @@
 """A class's trial, exports, audit and study."""
 
-import json
-from collections.abc import Iterator
-
-import polars as pl
 from django.contrib import messages
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
 from beadtrace import logs
+from beadtrace.errors import InputError
 from beadtrace.files import quote_formulas
-from beadtrace.tutor import POLICIES
+from beadtrace.tutor import POLICY_DESCRIPTIONS
 from beadtrace.web import exports, forms, priors, reports, trials
 from beadtrace.web.access import for_teacher
 from beadtrace.web.models import Assignment, Classroom
+from beadtrace.web.report_pages import KINDS
 from beadtrace.web.views.pages import download, showing_errors
 
 _FILES = {
@@ -28,14 +26,18 @@ _FILES = {
 
 @for_teacher
 def index(request: HttpRequest, classroom: Classroom) -> HttpResponse:
-    made = {report.kind: report for report in classroom.reports.all()}
-    assignments = Assignment.objects.filter(student__classroom=classroom, ended=None)
+    made = {(report.kind, report.trial): report for report in reports.of(classroom)}
+    running = trials.running_in(classroom)
+    in_arms = Assignment.objects.filter(ended=None).select_related("student")
+    in_arms = in_arms.filter(student__classroom=classroom).order_by("arm", "student__key")
     context = {
         "classroom": classroom,
-        "trial": classroom.trials.filter(ended=None).first(),
-        "assignments": assignments.select_related("student").order_by("arm", "student__key"),
-        "policies": POLICIES,
-        "reports": [(kind, made.get(kind)) for kind in reports.KINDS],
+        "running": running,
+        "trials": [(t, made.get(("study", t.number))) for t in classroom.trials.order_by("-id")],
+        "assignments": [a for a in in_arms if running and a.trial_id == running.pk],
+        "visitors": [a for a in in_arms if not running or a.trial_id != running.pk],
+        "policies": POLICY_DESCRIPTIONS,
+        "reports": [(kind, made.get((kind, 0))) for kind in KINDS],
         "priors": priors.in_force().first(),
     }
     return render(request, "teacher/research.html", context)
@@ -53,13 +55,20 @@ def start_trial(request: HttpRequest, classroom: Classroom) -> HttpResponse:
 @for_teacher
 @require_POST
 def end_trial(request: HttpRequest, classroom: Classroom) -> HttpResponse:
-    trials.end(classroom)
-    messages.success(request, "The trial is over. Its data stays for the study.")
+    with showing_errors(request):
+        number = forms.checked(forms.Chosen, request).cleaned_data["number"]
+        running = trials.running_in(classroom)
+        if running is None or running.number != number:
+            raise InputError("Nothing was ended: that trial is not running in this class.")
+        trials.end(running)
+        messages.success(request, "The trial is over. Its data stays for the study.")
     return redirect("research", classroom.pk)
 
 
 @for_teacher
-def export(request: HttpRequest, classroom: Classroom, format: str) -> HttpResponseBase:
+def export(
+    request: HttpRequest, classroom: Classroom, format: str, trial: int = 0
+) -> HttpResponseBase:
     if format not in _FILES:
         raise Http404
     students = classroom.students.all()
@@ -68,25 +77,19 @@ def export(request: HttpRequest, classroom: Classroom, format: str) -> HttpRespo
             table = exports.ratings if format == "ratings" else exports.every_answer
             return download(quote_formulas(table(students)).write_csv(), _FILES[format])
         write = {"attempts": logs.native_csv, "datashop": logs.student_step_text}.get(format)
-        return download((write or _xapi_array)(exports.attempts(students)), _FILES[format])
+        attempts = exports.class_attempts(classroom, trial)
+        return download((write or logs.xapi_text)(attempts), _FILES[format])
     return redirect("research", classroom.pk)
 
 
 @for_teacher
-def report(request: HttpRequest, classroom: Classroom, kind: str) -> HttpResponse:
+def report(request: HttpRequest, classroom: Classroom, kind: str, trial: int = 0) -> HttpResponse:
     from beadtrace.pages.page import SANDBOX_POLICY
 
-    if kind not in reports.KINDS:
+    if kind not in KINDS or trial > classroom.trials.count():
         raise Http404
     if request.method == "POST":
-        reports.request(classroom, kind)
+        reports.request(classroom, kind, trial)
         return redirect("research", classroom.pk)
-    made = get_object_or_404(classroom.reports.exclude(page=""), kind=kind)
+    made = get_object_or_404(classroom.reports.exclude(page=""), kind=kind, trial=trial)
     return HttpResponse(made.page, headers={"Content-Security-Policy": SANDBOX_POLICY})
-
-
-def _xapi_array(attempts: pl.DataFrame) -> Iterator[str]:
-    """A child at a time: statements take a hundred times the memory of the table."""
-    for number, child in enumerate(attempts.partition_by("student")):
-        yield ("," if number else "[") + json.dumps(logs.xapi_statements(child))[1:-1]
-    yield "]"

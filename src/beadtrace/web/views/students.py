@@ -9,25 +9,35 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.utils import timezone
 from django.views.decorators.http import require_POST
 
-from beadtrace.errors import InputError
 from beadtrace.files import quote_formulas
 from beadtrace.soroban import SKILLS, check_skills
-from beadtrace.web import credentials, exports, forms, overview, roster, screens, sittings, teaching
+from beadtrace.web import credentials, exports, forms, overview, roster, teaching, worksheets
 from beadtrace.web.access import for_teacher, sign_in_child, teacher_of
 from beadtrace.web.models import Kind, Rating, Sitting, Student
+from beadtrace.web.summaries import summary_of
 from beadtrace.web.views.classes import confirm_name
-from beadtrace.web.views.pages import download, showing_errors
+from beadtrace.web.views.pages import also_unlocked, download, showing_errors
 
 
 @for_teacher
 def profile(request: HttpRequest, student: Student) -> HttpResponse:
     if request.method == "POST":
         with showing_errors(request):
-            chosen = forms.checked(forms.StudentSkills, request).cleaned_data
-            before, after = set(chosen["was_open"]), set(chosen["open"])
-            teaching.set_skills(student, set(chosen["assigned"]), after - before, before - after)
-            teaching.rate(student, {skill: chosen[skill] for skill in SKILLS if chosen[skill]})
-            messages.success(request, "Saved. Changes to skills apply from the next session.")
+            form = forms.checked(forms.StudentSkills, request)
+            chosen = form.cleaned_data
+            was_open, is_open = set(chosen["was_open"]), set(chosen["open"])
+            was_assigned, is_assigned = set(chosen["was_assigned"]), set(chosen["assigned"])
+            needed = teaching.set_skills(
+                student,
+                unlock=is_open - was_open,
+                lock=was_open - is_open,
+                assign=is_assigned - was_assigned,
+                unassign=was_assigned - is_assigned,
+            )
+            rated = [skill for skill in form.changed_data if skill in SKILLS and chosen[skill]]
+            teaching.rate(student, {skill: chosen[skill] for skill in rated})
+            saved = "Saved. Changes to skills apply from the next session."
+            messages.success(request, saved + also_unlocked(needed))
         return redirect("student", student.pk)
     latest = student.sittings.order_by("-id")
     context = {
@@ -35,7 +45,7 @@ def profile(request: HttpRequest, student: Student) -> HttpResponse:
         "classroom": student.classroom,
         "rows": overview.skill_rows(student, timezone.now()),
         "levels": Rating.Level,
-        "recent": [(s, screens.summary(s)) for s in latest.exclude(kind=Kind.PAPER)[:8]],
+        "recent": [(s, summary_of(s)) for s in latest.exclude(kind=Kind.PAPER)[:8]],
         "worksheets": latest.filter(kind=Kind.PAPER)[:8],
         "secret": credentials.secret_of(student),
         "transfer_code": credentials.transfer_code(student),
@@ -58,9 +68,11 @@ def skill_detail(request: HttpRequest, student: Student, skill: str) -> HttpResp
 @require_POST
 def edit_details(request: HttpRequest, student: Student) -> HttpResponse:
     with showing_errors(request):
-        chosen = forms.checked(forms.StudentDetails, request).cleaned_data
-        classroom = get_object_or_404(teacher_of(request).classroom_set, pk=chosen["classroom"])
-        roster.place(student, classroom, chosen["name"])
+        form = forms.checked(forms.StudentDetails, request)
+        chosen = {field: form.cleaned_data[field] for field in form.changed_data}
+        number = chosen.get("classroom", student.classroom_id)
+        classroom = get_object_or_404(teacher_of(request).classroom_set, pk=number)
+        roster.place(student, classroom, chosen.get("name", student.name))
         messages.success(request, "Saved. Print a new sign-in card.")
     return redirect("student", student.pk)
 
@@ -85,7 +97,7 @@ def export(request: HttpRequest, student: Student) -> HttpResponseBase:
 def delete(request: HttpRequest, student: Student) -> HttpResponse:
     with showing_errors(request):
         confirm_name(request, student.name)
-        roster.erase(student)
+        roster.erase([student])
         messages.success(request, "The child and all their data are deleted.")
         return redirect("class", student.classroom_id)
     return redirect("student", student.pk)
@@ -105,30 +117,35 @@ def try_as_child(request: HttpRequest, student: Student) -> HttpResponse:
 def new_worksheet(request: HttpRequest, student: Student) -> HttpResponse:
     with showing_errors(request):
         length = forms.checked(forms.NewWorksheet, request).cleaned_data["problems"]
-        return redirect("worksheet", sittings.set_worksheet(student, length, timezone.now()).pk)
+        return redirect("worksheet", worksheets.create(student, length, timezone.now()).pk)
     return redirect("student", student.pk)
 
 
 @for_teacher
 def mark_worksheet(request: HttpRequest, worksheet: Sitting) -> HttpResponse:
-    student, problems = worksheet.student, sittings.planned_problems(worksheet)
+    student, problems = worksheet.student, worksheets.problems_of(worksheet)
     if request.method == "POST":
         with showing_errors(request):
             sent = (request.POST.get(str(number), "") for number in range(len(problems)))
             marks = [{"right": True, "wrong": False}.get(mark) for mark in sent]
-            if marks.count(None) == len(marks):
-                raise InputError("Mark at least one problem right or wrong.")
-            sittings.mark_worksheet(worksheet, marks, timezone.now())
+            worksheets.mark(worksheet, marks, timezone.now())
             messages.success(request, "The marks are in, and count towards mastery.")
-            return redirect("student", student.pk)
-    marked = dict(worksheet.answers.values_list("number", "correct"))
+        return redirect("worksheet", worksheet.pk)
     context = {
         "student": student,
         "classroom": student.classroom,
         "worksheet": worksheet,
-        "problems": [(problem, marked.get(number)) for number, problem in enumerate(problems)],
+        "problems": list(zip(problems, worksheets.marks_of(worksheet), strict=True)),
     }
     return render(request, "teacher/worksheet.html", context)
+
+
+@for_teacher
+@require_POST
+def undo_marks(request: HttpRequest, worksheet: Sitting) -> HttpResponse:
+    worksheets.undo_marks(worksheet)
+    messages.success(request, "The marks no longer count. Change them, and enter them again.")
+    return redirect("worksheet", worksheet.pk)
 
 
 @for_teacher
@@ -136,7 +153,7 @@ def print_worksheet(request: HttpRequest, worksheet: Sitting) -> HttpResponse:
     from beadtrace.pages.page import SCRIPTLESS_POLICY
     from beadtrace.soroban.worksheet import render_worksheet
 
-    problems = sittings.planned_problems(worksheet)
+    problems = worksheets.problems_of(worksheet)
     page = render_worksheet(
         problems,
         title=f"Worksheet {worksheet.pk}",

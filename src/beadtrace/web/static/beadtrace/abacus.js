@@ -2,12 +2,14 @@
 
 const PLACES = ["ones", "tens", "hundreds", "thousands", "ten-thousands", "hundred-thousands",
   "millions", "ten-millions", "hundred-millions", "billions"];
-const TAP_PIXELS = 6;
+const TAP_PIXELS = 20; // A small child's finger slides this far in what is meant as a tap.
 const TRAVEL = 0.8; // In bead heights, as in abacus.css.
 
 // Bead 0 is the heaven bead, and 1 to 4 the earth beads from the bar down.
 // Each lies between 0, at the bar, and 1, away from it.
 const restingAt = (digit) => [digit >= 5 ? 0 : 1, ...[1, 2, 3, 4].map((n) => (digit % 5 >= n ? 0 : 1))];
+
+const digitOf = (value, place) => Math.floor(value / 10 ** place) % 10;
 
 function pushed(positions, bead, to) {
   return positions.map((at, other) => {
@@ -36,7 +38,16 @@ class Rod {
   }
 
   flick(bead) {
-    this.#settle(pushed(this.positions, bead, 1 - restingAt(this.digit)[bead]));
+    const resting = restingAt(this.digit);
+    this.#settle(pushed(resting, bead, 1 - resting[bead]));
+  }
+
+  /** Lights those of `beads` that must move for the rod to show `digit`, and counts them. */
+  cue(beads, digit) {
+    const goal = restingAt(digit);
+    const moving = beads.filter((bead) => goal[bead] !== restingAt(this.digit)[bead]);
+    this.beads.forEach((button, bead) => button.classList.toggle("cued", moving.includes(bead)));
+    return moving.length;
   }
 
   #bead(bead, place) {
@@ -58,20 +69,21 @@ class Rod {
     const from = this.positions[bead];
     const pixels = currentTarget.offsetHeight * TRAVEL * (bead ? 1 : -1);
     const gesture = new AbortController();
-    let dragged = false;
+    let farthest = 0;
     const on = (type, act) => currentTarget.addEventListener(
       type, (event) => event.pointerId === pointerId && act(event), { signal: gesture.signal });
     const release = (event) => {
       gesture.abort();
       this.touched = event.timeStamp;
       this.element.classList.remove("dragging");
+      // Short of the middle a drag would fall back, so up to there it is taken for a tap.
+      const dragged = farthest > Math.max(TAP_PIXELS, Math.abs(pixels) / 2);
       if (dragged || event.type === "pointercancel") this.#settle(this.positions);
       else this.flick(bead);
     };
     currentTarget.setPointerCapture(pointerId);
     on("pointermove", (event) => {
-      dragged ||= Math.abs(event.clientY - clientY) > TAP_PIXELS;
-      if (!dragged) return;
+      farthest = Math.max(farthest, Math.abs(event.clientY - clientY));
       this.element.classList.add("dragging");
       const to = Math.min(1, Math.max(0, from + (event.clientY - clientY) / pixels));
       this.#draw(pushed(this.positions, bead, to));
@@ -127,11 +139,32 @@ export class Abacus {
   }
 
   show(value) {
-    this.rods.forEach((rod, place) => rod.show(Math.floor(value / 10 ** place) % 10));
+    this.rods.forEach((rod, place) => rod.show(digitOf(value, place)));
     this.reading.textContent = value;
   }
 
+  /** Lights the beads of `move` that are not yet where `goal` has them. No move puts all out. */
+  cue(move, goal) {
+    const beads = Math.abs(move?.change) === 5 ? [0] : [1, 2, 3, 4];
+    return this.rods.map((rod, place) => rod.cue(place === move?.place ? beads : [], digitOf(goal, place))).some(Boolean);
+  }
+
+  cueAll(goal) {
+    this.rods.forEach((rod, place) => rod.cue([0, 1, 2, 3, 4], digitOf(goal, place)));
+  }
+
+  /** Is every bead where one of these two values has it? */
+  isBetween(...values) {
+    return this.rods.every((rod, place) => restingAt(rod.digit).every(
+      (at, bead) => values.some((value) => restingAt(digitOf(value, place))[bead] === at)));
+  }
+
+  nextMove() {
+    return new Promise((moved) => (this.onMove = moved));
+  }
+
   clear() {
+    this.cue();
     this.moves = [];
     this.locked = false;
     this.show(0);

@@ -1,9 +1,9 @@
 // Terms that come one at a time, flashed or spoken, and the clock of a timed test.
 
-import { find, pause, showLines, signed } from "./desk.js";
+import { find, pause, showLines, signed } from "./display.js";
+import { utter } from "./speech.js";
 
 const BLANK_SHARE = 0.2; // The gap that makes two equal terms look like two.
-const LONGEST_PHRASE_SECONDS = 8;
 
 export async function flash({ terms, interval }) {
   for (const [position, term] of terms.entries()) {
@@ -14,28 +14,26 @@ export async function flash({ terms, interval }) {
   }
 }
 
-function speak(phrase) {
-  return new Promise((resolve, reject) => {
-    const utterance = new SpeechSynthesisUtterance(phrase);
-    Object.assign(utterance, { lang: "en", onend: resolve, onerror: reject });
-    speechSynthesis.speak(utterance);
-    pause(LONGEST_PHRASE_SECONDS).then(reject);
-  });
-}
-
 /** Rejects on a device that cannot speak. */
 export async function dictate({ spoken, interval }) {
   showLines(["🔊"], "single");
-  for (const phrase of spoken) await Promise.all([speak(phrase), pause(interval)]);
+  for (const phrase of spoken) await Promise.all([utter(phrase), pause(interval)]);
 }
 
-export function countDown(seconds, onZero) {
-  const end = Date.now() + seconds * 1000;
-  const tick = () => {
-    const left = Math.max(0, Math.ceil((end - Date.now()) / 1000));
-    find("clock").textContent = `${Math.floor(left / 60)}:${String(left % 60).padStart(2, "0")}`;
-    if (left) setTimeout(tick, 250);
-    else onZero();
-  };
-  tick();
+export class Clock {
+  constructor(seconds, onZero) {
+    this.end = Date.now() + seconds * 1000;
+    const tick = () => {
+      const left = Math.max(0, Math.ceil(this.left));
+      find("clock").textContent = `${Math.floor(left / 60)}:${String(left % 60).padStart(2, "0")}`;
+      if (left) setTimeout(tick, 250);
+      else onZero();
+    };
+    tick();
+  }
+
+  /** In seconds. */
+  get left() {
+    return (this.end - Date.now()) / 1000;
+  }
 }

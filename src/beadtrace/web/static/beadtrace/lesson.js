@@ -1,7 +1,8 @@
 // A lesson: watch the first example, then make each move of every example yourself.
 
 import { Abacus } from "./abacus.js";
-import { demonstrate, find, markTerm, pause, say, showTerms } from "./desk.js";
+import { demonstrate, Follower } from "./coaching.js";
+import { find, markTerm, pause, say, showTerms } from "./display.js";
 
 const examples = JSON.parse(find("examples").textContent);
 const abacus = new Abacus(find("abacus"), find("reading"));
@@ -14,32 +15,33 @@ function lay(example) {
 async function guide(example) {
   lay(example);
   abacus.focus();
-  let before = 0;
-  for (const frame of example.frames) {
-    markTerm(frame.term);
-    say(`Your turn: ${frame.formula}`, [frame.text]);
-    while (abacus.value !== frame.value) {
-      await new Promise((moved) => (abacus.onMove = moved));
-      if (abacus.value === frame.value) break;
-      say("Try that move again", [frame.text], "wrong");
-      abacus.locked = true;
-      await pause(0.6);
-      abacus.show(before);
-      abacus.locked = false;
-    }
-    before = frame.value;
+  const follower = new Follower(abacus, example.steps);
+  let told;
+  while (follower.step) {
+    const [{ term, formula }, move, last] = [follower.step, follower.cue(), abacus.value];
+    markTerm(term);
+    if (move !== told) say({ text: `Your turn: ${formula.text}`, speech: formula.speech }, [move.text]);
+    told = move;
+    await abacus.nextMove();
+    follower.saw(abacus.value);
+    if (follower.onTrack) continue;
+    say("Not that one", [move.text, "Follow the glowing beads."], "wrong");
+    abacus.locked = true;
+    await pause(0.6);
+    abacus.show(last);
+    abacus.locked = false;
   }
+  abacus.cue();
   abacus.locked = true;
-  say(`Yes! It makes ${before}.`, [], "right");
-  await pause(1.5);
+  await Promise.all([say(`Yes! It makes ${abacus.value}.`, [], "right"), pause(1.5)]);
 }
 
 find("watch").addEventListener("click", async () => {
   find("watch").hidden = true;
   lay(examples[0]);
-  await demonstrate(abacus, examples[0].frames);
+  await demonstrate(abacus, examples[0].steps);
   for (const example of examples) await guide(example);
-  say("You did it!", ["Now you can practise this move."], "right");
+  say("You did it!", ["Now you can practise this move. Tap the green button."], "right");
   Object.assign(find("watch"), { hidden: false, className: "", textContent: "Again" });
   Object.assign(find("done"), { className: "go big", textContent: "Done" });
   find("done").focus();

@@ -1,23 +1,27 @@
-// The practice page: show a problem, take the answer, show the verdict, go on.
+// The practice page: show a problem with its support, take the answer, show the verdict, go on.
 
 import { Abacus } from "./abacus.js";
-import { Outbox, post } from "./courier.js";
-import { demonstrate, find, say, showLines, showTerms } from "./desk.js";
-import { countDown, dictate, flash } from "./drills.js";
+import { current } from "./child.js";
+import { demonstrate, Follower } from "./coaching.js";
+import { find, markTerm, pause, say, showLines, showProgress, showTerms, write } from "./display.js";
+import { Clock, dictate, flash } from "./drills.js";
+import { allSent, post, send } from "./outbox.js";
+import { hush, speak, speakPage } from "./speech.js";
 
 const HELP = ["Hint", "Break it down", "Show me", "Show me again"];
 const CHEERS = ["Yes!", "Well done!", "That's it!", "Spot on!", "Brilliant!"];
 const MOST_MOVES = 1000;
 const PIXELS_PER_ROD = 85; // With its digit of the terms beside it.
+const DOUBLE_TAP_SECONDS = 0.5;
 
 const form = find("work");
 const abacus = new Abacus(find("abacus"), find("reading"));
-const outbox = new Outbox(form.dataset.answer, form.dataset.outbox);
-let step, upcoming, state, shownAt, breakOffered, delivery;
+const first = JSON.parse(find("step").textContent);
+let step, upcoming, state, shownAt, breakOffered, cues, litMove, lastPrompt;
 
 // States: ready (a drill waits to begin), busy, answering, judged.
 function enter(next) {
-  state = next;
+  state = form.dataset.state = next;
   find("check").textContent = { ready: "Go", judged: "Next" }[state] ?? "Check";
   find("check").disabled = state === "busy";
   for (const id of ["help", "unknown", "clear", "keypad"]) if (find(id)) find(id).disabled = state !== "answering";
@@ -28,40 +32,77 @@ function showBeads(shown) {
   find("keypad").hidden = shown;
 }
 
-/** A bead for each problem, which slides along the rod when it is done. */
-function showProgress(done) {
-  const rod = find("progress");
-  while (rod.children.length < step.length) rod.append(document.createElement("span"));
-  [...rod.children].forEach((bead, number) => bead.classList.toggle("done", number < done));
-  Object.assign(rod, { ariaValueMax: step.length, ariaValueNow: done });
-  rod.style.setProperty("--beads", step.length);
-}
-
-function show(next) {
+async function show(next) {
   step = next;
   if (step.summary) return location.replace(step.summary);
-  showProgress(step.number);
+  showProgress(step.number, step.length);
   find("count").textContent = `${step.number + 1} of ${step.length}`;
   find("prompt").textContent = step.prompt;
+  find("terms").dataset.say = step.interval ? "Tap the green button when you are ready." : step.spoken.join(" ");
   find("desk").classList.toggle("stacked", step.linear || (step.beads && step.rods > 4 && innerWidth < step.rods * PIXELS_PER_ROD));
   find("clear").hidden = !step.beads;
   find("typed").value = "";
   if (find("help")) find("help").textContent = HELP[step.helped];
   abacus.build(step.rods);
   showBeads(step.beads);
-  say("");
+  cues = litMove = null;
+  write("");
+  hush();
   if (step.interval) {
     showLines(["Ready?"], "single");
     enter("ready");
-    find("check").focus();
-  } else {
-    showTerms(step.terms, step.linear);
-    awaitAnswer();
+    return find("check").focus();
   }
+  showTerms(step.terms, step.linear);
+  const opening = [step.prompt !== lastPrompt && step.prompt, find("terms").dataset.say];
+  lastPrompt = step.prompt;
+  if (step.support) await giveSupport(step.support, opening);
+  else if (!clock) speak(opening);
+  shownAt = performance.now();
+  awaitAnswer();
+}
+
+/** The help that comes with the problem: the solution, then cues, then only a hint. */
+async function giveSupport(support, opening) {
+  enter("busy");
+  if (support.shown) {
+    await Promise.all([speak([...write("Watch me first"), opening.at(-1)]), pause(1.2)]);
+    await play(support);
+  }
+  follow(support, false);
+  const taught = support.steps.find(({ cued }) => cued);
+  let lines = support.lines;
+  if (litMove) lines = ["Follow the glowing beads.", litMove.text];
+  else if (cues) lines = ["The beads will glow when you come to this:", taught.formula];
+  else if (taught && !support.shown) lines = [taught.formula, ...taught.moves.map((move) => move.text)];
+  speak([...opening, ...write(support.shown ? "Your turn" : "Here is a tip", lines)]);
+}
+
+async function play(help) {
+  showBeads(true);
+  await demonstrate(abacus, help.steps);
+  showBeads(step.beads);
+}
+
+/** From now on, light the beads of the steps being taught as the child comes to them. */
+function follow(help, aloud) {
+  cues = step.beads && help.steps.length ? help : null;
+  showCue(aloud);
+}
+
+function showCue(aloud = true) {
+  if (!cues) return;
+  const follower = new Follower(abacus, cues.steps);
+  for (const value of abacus.moves) follower.saw(value);
+  const move = follower.step && follower.onTrack && (cues.shown || follower.step.cued) && follower.cue();
+  if (!move) abacus.cue();
+  markTerm(follower.step?.term);
+  if (move && move !== litMove && aloud) say(follower.step.formula, [move.text]);
+  else if (litMove && !move && aloud) write(follower.step ? "Keep going" : "Now tap Check");
+  litMove = move;
 }
 
 function awaitAnswer() {
-  shownAt = performance.now();
   enter("answering");
   if (step.beads) abacus.focus();
   else find("typed").focus({ preventScroll: true });
@@ -69,14 +110,17 @@ function awaitAnswer() {
 
 async function present() {
   enter("busy");
+  hush();
   if (step.beads) abacus.focus();
   try {
-    await (step.spoken ? dictate(step) : flash(step));
+    await (step.dictated ? dictate(step) : flash(step));
   } catch {
-    say("This device cannot speak", ["Watch the numbers instead."]);
+    write("This device cannot speak", ["Watch the numbers instead."]);
     await flash(step);
   }
   showLines(["?"], "single");
+  find("terms").dataset.say = "What do they make?";
+  shownAt = performance.now();
   awaitAnswer();
 }
 
@@ -89,74 +133,97 @@ function check() {
   else submit(Number(typed));
 }
 
-function submit(given, moves = []) {
+async function submit(given, moves = [], settled = null) {
   const seconds = (performance.now() - shownAt) / 1000;
-  delivery = deliver({ number: step.number, given, seconds, moves: moves.slice(0, MOST_MOVES).join(" ") });
-}
-
-async function deliver(answer) {
+  const left = clock?.left >= 0 ? clock.left : "";
   enter("busy");
   abacus.locked = true;
-  const reply = await outbox.send(answer);
+  abacus.cue();
+  const answer = { number: step.number, given, seconds, left, moves: moves.slice(0, MOST_MOVES).join(" ") };
+  const [reply] = await Promise.all([send(form.dataset.sitting, answer), settled]);
   if (!reply) return location.reload();
   if (!reply.feedback) return show(reply.step);
-  const { correct, advice, offerBreak } = reply.feedback;
-  const heading = correct ? CHEERS[step.number % CHEERS.length] : "Not quite";
-  say(heading, [advice], correct ? "right" : "wrong");
-  showProgress(step.number + 1);
+  const { correct, advice, offerBreak, alreadyAnswered } = reply.feedback;
+  const verdict = alreadyAnswered
+    ? ["Already answered", ["You did this one on another device, and that answer counts."]]
+    : [correct ? CHEERS[step.number % CHEERS.length] : "Not quite", [advice], correct ? "right" : "wrong"];
+  // A drill stays quiet, so that its numbers are all that is heard.
+  (step.interval ? write : say)(...verdict);
+  showProgress(step.number + 1, step.length);
   upcoming = reply.step;
   enter("judged");
-  if (!correct && find("help")) Object.assign(find("help"), { disabled: false, textContent: "Show me how" });
+  if (correct === false && find("help")) Object.assign(find("help"), { disabled: false, textContent: "Show me how" });
   find("check").focus({ preventScroll: true });
   if (offerBreak && !breakOffered && !upcoming.summary) {
     breakOffered = true;
-    find("break").showModal();
+    ask("break");
   }
 }
 
 async function askForHelp() {
   const missed = state === "judged";
   const level = missed ? 3 : Math.min(3, step.helped + 1);
+  const settled = pause(DOUBLE_TAP_SECONDS);
   enter("busy");
-  const help = await post(form.dataset.help, { number: step.number, level });
+  const { reply: help } = await post(form.dataset.help, { number: step.number, level });
   if (!help) return location.reload();
   step.helped = level;
   find("help").textContent = HELP[level];
-  if (help.frames.length) {
-    showBeads(true);
-    await demonstrate(abacus, help.frames);
-    showBeads(step.beads);
+  if (help.shown) await play(help);
+  say(missed ? "That's how" : help.shown ? "Your turn" : HELP[level - 1], help.lines);
+  if (missed) {
+    enter("judged");
+    return find("check").focus({ preventScroll: true });
   }
-  say(missed ? "That's how" : help.frames.length ? "Your turn" : HELP[level - 1], help.lines);
-  enter(missed ? "judged" : "answering");
-  find(missed ? "check" : "help").focus({ preventScroll: true });
+  follow(help, false);
+  awaitAnswer();
+  find("help").disabled = true;
+  await settled;
+  if (state === "answering") find("help").disabled = false;
 }
 
+function ask(dialog) {
+  find(dialog).showModal();
+  speakPage();
+}
+
+/** Ends the sitting, but only after the last answer has arrived. */
+async function finish() {
+  enter("busy");
+  await allSent();
+  await post(form.dataset.stop);
+  location.replace(form.dataset.summary);
+}
+
+const clock = first.secondsLeft == null ? null : new Clock(first.secondsLeft, finish);
+
+abacus.onMove = showCue;
 form.addEventListener("submit", (event) => {
   event.preventDefault();
-  // A double click must not skip the verdict that its first half brought.
-  if (event.submitter?.dataset.clicks > 1) return;
   ({ ready: present, answering: check, judged: () => show(upcoming) })[state]?.();
 });
-find("check").addEventListener("click", (event) => (event.target.dataset.clicks = event.detail));
 find("help")?.addEventListener("click", askForHelp);
-find("unknown")?.addEventListener("click", (event) => event.detail > 1 || submit(""));
-find("clear").addEventListener("click", () => abacus.clear());
+find("unknown")?.addEventListener("click", () => submit("", [], pause(DOUBLE_TAP_SECONDS)));
+find("clear").addEventListener("click", () => {
+  abacus.clear();
+  showCue();
+  abacus.focus();
+});
 find("keypad").addEventListener("click", ({ target: { dataset: { key } } }) => {
   const typed = find("typed");
-  if (key) typed.value = key === "back" ? typed.value.slice(0, -1) : (typed.value + key).slice(0, 12);
+  if (!key) return;
+  typed.value = key === "back" ? typed.value.slice(0, -1) : (typed.value + key).slice(0, 12);
+  typed.focus({ preventScroll: true });
 });
+// Wherever a tap has left the focus, digits go to the answer and Enter checks it.
+document.addEventListener("keydown", ({ key, target }) => {
+  if (state !== "answering" || target.closest("dialog")) return;
+  if (!step.beads && /^\d$/.test(key)) find("typed").focus({ preventScroll: true });
+  if (key === "Enter" && target === document.body) check();
+});
+find("stop")?.addEventListener("click", () => ask("finish"));
+find("yes-finish")?.addEventListener("click", finish);
 
-let first = JSON.parse(find("step").textContent);
-if (first.secondsLeft != null) {
-  countDown(first.secondsLeft, async () => {
-    await delivery;
-    find("stop").submit();
-  });
-}
-if (outbox.waiting) {
-  enter("busy");
-  first = (await outbox.send(outbox.waiting))?.step ?? first;
-  outbox.discard();
-}
+enter("busy");
+await current;
 show(first);

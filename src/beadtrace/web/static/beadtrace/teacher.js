@@ -42,6 +42,14 @@ document.getElementById("all-right")?.addEventListener("click", () => {
   for (const mark of document.querySelectorAll("[value=right]")) mark.checked = true;
 });
 
+// A browser sends a form on Enter, which here would end the marking after one mark.
+document.getElementById("marks")?.addEventListener("keydown", (event) => {
+  if (event.key !== "Enter" || event.target.type !== "radio") return;
+  event.preventDefault();
+  const next = event.target.closest("tr").nextElementSibling;
+  (next?.querySelector(":checked") ?? document.getElementById("enter-marks")).focus();
+});
+
 // The server would refuse it unread, with no page to come back from.
 document.querySelector("[type=file]")?.addEventListener("change", ({ target }) => {
   const tooBig = target.files[0]?.size > target.dataset.mostBytes;

@@ -1,16 +1,17 @@
 """A class of simulated children, who practise through the same code as real ones."""
 
-from collections.abc import Callable
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from django.contrib.auth.models import User
 from django.db import transaction
 from django.utils import timezone
 
-from beadtrace.soroban import SKILLS, steps_for
+from beadtrace.soroban import SKILLS
+from beadtrace.tutor.simulation.learners import Learner, make_learner
 from beadtrace.web import roster, sittings
 from beadtrace.web.models import Classroom, Student, Way
+from beadtrace.web.simulation.clients import taught_moves
 
 _SKILLS = list(SKILLS)
 
@@ -42,9 +43,8 @@ _DAYS = 8
 
 
 @transaction.atomic
-def populate(make_learner: Callable[..., Any]) -> None:
-    """`make_learner` is the simulator's, which the app itself does not depend on."""
-    teacher = User.objects.create_user("demo")
+def populate() -> None:
+    teacher = User.objects.create_user("demo", is_staff=True)
     classroom = Classroom.objects.create(teacher=teacher, name="Simulated class")
     students = roster.enrol(classroom, [child.name for child in _CHILDREN])
     now = timezone.now()
@@ -64,7 +64,7 @@ def populate(make_learner: Callable[..., Any]) -> None:
 
 def _practise(
     student: Student,
-    learner: Any,
+    learner: Learner,
     now: datetime,
     stop_after: int | None = None,
     guessing: bool = False,
@@ -72,11 +72,11 @@ def _practise(
 ) -> None:
     sitting = sittings.start(student, Way.SCREEN, now)
     while (problem := sittings.posed_problem(sitting)) and sitting.answered != stop_after:
-        result = learner.answer(problem.terms)
-        given, seconds = (0, 1.0) if guessing else (result.given, result.seconds)
+        result = learner.answer(problem.terms, support=problem.support)
+        given, seconds = (0, 1.0) if guessing else (result.given, result.seconds or 0.0)
         if result.help:
-            sittings.give_help(sitting, sitting.answered, result.help)
+            sittings.take_help(sitting, sitting.answered, result.help)
         now += timedelta(seconds=seconds)
-        taught = [move.total for step in steps_for(problem.terms) for move in step.moves]
+        taught = taught_moves(problem.terms)
         moves = [] if given != problem.answer else [given] if sets_answers else taught
         sittings.answer(sitting, sitting.answered, given, seconds, moves, now)

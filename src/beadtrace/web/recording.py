@@ -1,0 +1,80 @@
+"""Storing answers and their consequences, the same way for the screen and for paper."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import asdict
+from datetime import datetime
+from threading import Lock
+from typing import Any
+
+from django.db import connection, transaction
+
+from beadtrace.soroban import Problem
+from beadtrace.tutor import placement
+from beadtrace.web import histories, priors
+from beadtrace.web.histories import as_text, history_of
+from beadtrace.web.models import Answer, Kind, Sitting, Student
+
+_sqlite_writer = Lock()
+
+
+@contextmanager
+def changing(student: Student) -> Iterator[None]:
+    with histories.lock_of(student.pseudonym):
+        try:
+            yield
+        except BaseException:
+            histories.forget(student)  # Their history may hold an answer that was not stored.
+            raise
+
+
+@contextmanager
+def writing() -> Iterator[None]:
+    """A change that is stored whole or not at all. Think first: others are waiting."""
+    # SQLite takes one writer at a time and has the others sleep and retry; a queue is quicker.
+    with _sqlite_writer if connection.vendor == "sqlite" else nullcontext(), transaction.atomic():
+        yield
+
+
+def fixed_plan(problems: Sequence[Problem], **plan: object) -> dict[str, Any]:
+    """The fields of a sitting whose problems are all known from the start."""
+    return {"length": len(problems), "plan": {"problems": [asdict(p) for p in problems], **plan}}
+
+
+def record(sitting: Sitting, problem: Problem, time: datetime, **outcome: object) -> Answer:
+    """The answer, added to the child's history in memory and still to be saved."""
+    sitting.answered += 1
+    marked = Answer(
+        student_id=sitting.student_id,
+        sitting=sitting,
+        number=sitting.answered - 1,
+        time=time,
+        terms=as_text(problem.terms),
+        target=problem.target or "",
+        purpose=problem.purpose,
+        part=problem.part,
+        retry=problem.retry,
+        support=problem.support,
+        probe=sitting.kind == Kind.PROBE,
+        **outcome,
+    )
+    histories.note(sitting.student, marked)
+    return marked
+
+
+def finish(sitting: Sitting, now: datetime) -> None:
+    """Place the child, or open their next skill if it is earned. The caller saves the sitting."""
+    sitting.finished = now
+    student = sitting.student
+    if sitting.kind == Kind.PLACEMENT:
+        found = placement(histories.results_in(sitting), sitting.seed).reached
+        student.placed, student.reached = True, max(student.reached, found)
+        # The child has shown the earlier skills, so only the newest needs its lesson.
+        shown = student.curriculum.skills[: found - 1]
+        student.introduced = sorted({*student.introduced, *shown})
+        student.save(update_fields=["placed", "reached", "introduced"])
+    elif sitting.kind != Kind.PROBE and sitting.answered:
+        with history_of(student) as history:
+            mastery = priors.tutor_for(student, priors.current()).mastery(history, now)
+        student.reached = student.curriculum.advanced(mastery).reached
+        student.save(update_fields=["reached"])

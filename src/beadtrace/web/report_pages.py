@@ -1,0 +1,24 @@
+"""An audit or study as one page. This runs in a process of its own, which knows no database."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import polars as pl
+
+import beadtrace
+
+
+def audit_page(attempts: pl.DataFrame, ratings: pl.DataFrame) -> str:
+    with TemporaryDirectory() as folder:
+        beadtrace.audit(attempts, out=folder, jobs=1)
+        return Path(folder, "report.html").read_text(encoding="utf-8")
+
+
+def study_page(attempts: pl.DataFrame, ratings: pl.DataFrame) -> str:
+    from beadtrace.study.analysis import study
+    from beadtrace.study.page import render
+
+    return render(study(attempts, ratings if len(ratings) else None))
+
+
+KINDS = {"audit": audit_page, "study": study_page}

@@ -1,0 +1,1 @@
+"""Simulated children who use the app: the demo class, and a whole school under load."""

@@ -1,0 +1,52 @@
+"""How a sitting went, in counts that the child's and the teacher's pages both put into words."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from beadtrace.soroban import Drill
+from beadtrace.soroban.guidance import SOLUTION
+from beadtrace.web import sittings
+from beadtrace.web.models import Answer, Kind, Sitting
+
+# For an answer that is timed by its arrival, and was given as the clock ran out.
+_GRACE = timedelta(seconds=3)
+
+
+@dataclass(frozen=True)
+class Summary:
+    answers: list[Answer]
+    out_of: int  # All of a test's problems; otherwise those that were answered.
+    right: int
+    shown: int  # Of the right ones, those whose solution the child saw first.
+    perfect: bool
+    marked: bool  # Whether the child may see which were right.
+    drill: Drill | None
+    passed: bool | None  # None where there is no pass mark.
+
+    @property
+    def own(self) -> int:
+        return self.right - self.shown
+
+    @property
+    def not_reached(self) -> int:
+        return self.out_of - len(self.answers)
+
+
+def summary_of(sitting: Sitting) -> Summary:
+    answers = list(sitting.answers.order_by("number"))
+    if deadline := sitting.deadline:
+        answers = [answer for answer in answers if answer.time <= deadline + _GRACE]
+    right = [answer for answer in answers if answer.correct]
+    shown = sum(answer.help == SOLUTION for answer in right)
+    drill = sittings.drill_of(sitting)
+    passed = drill.passed(len(right), seconds=0) if drill and drill.pass_mark else None
+    return Summary(
+        answers,
+        out_of=len(answers) if passed is None else sitting.length,
+        right=len(right),
+        shown=shown,
+        perfect=len(right) - shown == len(answers) >= sitting.length,
+        marked=sitting.kind not in (Kind.PLACEMENT, Kind.PROBE),
+        drill=drill,
+        passed=passed,
+    )
