@@ -6,7 +6,7 @@ import pytest
 
 from beadtrace import Boosted, InputError, evaluate
 from beadtrace.models.boosted import model as boosted
-from beadtrace.models.boosted.effects import name_keys
+from beadtrace.models.boosted.keys import Index, name_keys
 from beadtrace.models.boosted.past import OPTIONAL_COLUMNS, Past
 from beadtrace.models.histories import Histories
 from tests.models.made_up import made_up_log
@@ -22,13 +22,29 @@ def training_features(log, folds):
 
 def test_a_training_students_answers_never_reach_the_features_of_their_own_fold():
     histories = Histories(LOG)
-    folds = histories.students.ids % 4
+    folds, student = np.arange(60) % 4, histories.students.ids
     flipped = LOG.with_columns(pl.col("correct") ^ (pl.col("student") == "s0"))
     before, after = training_features(LOG, folds), training_features(flipped, folds)
-    fold_mates = (folds == 0) & (histories.students.ids != 0)
-    for name, values in before.items():
-        np.testing.assert_array_equal(values[fold_mates], after[name][fold_mates], name)
-    assert (before["ease"] != after["ease"])[folds == 1].any()
+    fold_mates = (folds[student] == 0) & (student != 0)
+    np.testing.assert_array_equal(before[fold_mates], after[fold_mates])
+    assert (np.nan_to_num(before - after) != 0)[folds[student] == 1].any()
+
+
+def test_a_trace_is_the_fading_sum_of_the_students_earlier_events_in_the_group():
+    past = Past.of(Histories(LOG), [])
+    ids, student = past.groups["kcs"].ids, Histories(LOG).students.ids
+    values = np.random.default_rng(0).normal(size=(LOG.height, 1))
+    found = past.trace("kcs", values, (0.0, 0.7))
+    for t in range(0, LOG.height, 37):
+        earlier = values[:t][(ids[:t] == ids[t]) & (student[:t] == student[t]), 0][::-1]
+        expected = [(earlier * decay ** np.arange(len(earlier))).sum() for decay in (0.0, 0.7)]
+        assert found[t] == pytest.approx(expected, abs=1e-5)
+
+
+def test_an_index_finds_what_a_dict_finds():
+    keys = np.random.default_rng(0).integers(2**64, size=3000, dtype=np.uint64)
+    known = {key: place for place, key in enumerate(keys[:2000].tolist())}
+    assert Index(keys[:2000]).find(keys).tolist() == [known.get(k, 2000) for k in keys.tolist()]
 
 
 def test_patterns_and_gaps_look_back_within_the_student_and_group():
@@ -41,7 +57,7 @@ def test_patterns_and_gaps_look_back_within_the_student_and_group():
             "order": range(5),
         }
     )
-    past = Past(Histories(log), [])
+    past = Past.of(Histories(log), [])
     digits = [np.base_repr(pattern, 3).zfill(2) for pattern in past.pattern("kcs", 2)]
     assert digits == ["11", "11", "21", "02", "11"]
     np.testing.assert_array_equal(
@@ -104,7 +120,7 @@ def test_it_finds_skills_that_no_kc_names():
 
 def test_threads_and_prediction_blocks_change_nothing(monkeypatch):
     expected = Boosted(trees=10, jobs=1).fit(LOG).predict(LOG)
-    monkeypatch.setattr(boosted, "PREDICTION_BLOCK", 500)
+    monkeypatch.setattr(boosted, "BLOCK", 500)
     assert Boosted(trees=10, jobs=2).fit(LOG).predict(LOG).equals(expected)
 
 

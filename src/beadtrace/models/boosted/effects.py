@@ -1,102 +1,93 @@
 """What other students' answers say about a KC, an item or a situation."""
 
-from hashlib import blake2b
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from beadtrace.compiled import kernel
 from beadtrace.models.boosted.factors import loadings
-from beadtrace.models.histories import Floats, Ints
+from beadtrace.models.boosted.keys import Index, Keys
+from beadtrace.models.histories import Bools, Floats, Ints
 
-Keys = NDArray[np.uint64]
-
-
-def name_keys(names: pl.DataFrame) -> Keys:
-    """A 64-bit key for each row. Polars' own hash changes between releases; saved keys must not."""
-    texts = names.select(pl.concat_str(pl.all().fill_null(""), separator="\x1f")).to_series()
-    digests = b"".join(blake2b(text.encode(), digest_size=8).digest() for text in texts)
-    return np.frombuffer(digests, "<u8")
+Evidence = Callable[[], tuple[Floats, Floats]]
+"""Gives each event's residual and weight. Only learning asks for them."""
 
 
-def combine(keys: Keys, other: NDArray[Any]) -> Keys:
-    """One key for each pair of a key and another key or a whole number."""
-    mixed = (keys ^ (keys >> np.uint64(29))) * np.uint64(0xBF58476D1CE4E5B9)
-    return mixed + other.astype(np.uint64)
+class Table(NamedTuple):
+    keys: Index
+    columns: Floats  # (columns, keys + 1). The last, for unknown keys, is zero.
 
+    @classmethod
+    def from_frame(cls, frame: pl.DataFrame) -> Self:
+        values = np.pad(frame.drop("key").to_numpy().T.astype(np.float32), ((0, 0), (0, 1)))
+        return cls(Index(frame["key"].to_numpy()), np.ascontiguousarray(values))
 
-class Effect(NamedTuple):
-    value: Floats  # sum(residuals) / (sum(weights) + shrinkage) over the events with one key.
-    weight: Floats  # 0 for a key that training never saw.
+    def to_frame(self) -> pl.DataFrame:
+        return pl.DataFrame(self.columns[:, :-1], orient="col").with_columns(key=self.keys.keys)
 
 
 class Effects:
     """Shrunken mean residuals by key, as training left them."""
 
-    def __init__(self, tables: dict[str, pl.DataFrame]) -> None:
+    def __init__(self, tables: dict[str, Table]) -> None:
         self.tables = tables
 
     def of(
-        self,
-        name: str,
-        keys: Keys,
-        residuals: Floats,
-        weights: Floats,
-        shrinkage: float,
-        rows: Ints | slice = slice(None),
-    ) -> Effect:
-        """Each event's effect. rows: the attempt of each event, where the two differ."""
-        return Effect(*(column.to_numpy() for column in self._found(name, keys)))
-
-    def loadings(
-        self, name: str, keys: Keys, residuals: Floats, weights: Floats, starts: Ints
+        self, name: str, keys: Keys, evidence: Evidence, shrinkage: float, rows: Ints | None = None
     ) -> Floats:
-        """(attempts, factors): how much each attempt draws on each hidden skill."""
-        return self._found(name, keys).to_numpy(order="c")
+        """Two rows: sum(residuals) / (sum(weights) + shrinkage) over the key's events in training,
+        and that sum of weights. rows: the attempt of each event, where the two differ.
+        """
+        return self.found(name, keys)
 
-    def _found(self, name: str, keys: Keys) -> pl.DataFrame:
-        found = pl.DataFrame({"key": keys}).join(
-            self.tables[name], on="key", how="left", maintain_order="left"
-        )
-        return found.drop("key").fill_null(0)
+    def loadings(self, name: str, keys: Keys, evidence: Evidence, starts: Ints) -> Floats:
+        """(factors, attempts): how much each attempt draws on each hidden skill."""
+        return self.found(name, keys)
+
+    def found(self, name: str, keys: Keys) -> Floats:
+        index, columns = self.tables[name]
+        return columns.take(index.find(keys), axis=1)
 
 
 class LearningEffects(Effects):
-    """Fills the tables from the attempts marked in `teaching`, anew on each call."""
+    """Fills the tables from the attempts marked in `teaching`."""
 
-    def __init__(self, attempts: int) -> None:
+    def __init__(self, teaching: Bools, coded: dict[int, tuple[Index, Ints]]) -> None:
+        """coded: shared by the passes over one `Past`, which keeps its arrays of keys alive."""
         super().__init__({})
-        self.teaching = np.ones(attempts, np.bool_)
-        self._coded: dict[str, tuple[Keys, Ints]] = {}
+        self._teaching, self._coded = teaching, coded
 
     def of(
-        self,
-        name: str,
-        keys: Keys,
-        residuals: Floats,
-        weights: Floats,
-        shrinkage: float,
-        rows: Ints | slice = slice(None),
-    ) -> Effect:
-        distinct, ids = self._code(name, keys)
-        total, weight = (
-            np.bincount(ids, values * self.teaching[rows]).astype(np.float32)
-            for values in (residuals, weights)
-        )
-        value = total / (weight + np.float32(shrinkage))
-        self.tables[name] = pl.DataFrame({"key": distinct, "value": value, "weight": weight})
-        return Effect(value.take(ids), weight.take(ids))
-
-    def loadings(
-        self, name: str, keys: Keys, residuals: Floats, weights: Floats, starts: Ints
+        self, name: str, keys: Keys, evidence: Evidence, shrinkage: float, rows: Ints | None = None
     ) -> Floats:
-        distinct, ids = self._code(name, keys)
-        found = loadings(ids, starts, residuals * self.teaching, weights * self.teaching)
-        self.tables[name] = pl.DataFrame(found, orient="row").with_columns(key=distinct)
-        return found.take(ids, axis=0)
+        index, ids = self._code(keys)
+        sums = np.zeros((2, len(index.keys) + 1))
+        _add_up(ids, self._teaching if rows is None else self._teaching[rows], *evidence(), sums)
+        columns = sums.astype(np.float32)
+        columns[0] /= columns[1] + np.float32(shrinkage)
+        self.tables[name] = Table(index, columns)
+        return columns.take(ids, axis=1)
 
-    def _code(self, name: str, keys: Keys) -> tuple[Keys, Ints]:
-        if name not in self._coded:
-            self._coded[name] = np.unique(keys, return_inverse=True)
-        return self._coded[name]
+    def loadings(self, name: str, keys: Keys, evidence: Evidence, starts: Ints) -> Floats:
+        """Nothing is learned from the loadings in turn, so none are returned."""
+        index, ids = self._code(keys)
+        residuals, weights = (each * self._teaching for each in evidence())
+        found = np.pad(loadings(ids, starts, residuals, weights), ((0, 1), (0, 0)))
+        self.tables[name] = Table(index, np.ascontiguousarray(found.T))
+        return found.T[:, :0]
+
+    def _code(self, keys: Keys) -> tuple[Index, Ints]:
+        if id(keys) not in self._coded:
+            index = Index.of_distinct(keys)
+            self._coded[id(keys)] = index, index.find(keys)
+        return self._coded[id(keys)]
+
+
+@kernel
+def _add_up(ids: Ints, counted: Bools, residuals: Floats, weights: Floats, sums: Floats) -> None:
+    for t in range(len(ids)):
+        if counted[t]:
+            sums[0, ids[t]] += residuals[t]
+            sums[1, ids[t]] += weights[t]

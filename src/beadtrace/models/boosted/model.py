@@ -1,29 +1,36 @@
 """The Boosted estimator: LightGBM, stopped on training students held back for validation."""
 
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any, ClassVar
+from typing import ClassVar
 
-import lightgbm
 import numpy as np
 import polars as pl
-from scipy.special import expit
 
 from beadtrace.models.base import Model, State
 from beadtrace.models.boosted.counted import counted_features
-from beadtrace.models.boosted.effects import Effects, LearningEffects
+from beadtrace.models.boosted.effects import Effects, LearningEffects, Table
+from beadtrace.models.boosted.keys import Index
 from beadtrace.models.boosted.learned import LearnedFeatures
-from beadtrace.models.boosted.past import OPTIONAL_COLUMNS, Past
+from beadtrace.models.boosted.memory import BoostedMemory
+from beadtrace.models.boosted.past import OPTIONAL_COLUMNS, TAGS, Past
+from beadtrace.models.boosted.trees import Growth, Sample, Trees
+from beadtrace.models.features_version import check_features
 from beadtrace.models.histories import Bools, Floats, Histories, Ints
 from beadtrace.models.options import check_positive, check_whole, chosen
+from beadtrace.models.ragged import ranges
 from beadtrace.models.validation import unvalidated, validation_students
 
-FOLDS = 8
+# A saved model's trees mean nothing under other features. To change one, add it under a new
+# version, and go on computing the old one for the models that name theirs.
+FEATURES_VERSION = 1
+
+FOLDS, FOLDS_OF_MANY, MANY_STUDENTS = 8, 4, 1000
 MOST_VALIDATION_ATTEMPTS = 100_000
 MOST_TREE_ATTEMPTS = 2_000_000  # Beyond this the trees see a sample; the effects see everything.
-PREDICTION_BLOCK = 500_000
-PATIENCE = 40
-UNVALIDATED_TREES = 60
+BLOCK = 100_000  # Attempts whose features are computed at a time.
 
 
 @dataclass
@@ -52,8 +59,9 @@ class Boosted(Model):
     def params(self) -> pl.DataFrame:
         """Each feature's share of the loss that the trees removed, largest first."""
         self._require_fitted()
-        gains = self._booster.feature_importance("gain")
-        table = {"feature": self._booster.feature_name(), "gain": gains / max(gains.sum(), 1e-12)}
+        booster = self._trees.booster
+        gains = booster.feature_importance("gain")
+        table = {"feature": booster.feature_name(), "gain": gains / max(gains.sum(), 1e-12)}
         return pl.DataFrame(table).sort("gain", descending=True, maintain_order=True)
 
     @property
@@ -61,106 +69,135 @@ class Boosted(Model):
         self._require_fitted()
         if not self._validated:
             return [unvalidated("Boosted")]
-        if self._booster.num_trees() > self.trees - PATIENCE:
+        if self._trees.booster.num_trees() > 0.98 * self.trees - 10:
             return [f"Boosted is under-trained: it was still improving at {self.trees} trees."]
         return []
 
+    @property
+    def _threads(self) -> int:
+        return self.jobs or pl.thread_pool_size()
+
     def _fit(self, histories: Histories) -> None:
         rng = np.random.default_rng(self.seed)
-        students, correct = histories.students.ids, histories.correct
-        validating = validation_students(histories, MOST_VALIDATION_ATTEMPTS, rng)[students]
-        folds = rng.permutation(histories.students.names.height) % FOLDS
+        students, correct = histories.students.names.height, histories.correct
+        validating = validation_students(histories, MOST_VALIDATION_ATTEMPTS, rng)
+        validating = validating[histories.students.ids]
+        folds = rng.permutation(students) % (FOLDS if students < MANY_STUDENTS else FOLDS_OF_MANY)
         training = np.flatnonzero(~validating)
         if len(training) > MOST_TREE_ATTEMPTS:
             training = np.sort(rng.choice(training, MOST_TREE_ATTEMPTS, replace=False))
-        rows = np.concatenate([training, np.flatnonzero(validating)])
+        rows, n = np.concatenate([training, np.flatnonzero(validating)]), len(training)
 
         self._validated = bool(validating.any())
+        self._kcs = histories.tags.names
         self._columns_used = [name for name in OPTIONAL_COLUMNS if name in histories.columns]
         self._base_logit = float(np.log((correct.sum() + 1) / ((~correct).sum() + 1)))
-        columns = self._learn_features(histories, folds[students], rows)
-        names, matrix, n = list(columns), _matrix(columns), len(training)
-        settings = {
-            "objective": "binary",
-            "learning_rate": self.learning_rate or float(np.clip(n**0.5 / 14_000, 0.05, 0.1)),
-            "num_leaves": self.leaves or int(np.clip(n**0.5 / 10, 4, 127)),
-            "min_data_in_leaf": 50,
-            "lambda_l2": 50,
-            "feature_fraction": 0.3,
-            "max_bin": 63,
-            "feature_pre_filter": False,  # Or a tiny log may be left with no feature.
-            "deterministic": True,
-            "force_col_wise": True,
-            "num_threads": self.jobs or 0,
-            "seed": int(rng.integers(2**31)),
-            "verbosity": -1,
-        }
-        train_set = lightgbm.Dataset(matrix[:n], correct[training], feature_name=names)
-        validation_set = train_set.create_valid(matrix[n:], correct[validating])
-        self._booster = lightgbm.train(
-            settings,
-            train_set,
-            self.trees if self._validated else min(self.trees, UNVALIDATED_TREES),
-            valid_sets=[validation_set] if self._validated else None,
-            callbacks=[lightgbm.early_stopping(PATIENCE, verbose=False)] if self._validated else [],
+        matrix = self._learn_features(histories, folds, rows)
+        one = Past.of(histories.of_students(np.arange(students) == 0), self._columns_used)
+        counted = [name for name, _ in counted_features(one)]
+        learned = [name for name, _ in LearnedFeatures(one, self._effects, self._base_logit)]
+        growth = Growth(
+            self.trees,
+            self.leaves or int(np.clip(n**0.5 / 10, 4, 127)),
+            self.learning_rate or float(np.clip(n**0.5 / 4000, 0.05, 0.12)),
+            self._threads,
+            int(rng.integers(2**31)),
+        )
+        self._trees = Trees.grow(
+            Sample(matrix[:n], correct[training]),
+            Sample(matrix[n:], correct[validating]),
+            counted + learned,
+            np.repeat([False, True], [len(counted), len(learned)]),
+            growth,
         )
 
-    def _learn_features(self, histories: Histories, folds: Ints, rows: Ints) -> dict[str, Floats]:
+    def _learn_features(self, histories: Histories, folds: Ints, rows: Ints) -> Floats:
         """The features of `rows`, each from effects that the other folds of students taught.
 
         A training attempt's features are then as blind to its outcome as a new student's will be.
         """
-        past, effects = Past(histories, self._columns_used), LearningEffects(len(histories))
-        columns = {name: values[rows].astype(np.float32) for name, values in counted_features(past)}
-        for fold in np.unique(folds[rows]):
-            effects.teaching = folds != fold
-            places = np.flatnonzero(folds[rows] == fold)
-            taken = rows[places]
-            for name, values in LearnedFeatures(past, effects, self._base_logit):
-                columns.setdefault(name, np.empty(len(rows), np.float32))[places] = values[taken]
-        effects.teaching[:] = True
-        for _ in LearnedFeatures(past, effects, self._base_logit):
-            pass
-        self._effects = Effects(effects.tables)
-        return columns
+        past, coded = Past.of(histories, self._columns_used), dict[int, tuple[Index, Ints]]()
+        fold_of = folds[histories.students.ids]
+        places = np.full(len(histories), -1)
+        places[rows] = np.arange(len(rows))
+
+        def taught_without(fold: int) -> Effects:
+            effects = LearningEffects(fold_of != fold, coded)
+            for _ in LearnedFeatures(past, effects, self._base_logit):
+                pass
+            return Effects(effects.tables)
+
+        def fill(fold: int) -> None:
+            effects = taught_without(fold)
+            for own, block in self._blocks(histories, folds == fold):
+                to = places[own]
+                matrix[to[to >= 0]] = self._features(block, effects)[to >= 0]
+
+        self._effects = taught_without(-1)  # First, and alone: it fills what the others share.
+        _, first = next(self._blocks(histories, np.arange(len(folds)) == 0))
+        matrix = np.empty((len(rows), self._features(first, self._effects).shape[1]), np.float32)
+        pool = ThreadPoolExecutor(self._threads)
+        try:
+            list(pool.map(fill, np.unique(folds)))
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+        return matrix
+
+    def _blocks(self, histories: Histories, students: Bools) -> Iterator[tuple[Ints, Past]]:
+        """The marked students a few at a time, with their rows."""
+        starts = histories.student_starts
+        lengths = np.diff(starts)
+        blocks = np.where(students, np.cumsum(lengths * students) // BLOCK, -1)
+        for block in np.unique(blocks[students]):
+            own = blocks == block
+            past = Past.of(histories.of_students(own), self._columns_used)
+            yield ranges(starts[:-1][own], lengths[own]), past
+
+    def _features(self, past: Past, effects: Effects) -> Floats:
+        """(attempts, features)"""
+        features = chain(counted_features(past), LearnedFeatures(past, effects, self._base_logit))
+        return np.ascontiguousarray(np.array([values for _, values in features], np.float32).T)
+
+    def _chances(self, past: Past, threads: int = 1) -> Floats:
+        return self._trees.p_correct(self._features(past, self._effects), threads)
 
     def _p_correct(self, histories: Histories) -> Floats:
-        blocks = histories.student_starts[:-1] // PREDICTION_BLOCK
-        logits: list[Any] = [np.empty(0)]
-        for block in np.unique(blocks):
-            past = Past(histories.of_students(blocks == block), self._columns_used)
-            learned = LearnedFeatures(past, self._effects, self._base_logit)
-            matrix = _matrix(dict(chain(counted_features(past), learned)))
-            logits.append(self._booster.predict(matrix, raw_score=True, num_threads=self.jobs or 0))
-        return np.asarray(expit(np.concatenate(logits).clip(-15, 15)))
+        p_correct = np.empty(len(histories))
+        for rows, past in self._blocks(histories, np.ones(histories.students.names.height, bool)):
+            p_correct[rows] = self._chances(past, self._threads)
+        return p_correct
 
     def _fallback(self, histories: Histories) -> Bools:
-        past = Past(histories, self._columns_used)
-        learned = LearnedFeatures(past, self._effects, self._base_logit)
-        for _ in learned.difficulty():
-            pass
-        return learned.unseen | (not set(self._columns_used) <= set(histories.columns))
+        past = Past.of(histories, self._columns_used)
+        unseen = past.pool(self._effects.found(TAGS, past.tags.keys)[1], np.minimum) == 0
+        if "item" in past.groups:
+            unseen |= self._effects.found("item", past.groups["item"].keys)[1] == 0
+        return np.asarray(unseen | (not set(self._columns_used) <= set(histories.columns)))
+
+    def _trained_on(self) -> pl.DataFrame:
+        return self._kcs
+
+    def _memory(self) -> BoostedMemory:
+        return BoostedMemory(self._columns_used, self._effects, self._chances)
 
     def _state(self) -> State:
         return {
-            "trees": self._booster.model_to_string(),
+            "features_version": FEATURES_VERSION,
+            "trees": self._trees.booster.model_to_string(),
+            "linear": self._trees.linear,
+            "kcs": self._kcs,
             "columns": self._columns_used,
             "base_logit": self._base_logit,
             "validated": self._validated,
             "effects": list(self._effects.tables),
-            **{f"effect {name}": table for name, table in self._effects.tables.items()},
+            **{f"effect {name}": table.to_frame() for name, table in self._effects.tables.items()},
         }
 
     def _restore(self, state: State) -> None:
-        self._booster = lightgbm.Booster(model_str=state["trees"])
+        check_features(state, FEATURES_VERSION)
+        self._trees = Trees.read(state["trees"], state.get("linear"))
+        self._kcs = state.get("kcs", pl.DataFrame(schema={"workspace": pl.String}))
         self._columns_used, self._base_logit = state["columns"], state["base_logit"]
         self._validated = state["validated"]
-        self._effects = Effects({name: state[f"effect {name}"] for name in state["effects"]})
-
-
-def _matrix(columns: dict[str, Floats]) -> Floats:
-    """(rows, features). Empties `columns` as it goes, so that memory does not double."""
-    matrix = np.empty((len(columns), len(next(iter(columns.values())))), np.float32)
-    for number, name in enumerate(list(columns)):
-        matrix[number] = columns.pop(name)
-    return matrix.T
+        tables = {name: Table.from_frame(state[f"effect {name}"]) for name in state["effects"]}
+        self._effects = Effects(tables)

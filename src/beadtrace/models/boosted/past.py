@@ -1,66 +1,152 @@
-"""Ways to look back from each attempt at the same student's earlier ones."""
+"""Ways to look back from each attempt at the same student's earlier ones.
 
-from collections.abc import Iterator, Sequence
+Everything goes through `trace` and `previous`, so the same features serve a whole log and a live
+student, whose past is only what those two have kept.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from beadtrace.models.boosted.effects import Keys, combine, name_keys
-from beadtrace.models.histories import Floats, Histories, Ints, encode
-from beadtrace.models.traces import tags_on_every_attempt, traces
+from beadtrace.compiled import kernel
+from beadtrace.models.boosted.keys import Index, Keys, combine, name_keys
+from beadtrace.models.histories import Bools, Floats, Histories, Ints, encode
+from beadtrace.models.ragged import tags_on_every_attempt
 
 Features = Iterator[tuple[str, NDArray[Any]]]
 
 BEHAVIOURS = ("seconds", "hints", "errors")
-OPTIONAL_COLUMNS = ("problem", "step", "time", *BEHAVIOURS)
+NUMBER_COLUMNS = ("time", *BEHAVIOURS)
+OPTIONAL_COLUMNS = ("problem", "step", *NUMBER_COLUMNS)
 SESSION_BREAK_SECONDS = 1800
+TAGS = "kc"  # The one group that has an event for each of an attempt's KCs, not one in all.
 
 
 class Group(NamedTuple):
-    """A way to tell which attempts are alike."""
+    """A way to tell which events are alike."""
 
-    ids: Ints  # From 0, for this log.
+    ids: Ints  # From 0, for these events.
     keys: Keys  # The same in every log.
+    count: int  # Of ids.
+
+    @classmethod
+    def of(cls, keys: Keys) -> Self:
+        index = Index.of_distinct(keys)
+        return cls(index.find(keys), keys, len(index.keys))
+
+
+def item_groups(columns: Sequence[str]) -> dict[str, tuple[str, ...]]:
+    """The groups that a model with these optional columns has, and the columns that name each."""
+    groups: dict[str, tuple[str, ...]] = {}
+    if "problem" in columns and "step" in columns:
+        groups = {"step": ("workspace", "step"), "problem": ("workspace", "problem")}
+    if named := tuple(name for name in ("problem", "step") if name in columns):
+        groups["item"] = ("workspace", *named)
+    return groups
 
 
 class Past:
-    def __init__(self, histories: Histories, columns: Sequence[str]) -> None:
-        """columns: the optional ones that the training log had."""
-        self.histories, self.columns = histories, columns
-        self.correct, self.starts = histories.correct, histories.sequence_starts
-        self.first_rows = np.repeat(self.starts[:-1], np.diff(self.starts))
-        self.position = np.arange(len(histories)) - self.first_rows
+    def __init__(
+        self,
+        correct: Bools,
+        starts: Ints,
+        tag_starts: Ints,
+        groups: Mapping[str, Group],
+        numbers: Mapping[str, Floats],
+    ) -> None:
+        """groups: TAGS, then coarse to fine. numbers: the columns that the training log had."""
+        self.correct, self.starts, self.numbers = correct, starts, numbers
+        self.tag_starts, self.tags = tag_starts, groups[TAGS]
+        self.tag_rows = np.repeat(np.arange(len(correct)), np.diff(tag_starts))
+        self.groups = {name: group for name, group in groups.items() if name != TAGS}
+        self.finest = "item" if "item" in groups else "kcs"
+        self._events = dict.fromkeys(groups, starts) | {TAGS: tag_starts[starts]}
+        self._all_groups = groups
+        self._counts: dict[str, Floats] = {}
+        self._answers: dict[str, list[Ints]] = {}
 
-        self.tag_starts, tag_ids = tags_on_every_attempt(histories)
-        self.tag_rows = np.repeat(np.arange(len(histories)), np.diff(self.tag_starts))
-        self.tags = Group(tag_ids, np.append(name_keys(histories.kcs.names), np.uint64(0))[tag_ids])
-        set_keys = np.add.reduceat(self.tags.keys, self.tag_starts[:-1])
-        self.groups = {  # Coarse to fine.
-            "anything": Group(np.zeros(len(histories), np.int32), np.zeros_like(set_keys)),
-            "kcs": Group(np.unique(set_keys, return_inverse=True)[1].astype(np.int32), set_keys),
+    @staticmethod
+    def of(histories: Histories, columns: Sequence[str]) -> "Past":
+        """columns: the optional ones that the training log had."""
+        tag_starts, tag_ids = tags_on_every_attempt(histories)
+        kc_keys = np.append(name_keys(histories.tags.names), np.uint64(0))
+        groups = {
+            TAGS: Group(tag_ids, kc_keys[tag_ids], len(kc_keys)),
+            "anything": Group.of(np.zeros(len(histories), np.uint64)),
+            "kcs": Group.of(np.add.reduceat(kc_keys[tag_ids], tag_starts[:-1])),
         }
-        if "problem" in columns and "step" in columns:
-            self.groups["step"] = self._items_by("workspace", "step")
-            self.groups["problem"] = self._items_by("workspace", "problem")
-        if "problem" in columns or "step" in columns:
-            self.groups["item"] = self._items_by("workspace", "problem", "step")
-        self.finest = "item" if "item" in self.groups else "kcs"
+        for group, named_by in item_groups(columns).items():
+            ids, names = histories.items
+            coarser, kept = encode(names.select(name for name in named_by if name in names))
+            groups[group] = Group(coarser[ids], name_keys(kept)[coarser][ids], kept.height)
+        numbers = {
+            name: histories.column(name).cast(pl.Float64).to_numpy()
+            if name in histories.columns
+            else np.full(len(histories), np.nan)
+            for name in NUMBER_COLUMNS
+            if name in columns
+        }
+        return Past(histories.correct, histories.sequence_starts, tag_starts, groups, numbers)
+
+    def trace(
+        self, group: str, values: Floats, decays: tuple[float, ...], floor: float = -np.inf
+    ) -> Floats:
+        """Sum the values of the group's earlier events. No sum sinks below `floor`.
+
+        Each event multiplies the sum so far by the decay: 0 keeps the last value, 1 the total.
+        values: (events, kinds). Returns (events, kinds * decays), by kind.
+        """
+        summed = np.empty((len(values), values.shape[1] * len(decays)), np.float32)
+        memory, column, answered = self._memory(group, summed.shape[1])
+        values, ids = np.ascontiguousarray(values, np.float32), self._all_groups[group].ids
+        starts, rates = self._events[group], np.array(decays, np.float64)
+        _trace(ids, starts, answered, memory, column, values, rates, float(floor), summed)
+        return summed
+
+    def previous(
+        self, group: str, values: NDArray[Any], fill: float, when: Bools | None = None
+    ) -> NDArray[Any]:
+        """The 64-bit value at the group's last earlier attempt, of those marked in `when`."""
+        found = np.empty(len(values), np.int64)
+        memory, column, answered = self._memory(group, 1)
+        _previous(
+            self._all_groups[group].ids,
+            self.starts,
+            answered,
+            memory.view(np.int64),
+            column,
+            np.require(values, requirements="CW").view(np.int64),
+            np.array(fill, values.dtype).view(np.int64).item(),
+            self._always if when is None else when,
+            found,
+        )
+        return found.view(values.dtype)
+
+    def _memory(self, group: str, width: int) -> tuple[Floats, int, int]:
+        """A table with a row for each id, its first free column, and how many events it keeps."""
+        ids, _, count = self._all_groups[group]
+        return np.zeros((count, width)), 0, len(ids)
+
+    def counts(self, group: str) -> Floats:
+        """Two rows: the group's earlier events, and the right answers among them."""
+        if group not in self._counts:
+            correct = self.correct[self.tag_rows] if group == TAGS else self.correct
+            events = np.ones((len(correct), 2), np.float32)
+            events[:, 1] = correct
+            self._counts[group] = self.trace(group, events, (1.0,)).T
+        return self._counts[group]
 
     @cached_property
-    def earlier(self) -> dict[str, Ints]:
-        """Per group, the row of the last earlier attempt in it, or -1."""
-        found = {}
-        for name, (ids, _) in self.groups.items():
-            place = traces(ids, self.position[:, None] + 1, self.starts, (0.0,))[:, 0].astype(int)
-            found[name] = np.where(place > 0, self.first_rows + place - 1, -1)
-        return found
+    def position(self) -> Floats:
+        return np.asarray(self.counts("anything")[0], np.float64)
 
     @cached_property
     def time(self) -> Floats:
-        return self.numbers("time") / 1e6
+        return self.numbers["time"] / 1e6
 
     @cached_property
     def pause(self) -> Floats:
@@ -72,77 +158,135 @@ class Past:
 
         Many logs stamp an attempt when it is answered, so a short pause is its own answer time.
         """
-        return np.where(self.pause <= SESSION_BREAK_SECONDS, np.roll(self.time, 1), self.time)
+        return np.where(self.pause <= SESSION_BREAK_SECONDS, self.lag(self.time), self.time)
 
     @cached_property
     def behaviours(self) -> dict[str, Floats]:
         """How each attempt went, which only later attempts may use."""
-        amounts = {name: self.numbers(name) for name in BEHAVIOURS if name in self.columns}
-        if "time" in self.columns:
-            amounts["pause"] = self.pause.clip(0, SESSION_BREAK_SECONDS)
-        return {name: np.log1p(each.clip(0), dtype=np.float32) for name, each in amounts.items()}
+        amounts = {name: self.numbers[name] for name in BEHAVIOURS if name in self.numbers}
+        if "time" in self.numbers:
+            amounts["pause"] = np.minimum(self.pause, SESSION_BREAK_SECONDS)
+        return {
+            name: np.log1p(np.maximum(each, 0), dtype=np.float32) for name, each in amounts.items()
+        }
 
     @cached_property
     def situations(self) -> dict[str, Keys]:
         """Keys that attempts share when both their item or KCs and their recent past match."""
-        kcs, finest = self.groups["kcs"], self.groups[self.finest]
-        attempts = traces(kcs.ids, np.ones((len(kcs.ids), 1)), self.starts, (1.0,))[:, 0]
-        opportunity = combine(kcs.keys, attempts)
+        kcs, finest = self.groups["kcs"].keys, self.groups[self.finest].keys
+        attempts = self.counts("kcs")[0]
+        opportunity = combine(kcs, attempts)
         keys = {
-            "kcs by stage": combine(kcs.keys, 3 * np.log1p(attempts)),
+            "kcs by stage": combine(kcs, 3 * np.log1p(attempts)),
             "kcs by opportunity": opportunity,
             "opportunity by last answer": combine(opportunity, self.pattern("kcs", 1)),
-            "kcs by route": combine(self._route(1), self._route(2)),
-            "kcs by pattern": combine(kcs.keys, self.pattern("kcs", 3)),
-            "kcs after kcs": self._after("kcs", 1),
-            f"{self.finest} by last answers": combine(finest.keys, self.pattern("anything", 2)),
+            "kcs by route": combine(*self._beside_earlier(kcs, kcs, 2)),
+            "kcs by pattern": combine(kcs, self.pattern("kcs", 3)),
+            "kcs after kcs": self._after("kcs", 1)[0],
+            f"{self.finest} by last answers": combine(finest, self.pattern("anything", 2)),
         }
         if "item" in self.groups:
-            keys["item by pattern"] = combine(finest.keys, self.pattern("item", 2))
-            keys["item by kcs pattern"] = combine(finest.keys, self.pattern("kcs", 1))
-            keys |= {f"item after item {lag}": self._after("item", lag) for lag in (1, 2, 3)}
+            keys["item by pattern"] = combine(finest, self.pattern("item", 2))
+            keys["item by kcs pattern"] = combine(finest, self.pattern("kcs", 1))
+            for lag, after in enumerate(self._after("item", 3), 1):
+                keys[f"item after item {lag}"] = after
         if "step" in self.groups:
-            keys["step after step"] = self._after("step", 1)
+            keys["step after step"] = self._after("step", 1)[0]
         return keys
-
-    def numbers(self, column: str) -> Floats:
-        if column not in self.histories.columns:
-            return np.full(len(self.histories), np.nan)
-        return self.histories.column(column).cast(pl.Float64).to_numpy()
 
     def pool(self, by_tag: NDArray[Any], extreme: np.ufunc | None = None) -> NDArray[Any]:
         """The mean, or an extreme, over each attempt's KCs."""
         if len(by_tag) == len(self.correct):
             return by_tag
         pooled: NDArray[Any] = (extreme or np.add).reduceat(by_tag, self.tag_starts[:-1])
-        return pooled if extreme else np.divide(pooled, np.diff(self.tag_starts), dtype=np.float32)
+        return pooled if extreme else np.divide(pooled, self._tag_counts, dtype=np.float32)
 
-    def lag(self, values: Floats, steps: int) -> Floats:
-        return np.where(self.position >= steps, np.roll(values, steps), np.nan)
+    def lag(self, values: Floats) -> Floats:
+        return self.previous("anything", values.astype(np.float64), np.nan)
 
-    def since(self, group: str, then: NDArray[Any], now: NDArray[Any]) -> Floats:
+    def since(self, group: str, then: Floats, now: Floats) -> Floats:
         """`now` at this attempt less `then` at the last earlier one in its group."""
-        earlier = self.earlier[group]
-        return np.where(earlier < 0, np.nan, now - then[earlier])
+        return now - self.previous(group, then, np.nan)
+
+    def at_opening(self, group: str, values: Floats, opens: Bools) -> Floats:
+        """The value at the group's latest attempt marked in `opens`, which may be this one."""
+        earlier = self.previous(group, values.astype(np.float64), np.nan, opens)
+        return np.where(opens, values, earlier)
 
     def pattern(self, group: str, length: int) -> Ints:
         """The group's last outcomes as base-3 digits, latest first: wrong, none, right."""
-        earlier, digits = np.append(self.earlier[group], -1), np.append(2 * self.correct, 1)
-        pattern, rows = np.zeros(len(self.correct), np.int64), earlier[:-1]
-        for _ in range(length):
-            pattern, rows = 3 * pattern + digits[rows], earlier[rows]
+        digits = self._answers.setdefault(group, [2 * self.correct.astype(np.int64)])
+        while len(digits) <= length:
+            digits.append(self.previous(group, digits[-1], 1))
+        pattern = digits[1]
+        for digit in digits[2 : length + 1]:
+            pattern = 3 * pattern + digit
         return pattern
 
-    def _after(self, group: str, steps: int) -> Keys:
+    def _after(self, group: str, lags: int) -> list[Keys]:
         """Keys for this attempt's group, an earlier attempt's group and that one's outcome."""
         keys = self.groups[group].keys
-        return combine(keys, np.roll(combine(keys, self.correct), steps) * (self.position >= steps))
+        return self._beside_earlier(keys, combine(keys, self.correct), lags)
 
-    def _route(self, steps: int) -> Keys:
-        keys = self.groups["kcs"].keys
-        return combine(keys, np.roll(keys, steps) * (self.position >= steps))
+    def _beside_earlier(self, keys: Keys, earlier: Keys, lags: int) -> list[Keys]:
+        found = []
+        for _ in range(lags):
+            earlier = self.previous("anything", earlier, 0)
+            found.append(combine(keys, earlier))
+        return found
 
-    def _items_by(self, *columns: str) -> Group:
-        ids, names = self.histories.items
-        coarser, kept = encode(names.select(name for name in columns if name in names))
-        return Group(coarser[ids], name_keys(kept)[coarser][ids])
+    @cached_property
+    def _always(self) -> Bools:
+        return np.ones(len(self.correct), np.bool_)
+
+    @cached_property
+    def _tag_counts(self) -> Ints:
+        return np.diff(self.tag_starts)
+
+
+@kernel
+def _trace(
+    ids: Ints,
+    starts: Ints,
+    answered: int,
+    memory: Floats,
+    first: int,
+    values: Floats,
+    decays: Floats,
+    floor: float,
+    summed: Floats,
+) -> None:
+    for run in range(len(starts) - 1):
+        for t in range(starts[max(run - 1, 0)], starts[run]):
+            memory[ids[t], first : first + summed.shape[1]] = 0
+        for t in range(starts[run], starts[run + 1]):
+            column = 0
+            for kind in range(values.shape[1]):
+                for decay in decays:
+                    held = memory[ids[t], first + column]
+                    summed[t, column] = held
+                    if t < answered:
+                        memory[ids[t], first + column] = max(held * decay + values[t, kind], floor)
+                    column += 1
+
+
+@kernel
+def _previous(
+    ids: Ints,
+    starts: Ints,
+    answered: int,
+    memory: Ints,
+    column: int,
+    bits: Ints,
+    fill: int,
+    when: Bools,
+    found: Ints,
+) -> None:
+    """Values are kept XOR `fill`, so that blank memory gives `fill`."""
+    for run in range(len(starts) - 1):
+        for t in range(starts[max(run - 1, 0)], starts[run]):
+            memory[ids[t], column] = 0
+        for t in range(starts[run], starts[run + 1]):
+            found[t] = memory[ids[t], column] ^ fill
+            if t < answered and when[t]:
+                memory[ids[t], column] = bits[t] ^ fill

@@ -12,7 +12,7 @@ from beadtrace.models.dkt.inputs import Sequences
 from beadtrace.models.dkt.network import STAGE_GAIN, Layers, Network
 from beadtrace.models.dkt.windows import Windows
 from beadtrace.models.histories import Floats, Ints, offsets
-from beadtrace.models.traces import ranges
+from beadtrace.models.ragged import ranges
 
 
 class DeviceGradient:

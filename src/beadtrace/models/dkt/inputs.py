@@ -13,8 +13,8 @@ import polars as pl
 
 from beadtrace.compiled import kernel
 from beadtrace.models.histories import Bools, Floats, Histories, Ints, offsets
+from beadtrace.models.ragged import ranges, tags_on_every_attempt
 from beadtrace.models.simd import WIDTH, exp, larger, load, load_at, log, store, store_at
-from beadtrace.models.traces import ranges, tags_on_every_attempt
 from beadtrace.models.vocabulary import lookup
 
 FEATURES_VERSION = 2

@@ -7,7 +7,7 @@ import numpy as np
 
 from beadtrace.models.dkt.matrices import TILE
 from beadtrace.models.histories import Bools, Ints, offsets
-from beadtrace.models.traces import ranges
+from beadtrace.models.ragged import ranges
 
 _PREDICTION_LANES, _PREDICTION_WINDOW = 32, 32
 

@@ -1,0 +1,61 @@
+"""64-bit keys for names and situations, and finding them in a table."""
+
+from collections.abc import Iterable
+from hashlib import blake2b
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from beadtrace.compiled import kernel
+from beadtrace.models.histories import Ints
+
+Keys = NDArray[np.uint64]
+
+_MIXER, _FOLD = np.uint64(0xBF58476D1CE4E5B9), np.uint64(29)
+
+
+def name_key(parts: Iterable[str | None]) -> int:
+    """Polars' own hash changes between releases; saved keys must not."""
+    text = "\x1f".join(part or "" for part in parts)
+    return int.from_bytes(blake2b(text.encode(), digest_size=8).digest(), "little")
+
+
+def name_keys(names: pl.DataFrame) -> Keys:
+    return np.fromiter(map(name_key, names.iter_rows()), np.uint64, names.height)
+
+
+def combine(keys: Keys, other: NDArray[Any]) -> Keys:
+    """One key for each pair of a key and another key or a whole number."""
+    return (keys ^ (keys >> _FOLD)) * _MIXER + other.astype(np.uint64)
+
+
+class Index:
+    """A hash table. A join is too slow for one attempt, and a binary search for a million."""
+
+    def __init__(self, keys: Keys) -> None:
+        self.keys = np.array(keys, np.uint64)
+        self._slots = np.full(4 << len(keys).bit_length(), len(keys), np.int32)
+        _find(self.keys, self._slots, self.keys, True, np.empty(len(keys), np.int32))
+
+    @classmethod
+    def of_distinct(cls, keys: Keys) -> Self:
+        return cls(pl.Series(keys).unique().sort().to_numpy())
+
+    def find(self, keys: Keys) -> Ints:
+        """Each key's place in `self.keys`, or the place after the last."""
+        places = np.empty(len(keys), np.int32)
+        _find(self.keys, self._slots, keys, False, places)
+        return places
+
+
+@kernel
+def _find(known: Keys, slots: Ints, keys: Keys, adding: bool, places: Ints) -> None:
+    for n, key in enumerate(keys):
+        slot = np.int64((key * _MIXER) >> _FOLD) & (len(slots) - 1)
+        while slots[slot] < len(known) and known[slots[slot]] != key:
+            slot = (slot + 1) & (len(slots) - 1)
+        if adding:
+            slots[slot] = n
+        places[n] = slots[slot]

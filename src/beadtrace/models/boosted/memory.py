@@ -1,0 +1,149 @@
+"""One student's state under a Boosted model: what `Past` would have kept of their attempts."""
+
+import math
+from base64 import b64decode, b64encode
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from beadtrace.models.attempt import Attempt
+from beadtrace.models.boosted.effects import Effects
+from beadtrace.models.boosted.keys import name_key
+from beadtrace.models.boosted.past import BEHAVIOURS, NUMBER_COLUMNS, TAGS, Group, Past, item_groups
+from beadtrace.models.histories import Floats, offsets
+from beadtrace.models.tracer import Memory
+
+_WIDEST = 128  # Numbers that the features keep for one key, with room to spare.
+Kept = dict[str, dict[int, bytes]]
+"""By group and key, its row of numbers."""
+
+
+class Event(NamedTuple):
+    keys: dict[str, list[int]]  # By group.
+    numbers: list[float | None]
+    correct: bool
+
+
+class BoostedMemory(Memory):
+    """An answer waits for the next prediction, so that one pass over the features serves both."""
+
+    def __init__(
+        self, columns: Sequence[str], effects: Effects, chances: Callable[[Past], Floats]
+    ) -> None:
+        self._columns, self._effects, self._chances = columns, effects, chances
+        self._named_by = item_groups(columns)
+        self._numbers = [name for name in NUMBER_COLUMNS if name in columns]
+        self._kept: Kept = {group: {} for group in (TAGS, "anything", "kcs", *self._named_by)}
+        self._waiting: list[Event] = []
+
+    def p_correct(self, attempts: Sequence[Attempt]) -> Sequence[float]:
+        return self._pass([self._event(attempt, False) for attempt in attempts])
+
+    def falls_back(self, attempt: Attempt) -> bool:
+        keys = self._keys(attempt)
+        # How long an answer took, and the like, is not known when its chance is asked.
+        lacking = set(self._columns) - set(BEHAVIOURS) - set(attempt.columns)
+        return bool(lacking) or not all(
+            self._effects.found(group, np.array(keys[group], np.uint64))[1].all()
+            for group in (TAGS, "item")
+            if group in keys
+        )
+
+    def update(self, attempt: Attempt, correct: bool) -> None:
+        event = self._event(attempt, correct)
+        if self._waiting:
+            self._pass([])
+        self._waiting = [event]
+
+    def state(self) -> dict[str, Any]:
+        """Keys are text, since JavaScript and many databases round a 64-bit number."""
+        return {
+            "kept": {
+                group: {str(key): b64encode(row).decode() for key, row in rows.items()}
+                for group, rows in self._kept.items()
+            },
+            "waiting": [
+                [{group: list(map(str, own)) for group, own in keys.items()}, list(numbers), right]
+                for keys, numbers, right in self._waiting
+            ],
+        }
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        if set(state["kept"]) != set(self._kept):
+            raise ValueError("it is of a model that reads other columns")
+        for group, rows in self._kept.items():
+            stored = dict(state["kept"][group])
+            rows.update({_key(key): b64decode(row) for key, row in stored.items()})
+            if any(len(row) % 8 or len(row) > 8 * _WIDEST for row in rows.values()):
+                raise ValueError("it is damaged")
+        for keys, numbers, correct in state["waiting"][:1]:
+            own = {group: list(map(_key, keys[group])) for group in self._kept}
+            amounts = [None if number is None else float(number) for number in numbers]
+            counts = {len(each) for group, each in own.items() if group != TAGS}
+            if len(amounts) != len(self._numbers) or counts != {1} or not own[TAGS]:
+                raise ValueError("it is damaged")
+            self._waiting = [Event(own, amounts, bool(correct))]
+
+    def _pass(self, candidates: list[Event]) -> list[float]:
+        """Take in the waiting answer, and give each candidate's chance after it."""
+        past = _LivePast(self._waiting, candidates, self._numbers, self._kept)
+        chances: list[float] = self._chances(past)[len(self._waiting) :].tolist()
+        past.keep()
+        self._waiting = []
+        return chances
+
+    def _event(self, attempt: Attempt, correct: bool) -> Event:
+        numbers = [
+            attempt.microseconds() if name == "time" else attempt.number(name)
+            for name in self._numbers
+        ]
+        return Event(self._keys(attempt), numbers, correct)
+
+    def _keys(self, attempt: Attempt) -> dict[str, list[int]]:
+        tags = [name_key((attempt.workspace, kc)) for kc in attempt.kcs] or [0]
+        keys = {TAGS: tags, "anything": [0], "kcs": [sum(tags) % 2**64]}
+        for group, (_, *columns) in self._named_by.items():
+            keys[group] = [name_key((attempt.workspace, *map(attempt.name, columns)))]
+        return keys
+
+
+class _LivePast(Past):
+    """Each look back takes the next columns of its key's row, as they come in a fixed order."""
+
+    def __init__(
+        self, answers: list[Event], candidates: list[Event], columns: list[str], kept: Kept
+    ) -> None:
+        events, groups = answers + candidates, {}
+        self._answered = answers[0].keys if answers else {}
+        self._kept, self._used = kept, Counter[str]()
+        self._tables: dict[str, Floats] = {}
+        for group, rows in kept.items():
+            keys = [key for event in events for key in event.keys[group]]
+            ids = {key: number for number, key in enumerate(dict.fromkeys(keys))}
+            table = bytearray().join(rows.get(key, b"").ljust(8 * _WIDEST, b"\0") for key in ids)
+            self._tables[group] = np.frombuffer(table, "<f8").reshape(len(ids), _WIDEST)
+            numbered = np.array([ids[key] for key in keys], np.int32)
+            groups[group] = Group(numbered, np.array(keys, np.uint64), len(ids))
+        numbers = {
+            name: np.array([math.nan if (x := e.numbers[n]) is None else x for e in events], float)
+            for n, name in enumerate(columns)
+        }
+        tag_starts = offsets(np.array([len(event.keys[TAGS]) for event in events]))
+        correct = np.array([event.correct for event in events])
+        super().__init__(correct, np.array([0, len(events)]), tag_starts, groups, numbers)
+
+    def keep(self) -> None:
+        for group, keys in self._answered.items():
+            for key, row in zip(keys, self._tables[group], strict=False):
+                self._kept[group][key] = row[: self._used[group]].tobytes()
+
+    def _memory(self, group: str, width: int) -> tuple[Floats, int, int]:
+        self._used[group] += width
+        assert self._used[group] <= _WIDEST
+        return self._tables[group], self._used[group] - width, len(self._answered.get(group, ()))
+
+
+def _key(text: str) -> int:
+    return int(text) % 2**64

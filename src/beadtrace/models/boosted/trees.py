@@ -1,0 +1,133 @@
+"""LightGBM's trees, on top of a logistic regression that leaves them less to learn."""
+
+import os
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.special import expit
+
+from beadtrace.compiled import kernel
+from beadtrace.models.histories import Bools, Floats
+
+# By default an OpenMP thread spins for milliseconds while it waits for another, which makes
+# training ten times slower when some other program holds a core. This is read once, on loading.
+_SPINNING = {} if "GOMP_SPINCOUNT" in os.environ else {"GOMP_SPINCOUNT": "2000"}
+os.environ.update(_SPINNING)
+try:
+    import lightgbm
+finally:
+    for _name in _SPINNING:
+        del os.environ[_name]
+
+UNVALIDATED_TREES = 60
+_LINEAR_ATTEMPTS = 100_000
+_NEWTON_STEPS = 4
+
+
+class Sample(NamedTuple):
+    features: Floats  # (attempts, features)
+    correct: Bools
+
+
+class Growth(NamedTuple):
+    trees: int
+    leaves: int
+    learning_rate: float
+    threads: int
+    seed: int
+
+    @property
+    def patience(self) -> int:
+        return max(round(1.5 / self.learning_rate), 10)
+
+
+class Trees(NamedTuple):
+    booster: lightgbm.Booster
+    linear: Floats  # A weight for each feature, then the intercept.
+
+    @classmethod
+    def grow(
+        cls, training: Sample, validation: Sample, names: list[str], linear: Bools, growth: Growth
+    ) -> Self:
+        """linear: marks the features that the regression reads."""
+        weights = _regression(training, linear)
+        settings = {
+            "objective": "binary",
+            "learning_rate": growth.learning_rate,
+            "num_leaves": growth.leaves,
+            "min_data_in_leaf": 50,
+            "lambda_l2": 50,
+            "feature_fraction": 0.3,
+            "max_bin": 63,
+            "bin_construct_sample_cnt": 20_000,
+            "use_quantized_grad": True,
+            "num_grad_quant_bins": 30,
+            "stochastic_rounding": False,  # Its random numbers depend on the number of threads.
+            "feature_pre_filter": False,  # Or a tiny log may be left with no feature.
+            "deterministic": True,
+            "force_col_wise": True,
+            "num_threads": growth.threads,
+            "seed": growth.seed,
+            "verbosity": -1,
+        }
+        start = _logits(training.features, weights)
+        data = lightgbm.Dataset(*training, init_score=start, feature_name=names)
+        if not len(validation.correct):
+            return cls(
+                lightgbm.train(settings, data, min(growth.trees, UNVALIDATED_TREES)), weights
+            )
+        judges = data.create_valid(*validation, init_score=_logits(validation.features, weights))
+        stopping = lightgbm.early_stopping(growth.patience, verbose=False)
+        return cls(
+            lightgbm.train(settings, data, growth.trees, [judges], callbacks=[stopping]), weights
+        )
+
+    @classmethod
+    def read(cls, text: str, linear: Floats | None) -> Self:
+        """linear: None where the trees stand alone."""
+        booster = lightgbm.Booster(model_str=text)
+        size = booster.num_feature() + 1
+        return cls(booster, np.zeros(size) if linear is None else np.array(linear).reshape(size))
+
+    def p_correct(self, features: Floats, threads: int) -> Floats:
+        leaves = np.asarray(self.booster.predict(features, raw_score=True, num_threads=threads))
+        return np.asarray(expit((leaves + _logits(features, self.linear)).clip(-15, 15)))
+
+
+def _logits(features: Floats, weights: Floats) -> Floats:
+    """A missing value counts as zero."""
+    logits = np.empty(len(features))
+    _weigh(features, weights, logits)
+    return logits
+
+
+@kernel
+def _weigh(features: Floats, weights: Floats, logits: Floats) -> None:
+    for row in range(len(features)):
+        logit = weights[-1]
+        for column in range(len(weights) - 1):
+            value = features[row, column]
+            logit += weights[column] * value if abs(value) < np.inf else 0.0
+        logits[row] = logit
+
+
+def _regression(training: Sample, used: Bools) -> Floats:
+    """Ridge regression. The fewer the attempts, the nearer it stays to a constant."""
+    attempts = len(training.correct)
+    features, correct = (each[:: attempts // _LINEAR_ATTEMPTS + 1] for each in training)
+    design = np.nan_to_num(features[:, used], posinf=0, neginf=0).astype(np.float64)
+    mean, spread = design.mean(axis=0), design.std(axis=0) + 1e-3
+    design = np.c_[(design - mean) / spread, np.ones(len(design))]
+    ridge = np.append(np.full(len(mean), max(3e7 / attempts, 100)), 1)
+    fitted = np.zeros(len(ridge))
+    fitted[-1] = np.log((correct.sum() + 1) / ((~correct).sum() + 1))
+    for _ in range(_NEWTON_STEPS):
+        # einsum, because BLAS would sum by thread.
+        p_correct = expit(np.einsum("rf,f->r", design, fitted))
+        slope = np.einsum("rf,r->f", design, correct - p_correct) - ridge * fitted
+        rooted = design * np.sqrt(p_correct * (1 - p_correct) + 0.01)[:, None]
+        fitted += np.linalg.solve(rooted.T @ rooted + np.diag(ridge), slope)
+    weights = np.zeros(len(used) + 1)
+    weights[:-1][used] = fitted[:-1] / spread
+    weights[-1] = fitted[-1] - mean @ weights[:-1][used]
+    return weights.astype(np.float32).astype(np.float64)

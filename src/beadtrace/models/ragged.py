@@ -1,0 +1,20 @@
+"""Indexing runs of unequal length that lie end to end in one array."""
+
+import numpy as np
+
+from beadtrace.models.histories import Histories, Ints, offsets
+
+
+def ranges(starts: Ints, lengths: Ints) -> Ints:
+    """The runs start, start + 1, ... of the given lengths, end to end."""
+    bounds = offsets(lengths)
+    return np.asarray(np.repeat(starts - bounds[:-1], lengths) + np.arange(bounds[-1]))
+
+
+def tags_on_every_attempt(histories: Histories) -> tuple[Ints, Ints]:
+    """The starts and ids of `histories.kcs`, with one further id for attempts without a KC."""
+    starts, ids, names = histories.kcs
+    lengths = np.diff(starts)
+    if lengths.all():
+        return starts, ids
+    return offsets(np.maximum(lengths, 1)), np.insert(ids, starts[:-1][lengths == 0], names.height)
