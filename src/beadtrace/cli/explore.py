@@ -72,7 +72,7 @@ def explore(
                     **reading,
                 )
             )
-        for remark in workbench.exploration.log.summary.remarks():
+        for remark in workbench.exploration.log.summary.local_remarks():
             print_note(remark)
         print_note(f"Edits are kept in {workbench.exploration.saved.path}. Press Ctrl+C to stop.")
         print(f"Workbench: {workbench.address}", flush=True)

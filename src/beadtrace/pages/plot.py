@@ -92,7 +92,8 @@ class Plot:
     def columns(self, xs: Values, ys: Values, tone: str = "blue", width: float = 1) -> None:
         """`width` is the distance from one column to the next, on the x axis."""
         thickness = 0.82 * (self._across(width) - self._across(0))
-        outline = "".join(f"M{point}V{self._up(self.y.low):.0f}" for point in self._points(xs, ys))
+        down = f"V{self._up(self.y.low):.0f}"
+        outline = "".join(f"M{top}{down}" for top in self._points(xs, ys, digits=1))
         self._path(f"columns {tone}", outline, f' stroke-width="{thickness:.1f}"')
 
     def rule(self, x: float, text: str) -> None:
@@ -146,9 +147,9 @@ class Plot:
     def _up(self, y: float) -> float:
         return self.height - _BOTTOM - self.y.share(y) * (self.height - _TOP - _BOTTOM)
 
-    def _points(self, xs: Values, ys: Values) -> list[str]:
+    def _points(self, xs: Values, ys: Values, digits: int = 0) -> list[str]:
         return [
-            f"{self._across(x):.1f},{self._up(y):.0f}"
+            f"{self._across(x):.{digits}f},{self._up(y):.0f}"
             for x, y in zip(xs, ys, strict=True)
             if x is not None and y is not None and math.isfinite(y)
         ]

@@ -1,17 +1,23 @@
 """Audit tables filled with random numbers, in any size, without fitting anything."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
-from beadtrace.auditing.detectors.tables import DETAILS, FINDINGS, KINDS
+from beadtrace.auditing.detectors import DETECTORS
+from beadtrace.auditing.detectors.tables import DETAILS, FINDINGS
+from beadtrace.auditing.migration import migrated
 from beadtrace.auditing.ranking import rank
 from beadtrace.auditing.summary import summarise
-from beadtrace.auditing.tables import WORKSPACES, AuditTables
+from beadtrace.auditing.tables import FORMAT_VERSION, WHAT_IF, WORKSPACES, AuditTables
 
 SENTENCE = "A made-up sentence of about the length that findings have, with 1,234 numbers in it. "
 
 
-def made_up_audit(workspaces=12, kcs=3, name="Workspace {}", kc_name="Skill {}", **columns):
+def made_up_audit(
+    workspaces=12, kcs=3, steps=4, name="Workspace {}", kc_name="Skill {}", **columns
+):
     """Every third workspace is a "solver", and those have the largest gaps."""
     rng = np.random.default_rng(0)
     names = [name.replace("{}", str(number)) for number in range(workspaces)]
@@ -30,6 +36,13 @@ def made_up_audit(workspaces=12, kcs=3, name="Workspace {}", kc_name="Skill {}",
         "failure_low": rate - 0.01,
         "failure_high": rate + 0.01,
         "failure_source": ["logged"] * workspaces,
+        "failure_status": ["measured"] * workspaces,
+        "gap_status": ["measured"] * workspaces,
+        "at_work": [0] * workspaces,
+        "quits": (students * rate / 2).astype(int),
+        "quit_rate": rate / 2,
+        "quit_low": rate / 2 - 0.005,
+        "quit_high": rate / 2 + 0.005,
         "bkt_auc": [0.7] * workspaces,
         "dkt_auc": 0.7 + gap,
         "auc_gap": gap,
@@ -55,11 +68,17 @@ def made_up_audit(workspaces=12, kcs=3, name="Workspace {}", kc_name="Skill {}",
 
     interval = {"low": pl.col("value") - 0.05, "high": pl.col("value") + 0.05}
     error = 0.5 * 0.9 ** pl.col("opportunity") + 0.1 * pl.col("error")
-    details = {detail: schema.to_frame() for detail, schema in DETAILS.items()} | {
+    steps = {"problem": ["p"], "step": [f"Step {number}" for number in range(steps)]}
+    details = {
+        "steps": filled(DETAILS["steps"], **steps, kcs=skills[:1], common_error=skills[:1]),
+        "finding_steps": filled(
+            DETAILS["finding_steps"], finding=range(3), **steps, kcs=skills[:1], new_kcs=["New"]
+        ),
         "evidence": filled(
             DETAILS["evidence"], finding=range(3), label=skills[:4], measure=["Errors"]
         ).with_columns(**interval),
         "curves": filled(DETAILS["curves"], kc=skills, opportunity=range(1, 21)).with_columns(
+            last_opportunity="opportunity",
             students=2000 // pl.col("opportunity"),
             **dict.fromkeys(("error", "fitted", "adjusted"), error),
             low=error - 0.03,
@@ -68,14 +87,22 @@ def made_up_audit(workspaces=12, kcs=3, name="Workspace {}", kc_name="Skill {}",
         "gap_sources": filled(DETAILS["gap_sources"], source=[*"ABCD", "Remaining"]),
         "gap_places": filled(DETAILS["gap_places"], level=["kc", "step"], name=skills[:6]),
         "blockers": filled(DETAILS["blockers"], kc=skills[:6]),
-        "what_if": filled(DETAILS["what_if"], scenario=["Present", *"ABCDEF"]).with_columns(
+        "what_if": filled(WHAT_IF, scenario=["Present", *"ABCDEF"], unit=["problems"]).with_columns(
+            note=None,
             recommended=pl.col("scenario") == "A",
             recommendation=pl.when(scenario="A").then(pl.lit("Raise the cap.")),
         ),
         "not_assessed": filled(DETAILS["not_assessed"], check=["gaming"]),
     }
-    findings = filled(FINDINGS, finding=range(3), kc=skills[:1], severity=["high"]).with_columns(
-        kind=pl.Series(np.resize(KINDS, 3 * workspaces)), related_kc=None, cause=None
+    findings = (
+        filled(FINDINGS, finding=range(3), kc=skills[:1], severity=["high"])
+        .with_columns(
+            kind=pl.Series(np.resize(sorted(DETECTORS), 3 * workspaces)),
+            steps=len(steps["step"]),
+            workspaces=1,
+            **dict.fromkeys(("related_kc", "cause", "portfolio_finding", "edit")),
+        )
+        .cast(dict(FINDINGS))
     )
     rates = dict.fromkeys(("attempts", "prior", "learn", "guess", "slip"), float)
     params = filled(pl.Schema({"workspace": str, "kc": str, **rates}), kc=skills).with_columns(
@@ -83,11 +110,28 @@ def made_up_audit(workspaces=12, kcs=3, name="Workspace {}", kc_name="Skill {}",
     )
     info = pl.DataFrame({"workspace": names, "design_pattern": np.where(solver, "solver", "table")})
     summary = {
+        "format_version": FORMAT_VERSION,
+        "package_version": "0",
         "seed": 0,
         "simulated": True,
-        "settings": {"threshold": 0.95, "max_problems": None, "models": [], "bkt_params": False},
+        "settings": {"threshold": 0.95, "models": [], "bkt_params": False}
+        | dict.fromkeys(("max_problems", "in_a_row")),
         "inputs": [{"name": "log.csv", "digest": "0" * 32}],
         "reading": {"format": "native", "kc_model": None, "dropped": {}, "notes": []},
-        **summarise(table, 9000, own_params=False),
+        **summarise(table, 9000),
     }
+    details, _ = migrated(details | {"workspace_findings": findings}, summary)  # Adds empty tables.
+    del details["workspaces"], details["findings"]
     return AuditTables(table, params, findings, details, info, summary)
+
+
+def with_findings(audit, *rows):
+    """The audit with these findings alone, by default all in its first workspace."""
+    usual = audit.findings.row(0, named=True) | {"workspace": audit.workspaces["workspace"][0]}
+    numbered = [usual | {"finding": number} | row for number, row in enumerate(rows)]
+    findings = pl.DataFrame(numbered, schema=FINDINGS)
+    return with_details(replace(audit, findings=findings), workspace_findings=findings)
+
+
+def with_details(audit, **tables):
+    return replace(audit, details=audit.details | tables)

@@ -154,7 +154,7 @@ def write_briefs(tables: AuditTables) -> list[Brief]:
     kcs, curves = _by_workspace(tables.kcs), _by_workspace(_one_row_a_kc(details["curves"]))
     info, skipped = _by_workspace(tables.workspace_info), _by_workspace(details["not_assessed"])
     steps = _by_workspace(_costliest(details["steps"]))
-    as_they_are = {name: _by_workspace(details.get(name, pl.DataFrame())) for name in _AS_THEY_ARE}
+    as_they_are = {name: _by_workspace(details[name]) for name in _AS_THEY_ARE}
     rules = {rule["workspace"]: rule for rule in details["rules"].to_dicts()}
     stops = details["stops"].sort("problems").partition_by("workspace", as_dict=True)
     briefs = []

@@ -14,6 +14,7 @@ from beadtrace.pages import words
 from beadtrace.pages.plot import Axis, Plot, linear_axis, log_axis, share_axis, whole_axis
 
 NUMBERED = 5  # The first priorities, in a scatter plot.
+_MOST_DOTS = 30  # More would run together.
 _STUDENTS_HEIGHT = 0.25  # Of the plot, for the columns that count who is left.
 
 
@@ -59,7 +60,8 @@ class Curve:
             if values:
                 plot.line(places, values, tone)
         plot.line(places, self.error)
-        plot.dots(places, self.error)
+        if len(places) <= _MOST_DOTS:
+            plot.dots(places, self.error)
         if pooled:
             plot.rule(pooled - 0.5, f"pooled after {self.last[pooled - 2]}")
         return plot

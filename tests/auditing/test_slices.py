@@ -1,0 +1,57 @@
+import numpy as np
+import polars as pl
+import pytest
+
+import beadtrace as bt
+from beadtrace.auditing.simulation import Design, simulate_workspace
+
+
+@pytest.fixture(scope="module")
+def log():
+    """Four like classes, but that a sixth of <b>'s right answers are made wrong."""
+    attempts = simulate_workspace(Design(students=600, kcs=2)).log
+    number = pl.col("student").rank("dense")
+    named = (number % 4).replace_strict({0: "7A", 1: "<b>", 2: "7C", 3: None})
+    spoiled = pl.Series(np.random.default_rng(0).random(attempts.height) < 1 / 6)
+    return attempts.with_columns(
+        pl.when(number <= 3).then("student").otherwise(named).alias("class")
+    ).with_columns(pl.col("correct") & ~(pl.col("class").eq_missing("<b>") & spoiled))
+
+
+@pytest.fixture(scope="module")
+def audit(log):
+    return bt.audit(log, by="class", jobs=1)
+
+
+def test_slices_match_a_group_by_and_add_up_to_the_workspace(log, audit):
+    slices = audit.details["slices"]
+    students = log.group_by("student", "class").agg(error=1 - pl.col("correct").mean())
+    odd = slices.row(
+        by_predicate=(pl.col("slice") == "<b>") & (pl.col("metric") == "error_rate"), named=True
+    )
+    inside = pl.col("class").eq_missing("<b>")
+    assert odd["value"] == pytest.approx(students.filter(inside)["error"].mean())
+    assert odd["others"] == pytest.approx(students.filter(~inside)["error"].mean())
+    assert odd["difference_low"] > 0.05 and odd["q_value"] < 0.001
+    for metric, count in (("failure_rate", "failures"), ("quit_rate", "quits")):
+        rows = slices.filter(metric=metric)
+        assert rows["value"].dot(rows["students"]) == pytest.approx(audit.workspaces[count].item())
+    assert slices.filter(metric="auc_gap").height == 4
+    assert slices.filter(pl.col("q_value") < 0.05, metric="attempts").is_empty()
+
+
+def test_tiny_groups_are_pooled_so_that_no_id_is_shown(audit, tmp_path, opened):
+    assert set(audit.details["slices"]["slice"]) == {"7A", "<b>", "7C", "(blank)", "(small groups)"}
+    report = audit.write(tmp_path / "out").read_text(encoding="utf-8")
+    assert "simulated-" not in report + (tmp_path / "out" / "slices.csv").read_text()
+    assert "<b>" in opened(report).locator(".brief tr", has_text="Higher").first.inner_text()
+
+
+def test_the_command_reads_the_column_from_a_file(cli, log, tmp_path):
+    flat = log.select("student", "correct", "class", kc=pl.col("kcs").list.first())
+    flat.head(3000).write_csv(tmp_path / "log.csv")
+    ran = cli("audit", tmp_path / "log.csv", "--by", "class", "--out", tmp_path / "out")
+    assert ran.code == 0 and "error_rate" in ran.out
+    for column in ("student", "klass"):
+        ran = cli("audit", tmp_path / "log.csv", "--by", column, "--out", tmp_path / "out")
+        assert ran.code == 2 and column in ran.err
