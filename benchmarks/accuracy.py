@@ -12,6 +12,7 @@ LOGS = {
     "algebra05": ("algebra05_test.tsv.gz", None),
     "spanish": ("spanish_test.tsv.gz", None),
     "fsai": ("fsai_3line.csv", None),
+    "assist15": ("assist15_test.csv.gz", None),
     "ds76": ("ds76_step.txt.gz", None),
 }
 FOLDS = 5
@@ -26,7 +27,9 @@ def main():
     for name in arguments.log or LOGS:
         log, test = LOGS[name]
         split = {"test": REAL_LOGS / test} if test else {"folds": FOLDS}
-        result = bt.evaluate(REAL_LOGS / log, sorted(models, key="boosted".__ne__), **split)
+        attempts = bt.read(REAL_LOGS / log)
+        usable = [model for model in models if model != "das3h" or "time" in attempts]
+        result = bt.evaluate(attempts, sorted(usable, key="boosted".__ne__), **split)
         print(f"{name}\n{result}\n", flush=True)
 
 

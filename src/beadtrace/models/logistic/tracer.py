@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
@@ -49,22 +49,20 @@ class Weights:
 class _Tally:
     attempts: int = 0
     wins: int = 0
-    # The times of those that may still fall within a window.
-    attempt_times: list[int] = field(default_factory=list)
-    win_times: list[int] = field(default_factory=list)
+    times: Sequence[list[int]] = ()  # Of the attempts and the wins that a window may still hold.
 
     def counts(self, now: int, within: int | None) -> tuple[int, int]:
-        if within is None:
+        if within is None or not self.times:
             return self.attempts, self.wins
-        return (
-            len(self.attempt_times) - bisect_right(self.attempt_times, now - within),
-            len(self.win_times) - bisect_right(self.win_times, now - within),
-        )
+        attempts, wins = self.times
+        since = now - within
+        return len(attempts) - bisect_right(attempts, since), len(wins) - bisect_right(wins, since)
 
     def add(self, correct: bool, now: int, longest_window: int) -> None:
         self.attempts, self.wins = self.attempts + 1, self.wins + correct
         if longest_window:
-            for times in (self.attempt_times, self.win_times)[: 1 + correct]:
+            self.times = self.times or ([], [])
+            for times in self.times[: 1 + correct]:
                 del times[: bisect_right(times, now - longest_window)]
                 times.append(now)
 
@@ -102,7 +100,7 @@ class Tallies(Memory):
     def state(self) -> dict[str, Any]:
         tallies = {
             on: [
-                [list(key), each.attempts, each.wins, [*each.attempt_times], [*each.win_times]]
+                [list(key), each.attempts, each.wins, *map(list, each.times)]
                 for key, each in by_key.items()
             ]
             for on, by_key in self._tallies.items()
@@ -125,10 +123,10 @@ class Tallies(Memory):
         self._latest = BEFORE_ANY_TIME if state["latest"] is None else int(state["latest"])
         for on, by_key in self._tallies.items():
             for key, attempts, wins, *times in state["counts"][on]:
-                if not 0 <= wins <= attempts:
+                if not 0 <= wins <= attempts or len(times) != 2 * bool(state["window"]):
                     raise ValueError("its counts are impossible")
-                attempt_times, win_times = (list(map(int, each)) for each in times)
-                by_key[tuple(key)] = _Tally(int(attempts), int(wins), attempt_times, win_times)
+                kept = [list(map(int, each)) for each in times if self._weights.longest_window]
+                by_key[tuple(key)] = _Tally(int(attempts), int(wins), kept or ())
 
     def _now(self, attempt: Attempt) -> int:
         if not self._weights.longest_window:
