@@ -1,14 +1,16 @@
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
 from scipy.special import expit, logit
 from sklearn.metrics import roc_auc_score
 
-from beadtrace.auditing.detectors import diagnose
-from beadtrace.auditing.fitted import HeldOut
+from beadtrace.auditing.detectors.gap_sources import explain_gap
+from beadtrace.auditing.fitted import fit_workspace
+from beadtrace.auditing.gap import HeldOut, gap_of
+from beadtrace.auditing.simulation.varied import Style, planted_log
 from beadtrace.models.histories import Histories
-from benchmarks.findings import fitted
-from benchmarks.findings_logs import Style, planted_log
 
 right = pl.col("correct").cast(pl.Float64) - 0.7
 
@@ -32,13 +34,23 @@ def explained(source):
     fault, ability, edge = EDGES[source]
     style = Style(stops_at_mastery=False, students=400, ability=ability, bank=0)
     log = planted_log(style, fault, strength=1).sort("student", "order")
-    histories = Histories(log)
-    edge = edge.over("student") if source == "Student ability" else edge
-    bkt = fitted(log).bkt.p_correct(histories)
+    return against(log, edge.over("student") if source == "Student ability" else edge)
+
+
+def against(log, edge):
+    """The gap to a rival with this edge, and its explanation, from two folds of students."""
+    workspace = fit_workspace(Histories(log))
+    histories = workspace.histories
+    bkt = workspace.bkt.p_correct(histories)
     rival = expit(logit(bkt) + log.select(edge.fill_null(0)).to_series().to_numpy())
-    held_out = HeldOut(histories, histories, bkt, rival, np.ones(len(bkt), bool))
+    folds = []
+    for half in (0, 1):
+        chosen = np.arange(histories.students.names.height) % 2 == half
+        test, rows = histories.of_students(chosen), chosen[histories.students.ids]
+        folds.append(HeldOut(test, test, bkt[rows], rival[rows], rows[rows], np.flatnonzero(chosen)))
+    workspace = replace(workspace, folds=tuple(folds), gap=gap_of(tuple(folds)))
     gap = roc_auc_score(histories.correct, rival) - roc_auc_score(histories.correct, bkt)
-    return gap, diagnose(fitted(log, held_out=held_out))
+    return gap, {name: pl.DataFrame(rows) for name, rows in explain_gap(workspace).items()}
 
 
 @pytest.mark.parametrize("source", EDGES)
@@ -46,7 +58,7 @@ def test_the_gap_goes_to_the_source_that_made_it(source):
     gap, details = explained(source)
     parts = dict(details["gap_sources"].select("source", "auc").rows())
     assert gap > 0.01
-    assert sum(parts.values()) == pytest.approx(gap)
+    assert sum(parts.values()) == pytest.approx(gap, abs=1e-3)
     assert max(parts, key=parts.get) == source
     assert parts[source] > 0.6 * gap
 
@@ -57,3 +69,14 @@ def test_the_gap_is_placed_on_the_kc_and_steps_where_it_arises():
     assert kcs["name"][0] == "k0"
     assert set(steps["name"][:2]) == {"s0", "s1"}
     assert kcs["auc"].sum() == pytest.approx(gap, rel=0.1)
+
+
+def test_position_explains_a_gap_that_comes_from_position_and_no_other():
+    style = Style(stops_at_mastery=False, students=400, columns="bare", ability=2)
+    log = planted_log(style).sort("student", "order")
+    hard = pl.int_range(pl.len()).over("student", pl.col("kcs").list.first()) % 3 == 2
+    zigzag = log.with_columns(correct=pl.col("correct") & ~(hard & (pl.col("order") % 3 > 0)))
+    gap, details = against(zigzag, 1 - 2.5 * hard)
+    assert gap >= details["position_gap"]["auc"].item() * 0.99 > 0.8 * gap
+    gap, details = against(log, EDGES["Student ability"][2].over("student"))
+    assert details["position_gap"]["auc"].item() < 0.1 * gap

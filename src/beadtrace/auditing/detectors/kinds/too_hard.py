@@ -12,6 +12,7 @@ from beadtrace.auditing.detectors.finding import Finding, Tested
 from beadtrace.auditing.detectors.gains import gain_of_mending
 from beadtrace.auditing.detectors.sample import MIN_STUDENTS, KcRows
 from beadtrace.auditing.detectors.shared_errors import kcs_with_errors_of_their_own
+from beadtrace.auditing.detectors.spinning import spinning_on
 
 
 class Thresholds(NamedTuple):
@@ -26,6 +27,9 @@ class Thresholds(NamedTuple):
     early_error: float = 0.5
     blocked: float = 0.08
     of_failures: float = 0.6
+    # A KC is not too hard if this share master it, and others stay stuck for this long after ten.
+    masters: float = 0.35
+    stuck_for: float = 5
     margin: float = 0.75  # Chance must be ruled out against this share of a bar.
 
 
@@ -34,7 +38,7 @@ def find(context: Context, limit: Thresholds) -> Results:
     yield Tested(2 * len(kcs))
     for kc in kcs:
         signs = [sign for sign in (_blocks(context, kc, limit), _stays_hard(kc, limit)) if sign]
-        if not signs:
+        if not signs or _only_some_are_stuck(kc, limit):
             continue
         wrong = context.sample.time_of(kc.attempts[~kc.correct])
         yield Finding(
@@ -49,6 +53,13 @@ def find(context: Context, limit: Thresholds) -> Results:
             supposing="that its errors halve",
             benefit=f"Students now get it wrong in {wrong}.",
         )
+
+
+def _only_some_are_stuck(kc: KcRows, limit: Thresholds) -> bool:
+    """Then the others learn it well enough, and the fault is wheel-spinning."""
+    spinning = spinning_on(kc)
+    long_stuck = spinning.stuck and spinning.further >= limit.stuck_for * spinning.spinners
+    return long_stuck and spinning.masters >= limit.masters * kc.students
 
 
 def _stays_hard(kc: KcRows, limit: Thresholds) -> tuple[float, str] | None:
