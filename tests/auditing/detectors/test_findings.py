@@ -22,11 +22,13 @@ def simulated(**design):
 
 
 @pytest.mark.parametrize("fault", DETECTORS)
-def test_each_kind_has_a_planted_fault_that_leads_its_workspace(findings_of, fault):
+def test_each_kind_has_a_planted_fault_that_is_found_as_a_root_cause(findings_of, fault):
     planted = simulated(students=600, fault=fault, strength=0.7)
-    first = findings_of(planted.log).row(0, named=True)
-    assert first["kind"] == fault
-    assert planted.truth["kc"][0] in (first["kc"], first["related_kc"])
+    roots = findings_of(planted.log).filter(pl.col("cause").is_null())
+    found = roots.filter(kind=fault).row(0, named=True)
+    assert planted.truth["kc"][0] in (found["kc"], found["related_kc"])
+    if fault != "marked_wrong":  # Its own gain is less than that of mending all of the KC.
+        assert roots["kind"][0] == fault
 
 
 @pytest.mark.parametrize("fault", varied.FAULTS)
@@ -75,10 +77,19 @@ def test_an_easy_kc_saves_practice_only_where_the_tutor_waits_for_it(findings_of
     assert (harmless["severity"], harmless["attempts_saved"]) == ("low", None)
     assert "saves nothing" in harmless["gain"]
 
-    alone = simulated(fault="too_easy", strength=1, kcs=1)
-    finding = findings_of(alone.log, alone.bkt_params).filter(kind="too_easy")
-    assert finding["attempts_saved_low"].item() > 0.15 * alone.log.height
-    assert finding["severity"].item() == "high"
+    rng = np.random.default_rng(0)
+    words = ("".join(rng.choice(["0", "1"], 30, p=[0.05, 0.95])) for _ in range(200))
+    rows = [
+        (str(student), mark == "1")
+        for student, word in enumerate(words)
+        for mark in word[: word.index("111") + 3]
+    ]
+    log = pl.DataFrame(rows, ["student", "correct"], orient="row").with_columns(
+        order=pl.int_range(pl.len()), kcs=pl.lit(["k"]), workspace=pl.lit("w")
+    )
+    finding = findings_of(log).row(0, named=True)
+    assert (finding["kind"], finding["severity"]) == ("too_easy", "high")
+    assert 200 <= finding["attempts_saved"] <= 250
 
 
 def test_no_practice_is_saved_where_answers_do_not_decide_when_students_stop(findings_of):
@@ -96,9 +107,9 @@ def test_one_broken_step_is_named_and_its_kc_is_not_called_hard(tables_of):
     assert set(tables["finding_steps"]["step"]) == {planted.truth["steps"][0]}
 
 
-def test_a_workspace_in_which_nothing_is_right_is_one_fault(findings_of):
+def test_a_workspace_in_which_nothing_is_right_is_not_called_hard(findings_of):
     log = planted_log(Style(students=40)).with_columns(correct=False)
-    assert findings_of(log).select("kind", "kc").rows() == [("never_right", None)]
+    assert set(findings_of(log)["kind"]) == {"never_right"}
 
 
 def answering(answers, right):
@@ -156,7 +167,9 @@ def test_what_gaming_does_to_every_kc_is_laid_at_its_door(findings_of):
     ids=["somewhat quicker errors", "a quick drill"],
 )
 def test_ordinary_speed_is_not_gaming(findings_of, seconds):
-    log = planted_log(Style(students=200)).with_columns(seconds=seconds)
+    log = planted_log(Style(students=200)).with_columns(
+        seconds=seconds, errors=(~pl.col("correct")).cast(pl.Int32), hints=0
+    )
     assert "gaming" not in findings_of(log)["kind"]
 
 

@@ -47,7 +47,9 @@ def against(log, edge):
     for half in (0, 1):
         chosen = np.arange(histories.students.names.height) % 2 == half
         test, rows = histories.of_students(chosen), chosen[histories.students.ids]
-        folds.append(HeldOut(test, test, bkt[rows], rival[rows], rows[rows], np.flatnonzero(chosen)))
+        folds.append(
+            HeldOut(test, test, bkt[rows], rival[rows], rows[rows], students=np.flatnonzero(chosen))
+        )
     workspace = replace(workspace, folds=tuple(folds), gap=gap_of(tuple(folds)))
     gap = roc_auc_score(histories.correct, rival) - roc_auc_score(histories.correct, bkt)
     return gap, {name: pl.DataFrame(rows) for name, rows in explain_gap(workspace).items()}

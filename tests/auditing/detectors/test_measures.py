@@ -106,8 +106,7 @@ def test_the_adjusted_curve_recovers_the_one_that_attrition_hides(tables_of):
     done = streak.cum_max().shift(fill_value=False).over("student", "kc")
     stopped = whole.join(numbered(whole).filter(~done), on="order", how="semi")
     truth, seen = (
-        tables_of(log)["curves"].filter(pl.col("opportunity") <= 9)
-        for log in (whole, stopped)
+        tables_of(log)["curves"].filter(pl.col("opportunity") <= 9) for log in (whole, stopped)
     )
     assert (seen["error"] - truth["error"]).max() > 0.12
     assert (seen["adjusted"] - truth["error"]).abs().max() < 0.035
@@ -128,5 +127,7 @@ def test_the_kc_that_blocks_mastery_comes_first(tables_of):
     first, second = tables_of(simulated.log, simulated.bkt_params)["blockers"].head(2).to_dicts()
     assert first["kc"] == simulated.truth["kc"][0]
     assert first["share"] > 0.85 > 0.4 > second["share"]
-    assert first["students"] == round(first["share"] * simulated.log.filter(status="promoted")["student"].n_unique())
+    assert first["students"] == round(
+        first["share"] * simulated.log.filter(status="promoted")["student"].n_unique()
+    )
     assert 0.5 < first["sole_share"] <= first["share"]

@@ -34,7 +34,7 @@ def test_an_easy_kc_that_comes_with_every_problem_saves_nothing(audited):
 def test_write_expression_is_the_first_thing_to_fix(audited, workspace):
     first = audited("cta1.csv.gz", workspace)["findings"].row(0, named=True)
     assert (first["kind"], first["kc"][:16]) == ("too_hard", "Write expression")
-    assert first["severity"] != "low"
+    assert first["severity"] == "high"
     assert first["students_saved_low"] > 50
 
 
@@ -64,7 +64,9 @@ def test_simulated_times_cannot_show_gaming(audited):
 
 
 def test_kcs_that_nobody_gets_right_are_a_fault_of_grading(audited):
-    findings = audited("algebra05_test.tsv.gz")["findings"].filter(pl.col("kc").is_in(["28", "116"]))
+    findings = audited("algebra05_test.tsv.gz")["findings"].filter(
+        pl.col("kc").is_in(["28", "116"])
+    )
     assert findings["kind"].to_list() == ["never_right"] * 2
     assert sorted(text[:8] for text in findings["evidence"]) == ["0 of 271", "0 of 785"]
 
@@ -72,11 +74,13 @@ def test_kcs_that_nobody_gets_right_are_a_fault_of_grading(audited):
 def test_what_pervades_many_small_workspaces_is_said_once(audited):
     findings = audited("algebra_174.csv.gz")["findings"]
     for kind in ("too_easy", "unmapped_steps"):
-        assert findings.filter(kind=kind, severity="low").height == 1
-        assert findings.filter(kind=kind, severity="low")["workspaces"].item() > 30
+        assert findings.filter(kind=kind).height == 1
+        assert findings.filter(kind=kind)["workspaces"].item() > 30
     assert findings.height < 60
 
 
 def test_a_real_misconception_is_named(audited):
     findings = audited("assist09_slice.csv.gz", "5948")["findings"]
-    assert "13 of 30 students answer “67”" in findings.filter(kind="common_error")["evidence"].item()
+    assert (
+        "13 of 30 students answer “67”" in findings.filter(kind="common_error")["evidence"].item()
+    )

@@ -12,7 +12,14 @@ from beadtrace.evaluation.intervals import normal
 
 def concluded(candidates, tests=1, workspaces=("w",), kcs="abc"):
     """Each of the workspaces has all of the KCs."""
-    usual = {"workspace": "w", "kc": "a", "score": 5.0, "p_value": 0.0, "action": "Act.", "steps": 1}
+    usual = {
+        "workspace": "w",
+        "kc": "a",
+        "score": 5.0,
+        "p_value": 0.0,
+        "action": "Act.",
+        "steps": 1,
+    }
     rows = [usual | {"finding": number} | row for number, row in enumerate(candidates)]
     rows = [row | {"severity": severity(row["score"]), "workspaces": 1} for row in rows]
     details = {name: schema.to_frame() for name, schema in DETAILS.items()}
@@ -34,9 +41,9 @@ def test_severity_follows_the_cautious_end_of_the_greatest_gain():
         return severity(score(Gain(**gain), students=1000, attempts=100_000))
 
     assert rated() == "low"
-    assert rated(students=normal(100, 1)) == "high"
-    assert rated(students=normal(100, 20)) == "medium"
-    assert rated(students=normal(100, 50)) == "low"
+    assert rated(students=normal(50, 1)) == "high"
+    assert rated(students=normal(50, 10)) == "medium"
+    assert rated(students=normal(50, 25)) == "low"
     assert rated(students=normal(1, 1), attempts=normal(8000, 100)) == "medium"
     assert rated(nats=normal(500, 10)) == "high"
 
@@ -60,7 +67,8 @@ def test_an_illusion_of_another_fault_is_dropped():
             {"kind": "merged_kc", "kc": "c"},
         ]
     )
-    assert findings["kind"].to_list() == ["merged_kc", "predictable_step"]
+    assert findings["kind"].to_list() == ["predictable_step", "merged_kc"]
+    assert findings["kc"].to_list() == ["a", "c"]
 
 
 def test_a_consequence_stays_as_a_low_finding_that_names_its_cause():
@@ -77,8 +85,8 @@ def test_a_chain_of_effects_leads_back_to_its_root():
     findings = select([{"kind": kind} for kind in ("wheel_spinning", "no_learning", "merged_kc")])
     assert findings.select("kind", "cause").rows() == [
         ("merged_kc", None),
-        ("no_learning", 2),
         ("wheel_spinning", 2),
+        ("no_learning", 2),
     ]
 
 
@@ -130,10 +138,13 @@ def test_faults_stay_apart_where_only_a_common_name_or_a_kind_joins_them():
 
 def test_low_findings_that_pervade_a_portfolio_are_one_and_a_grave_one_stands_out():
     many = [f"w{number}" for number in range(12)]
-    rows = in_each(many, kind="unmapped_steps", kc=None, score=0.0)
+    rows = in_each(many, kind="no_learning", score=0.0)
     rows[5]["score"] = 4.0
     findings, _ = concluded(rows, workspaces=many)
     assert findings.select("severity", "workspaces").rows() == [("high", 1), ("low", 11)]
+    rows = [row | {"kind": "unmapped_steps", "kc": None} for row in rows]
+    findings, _ = concluded(rows, workspaces=many)
+    assert findings.select("severity", "workspaces").rows() == [("high", 12)]
 
 
 def test_no_candidates_give_an_empty_table():

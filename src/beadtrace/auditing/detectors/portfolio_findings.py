@@ -18,8 +18,9 @@ from beadtrace.evaluation.intervals import Estimate
 # A fault on a KC recurs if this many workspaces have it, and this share of those with the KC. The
 # share keeps names such as "KC 1" from joining faults that have nothing in common.
 FEWEST_ON_A_KC, SHARE_ON_A_KC = 3, 0.5
-# Low findings of one kind say one thing about the portfolio, if this many workspaces have them.
-FEWEST_LOW, SHARE_LOW = 5, 0.25
+# A kind's low findings, and those with one fix that name no KC, say one thing about the portfolio if
+# this many workspaces have them, and this share of all.
+FEWEST_GENERAL, SHARE_GENERAL = 5, 0.25
 
 Row = dict[str, Any]
 
@@ -45,14 +46,15 @@ def _recurring(findings: list[Row], details: dict[str, pl.DataFrame]) -> list[li
     """Groups of findings, each with the one that gains most first."""
     practised = details["curves"].filter(pl.col("students") >= MIN_STUDENTS, opportunity=1)
     on_kcs = _linked(findings, _on_shared_kcs(findings, Counter(practised["kc"])))
-    pervasive = max(FEWEST_LOW, SHARE_LOW * details["tests"]["workspace"].n_unique())
-    groups, low = [], defaultdict[str, list[list[Row]]](list)
+    pervasive = max(FEWEST_GENERAL, SHARE_GENERAL * details["tests"]["workspace"].n_unique())
+    groups, general = [], defaultdict[str, list[list[Row]]](list)
     for group in on_kcs:
-        if all(finding["severity"] == LOW for finding in group):
-            low[group[0]["kind"]].append(group)
+        unplaced = group[0]["kc"] is None and DETECTORS[group[0]["kind"]].one_fix
+        if unplaced or all(finding["severity"] == LOW for finding in group):
+            general[group[0]["kind"]].append(group)
         else:
             groups.append(group)
-    for parts in low.values():
+    for parts in general.values():
         whole = list(chain(*parts))
         groups += [whole] if _workspaces(whole) >= pervasive else parts
     ranked = (sorted(group, key=lambda row: (-row["score"], row["q_value"])) for group in groups)

@@ -50,26 +50,28 @@ def gain_columns(gain: Gain) -> Row:
 
 
 def gain_in_words(gain: Gain) -> str:
+    """A saving that may be nothing is left to the table's figures."""
     parts = []
-    if gain.students and round(gain.students.value) > 0:
-        parts.append(f"{_about(gain.students, 'student')} would no longer fail or quit.")
-    if gain.attempts and round(gain.attempts.value) > 0:
-        hours = f", or {_rounded(gain.hours.value)} student hours" if gain.hours else ""
-        parts.append(f"{_about(gain.attempts, 'attempt')} would be saved{hours}.")
-    if gain.nats:
-        parts.append(
-            f"Held-out students are predicted better by {_about(gain.nats, 'nat').lower()}."
-        )
+    if gain.students and gain.students.low >= 1:
+        parts.append(f"About {_range(gain.students, 'students')} would no longer fail or quit.")
+    if gain.attempts and gain.attempts.low >= 1:
+        hours = f", or {_rounded(gain.hours.value, 1)} student hours" if gain.hours else ""
+        parts.append(f"About {_range(gain.attempts, 'attempts')} would be saved{hours}.")
+    if gain.nats and gain.nats.low > 0:
+        parts.append(f"Held-out students are predicted better by {_range(gain.nats, 'nats', 1)}.")
+    elif gain.nats:
+        parts.append(f"The held-out gain, {_range(gain.nats, 'nats', 1)}, may be chance.")
     return " ".join(parts)
 
 
-def _about(estimate: Estimate, noun: str) -> str:
-    value, low, high = (_rounded(max(number, 0), 0) for number in estimate[:3])
-    return f"About {value} {noun}{'s' * (value != '1')} ({low} to {high})"
+def _range(estimate: Estimate, unit: str, decimals: int = 0) -> str:
+    value, low, high = (_rounded(number, decimals) for number in estimate[:3])
+    return f"{value} {unit} ({low} to {high})"
 
 
-def _rounded(number: float, decimals: int = 1) -> str:
-    return f"{float(f'{number:.2g}'):,.{decimals * (number < 10)}f}"
+def _rounded(number: float, decimals: int) -> str:
+    """To two figures, with decimals only below ten."""
+    return f"{float(f'{number:.2g}'):,.{decimals * (abs(number) < 10)}f}"
 
 
 def _row(context: Context, finding: Finding) -> Row:

@@ -3,8 +3,9 @@
 from beadtrace.auditing.detectors.finding import Gain
 from beadtrace.auditing.detectors.tables import HIGH, LOW, MEDIUM
 
-# Each of these gains is worth a score of 1, where `medium` begins.
-SHARE_OF_STUDENTS, SHARE_OF_ATTEMPTS, NATS_A_STUDENT = 0.03, 0.05, 0.1
+# Each of these gains is worth a score of 1, where `medium` begins. `high` then saves as many
+# students as fail in a typical workspace: 4.3% (Fancsali, Li, Sandbothe & Ritter, 2021).
+SHARE_OF_STUDENTS, SHARE_OF_ATTEMPTS, NATS_A_STUDENT = 0.015, 0.05, 0.1
 HIGH_SCORE = 3
 
 

@@ -34,4 +34,6 @@ def spinning_on(kc: KcRows) -> Spinning:
     needed = np.minimum.reduceat(np.where(streak, kc.opportunity + 1, np.inf), kc.starts)
     who = (needed > PATIENCE) & (kc.lengths >= PATIENCE)
     further = (np.minimum(needed, kc.lengths) - PATIENCE)[who].sum()
-    return Spinning(who, int((needed <= PATIENCE).sum()), int(further), int(np.isfinite(needed[who]).sum()))
+    return Spinning(
+        who, int((needed <= PATIENCE).sum()), int(further), int(np.isfinite(needed[who]).sum())
+    )

@@ -25,22 +25,13 @@ def find(context: Context, limit: Thresholds) -> Results:
     steps = context.steps.with_row_index("item").with_columns(
         errors=(pl.col("error_rate") * pl.col("attempts")).round().cast(pl.Int64)
     )
-    if steps["errors"].sum() >= (1 - limit.hardest) * steps["attempts"].sum():
-        # Nothing stands out where all is wrong, but that may be the fault.
-        groups = [(None, steps)] if _never_right(steps, limit) else []
-    else:
-        groups = _groups(steps, limit)
     # Fewer attempts could never rule out chance, so they are no test.
     fewest = np.log(0.05) / np.log(1 - limit.hardest)
     yield Tested(len(context.sample.kc_names) + int((steps["attempts"] >= fewest).sum()))
-    for kc, broken in groups:
+    for kc, broken in _groups(steps, limit):
         students = context.students_at(broken["item"].to_numpy())
         if students >= limit.students:
             yield _finding(context, kc, broken, students, steps, limit)
-
-
-def _never_right(steps: pl.DataFrame, limit: Thresholds) -> bool:
-    return bool(steps["errors"].sum() >= (1 - limit.right) * steps["attempts"].sum())
 
 
 def _groups(steps: pl.DataFrame, limit: Thresholds) -> list[tuple[str | None, pl.DataFrame]]:

@@ -27,8 +27,8 @@ class Thresholds(NamedTuple):
     early_error: float = 0.5
     blocked: float = 0.08
     of_failures: float = 0.6
-    # A KC is not too hard if this share master it, and others stay stuck for this long after ten.
-    masters: float = 0.35
+    # A KC is not too hard if at most this share spin, and stay stuck for this long after ten.
+    only_some: float = 0.55
     stuck_for: float = 5
     margin: float = 0.75  # Chance must be ruled out against this share of a bar.
 
@@ -59,7 +59,7 @@ def _only_some_are_stuck(kc: KcRows, limit: Thresholds) -> bool:
     """Then the others learn it well enough, and the fault is wheel-spinning."""
     spinning = spinning_on(kc)
     long_stuck = spinning.stuck and spinning.further >= limit.stuck_for * spinning.spinners
-    return long_stuck and spinning.masters >= limit.masters * kc.students
+    return long_stuck and spinning.spinners <= limit.only_some * kc.students
 
 
 def _stays_hard(kc: KcRows, limit: Thresholds) -> tuple[float, str] | None:
