@@ -4,6 +4,7 @@ python -m benchmarks.real_findings [planted] [nulls] [halves] [--logs NAME ...] 
 """
 
 import argparse
+import warnings
 from collections import Counter
 
 import polars as pl
@@ -105,6 +106,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--seeds", type=int, default=5, help="how many times to plant faults")
     options = parser.parse_args()
+    warnings.simplefilter("ignore", bt.FitWarning)  # The controls are drawn from any fit.
     with threadpool_limits(1):
         for name in options.parts:
             parts[name](options.logs, range(options.seed, options.seed + options.seeds))

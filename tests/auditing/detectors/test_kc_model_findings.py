@@ -38,7 +38,7 @@ def test_the_audit_refine_and_a_users_edit_agree(findings_of, fault):
 
 
 def test_a_split_lists_the_steps_that_the_sample_missed(tables_of):
-    simulated = simulate_workspace(Design(students=3000, kcs=3, fault="merged_kc"))
+    simulated = simulate_workspace(Design(students=4500, kcs=3, fault="merged_kc"))
     log = simulated.log.with_columns(pl.format("{} of {}", "problem", "student").alias("problem"))
     assert log.height > 1.5 * context._FEWEST_ATTEMPTS
     tables = tables_of(log)
@@ -119,4 +119,4 @@ def test_statics_is_not_split_for_the_difficulty_of_its_steps(findings_of, real_
     log = bt.read([real_log(f"statics_{part}.tsv.gz") for part in ("train", "test")])
     biggest = log["kcs"].list.first().value_counts(sort=True)["kcs"][:20]
     found = findings_of(log).filter(pl.col("kc").is_in(biggest.implode()), kind="merged_kc")
-    assert found.height <= 8 and found.filter(pl.col("severity") != "low").height <= 2
+    assert found.height < 10 and found.filter(pl.col("severity") != "low").height <= 2

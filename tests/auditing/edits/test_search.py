@@ -2,6 +2,7 @@
 
 import polars as pl
 import pytest
+from scipy.special import logit
 
 import beadtrace as bt
 from beadtrace.auditing.simulation import Design, simulate_workspace
@@ -87,7 +88,7 @@ def test_the_order_of_rows_and_the_other_workspaces_change_nothing(practice):
 def test_a_log_without_steps_can_still_be_merged(practice, tmp_path):
     found = refine(practice("aabbccdd", "aaaaccdd").drop("step"))
     (written,) = found.write(tmp_path)
-    assert bt.read(written)["kcs"].explode().n_unique() == 3
+    assert pl.read_parquet(written)["kcs"].explode().n_unique() == 3
 
 
 def test_a_step_whose_kcs_vary_is_left_out_of_the_mapping(practice):
@@ -130,7 +131,10 @@ def test_a_factor_names_its_split_and_the_regression_measures_it(practice):
     assert found.changes["basis", "new_kc"].rows() == [("form", "a - words")]
     assert found.changed_steps["step"].to_list() == ["1", "3"]
     (effect,) = found.factors.filter(factor="form").to_dicts()
-    assert 1 < effect["low"] < effect["difficulty"] < effect["high"] < 2.2
+    rates = log.filter(pl.col("step") < "4").group_by("form").agg(pl.mean("correct")).sort("form")
+    plain, words = logit(rates["correct"].to_numpy())
+    assert effect["low"] < effect["difficulty"] < effect["high"]
+    assert effect["difficulty"] == pytest.approx(plain - words, rel=0.2)
 
 
 def test_a_second_tag_that_does_not_belong_is_removed(practice):
@@ -168,7 +172,7 @@ def test_neighbours_split_steps_whose_names_say_nothing(practice):
 
 def test_a_group_that_only_the_answers_mark_is_made_on_request(practice):
     log = practice("aa", "xy", harder=[0, 1.2], students=1500)
-    opaque = (pl.col("order").hash(1) % 700 * 2 + pl.col("step").cast(pl.UInt64)).hash()
+    opaque = (pl.col("order").hash(1) % 300 * 2 + pl.col("step").cast(pl.UInt64)).hash()
     log = log.with_columns(step=opaque.cast(pl.String))
     cautious = refine(log)
     assert cautious.changes.is_empty() and "was not made" in cautious.workspaces["note"][0]

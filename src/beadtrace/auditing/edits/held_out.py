@@ -58,8 +58,9 @@ class Verdict:
     def p_value(self, candidates: float = 1) -> float:
         """Against no gain, for the best of this many edits.
 
-        A sound model is outdone by g nats on unseen answers with a chance of at most exp(-g).
-        That takes answers as independent, so the gain must also be wide among the students.
+        A log-likelihood ratio against a sound model is about normal, with a mean of minus half its
+        variance, so a gain of g lies at least sqrt(2g) deviations out. That takes answers as
+        independent, so the gain must also be shared widely among the students.
         """
         if (
             self.gain is None
@@ -67,7 +68,7 @@ class Verdict:
             or self.gain <= _LEAST_Z * (self.gain - self.low) / Z
         ):
             return 1.0
-        return min(1.0, candidates * math.exp(-self.gain))
+        return min(1.0, candidates * math.erfc(math.sqrt(self.gain)) / 2)
 
     def __str__(self) -> str:
         gain = ""

@@ -20,7 +20,7 @@ from beadtrace.evaluation.intervals import FEWEST_STUDENTS
 from beadtrace.models.histories import Ints
 
 MOST_PAIRED_KCS = 1000
-_LEAST_TO_SPLIT = 150  # Attempts.
+_LEAST_TO_SPLIT = 100  # Attempts.
 _PARTNERS, _LEAST_TRANSFER_Z, _WORTH_TESTING = 3, 1.5, 1.5
 _MOST_SCREENED = 20_000  # Attempts.
 _MOST_UNTAGGED_NAMES = 6
@@ -56,7 +56,7 @@ class Search:
         self.scorer, self.facts, self.answers, self.kcs = scorer, facts, scorer.answers, scorer.kcs
         by_size = sorted(self.kcs, key=lambda kc: (-len(self.kcs[kc]), kc))
         self.practised = [kc for kc in by_size if len(self.kcs[kc]) >= LEAST_ATTEMPTS]
-        self.splittable = [kc for kc in by_size if len(self.kcs[kc]) >= _LEAST_TO_SPLIT]
+        self.splittable = [kc for kc in self.practised if self._has_histories(self.kcs[kc])]
         self.paired = [] if self.answers.histories.ordered_by_kc else self.practised
         self.paired = self.paired[:MOST_PAIRED_KCS]
 
@@ -94,11 +94,13 @@ class Search:
         if len(self.paired) < 2:
             return []
         scores = transfer_scores(self.answers, self._numbered(self.paired), len(self.paired))
+        # The best of many partners looks this good by luck.
+        least = max(_LEAST_TRANSFER_Z, np.sqrt(2 * np.log(len(self.paired))) - 0.7)
         pairs = {
             (min(kc, other), max(kc, other))
             for kc, row in enumerate(scores)
             for other in np.argsort(-row, kind="stable")[:_PARTNERS].tolist()
-            if row[other] >= _LEAST_TRANSFER_Z
+            if row[other] >= least
         }
         tested = (self._merge(self.paired[a], self.paired[b]) for a, b in sorted(pairs))
         merges, taken = [], set[str]()
@@ -174,6 +176,10 @@ class Search:
         if not self.answers.names_steps:
             return ()
         return self.answers.steps_at(np.flatnonzero(np.bincount(self.answers.item[rows])))
+
+    def _has_histories(self, rows: Ints) -> bool:
+        """A split shows only in the attempts that follow a student's first."""
+        return np.count_nonzero(np.diff(self.answers.student[rows]) == 0) >= _LEAST_TO_SPLIT
 
     def _split(self, name: str) -> Suggestion | None:
         kc = Kc(self.answers, self.kcs[name])

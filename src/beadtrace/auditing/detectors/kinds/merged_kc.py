@@ -50,8 +50,8 @@ def _finding(context: Context, search: Search, split: Suggestion) -> Finding:
     else:
         why = (
             f"At equal practice and ability it is {abs(split.harder):.1f} logits "
-            f"{'harder' if split.harder > 0 else 'easier'}. Tracing it apart predicts a little "
-            "better, but there are too few students to be sure that it is learned apart."
+            f"{'harder' if split.harder > 0 else 'easier'}. That is the main evidence: with so "
+            "few students, the gain from tracing it apart could be the luck of the search."
         )
     edit, steps = in_whole_workspace(context, split.edit)
     if edit is None:
