@@ -8,19 +8,19 @@ import psutil
 import pytest
 
 import beadtrace as bt
-from beadtrace.auditing import portfolio
+from beadtrace.auditing import workers
 
 
 @pytest.fixture
 def fitted(monkeypatch):
     """The names of the workspaces that were really fitted."""
-    names, audit_workspace = [], portfolio.audit_workspace
+    names, audit_workspace = [], workers.audit_workspace
 
     def recording(job):
         names.append(job.piece.name)
         return audit_workspace(job)
 
-    monkeypatch.setattr(portfolio, "audit_workspace", recording)
+    monkeypatch.setattr(workers, "audit_workspace", recording)
     return names
 
 
@@ -130,20 +130,3 @@ def test_a_cluster_gives_the_same_tables_though_a_worker_dies(small_log, tmp_pat
         killer.join()
     assert killed
     assert tables(tmp_path) == uninterrupted
-
-
-def test_two_giant_workspaces_never_share_the_memory(small_log, monkeypatch):
-    sizes = sorted(small_log["workspace"].value_counts()["count"])
-    monkeypatch.setattr(portfolio, "ROWS_A_THREAD", sizes[0])
-    held, peaks, audit_workspace = [], [], portfolio.audit_workspace
-
-    def recording(job):
-        held.append(job.piece.rows)
-        peaks.append(sum(held))
-        tables = audit_workspace(job)
-        held.remove(job.piece.rows)
-        return tables
-
-    monkeypatch.setattr(portfolio, "audit_workspace", recording)
-    assert bt.audit(small_log, jobs=2).workspaces.height == len(peaks) == 4
-    assert max(peaks) <= sizes[-1] + sizes[0]

@@ -116,13 +116,13 @@ def audit(
         folder = held.enter_context(TemporaryDirectory()) if out is None else out
         output = _output_folder(folder, [log, reading, bkt_params, workspace_info, remap])
         working = held.enter_context(_locked(output))
-        executor, at_once = held.enter_context(workers(jobs, scheduler))
+        pool = held.enter_context(workers(jobs, scheduler))
         place = str(working / "pieces") if scratch is None else f"{scratch}/beadtrace-{uuid4().hex}"
         pieces = partition(log, held.enter_context(_emptied(place)), progress=progress, **reading)
         info = describe_workspaces(pieces.summary.workspace_info, given_info)
         planned = _with_own_rules(plan_jobs(pieces, settings, params, mapping), given_info)
         cache = ResultCache(working)
-        results = run_jobs(planned, executor, at_once, cache, progress)
+        results = run_jobs(planned, pool, cache, progress)
         given = {"bkt_params": params is not None, "remap": mapping is not None}
         result = Audit(**vars(gather(results, pieces, settings, given, info)))
         if out is not None:

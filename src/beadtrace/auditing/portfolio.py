@@ -1,21 +1,19 @@
-"""The audit of a whole log: split it by workspace, audit each, rank them."""
+"""The audit of a whole log: a job for each workspace, and their results."""
 
 import logging
-import math
-from collections.abc import Callable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from contextlib import closing
 
 import polars as pl
 
 from beadtrace.auditing.cache import ResultCache
 from beadtrace.auditing.settings import Settings
-from beadtrace.auditing.workspace import Job, Tables, audit_workspace
+from beadtrace.auditing.steps import within_budget
+from beadtrace.auditing.workers import Workers
+from beadtrace.auditing.workspace import Job, Tables
+from beadtrace.auditing.workspace_info import by_workspace
 from beadtrace.errors import InputError
 from beadtrace.logs import Partitioned, apply_kc_mapping
-from beadtrace.logs.hierarchy import spellings
 from beadtrace.progress import Progress
-
-ROWS_A_THREAD = 1_500_000
 
 _log = logging.getLogger(__name__)
 
@@ -33,7 +31,7 @@ def plan_jobs(
         apply_kc_mapping(pl.concat(known, how="diagonal"), remap)  # Refuses unknown steps.
     if bkt_params is not None:
         _check_some_kc_is_named(log, bkt_params)
-    params_for, remap_for = _by_workspace(bkt_params), _by_workspace(remap)
+    params_for, remap_for = by_workspace(bkt_params), by_workspace(remap)
     return [
         Job(piece, settings, params_for(piece.name), remap_for(piece.name))
         for piece in sorted(log.pieces, key=lambda piece: -piece.rows)
@@ -41,7 +39,7 @@ def plan_jobs(
 
 
 def _check_some_kc_is_named(log: Partitioned, bkt_params: pl.DataFrame) -> None:
-    params_for, seen = _by_workspace(bkt_params), list[tuple[str, str]]()
+    params_for, seen = by_workspace(bkt_params), list[tuple[str, str]]()
     for piece in sorted(log.pieces, key=lambda piece: piece.rows):
         kcs = piece.load()["kcs"].explode(empty_as_null=False).unique(maintain_order=True)
         if (given := params_for(piece.name)) is not None and set(given["kc"]) & set(kcs):
@@ -54,63 +52,34 @@ def _check_some_kc_is_named(log: Partitioned, bkt_params: pl.DataFrame) -> None:
     )
 
 
-def _by_workspace(table: pl.DataFrame | None) -> Callable[[str], pl.DataFrame | None]:
-    """Gives only what concerns a workspace, so that a change elsewhere does not refit it."""
-    if table is None or "workspace" not in table:
-        return lambda _: table
-    column = pl.col("workspace")
-    spelled = spellings(table["workspace"].drop_nulls().unique(maintain_order=True))
-    return lambda name: table.filter(
-        column.is_null() | (column == spelled.get(name, name))
-    ).with_columns(pl.when(column.is_not_null()).then(pl.lit(name)).alias("workspace"))
-
-
 def run_jobs(
-    jobs: list[Job], executor: Executor, at_once: int, cache: ResultCache, progress: Progress
+    jobs: list[Job], workers: Workers, cache: ResultCache, progress: Progress
 ) -> list[Tables]:
     """Each workspace's tables, by name. An error in one becomes its note."""
-    results = {job.piece.name: tables for job in jobs if (tables := cache.get(job))}
+    results, all_rows = dict[str, Tables](), sum(job.piece.rows for job in jobs)
+
+    def keep(job: Job, tables: Tables) -> None:
+        results[job.piece.name] = within_budget(tables, job.piece.rows / all_rows)
+
+    for job in jobs:
+        if tables := cache.get(job):
+            keep(job, tables)
     pending = [job for job in jobs if job.piece.name not in results]
     done, total = 0, sum(job.piece.rows for job in pending)
     progress("Auditing workspaces", done, total)
-    for job, future in _as_completed(pending, executor, at_once):
-        if future.cancelled():
-            raise InputError(
-                "The connection to the Dask scheduler was lost. Start it again and repeat the "
-                "command: finished workspaces are kept."
-            )
-        if (error := future.exception()) is None:
-            results[job.piece.name] = future.result()
-            cache.put(job, future.result())
-        elif isinstance(error, InputError):
-            raise error
-        else:
-            _log.debug("The audit of %r failed", job.piece.name, exc_info=error)
-            results[job.piece.name] = job.failed(error)
-        done += job.piece.rows
-        progress("Auditing workspaces", done, total)
+    with closing(workers(pending)) as outcomes:
+        for job, outcome in outcomes:
+            if isinstance(outcome, InputError):
+                raise outcome
+            if isinstance(outcome, BaseException):
+                _log.debug("The audit of %r failed", job.piece.name, exc_info=outcome)
+                keep(job, job.failed(outcome))
+            else:
+                cache.put(job, outcome)
+                keep(job, outcome)
+            done += job.piece.rows
+            progress("Auditing workspaces", done, total)
     if not any("kcs" in tables for tables in results.values()):
         name, note = results[min(results)]["workspaces"].select("workspace", "note").row(0)
         raise InputError(f"No workspace could be audited, so nothing was written. {name}: {note}")
     return [results[name] for name in sorted(results)]
-
-
-def _as_completed(
-    jobs: list[Job], executor: Executor, at_once: int
-) -> Iterator[tuple[Job, Future[Tables]]]:
-    """Hands out few at a time, which keeps the order and lets an interrupt stop the rest."""
-    waiting, running = list(jobs), dict[Future[Tables], Job]()
-    # Threads share one memory, so a giant workspace runs beside small ones and not another giant.
-    room = math.inf
-    if isinstance(executor, ThreadPoolExecutor):
-        room = max((job.piece.rows for job in jobs), default=0) + (at_once - 1) * ROWS_A_THREAD
-    while waiting or running:
-        fitting = (at for at, job in enumerate(waiting) if job.piece.rows <= room)
-        if len(running) < at_once and (at := next(fitting, None)) is not None:
-            job = waiting.pop(at)
-            room -= job.piece.rows
-            running[executor.submit(audit_workspace, job)] = job
-            continue
-        for future in wait(running, return_when=FIRST_COMPLETED).done:
-            room += running[future].piece.rows
-            yield running.pop(future), future

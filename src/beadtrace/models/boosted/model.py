@@ -22,6 +22,7 @@ from beadtrace.models.histories import Bools, Floats, Histories, Ints
 from beadtrace.models.options import check_positive, check_whole, chosen
 from beadtrace.models.ragged import ranges
 from beadtrace.models.validation import unvalidated, validation_students
+from beadtrace.processes import first_finished
 
 # A saved model's trees mean nothing under other features. To change one, add it under a new
 # version, and go on computing the old one for the models that name theirs.
@@ -138,7 +139,8 @@ class Boosted(Model):
         matrix = np.empty((len(rows), self._features(first, self._effects).shape[1]), np.float32)
         pool = ThreadPoolExecutor(self._threads)
         try:
-            list(pool.map(fill, np.unique(folds)))
+            for filling in [pool.submit(fill, fold) for fold in np.unique(folds)]:
+                first_finished([filling]).pop().result()
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
         return matrix
