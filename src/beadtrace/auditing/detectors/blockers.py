@@ -6,18 +6,21 @@ import numpy as np
 
 from beadtrace.auditing.detectors.context import Context
 from beadtrace.auditing.detectors.sample import MIN_STUDENTS
-from beadtrace.auditing.stopping.rule import Outcome, Streak
+from beadtrace.auditing.stopping.rule import Outcome, StoppingRule, Streak
 from beadtrace.models.histories import Bools
 
 _MOST_ROWS = 6
+
+
+def judges_each_kc(rule: StoppingRule) -> bool:
+    return rule.bkt is not None or rule.streak is Streak.EACH_KC
 
 
 def unmastered_by_failures(context: Context) -> Bools:
     """(students of the sample who failed, KCs). Empty unless the rule judges each KC."""
     sample, replay, failed = context.sample, context.replay, context.outcomes == Outcome.FAILED
     kcs = len(sample.kc_names)
-    by_kc = replay is not None and (replay.rule.bkt or replay.rule.streak is Streak.EACH_KC)
-    if replay is None or not by_kc or not failed.any():
+    if replay is None or not judges_each_kc(replay.rule) or not failed.any():
         return np.zeros((0, kcs), bool)
     student, kc = replay.unmastered()
     theirs = failed[student]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from beadtrace.auditing.detectors.bars import share_bar
+from beadtrace.auditing.detectors.blockers import judges_each_kc
 from beadtrace.auditing.detectors.chance import p_above
 from beadtrace.auditing.detectors.context import Context
 from beadtrace.auditing.detectors.detector import PRACTISED_KCS, Detector, Need, Results
@@ -27,15 +28,23 @@ class Thresholds(NamedTuple):
 def find(context: Context, limit: Thresholds) -> Results:
     rule, streak = context.workspace.rule, f"{limit.in_a_row} right in a row on every KC"
     yardstick = StoppingRule(
-        kind=RuleKind.IN_A_ROW, in_a_row=limit.in_a_row, streak=Streak.EACH_KC, unit=rule.unit,
+        kind=RuleKind.IN_A_ROW,
+        in_a_row=limit.in_a_row,
+        streak=Streak.EACH_KC,
+        unit=rule.unit,
         tail=rule.tail,  # A fixed run after mastery, such as a post-test, is there on purpose.
     )
     if not rule.has_mastery:
         readings = [(yardstick, streak, "Stop at mastery, in place of a fixed number of problems.")]
     else:
-        lower = "Lower the tutor's bar" if rule.bkt is None else "Refit the tutor's BKT parameters"
-        readings = [(yardstick, streak, f"{lower}: it keeps students who know the KCs.")]
-        if rule.min_problems > 1:
+        lower = (
+            f"Ask for {limit.in_a_row} in a row, not {rule.in_a_row}"
+            if rule.bkt is None
+            else "Refit the BKT parameters"
+        )
+        readings = [(yardstick, streak, f"{lower}: the tutor keeps students who know the KCs.")]
+        # A streak that runs across several KCs shows mastery of none of them.
+        if rule.min_problems > 1 and (judges_each_kc(rule) or len(context.sample.kc_names) == 1):
             action = f"Drop or lower the minimum of {rule.min_problems} problems."
             readings.insert(0, (replace(rule, min_problems=1), "mastery by its own rule", action))
     yield Tested(len(readings))

@@ -1,0 +1,222 @@
+"""Checks of a finding's cause and remedy against a real log's raw rows.
+
+Nothing here uses beadtrace. Each check gives whether the finding holds, and the figures behind that.
+"""
+
+import zipfile
+from collections import defaultdict
+
+import numpy as np
+import polars as pl
+
+_GERVET = {"student": "user_id", "kc": "skill_id", "item": "item_id"}
+_STEP = pl.format("{}: {}", "Problem Name", "Step Name")
+_DATASHOP = {
+    "student": "Anon Student Id",
+    "workspace": "Problem Hierarchy",
+    "item": _STEP,
+    "correct": pl.col("First Attempt") == "correct",
+}
+_KDD = _DATASHOP | {"correct": pl.col("Correct First Attempt") == "1", "kc": "KC(Default)"}
+# Each file's separator, and the columns that are not named as ours.
+LOGS = {
+    "cta1.csv.gz": (",", {}),
+    "algebra_174.csv.gz": (",", {}),
+    "skill_builders.csv.gz": (",", {"item": pl.format("{}: {}", "problem", "step")}),
+    "statics_train.tsv.gz": ("\t", _GERVET),
+    "algebra05_test.tsv.gz": ("\t", _GERVET),
+    "spanish_test.tsv.gz": ("\t", _GERVET),
+    "assist15_test.csv.gz": (
+        ",",
+        {"student": "user_id", "workspace": "sequence_id", "kc": "sequence_id", "order": "log_id"},
+    ),
+    "assist09_slice.csv.gz": (
+        ",",
+        {"student": "user_id", "workspace": "sequence_id", "kc": "skill_id"}
+        | {"item": "problem_id", "order": "order_id"},
+    ),
+    "ds76_step.txt.gz": ("\t", _DATASHOP | {"kc": "KC (Original)"}),
+    "ds1706_student_step.zip": ("\t", _DATASHOP | {"kc": "KC (Field)"}),
+    "ct.csv.gz": ("\t", _KDD),
+}
+
+WRONG = 1 - pl.col("correct")
+
+
+def raw_rows(path):
+    separator, named = LOGS[path.name]
+    source = path
+    if path.suffix == ".zip":
+        with zipfile.ZipFile(path) as archive:
+            source = archive.read(archive.namelist()[0])
+    quote = '"' if separator == "," else None
+    table = pl.read_csv(source, separator=separator, infer_schema=False, quote_char=quote)
+    table = table.with_columns(**named).with_row_index("row")
+    lacking = {"workspace": pl.lit("all"), "item": pl.col("kc"), "order": pl.col("row")}
+    table = table.with_columns(
+        **{name: fill for name, fill in lacking.items() if name not in table}
+    )
+    return (
+        table.select(
+            "student", "workspace", "kc", "item", pl.col("order", "correct").cast(pl.Int64)
+        )
+        .drop_nulls("correct")
+        .sort("student", "order", maintain_order=True)
+        .with_columns(n=pl.int_range(1, pl.len() + 1).over("student", "workspace", "kc"))
+    )
+
+
+def _words(rows, kc):
+    """Each student's answers on a KC, as a text of 0 and 1."""
+    marks = rows.filter(kc=kc).group_by("student").agg(pl.col("correct").cast(pl.String).str.join())
+    return dict(marks.iter_rows())
+
+
+def _errors(words):
+    text = "".join(words)
+    return text.count("0") / max(len(text), 1)
+
+
+def _mastered(word, known=0.25, learn=0.2, guess=0.2, slip=0.1):
+    for mark in word:
+        knew, lacked = (1 - slip, guess) if mark == "1" else (slip, 1 - guess)
+        known = known * knew / (known * knew + (1 - known) * lacked)
+        known += (1 - known) * learn
+    return known >= 0.95
+
+
+def too_hard(rows, finding, _):
+    """Hard from the start, not broken, and the KC most often left unmastered under usual rates."""
+    kcs = {kc: _words(rows, kc) for kc in rows["kc"].drop_nulls().unique()}
+    short = {kc: np.mean([not _mastered(w) for w in words.values()]) for kc, words in kcs.items()}
+    words = kcs[finding["kc"]].values()
+    early, overall = _errors(word[:4] for word in words), _errors(words)
+    holds = early >= 0.45 and overall < 0.97 and short[finding["kc"]] >= 0.8 * max(short.values())
+    return holds, f"{early:.0%} errors early; {short[finding['kc']]:.0%} end unmastered"
+
+
+def no_learning(rows, finding, _):
+    """The same students do no better later, and the curve is no zigzag."""
+    words = [word[:8] for word in _words(rows, finding["kc"]).values() if len(word) >= 8]
+    curve = np.array([_errors(word[n] for word in words) for n in range(8)])
+    early, late, jump = curve[:4].mean(), curve[4:].mean(), np.abs(np.diff(curve[1:])).max()
+    holds = late >= max(0.85 * early, 0.2) and jump < 0.15
+    return holds, f"{early:.0%} then {late:.0%} for the same students; largest jump {jump:.0%}"
+
+
+def wheel_spinning(rows, finding, _):
+    """Many spin, and further practice does little for them."""
+    words = _words(rows, finding["kc"]).values()
+    spinning = [word for word in words if len(word) >= 10 and "111" not in word[:10]]
+    share, later = len(spinning) / len(words), _errors(word[10:] for word in spinning)
+    return share >= 0.15 and later >= 0.45, f"{share:.0%} spin; {later:.0%} errors after ten"
+
+
+def too_easy(rows, finding, _):
+    """Known from the start, and the practice that would go is nearly always right."""
+    words = _words(rows, finding["kc"]).values()
+    first = _errors(word[0] for word in words)
+    spared = [word[word.index("11") + 2 :] for word in words if "11" in word]
+    if "1 right in a row" in finding["action"] or "one right answer" in finding["action"]:
+        spared = [word[word.index("1") + 1 :] for word in words if "1" in word]
+    share = len("".join(spared)) / len(rows)
+    holds = first < 0.2 and _errors(spared) <= 0.1 and share >= 0.05
+    return holds, f"{first:.0%} errors at first; {share:.0%} spared, {_errors(spared):.0%} wrong"
+
+
+def over_practice(rows, *_):
+    """Much practice follows three in a row on every KC that a student meets, and it is right."""
+    right = pl.col("correct").rolling_sum(3).over("student", "kc") == 3
+    ready = pl.when(right).then(pl.col("place")).min().over("student", "kc").fill_null(10**9)
+    tagged = rows.drop_nulls("kc").with_row_index("place")
+    after = tagged.with_columns(ready=ready).filter(
+        pl.col("place") > pl.max("ready").over("student")
+    )
+    share, errors = len(after) / len(tagged), after.select(WRONG.mean()).item() or 0
+    students = after["student"].n_unique() / rows["student"].n_unique()
+    holds = share >= 0.15 and errors <= 0.18 and students >= 0.3
+    return holds, f"{share:.0%} after mastery, {errors:.0%} wrong, {students:.0%} of students"
+
+
+def never_right(rows, finding, _):
+    errors = _errors(_words(rows, finding["kc"]).values())
+    return errors >= 0.99, f"{errors:.1%} errors"
+
+
+def double_credit(rows, finding, _):
+    """Some slot of the second KC repeats the first KC's answers, and other slots do not."""
+    first, second = (_words(rows, finding[name]) for name in ("kc", "related_kc"))
+    agreement = {}
+    for period in range(1, 9):
+        for phase in range(period):
+            same = [
+                a == b
+                for student in first.keys() & second.keys()
+                for a, b in zip(first[student][:2], second[student][phase::period], strict=False)
+            ]
+            agreement[period, phase] = np.mean(same)
+    best, usual = max(agreement.values()), np.median(list(agreement.values()))
+    return best >= max(0.85, usual + 0.15), f"{best:.0%} agree at best, {usual:.0%} usually"
+
+
+def _with_surprise(rows):
+    """What is left of each answer beyond its item's ease and its student's level."""
+    right, of_kc = pl.col("correct"), pl.mean("correct").over("kc")
+    ease = ((right.sum().over("item", "kc") - right) + 5 * of_kc) / (
+        pl.len().over("item", "kc") + 4
+    )
+    return rows.with_columns(surprise=right - ease).with_columns(
+        pl.col("surprise") - pl.mean("surprise").over("student")
+    )
+
+
+def _carry_over(rows, side):
+    """How far a surprise foretells the student's next: on the same side, and on the other."""
+    pairs = rows.with_columns(side=side).with_columns(
+        last=pl.col("surprise").shift().over("student"),
+        same=pl.col("side") == pl.col("side").shift().over("student"),
+    )
+    found = defaultdict(lambda: (0.0, 1.0))
+    for (same,), part in pairs.drop_nulls("last").partition_by("same", as_dict=True).items():
+        found[same] = part.select(pl.corr("surprise", "last")).item(), len(part) ** -0.5
+    return found[True], found[False]
+
+
+def duplicate_kc(rows, finding, _):
+    """A surprise on one KC carries to the other, at least half as far as to itself."""
+    pair = _with_surprise(rows).filter(pl.col("kc").is_in([finding["kc"], finding["related_kc"]]))
+    (within, _), (across, se) = _carry_over(pair, pl.col("kc"))
+    return across >= max(2 * se, within / 2), f"carry-over {across:.2f} across, {within:.2f} within"
+
+
+def merged_kc(rows, finding, steps):
+    """A surprise carries clearly less between the parts than within them."""
+    side = pl.col("item").is_in(steps)
+    if not steps:  # The log names none, so the part is the one that the evidence describes.
+        after = finding["evidence"].split("mostly come after ")[-1].split(":")[0]
+        before = pl.col("kc").fill_null("untagged steps").shift().over("student")
+        side = before.eq_missing(after)
+    part = _with_surprise(rows).with_columns(part=side).filter(kc=finding["kc"])
+    (within, first_se), (across, second_se) = _carry_over(part, pl.col("part"))
+    holds = within - across >= 2 * np.hypot(first_se, second_se)
+    return holds, f"carry-over {across:.2f} across, {within:.2f} within"
+
+
+def unmapped_steps(rows, *_):
+    """They hold real errors, and a student's results on them foretell the next."""
+    untagged = _with_surprise(rows).filter(pl.col("kc").is_null())
+    share = untagged.select(WRONG.sum()).item() / rows.select(WRONG.sum()).item()
+    (within, se), _ = _carry_over(untagged, pl.lit(1))
+    return share >= 0.05 and within >= 2 * se, f"{share:.0%} of errors; carry-over {within:.2f}"
+
+
+def predictable_step(rows, _, steps):
+    """One of the few answers before all but decides these."""
+    lags = {str(lag): pl.col("correct").shift(lag).over("student") for lag in range(1, 9)}
+    later = rows.with_columns(**lags).filter(pl.col("item").is_in(steps))
+    by_step = later.group_by("item").agg(
+        pl.len(), *(pl.corr("correct", lag).alias(lag) for lag in lags)
+    )
+    best = by_step.fill_nan(None).select("len", r=pl.max_horizontal(*lags)).drop_nulls()
+    correlation = np.average(best["r"], weights=best["len"])
+    return correlation >= 0.5, f"correlation {correlation:.2f} with an earlier answer"
