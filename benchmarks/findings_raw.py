@@ -15,6 +15,7 @@ _DATASHOP = {
     "student": "Anon Student Id",
     "workspace": "Problem Hierarchy",
     "item": _STEP,
+    "visit": "Problem Name",
     "correct": pl.col("First Attempt") == "correct",
 }
 _KDD = _DATASHOP | {"correct": pl.col("Correct First Attempt") == "1", "kc": "KC(Default)"}
@@ -52,13 +53,18 @@ def raw_rows(path):
     quote = '"' if separator == "," else None
     table = pl.read_csv(source, separator=separator, infer_schema=False, quote_char=quote)
     table = table.with_columns(**named).with_row_index("row")
-    lacking = {"workspace": pl.lit("all"), "item": pl.col("kc"), "order": pl.col("row")}
+    lacking = {
+        "workspace": pl.lit("all"),
+        "item": pl.col("kc"),
+        "order": pl.col("row"),
+        "visit": pl.col("row"),
+    }
     table = table.with_columns(
         **{name: fill for name, fill in lacking.items() if name not in table}
     )
     return (
         table.select(
-            "student", "workspace", "kc", "item", pl.col("order", "correct").cast(pl.Int64)
+            "student", "workspace", "kc", "item", "visit", pl.col("order", "correct").cast(pl.Int64)
         )
         .drop_nulls("correct")
         .sort("student", "order", maintain_order=True)
@@ -183,10 +189,23 @@ def _carry_over(rows, side):
 
 
 def duplicate_kc(rows, finding, _):
-    """A surprise on one KC carries to the other, at least half as far as to itself."""
-    pair = _with_surprise(rows).filter(pl.col("kc").is_in([finding["kc"], finding["related_kc"]]))
-    (within, _), (across, se) = _carry_over(pair, pl.col("kc"))
-    return across >= max(2 * se, within / 2), f"carry-over {across:.2f} across, {within:.2f} within"
+    """A surprise on one KC carries to the other in a later problem, half as far as to itself."""
+    names = [finding["kc"], finding["related_kc"]]
+    pair = _with_surprise(rows).filter(pl.col("kc").is_in(names)).with_row_index("place")
+    opening = pl.min("place").over("student", pl.col("visit").rle_id())
+
+    def latest(kc):
+        running = pl.when(kc=kc).then("surprise").forward_fill().shift().over("student")
+        return pair.select(running).to_series().gather(pair.select(opening).to_series())
+
+    first, (one, other) = pl.col("kc") == names[0], map(latest, names)
+    pair = pair.with_columns(
+        own=pl.when(first).then(one).otherwise(other),
+        others=pl.when(first).then(other).otherwise(one),
+    ).drop_nulls(["own", "others"])
+    within, across = (pair.select(pl.corr("surprise", name)).item() for name in ("own", "others"))
+    holds = across >= max(2 / len(pair) ** 0.5, within / 2)
+    return holds, f"carry-over {across:.2f} across, {within:.2f} within"
 
 
 def merged_kc(rows, finding, steps):

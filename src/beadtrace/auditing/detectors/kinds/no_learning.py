@@ -31,7 +31,7 @@ class Thresholds(NamedTuple):
     error: float = 0.18  # Below this there is little to learn.
     flat_rate: float = 0.04  # Logits an opportunity, up to `flat_fall` in all.
     flat_fall: float = 0.4
-    flat_ratio: float = 0.78  # Of the last error rate to the first.
+    flat_ratio: float = 0.85  # Of the last error rate to the first.
     sound_rate: float = 0.08  # What a curve must be shown to fall short of, up to `sound_fall`.
     sound_fall: float = 0.7
     # Past either of these, the curve shows which steps were served and not what was learned.
