@@ -151,6 +151,15 @@ def test_learning_and_retrying_are_not_copies():
         assert read(log).height == log.height
 
 
+@pytest.mark.parametrize("columns", [["order"], ["order", "problem"]])
+def test_answers_on_one_kc_may_agree_more_than_others_do(columns):
+    random, log = np.random.default_rng(0), coin_flips(students=400)
+    knows = pl.struct("student", "kc").hash() % 2 == 0
+    chance = pl.when(knows).then(0.92).otherwise(0.1)
+    log = log.with_columns(correct=chance > random.random(log.height), problem=pl.col("order") // 8)
+    assert read(only(log, columns)).height == log.height
+
+
 def test_files_that_each_count_from_zero_are_added_up_only_on_request(save):
     months = [only(coin_flips(5, seed=seed), ["order"]) for seed in (0, 1)]
     paths = [save(month.write_csv(), f"{n}.csv") for n, month in enumerate(months)]

@@ -7,11 +7,21 @@ about as often as with the row before that. So the two counts show what such nei
 
 from dataclasses import dataclass
 from enum import Enum, auto
+from operator import add
 
 import numpy as np
 import polars as pl
 
-from beadtrace.logs.order import Bools, Counts, Ints, OrderSource, Visits, hashed
+from beadtrace.logs.order import (
+    Bools,
+    Counts,
+    Ints,
+    OrderSource,
+    Visits,
+    gathered,
+    has_repeats,
+    hashed,
+)
 from beadtrace.logs.schema import VIEW
 
 _STRAY_SHARE = 0.1  # Of copies, the share that may be two answers in one tick of the clock.
@@ -21,6 +31,7 @@ _LEAK_THAT_MATTERS = 0.03  # As a share of all rows; it adds about half as much 
 # Real answers are most like the very last one, the more so the more they persist. On real logs
 # stripped to their outcomes, up to a fifth of neighbours look like copies.
 _NATURAL_SHARE, _PER_PERSISTENCE, _MOST_NATURAL = 0.07, 2.5, 0.3
+_NEVER_NATURAL = 0.85  # Even against a row of other KCs.
 _IRREGULAR = 4  # Lengths of streak. With fewer, the answers are a made-up pattern, not chance.
 
 
@@ -58,31 +69,46 @@ class Agreement(Counts):
     def is_complete(self) -> bool:
         return self.pairs > 0 and self.disagreeing <= _STRAY_SHARE * 2 * self.expected_slips
 
-    def leak(self) -> float:
-        """The number of copies among these pairs, or 0 where real answers could look so."""
-        expected = self.expected_slips + self.expected_recoveries
-        missing = expected - self.slips - self.recoveries
+    @property
+    def copied_share(self) -> float:
+        """Of the changes that real answers would show, the share missing; 0 if chance explains it."""
+        missing = self.expected_slips + self.expected_recoveries - self.slips - self.recoveries
         is_thin = min(self.expected_slips, self.expected_recoveries) < _SURE
-        if missing <= _SIGNIFICANT * self.one_or_other**0.5 or is_thin:
+        if is_thin or missing <= _SIGNIFICANT * self.one_or_other**0.5:
             return 0
-        persistence = 1 - self.expected_slips * self.triples / (self.wrong * self.right_earlier)
-        natural = min(_NATURAL_SHARE + _PER_PERSISTENCE * max(persistence, 0), _MOST_NATURAL)
         # Retrying until right also hides slips, but not recoveries.
-        share = 1 - max(
-            self.slips / self.expected_slips, self.recoveries / self.expected_recoveries
-        )
-        return share * self.pairs if share > natural else 0
+        return 1 - max(self.slips / self.expected_slips, self.recoveries / self.expected_recoveries)
+
+    @property
+    def natural_share(self) -> float:
+        by_chance = self.wrong * self.right_earlier / max(self.triples, 1)
+        persistence = max(1 - self.expected_slips / max(by_chance, 1), 0)
+        return min(_NATURAL_SHARE + _PER_PERSISTENCE * persistence, _MOST_NATURAL)
 
 
 @dataclass(frozen=True)
 class CopyEvidence(Counts):
     agreements: tuple[Agreement, ...] = (Agreement(),) * len(Kind)
+    # Answers on one KC agree more than others do. So a loose pair on one KC counts here only if
+    # the earlier row is on that KC too.
+    matched: tuple[Agreement, ...] = (Agreement(),) * len(Kind)
     rows: int = 0
     streaks: frozenset[int] = frozenset()
 
     def __add__(self, other: "CopyEvidence") -> "CopyEvidence":
-        sums = tuple(a + b for a, b in zip(self.agreements, other.agreements, strict=True))
-        return CopyEvidence(sums, self.rows + other.rows, self.streaks | other.streaks)
+        return CopyEvidence(
+            tuple(map(add, self.agreements, other.agreements)),
+            tuple(map(add, self.matched, other.matched)),
+            self.rows + other.rows,
+            self.streaks | other.streaks,
+        )
+
+    def leak(self, kind: Kind) -> float:
+        """The number of copies among these pairs, or 0 where real answers could look so."""
+        every, matched = self.of(kind), self.matched[kind.value - 1]
+        if every.copied_share > _NEVER_NATURAL:
+            return every.copied_share * every.pairs
+        return matched.copied_share * every.pairs * (matched.copied_share > matched.natural_share)
 
     def of(self, kind: Kind) -> Agreement:
         return self.agreements[kind.value - 1]
@@ -98,7 +124,7 @@ class CopyEvidence(Counts):
     def doubtful(self) -> dict[Kind, float]:
         """The kinds that hold both copies and real answers, if the copies would matter."""
         judged = (k for k in Kind if k not in BARE or len(self.streaks) >= _IRREGULAR)
-        leaks = {k: n for k in judged if k not in self.copies() and (n := self.of(k).leak())}
+        leaks = {k: n for k in judged if k not in self.copies() and (n := self.leak(k))}
         return leaks if sum(leaks.values()) > _LEAK_THAT_MATTERS * self.rows else {}
 
 
@@ -109,6 +135,7 @@ class Neighbours:
     visits: Visits
     pairs: Ints
     kinds: Ints
+    matched: Bools
     certain: Bools  # One step at one moment with one outcome is one answer, whatever the log.
     correct: Bools  # Of every listed row.
 
@@ -125,22 +152,23 @@ class Neighbours:
             alike = alike & visits.same(name) if alike.any() else alike
         pairs = np.flatnonzero(alike | (same_order & order_is_id))
         if not len(pairs):
-            return cls(visits, pairs, pairs, np.zeros(0, bool), np.zeros(0, bool))
+            return cls(visits, pairs, pairs, *[np.zeros(0, bool)] * 3)
 
-        def of_pairs(column: pl.Series, offset: int = 1) -> pl.Series:
-            return column.gather(visits.places(pairs + offset))
+        def of_pairs(column: pl.Series, offset: int) -> pl.Series:
+            return gathered(column, visits.places(np.maximum(pairs + offset, 0)))
 
         def holds(column: pl.Series) -> Bools:
-            return of_pairs(column).fill_null(False).to_numpy()
+            return column.fill_null(False).to_numpy()[visits.places(pairs + 1)]
 
         nowhere = np.zeros(len(pairs), bool)
         correct = visits.listed(rows["correct"]).to_numpy()
-        if len(pairs) > rows.height / 2:
+        if len(pairs) > rows.height / 3:
             tags = visits.listed(tag_hashes(rows["kcs"])).to_numpy()
-            other = tags[pairs] != tags[pairs + 1]
+            earlier, before, after = (tags[pairs + n] for n in (-1, 0, 1))
         else:
-            before, after = (tag_hashes(of_pairs(rows["kcs"], n)).to_numpy() for n in (0, 1))
-            other = before != after
+            lists = (of_pairs(rows["kcs"], n) for n in (-1, 0, 1))
+            earlier, before, after = np.split(tag_hashes(pl.concat(lists)).to_numpy(), 3)
+        other = before != after
         same_order = same_order[pairs]
         has_time = holds(rows["time"].is_not_null()) if timed else nowhere
         sharp = holds(rows["time"].to_physical() % 60_000_000 != 0) if timed else nowhere
@@ -155,7 +183,9 @@ class Neighbours:
         )
         kinds = 1 + other + np.where(firm, 0, np.where(named | has_time, 2, 4))
         certain = (same_order & order_is_id) | (stepped & firm & (same_order | sharp))
-        return cls(visits, pairs, kinds, certain & (correct[pairs] == correct[pairs + 1]), correct)
+        matched = firm | other | (earlier == after)
+        certain &= correct[pairs] == correct[pairs + 1]
+        return cls(visits, pairs, kinds, matched, certain, correct)
 
     def evidence(self) -> CopyEvidence:
         if not len(self.pairs):
@@ -163,16 +193,17 @@ class Neighbours:
         pairs, correct, linked = self.pairs, self.correct, self.visits.linked
         earlier, before, after = (correct[pairs + offset] for offset in (-1, 0, 1))
         triple = linked[pairs - 1] & (pairs > 0)
-        # One pass counts the sixteen patterns of each kind.
+        # One pass counts the patterns of each kind.
         pattern = (self.kinds * ~self.certain).astype(np.uint8)
-        for bit in (triple, earlier, before, after):
+        for bit in (self.matched, triple, earlier, before, after):
             pattern = 2 * pattern + bit
-        tables = np.bincount(pattern, minlength=16 * (len(Kind) + 1)).reshape(-1, 2, 2, 2, 2)
-        agreements = tuple(_agreement(tables[kind.value]) for kind in Kind)
+        tables = np.bincount(pattern, minlength=32 * (len(Kind) + 1)).reshape(-1, *[2] * 5)
+        agreements = tuple(_agreement(tables[kind.value].sum(axis=0)) for kind in Kind)
+        matched = tuple(_agreement(tables[kind.value, 1]) for kind in Kind)
         changes = np.flatnonzero((correct[1:] != correct[:-1]) | ~linked)
         inside = linked[changes[1:]] & linked[changes[:-1]] & correct[changes[1:]]
         streaks = np.flatnonzero(np.bincount(np.diff(changes)[inside]))
-        return CopyEvidence(agreements, len(correct), frozenset(streaks.tolist()))
+        return CopyEvidence(agreements, matched, len(correct), frozenset(streaks.tolist()))
 
     def merged(self, copies: frozenset[Kind]) -> pl.DataFrame:
         """The rows with each answer once, at the place of its first row and with all its KCs."""
@@ -240,10 +271,17 @@ def tag_hashes(kcs: pl.Series) -> pl.Series:
     return kcs.hash()
 
 
+def _repeats_kcs(visits: Visits, same_order: Bools) -> bool:
+    keys = visits.listed(tag_hashes(visits.rows["kcs"])).to_numpy()
+    return has_repeats(keys + np.cumsum(np.r_[False, ~same_order], dtype=np.uint64))
+
+
 def _with_like_rows_together(visits: Visits, tied: Bools, same_order: Bools) -> Visits:
     """Among rows of one moment, put those of one item together, and so those of one order."""
     rows, item = visits.rows, item_columns(visits.rows)
     if not (tied.any() if item else same_order.any()):
+        return visits
+    if not item and not _repeats_kcs(visits, same_order):
         return visits
     follows = np.r_[False, tied, False]
     members = np.flatnonzero(follows[:-1] | follows[1:])
@@ -252,8 +290,7 @@ def _with_like_rows_together(visits: Visits, tied: Bools, same_order: Bools) -> 
     keys = {"moment": moment}
     if item:
         keys["item"] = hashed(rows.select(item)[places], item)
-        ranked = np.sort(keys["item"] + moment)
-        if (ranked[1:] != ranked[:-1]).all():
+        if not has_repeats(keys["item"] + moment):
             return visits
     if same_order.any():
         keys["order"] = rows["order"].gather(places).to_numpy()

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 import polars as pl
 
@@ -213,7 +213,7 @@ class Converter:
             path = pl.concat_str(parts, separator=", ", ignore_nulls=True).replace("", None)
             names = pl.select(path).to_series()
         else:
-            return pl.repeat(DEFAULT_WORKSPACE, block.height, eager=True)
+            return _one_workspace(block.height.bit_length()).head(block.height)
         return names.fill_null(DEFAULT_WORKSPACE) if names.has_nulls() else names
 
     def _seconds(self, cells: Cells) -> pl.Series:
@@ -243,6 +243,12 @@ class Converter:
             return None
         columns = {level: self._names(block, at) for level, at in named.items()}
         return pl.DataFrame({"workspace": workspaces, **columns}).unique(maintain_order=True)
+
+
+@cache
+def _one_workspace(bits: int) -> pl.Series:
+    """Every block shares this memory."""
+    return pl.repeat(DEFAULT_WORKSPACE, 2**bits, eager=True)
 
 
 def _students(cells: Cells) -> pl.Series:

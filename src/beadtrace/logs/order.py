@@ -49,6 +49,21 @@ def hashed(rows: pl.DataFrame, names: tuple[str, ...] | list[str]) -> Ints:
     return keys
 
 
+def gathered(column: pl.Series, at: Ints) -> pl.Series:
+    """A few rows of a column. Polars would first copy all its chunks into one."""
+    if column.n_chunks() == 1:
+        return column.gather(at)
+    wanted, places = np.unique(at, return_inverse=True)
+    chosen = np.zeros(len(column), bool)
+    chosen[wanted] = True
+    return column.filter(pl.Series(chosen)).gather(places)
+
+
+def has_repeats(keys: Ints) -> bool:
+    ranked = np.sort(keys)
+    return bool((ranked[1:] == ranked[:-1]).any())
+
+
 def is_ordered_by_kc(rows: pl.DataFrame) -> bool:
     return "ordered_by_kc" in rows and rows["ordered_by_kc"].any()
 
@@ -69,8 +84,7 @@ class Visits:
         # Most files have long runs that are in order already, and sorting those is enough.
         starts = np.flatnonzero(np.r_[True, (visit[1:] != visit[:-1]) | (order[1:] < order[:-1])])
         if len(starts) < len(visit) / 4:
-            heads = np.sort(visit[starts])
-            if (heads[1:] != heads[:-1]).all():
+            if not has_repeats(visit[starts]):
                 return cls(rows, None, visit[1:] == visit[:-1])
             runs = _sorted_by(visit[starts], order[starts])
             lengths = np.diff(starts, append=len(visit))[runs]
@@ -87,21 +101,25 @@ class Visits:
     @classmethod
     def in_file(cls, rows: pl.DataFrame) -> "Visits":
         """Only neighbours in the file are linked."""
+        linked = _same_as_before(rows["student"]) & _same_as_before(rows["workspace"])
         position = rows[POSITION]
-        linked = (position.slice(1) - position.head(-1) == 1).to_numpy()
-        visits = cls(rows, None, linked)
-        return cls(rows, None, linked & visits.same("student") & visits.same("workspace"))
+        if position[-1] - position[0] != rows.height - 1 or not position.is_sorted():
+            linked &= np.diff(position.to_numpy()) == 1
+        return cls(rows, None, linked)
 
     def listed(self, column: pl.Series) -> pl.Series:
-        return column if self.at is None else column.gather(self.at)
+        return column if self.at is None else column.rechunk().gather(self._indices)
+
+    @cached_property
+    def _indices(self) -> pl.Series:
+        return pl.Series(self.at, dtype=pl.UInt32)
 
     def places(self, listed: Ints) -> Ints:
         return listed if self.at is None else self.at[listed]
 
     def same(self, name: str) -> Bools:
         """For each pair, whether the column has one value."""
-        column = self.listed(self.rows[name])
-        return column.slice(1).eq_missing(column.head(-1)).to_numpy()
+        return _same_as_before(self.listed(self.rows[name]))
 
     def direction(self, name: str) -> Direction:
         column = self.listed(self.rows[name]).to_physical()
@@ -116,10 +134,35 @@ class Visits:
         return np.cumsum(np.r_[False, ~self.linked])
 
 
+def _same_as_before(column: pl.Series) -> Bools:
+    """A chunk at a time, since Polars would copy the whole column to compare it with itself."""
+    chunks = [chunk for chunk in column.get_chunks() if len(chunk)]
+    if len(chunks) > len(column) / 10_000:
+        chunks = [column.rechunk()]
+    same = []
+    for before, chunk in zip([None, *chunks], chunks, strict=False):
+        if before is not None:
+            same.append(chunk.head(1).eq_missing(before.tail(1)).to_numpy())
+        same.append(chunk.slice(1).eq_missing(chunk.head(-1)).to_numpy())
+    return np.concatenate(same)
+
+
 def _sorted_by(visit: Ints, order: Ints) -> Ints:
-    keys = pl.DataFrame({"visit": visit, "order": order})
-    at = keys.select(pl.arg_sort_by("visit", "order", maintain_order=True))
-    return at.to_series().to_numpy().astype(np.int64)
+    """Ties stay as they are. NumPy sorts plain numbers fastest, so each key ends in its row."""
+    bits, rows = len(order).bit_length(), np.arange(len(order), dtype=np.uint64)
+
+    def by(keys: Ints) -> Ints:
+        return (np.sort(keys << bits | rows) & (1 << bits) - 1).view(np.int64)
+
+    span = (order - order.min()).view(np.uint64)
+    at = by(span & (1 << 64 - bits) - 1)
+    if span.max() >> 64 - bits:
+        at = at[by(span[at] >> 64 - bits)]
+    at = at[by(visit[at] >> bits)]
+    ranked = visit[at]
+    if ((ranked[1:] != ranked[:-1]) & (ranked[1:] >> bits == ranked[:-1] >> bits)).any():
+        return np.lexsort((order, visit))  # Two visits differ only in the bits that were left out.
+    return at
 
 
 def with_every_order(rows: pl.DataFrame) -> pl.DataFrame:

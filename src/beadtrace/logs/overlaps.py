@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from beadtrace.logs.copies import item_columns, tag_hashes
-from beadtrace.logs.order import VISIT, Counts, Visits, hashed
+from beadtrace.logs.order import VISIT, Counts, Visits, gathered, has_repeats, hashed
 from beadtrace.logs.schema import ATTEMPT, IS_HINT, SOURCE
 
 _SHORTEST_STRETCH = 4
@@ -88,10 +88,11 @@ class Stretches(Counts):
         rows, starts = in_file.rows, np.flatnonzero(np.r_[True, ~in_file.linked])
         lengths = np.diff(starts, append=rows.height)
         starts, lengths = starts[long := lengths >= _SHORTEST_STRETCH], lengths[long]
-        if not len(starts):
-            return cls()
         named = [name for name in (*VISIT, "kcs", "time", *item_columns(rows)) if name in rows]
-        keys = hashed(rows.select(named)[starts], named) + lengths.astype(np.uint64)
+        firsts = pl.DataFrame([gathered(rows[name], starts) for name in named])
+        keys = hashed(firsts, named) + lengths.astype(np.uint64)
+        if not has_repeats(keys):
+            return cls(len(starts))
         correct, within = rows["correct"].to_numpy(), np.arange(32)
         outcomes = correct[np.minimum(starts[:, None] + within, (starts + lengths - 1)[:, None])]
         mixed = outcomes.any(axis=1) & ~outcomes.all(axis=1)

@@ -4,13 +4,23 @@ import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 import polars as pl
 
 from beadtrace.files import StrPath
-from beadtrace.logs.batches.parts import Chunk, Part, Stretch, extend, shelve, split
+from beadtrace.logs.batches.parts import (
+    Chunk,
+    Part,
+    Shelved,
+    Stretch,
+    extend,
+    load_all,
+    shelve,
+    split,
+)
 from beadtrace.logs.batches.survey import survey
 from beadtrace.logs.detection import Log
 from beadtrace.logs.options import Options, ReadOptions
@@ -31,10 +41,13 @@ class Piece:
 
     def load(self) -> pl.DataFrame:
         """The workspace's rows of what `read` would give."""
-        return pl.concat(
-            part.load(self.columns) if isinstance(part, Stretch) else as_table(part.load())
-            for part in self.parts
-        )
+        tables = []
+        for kind, parts in groupby(self.parts, type):
+            if kind is Shelved:
+                tables.append(as_table(load_all(cast("list[Shelved]", list(parts)))))
+            else:
+                tables += [cast("Stretch", part).load(self.columns) for part in parts]
+        return pl.concat(tables)
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from beadtrace.logs.events import Converter, Events, Remarks
 from beadtrace.logs.options import Options, ReadOptions
 from beadtrace.logs.order import OrderSource
 from beadtrace.logs.schema import ALWAYS, FLAGS, HIDDEN, OPTIONAL, POSITION, SOURCE
-from beadtrace.logs.summary import Summary, Tally, refuse_empty, summarise
+from beadtrace.logs.summary import Summary, Tally, local_remarks, refuse_empty, summarise
 from beadtrace.logs.tabular.prefetch import grouped, prefetched
 from beadtrace.progress import Progress, silent
 
@@ -44,6 +44,17 @@ def read_with_summary(source: Any, **options: Unpack[ReadOptions]) -> tuple[pl.D
     reading = Reading(source, Options.of(options))
     found = _read_whole(reading)
     return as_table(found.attempts), reading.summary([Tally.of(found)])
+
+
+def read_with_remarks(
+    source: Any, **options: Unpack[ReadOptions]
+) -> tuple[pl.DataFrame, list[str]]:
+    """`read`, and what the user should be told of it."""
+    reading = Reading(source, Options.of(options))
+    found = _read_whole(reading)
+    return as_table(found.attempts), local_remarks(
+        reading.log, reading.rule, found, reading.dropped
+    )
 
 
 def as_table(attempts: pl.DataFrame) -> pl.DataFrame:

@@ -1,7 +1,7 @@
 """What was read, what was dropped and what was assumed."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -43,16 +43,27 @@ class Summary:
 
     def remarks(self) -> list[str]:
         """What a user should know before trusting a result, as sentences."""
-        drops = [
-            f"Dropped {count:,} of {self.rows:,} rows: {reason}."
-            for reason, count in self.dropped.items()
-        ]
-        return drops + self.notes
+        return _drops(self.dropped, self.rows) + self.notes
 
     def local_remarks(self) -> list[str]:
         """For the user's own screen, and not for sharing."""
-        skipped = [f"Skipped as not being logs: {listed(self.skipped)}."] * bool(self.skipped)
-        return [*self.remarks(), *skipped]
+        return self.remarks() + _skips(self.skipped)
+
+
+def _drops(dropped: Mapping[str, int], rows: int) -> list[str]:
+    return [f"Dropped {n:,} of {rows:,} rows: {why}." for why, n in sorted(dropped.items())]
+
+
+def _skips(names: Iterable[str]) -> list[str]:
+    names = sorted(Path(name).name for name in names)
+    return [f"Skipped as not being logs: {listed(names)}."] if names else []
+
+
+def local_remarks(log: Log, rule: Rule, found: Resolved, dropped: Counter[str]) -> list[str]:
+    """A summary's remarks, without the time that its counts take."""
+    dropped = dropped + found.dropped
+    notes = _notes(log, rule, found.evidence, found.unordered, found.attempts.columns)
+    return _drops(dropped, found.attempts.height + dropped.total()) + notes + _skips(log.skipped)
 
 
 @dataclass(frozen=True)
@@ -130,29 +141,6 @@ def summarise(
     chosen = _distinct(layout.kc_model for layout in log.layouts)
     models = _distinct(model for layout in log.layouts for model in layout.kc_models)
 
-    notes: list[Message] = [*log.notes]
-    for layout in log.layouts:
-        notes += [*layout.notes, *sorted(layout.sheet.notes, key=worded)]
-    if len(chosen) > 1:
-        notes.append(
-            (f"The files use different KC models: {listed(chosen)}. See ", Option("kc_model"))
-        )
-    if log.skipped:
-        notes.append(f"Files that were skipped as not being logs: {len(log.skipped):,}.")
-    if tally.evidence.verdict(rule).by_time:
-        notes.append(
-            (
-                f"The order column goes against the times in {tally.evidence.clock.falls:,} places, "
-                "so the times were used. To use the column instead, add ",
-                column_option(time=""),
-            )
-        )
-    if tally.unordered:
-        notes.append(
-            f"{tally.unordered:,} rows have no order or time; each keeps its place in the file."
-        )
-    if "ordered_by_kc" in tally.columns:
-        notes.append("The order counts within each KC, so the log has no order across KCs.")
     return Summary(
         format=", ".join(_distinct(layout.format.name for layout in log.layouts)),
         rows=tally.attempts + dropped.total(),
@@ -165,12 +153,40 @@ def summarise(
         untagged=tally.untagged,
         columns=tally.columns,
         dropped=dict(sorted(dropped.items())),
-        notes=_distinct(worded(note, flags=True) for note in notes),
+        notes=_notes(log, rule, tally.evidence, tally.unordered, tally.columns),
         kc_model=chosen[0] if chosen else None,
         kc_models=models,
         workspace_info=_workspace_info(workspaces, levels),
         skipped=sorted(Path(name).name for name in log.skipped),
     )
+
+
+def _notes(
+    log: Log, rule: Rule, evidence: Evidence, unordered: int, columns: list[str]
+) -> list[str]:
+    chosen = _distinct(layout.kc_model for layout in log.layouts)
+    notes: list[Message] = [*log.notes]
+    for layout in log.layouts:
+        notes += [*layout.notes, *sorted(layout.sheet.notes, key=worded)]
+    if len(chosen) > 1:
+        notes.append(
+            (f"The files use different KC models: {listed(chosen)}. See ", Option("kc_model"))
+        )
+    if log.skipped:
+        notes.append(f"Files that were skipped as not being logs: {len(log.skipped):,}.")
+    if evidence.verdict(rule).by_time:
+        notes.append(
+            (
+                f"The order column goes against the times in {evidence.clock.falls:,} places, "
+                "so the times were used. To use the column instead, add ",
+                column_option(time=""),
+            )
+        )
+    if unordered:
+        notes.append(f"{unordered:,} rows have no order or time; each keeps its place in the file.")
+    if "ordered_by_kc" in columns:
+        notes.append("The order counts within each KC, so the log has no order across KCs.")
+    return _distinct(worded(note, flags=True) for note in notes)
 
 
 def _distinct(names: Iterable[str | None]) -> list[str]:

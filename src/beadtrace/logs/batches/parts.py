@@ -1,14 +1,18 @@
 """Rows on disk that any process can load: in a scratch folder, or in the user's own Parquet."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 from uuid import uuid4
 
+import numpy as np
 import polars as pl
 
 from beadtrace.errors import InputError
 from beadtrace.files import StrPath
+from beadtrace.logs.batches.dictionary import decoded
 from beadtrace.logs.events import Remarks
 from beadtrace.logs.tabular.prefetch import prefetched
 from beadtrace.logs.tabular.sources import file_system, is_url, shown
@@ -25,8 +29,12 @@ class Shelved(NamedTuple):
     place: str
     start: int
     end: int
+    dictionary: "Shelved | None" = None  # Where the table holds codes in place of names.
 
     def load(self) -> pl.DataFrame:
+        return load_all([self])
+
+    def as_stored(self) -> pl.DataFrame:
         system, path = file_system(self.place)
         try:
             return pl.read_ipc_stream(system.cat_file(path, start=self.start, end=self.end))
@@ -35,6 +43,19 @@ class Shelved(NamedTuple):
                 f"{shown(self.place)}: cannot read this scratch file ({error.strerror or error}). "
                 "Every machine must be able to reach the scratch folder."
             ) from error
+
+
+def load_all(parts: Sequence[Shelved]) -> pl.DataFrame:
+    """Parts that have the same columns and dictionary, as one table."""
+    runs = groupby((part.as_stored() for part in parts), lambda table: table.dtypes)
+    tables = [pl.concat(run, rechunk=True) for _, run in runs]
+    names = _names(parts[0].dictionary) if parts[0].dictionary else {}
+    return pl.concat(decoded(table, names) for table in tables)
+
+
+@lru_cache(maxsize=1)
+def _names(dictionary: Shelved) -> dict[str, pl.Series]:
+    return {column.name: column[0] for column in dictionary.as_stored()}
 
 
 class Stretch(NamedTuple):
@@ -110,7 +131,12 @@ def shelve(tables: Iterable[tuple[Key, pl.DataFrame]], folder: StrPath) -> dict[
 def _packed(keyed: tuple[Key, pl.DataFrame]) -> tuple[Key, bytes]:
     # The newer layout of text would write all of the larger table that these rows came from.
     key, table = keyed
-    packed = table.write_ipc_stream(None, compression="lz4", compat_level=pl.CompatLevel.oldest())
+    has_text = pl.String in table.dtypes  # Codes are small enough as they are.
+    packed = table.write_ipc_stream(
+        None,
+        compression="lz4" if has_text else "uncompressed",
+        compat_level=pl.CompatLevel.oldest(),
+    )
     return key, packed.getvalue()
 
 
@@ -129,6 +155,10 @@ def split(table: pl.DataFrame, keys: pl.Series) -> Iterator[tuple[Any, pl.DataFr
         if every.n_unique() == len(every):
             yield from ((key, table.slice(start, length)) for key, start, length in runs(keys))
             return
+    if keys.dtype == pl.UInt16:  # NumPy sorts these in one pass.
+        at = np.argsort(keys.to_numpy(), kind="stable")
+        yield from split(table.rechunk()[at], keys.gather(at))
+        return
     groups = keys.to_frame("key").with_row_index("at").group_by("key", maintain_order=True).all()
     table = table.rechunk()
     for key, at in zip(groups["key"], groups["at"], strict=True):

@@ -5,9 +5,11 @@ from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from beadtrace.files import StrPath
+from beadtrace.logs.batches.dictionary import Dictionary
 from beadtrace.logs.batches.parts import (
     BATCH_ROWS,
     CHUNK_ROWS,
@@ -15,6 +17,7 @@ from beadtrace.logs.batches.parts import (
     Chunk,
     Part,
     Shelved,
+    load_all,
     shelve,
     split,
 )
@@ -38,27 +41,30 @@ def spilled(reading: Reading, scratch: StrPath) -> list[Batch]:
     if reading.is_finished:
         return [[partial(Chunk, reading.joined(first))]]
 
-    numbers: dict[str, int] = {}
+    dictionary = Dictionary()
     buckets: dict[int, list[_Spill]] = defaultdict(list)
     for tables in chain([first], loads):
-        table = reading.joined(tables)
+        table = dictionary.encoded(reading.joined(tables))
         tables.clear()
-        names = table["workspace"].unique(maintain_order=True)
-        dealt = [numbers.setdefault(name, len(numbers)) % _BUCKETS for name in names]
-        bucket = table["workspace"].replace_strict(names, dealt, return_dtype=pl.UInt16)
-        sizes = dict(bucket.value_counts().iter_rows())
+        bucket = (table["workspace"] % _BUCKETS).cast(pl.UInt16)
+        sizes = np.bincount(bucket.to_numpy())
         for number, part in shelve(split(table, bucket), scratch).items():
-            buckets[number].append(_Spill(number, part, sizes[number]))
+            buckets[number].append(_Spill(number, part, int(sizes[number])))
         del table
-    sole_owners = {n: name for name, n in numbers.items() if len(numbers) - _BUCKETS <= n}
+    names = shelve([(0, dictionary.names())], scratch)[0]
+    workspaces = dictionary.names_in("workspace").to_list()
+    sole_owners = {n: name for n, name in enumerate(workspaces) if len(workspaces) - _BUCKETS <= n}
 
     def load(spills: list[_Spill]) -> Chunk:
-        rows = reading.joined([spill.part.load() for spill in spills])
+        stored = [spill.part._replace(dictionary=names) for spill in spills]
+        rows = reading.joined(
+            [load_all(stored)] if reading.is_uniform else [p.load() for p in stored]
+        )
         if not reading.is_uniform or any(spill.bucket not in sole_owners for spill in spills):
             return Chunk(rows)
         parts: dict[str, list[Part]] = defaultdict(list)
-        for spill in spills:
-            parts[sole_owners[spill.bucket]].append(spill.part)
+        for spill, part in zip(spills, stored, strict=True):
+            parts[sole_owners[spill.bucket]].append(part)
         return Chunk(rows, parts)
 
     groups = grouped(buckets.values(), lambda spills: sum(s.rows for s in spills), BATCH_ROWS)

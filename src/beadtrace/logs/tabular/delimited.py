@@ -9,13 +9,18 @@ from dataclasses import dataclass
 from itertools import islice
 from statistics import median_high
 
-import numpy as np
 import polars as pl
 
 from beadtrace.errors import InputError
 from beadtrace.logs.tabular.cells import excerpt
 from beadtrace.logs.tabular.prefetch import prefetched
-from beadtrace.logs.tabular.quotes import STRAY, RowError, end_of_closed_quotes, well_quoted
+from beadtrace.logs.tabular.quotes import (
+    STRAY,
+    RowError,
+    count_bytes,
+    end_of_closed_quotes,
+    well_quoted,
+)
 from beadtrace.logs.tabular.sheet import (
     CLOSING_ROW_NOTE,
     HEADER_SEARCH_ROWS,
@@ -165,11 +170,10 @@ class _Parser:
             self._check_ending(block, table.height - 1)
         if quoted is not block and STRAY.encode() in quoted:
             table = table.with_columns(pl.all().str.replace_all(STRAY, '"', literal=True))
-        return table.rechunk(), block.endswith(b"\n")
+        return table, block.endswith(b"\n")
 
     def _check_size(self, block: bytes) -> None:
-        lines = np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n"))
-        if lines * len(self.wanted) > len(block) + MAX_MISSING_CELLS:
+        if count_bytes(block, "\n") * len(self.wanted) > len(block) + MAX_MISSING_CELLS:
             raise InputError(
                 f"{self.file}: its empty or short lines lack more cells than the limit of "
                 f"{MAX_MISSING_CELLS:,}. Remove those lines."

@@ -6,9 +6,11 @@ DataShop quotes nothing, so 2" and "open are plain names there. Polars would joi
 import re
 
 import numpy as np
+from numpy.typing import NDArray
 
 STRAY = "\0"  # Stands for a quote that is text, until the cells have been split.
 
+_STEP = 2**17
 _MAX_LINES_IN_A_CELL = 1000
 _QUOTE, _NEWLINE = b'"\n'
 
@@ -20,11 +22,22 @@ class RowError(Exception):
         self.row, self.cause = row, cause
 
 
+def count_bytes(block: bytes, character: str) -> int:
+    """Several times faster than `bytes.count`, in steps that stay in the processor's cache."""
+    codes, starts = np.frombuffer(block, np.uint8), range(0, len(block), _STEP)
+    return sum(np.count_nonzero(codes[at : at + _STEP] == ord(character)) for at in starts)
+
+
+def _places(codes: NDArray[np.uint8], code: int) -> NDArray[np.intp]:
+    starts = range(0, len(codes), _STEP)
+    return np.concatenate([np.flatnonzero(codes[at : at + _STEP] == code) + at for at in starts])
+
+
 def end_of_closed_quotes(block: bytes) -> int:
     """Where to cut whole lines so that no cell is cut."""
     if b'"' not in block:
         return len(block)
-    end, quotes = len(block), np.count_nonzero(np.frombuffer(block, np.uint8) == _QUOTE)
+    end, quotes = len(block), count_bytes(block, '"')
     for _ in range(_MAX_LINES_IN_A_CELL):
         if quotes % 2 == 0:
             return end
@@ -81,16 +94,17 @@ def _joins_rows(block: bytes, start: int, end: int, mark: bytes, width: int) -> 
 
 def _is_plainly_quoted(block: bytes, mark: bytes, width: int) -> bool:
     """A quick test that passes nearly all that programs write."""
-    codes = np.frombuffer(b"\n" + block + b"\n", np.uint8)
-    quotes = np.flatnonzero(codes == _QUOTE)
+    codes = np.frombuffer(block if block.endswith(b"\n") else block + b"\n", np.uint8)
+    quotes = _places(codes, _QUOTE)
+    # Before the first byte comes the last, which is a line end.
     beside = np.concatenate([codes[quotes[::2] - 1], codes[quotes[1::2] + 1]])
     if len(quotes) % 2 or not np.isin(beside, list(mark + b'"\r\n'), kind="table").all():
         return False
-    ends = np.flatnonzero(codes == _NEWLINE)
+    ends = np.r_[-1, _places(codes, _NEWLINE)]
     in_cell = np.searchsorted(quotes, ends) % 2 == 1
     if mark == b"\t":
         return not (in_cell.any() or np.logical_or.reduceat(codes == ord(mark), quotes)[::2].any())
     if not in_cell.any():
         return True
-    whole = np.diff(np.searchsorted(np.flatnonzero(codes == ord(mark)), ends)) == width - 1
+    whole = np.diff(np.searchsorted(_places(codes, ord(mark)), ends)) == width - 1
     return not (in_cell[1:-1] & whole[:-1] & whole[1:]).any()
