@@ -71,7 +71,7 @@ def test_a_gap_that_position_explains_keeps_its_rank_and_loses_its_priority():
 
 
 def test_one_outlier_makes_no_correlation():
-    gaps = [0.002, 0.004, 0.001, 0.003, 0.004, 0.001, 0.003, 0.002, 0.2]
+    gaps = [0.02, 0.04, 0.01, 0.03, 0.04, 0.01, 0.03, 0.02, 0.3]
     sizes = [100, 200, 300, 400, 500, 600, 700, 800, 9000]
     rows = (
         workspace(f"w{n}", 50, 1, g) | {"attempts": n} for g, n in zip(gaps, sizes, strict=True)

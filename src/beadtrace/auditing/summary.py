@@ -13,6 +13,8 @@ _SPREADS = (
     *("kcs", "completions", "attempts", "failure_rate", "quit_rate"),
     *("dkt_auc", "bkt_auc", "auc_gap"),
 )
+# Smaller gaps tie. They grow with a workspace only because DKT learns from more data.
+_NO_GAP = 0.01
 _INFERRED = (
     "The log has no mastery status, so failing and quitting are judged by the stopping rule that "
     "best predicts where students stop."
@@ -31,7 +33,7 @@ def summarise(workspaces: pl.DataFrame, students: int) -> dict[str, Any]:
         },
         "quartiles": {name: _quartiles(judged[name]) for name in _SPREADS},
         "correlations": {
-            f"gap_{name}": _correlation(judged.select("auc_gap", name))
+            f"gap_{name}": _correlation(judged.select(pl.col("auc_gap").clip(_NO_GAP), name))
             for name in ("failure_rate", "attempts")
         },
         "rules": RULES,

@@ -93,12 +93,11 @@ def demo(out: Out = Path("beadtrace-demo"), seed: Seed = 0, as_json: AsJson = Fa
     Example: beadtrace demo
     """
     import beadtrace
-    from beadtrace.auditing.simulation import portfolio_designs, write_portfolio
+    from beadtrace.auditing.simulation import demo_designs, write_portfolio
 
     simulated = out / "simulated"
     with progress_bars() as progress:
-        designs = portfolio_designs(workspaces=20, scale=0.08, faulty=0.4, seed=seed)
-        write_portfolio(simulated, designs, progress)
+        write_portfolio(simulated, demo_designs(seed), progress)
         result = beadtrace.audit(
             simulated / "log.parquet",
             out=out,

@@ -8,12 +8,13 @@ from beadtrace.auditing.simulation.output import (
     simulate_workspace,
     write_portfolio,
 )
-from beadtrace.auditing.simulation.shape import portfolio_designs
+from beadtrace.auditing.simulation.shape import demo_designs, portfolio_designs
 
 __all__ = [
     "FAULTS",
     "Design",
     "Simulated",
+    "demo_designs",
     "portfolio_designs",
     "simulate_portfolio",
     "simulate_workspace",

@@ -82,6 +82,23 @@ def portfolio_designs(
     return designs
 
 
+def demo_designs(seed: int = 0) -> list[Design]:
+    """A small portfolio in which, whatever the seed, each fault is plain and has students enough.
+
+    Its caps are ample, so that no healthy workspace fails many.
+    """
+    return [
+        replace(
+            design,
+            students=int(np.clip(design.students, 400, 800)),
+            kcs=int(np.clip(design.kcs, 4, 7)),
+            strength=0.6 + 0.4 * design.strength,
+            max_problems=design.max_problems + 10,
+        )
+        for design in portfolio_designs(workspaces=20, scale=0.08, faulty=0.4, seed=seed)
+    ]
+
+
 def _attempts_at(rank: Floats) -> Floats:
     into_tail = np.clip((rank - 0.75) / 0.25, 0, 1)
     bent = np.minimum(rank, 0.75) + 0.25 * into_tail**_TAIL_POWER
