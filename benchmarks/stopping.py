@@ -1,15 +1,20 @@
-"""How often the stopping rule of a simulated tutor is named, and how true the rates are.
+"""How often a tutor's stopping rule is named, and how true the rates and their intervals are.
 
-python -m benchmarks.stopping [WORKSPACES_A_KIND]
+python -m benchmarks.stopping rules [WORKSPACES_A_KIND]
+python -m benchmarks.stopping coverage [LOGS_A_SIZE]
+python -m benchmarks.stopping real FOLDER_OF_REAL_LOGS
 """
 
 import sys
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 import beadtrace as bt
-from beadtrace.auditing.fitted import fit_workspace
+from beadtrace.auditing.fitted import fit_log, fit_workspace
+from beadtrace.auditing.settings import Settings
 from beadtrace.auditing.simulation.tutors import TutorDesign, simulate_tutor
 from beadtrace.auditing.stopping.rates import stopping_figures
 from beadtrace.auditing.stopping.rule import RuleKind
@@ -74,8 +79,8 @@ def trial(kind, seed):
     return row
 
 
-def main(count=20):
-    rows = pl.DataFrame([trial(kind, seed) for kind in KINDS for seed in range(count)])
+def rules(count=20):
+    rows = pl.DataFrame([trial(kind, seed) for kind in KINDS for seed in range(int(count))])
     errors, moved = pl.col("^.*_error$"), pl.max_horizontal("^.*_moved$")
     with pl.Config(tbl_rows=-1, tbl_cols=-1, float_precision=3, tbl_width_chars=160):
         print(
@@ -90,5 +95,69 @@ def main(count=20):
     return rows
 
 
+def coverage(count=100):
+    """The truth is the tutor's rate over 20,000 students."""
+    rows = []
+    for seed in range(10):
+        design = draw_design(("in a row, cap", "BKT, cap", "BKT, cap", "BKT")[seed % 4], seed)
+        truth = simulate_tutor(replace(design, students=20_000))
+        for students in (25, 50, 100, 400):
+            for draw in range(int(count) // 10):
+                log = simulate_tutor(replace(design, students=students), draw + 1).log
+                found = judged(bt.read(log.drop("status")))
+                if found["failure_status"] in ("measured", "no_cap"):
+                    rows.append(
+                        {"students": students}
+                        | {
+                            name: found[f"{name}_low"] <= rate <= found[f"{name}_high"]
+                            for name, rate in (
+                                ("failure", truth.failure_rate),
+                                ("quit", truth.quit_rate),
+                            )
+                        }
+                    )
+    print(
+        pl.DataFrame(rows)
+        .group_by("students")
+        .agg(pl.all().mean(), ranked=pl.len())
+        .sort("students")
+    )
+
+
+def real(folder):
+    def figures(log):
+        workspaces = fit_log(log.drop("status", strict=False), Settings())
+        rows = [
+            {"workspace": w.name, "students": len(w.problems)} | stopping_figures(w)
+            for w in workspaces
+        ]
+        return pl.DataFrame(rows, infer_schema_length=None)
+
+    pl.Config(tbl_rows=-1, float_precision=3)
+    log = bt.read(Path(folder, "skill_builders.csv.gz"))
+    students = log.unique(["workspace", "student"])
+    logged = students.group_by("workspace").agg(logged=(pl.col("status") != "mastered").mean())
+    lost = 1 - (1 - pl.col("failure_rate")) * (1 - pl.col("quit_rate"))
+    table = figures(log).join(logged, "workspace").with_columns(fail_or_quit=lost)
+    print(table.select("workspace", "in_a_row", "max_problems", "logged", "fail_or_quit"))
+    table = figures(bt.read(Path(folder, "assist15_test.csv.gz")))
+    print(
+        table.group_by(large=pl.col("students") >= 100).agg(
+            pl.len(), three=pl.col("in_a_row").eq(3).sum()
+        )
+    )
+    table = figures(bt.read(Path(folder, "cta1.csv.gz")))
+    print(
+        table.select(
+            "workspace",
+            "rule",
+            "max_problems",
+            "^failure_(rate|low|high)$",
+            "quit_rate",
+            "quit_low",
+        )
+    )
+
+
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    {part.__name__: part for part in (rules, coverage, real)}[sys.argv[1]](*sys.argv[2:])

@@ -1,6 +1,6 @@
 """Simulated trials: how often `compare` finds a difference that is not there, and one that is.
 
-python -m benchmarks.trials [identical_arms] [identical_gaps] [powers]
+python -m benchmarks.trials [identical_arms] [identical_classes] [identical_gaps] [gap_coverage] [powers]
 """
 
 import sys
@@ -10,8 +10,10 @@ import polars as pl
 from scipy.special import ndtri
 
 import beadtrace as bt
+from beadtrace.auditing.gap import gap_of, held_out_folds
 from beadtrace.auditing.simulation import Design, simulate_workspace
 from beadtrace.evaluation.difference import difference
+from beadtrace.models.histories import Histories
 
 
 def arm(workspaces, students, side):
@@ -30,13 +32,47 @@ def report(label, table):
 
 
 def identical_arms():
-    arms = [arm(400, 100, side) for side in (0, 1)]
+    arms = [arm(200, 100, side) for side in (0, 1)]
     report("logged status", bt.compare(*arms, gap=False))
     report("replayed", bt.compare(*(log.drop("status") for log in arms), gap=False))
 
 
+def identical_classes(trials=200, classes=6, size=20):
+    """Classmates are alike: each class is drawn from one end or the other of a large population."""
+    rng, log = np.random.default_rng(0), arm(1, 5000, 0)
+    students = log.group_by("student", maintain_order=True).agg(pl.mean("correct"))
+    for label, columns in (
+        ("classes", log.columns),
+        ("classes, no status", set(log.columns) - {"status"}),
+    ):
+        order = students.sort(pl.col("correct") + rng.normal(0, 0.3, students.height))["student"]
+        rooms = order.to_numpy().reshape(-1, size)
+        drawn = np.concatenate(
+            [rng.choice(len(rooms), 2 * classes, replace=False) for _ in range(trials)]
+        )
+        room = np.repeat(np.arange(len(drawn)), size)
+        seats = {"student": rooms[drawn].ravel().tolist(), "class_id": room, "arm": room % 2}
+        seats = pl.DataFrame(seats | {"workspace": room // (2 * classes)}).cast(pl.String)
+        trial = seats.join(log.select(columns).drop("workspace"), "student")
+        report(label, bt.compare(trial, gap=False))
+
+
+def gap_coverage(logs=100):
+    """The truth is the mean gap of all the logs of that size."""
+    for fault in (None, "predictable_step"):
+        for size in (20, 50, 100, 200, 500):
+            design = Design(students=size * logs, kcs=3, max_problems=10, fault=fault)
+            everyone = Histories(simulate_workspace(design).log)
+            samples = (
+                everyone.of_students(np.arange(size * logs) // size == n) for n in range(logs)
+            )
+            gap, low, high = np.transpose([gap_of(held_out_folds(each, 0))[2:] for each in samples])
+            covered = np.mean((low <= gap.mean()) & (gap.mean() <= high))
+            print(f"{size} students, a gap of {gap.mean():.3f}: {covered:.0%} covered")
+
+
 def identical_gaps():
-    for students in (100, 200, 400):
+    for students in (50, 200):
         arms = [arm(60, students, side) for side in (0, 1)]
         report(f"{students} students an arm", bt.compare(*arms).filter(measure="auc_gap"))
 
@@ -82,6 +118,9 @@ def draw(rng, means, classes, options):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (identical_arms, identical_gaps, powers)}
+    parts = {
+        part.__name__: part
+        for part in (identical_arms, identical_classes, identical_gaps, gap_coverage, powers)
+    }
     for name in sys.argv[1:] or parts:
         parts[name]()

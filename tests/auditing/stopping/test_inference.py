@@ -70,6 +70,12 @@ def test_a_worksheet_has_no_failure_rate(judge, design):
     assert "failure_rate" not in found
 
 
+def test_a_step_that_recurs_within_problems_does_not_hide_their_number(judge):
+    log = simulate_tutor(replace(WORKSHEET, kcs=3, steps=3)).log
+    rule = judge(log.with_columns(step=np.random.default_rng(0).integers(4, size=log.height))).rule
+    assert (rule.kind, rule.max_problems) == (RuleKind.FIXED_LENGTH, 20)
+
+
 def test_quitting_after_errors_is_no_mastery_rule(judge):
     design = replace(WORKSHEET, max_problems=None, quitting=0.08)
     found = stopping_figures(judge(simulate_tutor(design).log))

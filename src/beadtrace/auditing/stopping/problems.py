@@ -31,39 +31,44 @@ class Unit:
     kc: str | None = None
     # With ATTEMPTS, how many make a problem. With KC, how many follow it in its problem.
     attempts: int = 1
+    repeats: bool = True  # With PROBLEMS: whether its opening step, met again, starts it anew.
 
 
 def choose_unit(histories: Histories, max_problems: int | None = None) -> Unit:
-    """Where the log names no problems: the count in which students pile up most sharply."""
-    lengths = np.diff(histories.student_starts)
-    if _has(histories, "problem") and not histories.ordered_by_kc:
-        named = problems_done(histories, problem_numbers(histories))
-        if np.mean(named[lengths > 1] > 1 if lengths.max() > 1 else 1) > 0.5:
-            return Unit(Counted.PROBLEMS)  # Else the column names something larger.
-    if histories.kcs.names.height < 2:
-        return Unit(attempts=_steps_a_problem(lengths))
-    units = [*_once_a_problem(histories), Unit(Counted.OPPORTUNITIES)]
-    if histories.ordered_by_kc:
-        return units[0]
-    if (steps := _steps_a_problem(lengths)) > 1:
-        return Unit(attempts=steps)
+    """The likeliest count, unless students pile up clearly more sharply in another."""
 
-    def sharpness(unit: Unit) -> tuple[bool, float]:
+    def sharpness(unit: Unit, first: Unit) -> tuple[bool, float]:
         reached, stopped = stop_counts(problems_done(histories, number_problems(histories, unit)))
         if (cap := find_cap(reached, stopped)) is None:
             return False, 0.0
-        # A pile-up of attempts is one of any KC that takes its turn, so attempts come first.
-        return cap == max_problems, stopped[cap] / reached[cap] + _CLEARLY_SHARPER * (
-            unit == Unit()
-        )
+        return cap == max_problems, stopped[cap] / reached[cap] + _CLEARLY_SHARPER * (unit == first)
 
-    return max([Unit(), *units], key=sharpness)
+    units = _possible_units(histories)
+    return max(units, key=lambda unit: sharpness(unit, units[0])) if units[1:] else units[0]
+
+
+def _possible_units(histories: Histories) -> list[Unit]:
+    """The likeliest first."""
+    lengths = np.diff(histories.student_starts)
+    if _has(histories, "problem") and not histories.ordered_by_kc:
+        named, once = (
+            problems_done(histories, problem_numbers(histories, r)) for r in (True, False)
+        )
+        # Unless most students have several, the column names something larger than a problem.
+        if lengths.max() == 1 or np.mean(named[lengths > 1] > 1) > 0.5:
+            repeats = [True] if np.array_equal(named, once) else [True, False]
+            return [Unit(Counted.PROBLEMS, repeats=each) for each in repeats]
+    steps = _steps_a_problem(lengths)
+    if histories.kcs.names.height < 2 or (steps > 1 and not histories.ordered_by_kc):
+        return [Unit(attempts=steps)]
+    by_kc = [*_once_a_problem(histories), Unit(Counted.OPPORTUNITIES)]
+    return by_kc[:1] if histories.ordered_by_kc else [Unit(), *by_kc]
 
 
 def number_problems(histories: Histories, unit: Unit) -> Ints:
     """Each attempt's problem, counted from 1 within its student."""
     if unit.counted is Counted.PROBLEMS:
-        return problem_numbers(histories)
+        return problem_numbers(histories, unit.repeats)
     starts = histories.sequence_starts
     place = np.arange(len(histories)) - np.repeat(starts[:-1], np.diff(starts))
     if unit.counted is Counted.ATTEMPTS:
@@ -85,13 +90,13 @@ def problems_done(histories: Histories, numbers: Ints) -> Ints:
     return done
 
 
-def problem_numbers(histories: Histories) -> Ints:
+def problem_numbers(histories: Histories, repeats: bool = True) -> Ints:
     """`number_problems` for a log that names them."""
     item, names = histories.items
     problem = encode(names.select("problem")).ids[item]
     opens: Bools = np.append(True, problem[1:] != problem[:-1])
     opens[histories.student_starts[:-1]] = True
-    if "step" in names and names["step"].count():
+    if repeats and "step" in names and names["step"].count():
         # A problem served twice running shows as its opening step met again.
         openings = np.flatnonzero(opens)
         opens |= item == np.repeat(item[openings], np.diff(openings, append=len(item)))
