@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from beadtrace.soroban import (
+    BEGINNING,
     SKILLS,
     Technique,
     check_technique,
@@ -13,8 +14,8 @@ from beadtrace.soroban import (
     help_for,
     lesson_for,
     skills_for,
-    steps_for,
 )
+from beadtrace.tutor.simulation.learners import taught_moves
 
 
 def labels(skills):
@@ -36,12 +37,32 @@ def test_every_skill_has_a_lesson_that_needs_no_later_skill():
         lesson = lesson_for(skill, unlocked)
         assert len(lesson.examples) == 3
         assert all(skill in skills_for(e.terms) <= set(unlocked) for e in lesson.examples)
+        for example in lesson.examples:
+            move = example.steps[-1]
+            assert move.place == 0
+            assert move.skills[skill.startswith("advanced") :] == (skill,)
 
 
-@given(st.lists(st.integers(1, 999), min_size=1, max_size=5, unique=True))
-def test_the_taught_moves_credit_every_skill(totals):
+def test_the_beginning_takes_one_rod_before_two_and_every_task_can_be_done():
+    tasks = [task for topic in BEGINNING for task in topic.tasks]
+    assert [task.rods for task in tasks] == sorted(task.rods for task in tasks)
+    assert {task.part for task in tasks} >= {"bead", "bar", "heaven", "earth", "ones", "tens"}
+    for task in tasks:
+        assert max(task.start, task.value) < 10**task.rods
+        assert task.kind != "set" or task.start != task.value
+        assert task.kind != "read" or task.choices.count(task.value) == 1
+        assert task.kind == "watch" or task.hint
+
+
+def test_cues_point_at_the_target_only():
+    cues = help_for([3, 4, 9], 2, "fiveComplements.4=5-1").cues
+    assert [(step.before, step.amount) for step in cues] == [(3, 4)]
+
+
+@given(st.lists(st.integers(1, 999), min_size=1, max_size=5, unique=True), st.booleans())
+def test_the_taught_moves_credit_every_skill_even_one_bead_at_a_time(totals, tapping):
     terms = np.diff([0, *totals]).tolist()
-    moves = [move.total for step in steps_for(terms) for move in step.moves]
+    moves = taught_moves(terms, tapping)
     technique = check_technique(terms, moves)
     assert (set(technique.credited), technique.blamed) == (skills_for(terms), ())
     assert technique.bypass is None
@@ -52,6 +73,12 @@ def test_the_taught_moves_credit_every_skill(totals):
     [
         ([7, 4], [5, 7, 17, 12, 11], "+6..9 +4=10-6", "", None),  # The carry first.
         ([3, 4], [3, 4, 9, 5, 6, 7], "+1..4", "+4=5-1", "counted_by_ones"),
+        ([1, 3], [1, 2, 3, 4], "+1..4", "", None),  # One bead at a time.
+        ([7], [1, 2, 3, 4, 9, 5, 6, 7], "", "+6..9", "counted_by_ones"),
+        ([3, 4], [3, 0, 5, 7], "+1..4", "", "set_directly"),  # Cleared, then the total.
+        ([3, 4], [3, 7], "+1..4", "", "set_directly"),
+        ([3, 4], [3, 0, 3, 8, 7], "+1..4 +4=5-1", "", None),  # Knocked, and put back.
+        ([9, 6], [5, 9, 8, 7, 6, 5], "+6..9", "+6=10-4", None),
         ([7, 4, 2], [10, 13], "", "", "set_directly"),
         ([7, 4, 2], [10, 12], "", "", "set_directly"),  # A wrong answer from the head.
         ([7, 4, 2], [5, 6, 1, 0, 10, 12], "", "+6..9", None),  # The first term is mis-set.

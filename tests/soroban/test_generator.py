@@ -1,3 +1,4 @@
+from collections import Counter
 from itertools import accumulate, pairwise, product
 
 import pytest
@@ -11,6 +12,7 @@ from beadtrace.soroban import (
     generate,
     kyu_test,
     skills_for,
+    speakable,
     spoken,
     steps_for,
 )
@@ -82,8 +84,23 @@ def test_drills_have_their_stated_shape(drill):
         assert ALL[14] in problem.skills <= set(ALL[:23])
 
 
-def test_a_beginner_gets_shorter_drills_when_the_rod_fills_up():
-    assert {problem.terms for problem in flash_anzan().generate(ALL[:1])} == {(1, 1, 1, 1)}
+@pytest.mark.parametrize("drill", [flash_anzan(), kyu_test(10), kyu_test(1), dictation(15, 8)])
+@pytest.mark.parametrize("unlocked", [1, 2])
+def test_a_drill_that_the_open_skills_cannot_fill_is_not_offered(drill, unlocked):
+    assert not drill.fits(ALL[:unlocked])
+    with pytest.raises(InputError, match="needs"):
+        drill.generate(ALL[:unlocked])
+
+
+@pytest.mark.parametrize("unlocked", [1, 2, 3, 4, 6, 14, 23, 34])
+def test_every_drill_on_offer_is_whole_and_has_no_winning_guess(unlocked):
+    drills = [flash_anzan(), flash_anzan(2, 2), dictation(), *map(kyu_test, range(1, 11))]
+    offered = [drill for drill in drills if drill.fits(ALL[:unlocked])]
+    assert offered and (offered == drills) == (unlocked == 34)
+    for drill in offered:
+        problems = drill.generate(ALL[:unlocked], seed=unlocked)
+        assert {len(problem.terms) for problem in problems} == {drill.terms}
+        assert max(Counter(problem.answer for problem in problems).values()) <= 2
 
 
 def test_a_graded_test_needs_both_the_mark_and_the_time():
@@ -93,3 +110,6 @@ def test_a_graded_test_needs_both_the_mark_and_the_time():
 
 def test_dictation_names_each_sign():
     assert spoken([12, -3, 4]) == ["12", "minus 3", "plus 4"]
+    assert speakable("-4 = -5 + 1 on the ten-thousands rod") == (
+        "minus 4 is minus 5 plus 1 on the ten-thousands rod"
+    )

@@ -75,3 +75,11 @@ def test_an_unknown_skill_gets_a_suggestion(cli, tmp_path):
         "soroban", "worksheet", "--focus", "fiveComplement.3=5-2", "--out", tmp_path / "a.html"
     )
     assert done.code == 2 and FIVE in done.err
+
+
+def test_a_sheet_with_too_few_answers_is_refused_with_a_way_out(cli, tmp_path):
+    first = ("--up-to", "basic.directAddition", "--out", tmp_path / "a.html", "--json")
+    done = cli("soroban", "worksheet", *first, "--terms", 8)
+    assert done.code == 2 and "guessing works" in done.err and "terms would give more" in done.err
+    problems = json.loads(cli("soroban", "worksheet", *first).out)["problems"]
+    assert len({problem["answer"] for problem in problems}) >= 13

@@ -31,14 +31,6 @@ class Move:
     total: int
     text: str
 
-    @property
-    def via(self) -> tuple[int, ...]:
-        """What the abacus shows on the way, if the earth beads are tapped one at a time."""
-        if abs(self.change) == 5:
-            return ()
-        bead = 10**self.place * (1 if self.change > 0 else -1)
-        return tuple(self.total - left * bead for left in range(abs(self.change) - 1, 0, -1))
-
 
 @dataclass(frozen=True)
 class Step:

@@ -1,13 +1,20 @@
 """Problems aimed at skills, for callers that need a problem even where the aim cannot be met."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 import numpy as np
 
 from beadtrace.errors import InputError
 from beadtrace.soroban.abacus import problem_mask
-from beadtrace.soroban.generator import Budget, build, explain_failure
+from beadtrace.soroban.generator import (
+    DIFFERENT_ANSWERS,
+    Budget,
+    build,
+    build_varied,
+    explain_failure,
+    has_enough_answers,
+)
 from beadtrace.soroban.problems import Problem
 from beadtrace.soroban.skills import INDEX, SKILL_IDS, mask_of, skills_in
 
@@ -21,24 +28,58 @@ def aim(
     rng: np.random.Generator,
     budget: Budget | None = None,
     digits: int = 2,
+    answers: Sequence[int] = (),
 ) -> Problem:
-    """A problem with any of the `wanted` skills, or, with a note, one without if there is none."""
-    if wanted and (terms := build(allowed, [wanted], lengths, digits, rng, budget)):
-        return Problem(terms, target=skills_in(problem_mask(terms) & wanted)[-1])
-    for shape in (lengths, (min(2, lengths[0]), lengths[0]), (1, 1)):
-        if terms := build(allowed, [], shape, digits, rng, budget):
-            unreachable = " or ".join(skills_in(wanted))
-            note = f"The unlocked skills cannot reach {unreachable}." if wanted else ""
+    """A problem with any of the `wanted` skills, or, with a note, one without if there is none.
+
+    It is made shorter than asked rather than repeat one of the latest `answers`.
+    """
+    shapes = (lengths, (min(2, lengths[0]), lengths[0]))
+    for shape in shapes if wanted else ():
+        if terms := build_varied(allowed, [wanted], shape, digits, rng, answers, budget):
+            return Problem(terms, target=skills_in(problem_mask(terms) & wanted)[-1])
+    unreachable = " or ".join(skills_in(wanted))
+    note = f"The unlocked skills cannot reach {unreachable}." if wanted else ""
+    for shape in shapes:
+        if terms := build_varied(allowed, [], shape, digits, rng, answers, budget):
             return Problem(terms, note=note)
+    # These skills have only a few answers, so the best that can be done is to take turns.
+    for gap in range(min(len(answers), DIFFERENT_ANSWERS - 1), -1, -1):
+        for shape in (*shapes, (1, 1)):
+            if terms := build(allowed, [], shape, digits, rng, budget, _last(answers, gap)):
+                return Problem(terms, note=note)
     raise InputError(explain_failure(allowed, [], lengths, digits))
 
 
-def isolate(skill: str, lengths: tuple[int, int], rng: np.random.Generator) -> Problem:
+def first_steps(
+    allowed: int, skill: str, rng: np.random.Generator, answers: Sequence[int]
+) -> tuple[int, ...]:
+    """A short problem of one-digit terms on `skill`; empty if there is none with a fresh answer.
+
+    One rod has few answers (2, 3 and 4 at the first level), so as few as three may take turns.
+    """
+    for gap in range(DIFFERENT_ANSWERS - 1, 1, -1):
+        if terms := build(allowed, [mask_of([skill])], (2, 3), 1, rng, None, _last(answers, gap)):
+            return terms
+    return ()
+
+
+def isolate(
+    skill: str, lengths: tuple[int, int], rng: np.random.Generator, answers: Sequence[int] = ()
+) -> Problem:
     """A test of `skill` that otherwise needs only direct moves which are taught before it."""
     wanted, earlier = mask_of([skill]), SKILL_IDS[: INDEX[skill]]
-    problem = aim(mask_of(earlier[:_BASIC]) | wanted, wanted, lengths, rng)
+    problem = aim(mask_of(earlier[:_BASIC]) | wanted, wanted, lengths, rng, answers=answers)
+    if problem.target:
+        return problem
     # A cascade cannot happen without a ten complement.
-    return problem if problem.target else aim(mask_of(earlier) | wanted, wanted, lengths, rng)
+    return aim(mask_of(earlier) | wanted, wanted, lengths, rng, answers=answers)
+
+
+@lru_cache(maxsize=1024)
+def is_guessable(allowed: int) -> bool:
+    """Have these skills too few answers for a right one to mean much, as the heaven bead alone?"""
+    return not has_enough_answers(allowed, [], (2, 4), 2)
 
 
 def prerequisites(skill: str, skills: Iterable[str]) -> tuple[str, ...]:
@@ -53,12 +94,16 @@ def prerequisites(skill: str, skills: Iterable[str]) -> tuple[str, ...]:
 @lru_cache(maxsize=1024)
 def _missing(wanted: int, allowed: int) -> int:
     """Start from every skill and drop, latest first, each one that is not needed."""
-    rng = np.random.default_rng(0)
-    if build(allowed, [wanted], (1, 5), 2, rng):
-        return 0
-    extra = mask_of(SKILL_IDS) & ~allowed
+
+    def is_enough(extra: int) -> bool:
+        return has_enough_answers(allowed | extra, [wanted], (2, 5), 2)
+
+    extra = 0 if is_enough(0) else mask_of(SKILL_IDS) & ~allowed
     for skill in reversed(skills_in(extra)):
-        fewer = extra & ~mask_of([skill])
-        if build(allowed | fewer, [wanted], (1, 5), 2, rng):
+        if is_enough(fewer := extra & ~mask_of([skill])):
             extra = fewer
     return extra
+
+
+def _last(answers: Sequence[int], count: int) -> Sequence[int]:
+    return answers[max(len(answers) - count, 0) :]

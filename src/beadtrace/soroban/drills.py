@@ -2,26 +2,35 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from beadtrace.errors import InputError
-from beadtrace.soroban.generator import build, check_shape, explain_failure
+from beadtrace.soroban.generator import (
+    answers_of,
+    build,
+    build_varied,
+    check_shape,
+    explain_failure,
+    has_enough_answers,
+)
 from beadtrace.soroban.problems import Problem
 from beadtrace.soroban.skills import mask_of
 
-# Grade: (terms, digits, minutes). In the style of the kyu grades; no federation's syllabus.
+# Grade: (terms, digits, minutes, open skills). In the style of the kyu grades; no federation's
+# syllabus. The skills take in subtraction, the five complements, carrying and borrowing in turn.
 _KYU = {
-    10: (5, 1, 7),
-    9: (5, 2, 7),
-    8: (8, 2, 7),
-    7: (10, 2, 7),
-    6: (10, 3, 10),
-    5: (10, 4, 10),
-    4: (10, 5, 10),
-    3: (10, 6, 10),
-    2: (15, 7, 10),
-    1: (15, 8, 10),
+    10: (5, 1, 7, 4),
+    9: (5, 2, 7, 6),
+    8: (8, 2, 7, 14),
+    7: (10, 2, 7, 14),
+    6: (10, 3, 10, 23),
+    5: (10, 4, 10, 23),
+    4: (10, 5, 10, 23),
+    3: (10, 6, 10, 32),
+    2: (15, 7, 10, 32),
+    1: (15, 8, 10, 32),
 }
 
 
@@ -35,6 +44,7 @@ class Drill:
     interval: float | None = None
     time_limit: float | None = None
     pass_mark: int | None = None
+    least_skills: int = 1
 
     def __post_init__(self) -> None:
         check_shape((self.terms, self.terms), self.digits)
@@ -46,28 +56,50 @@ class Drill:
     def generate(
         self, skills: Iterable[str], seed: int = 0, targets: Iterable[str] = ()
     ) -> list[Problem]:
-        """Problems within `skills`, each using one of `targets` where it can.
-
-        A beginner's few skills may fill the rods early; the problems are then shorter.
-        """
+        """Problems within `skills`, each using one of `targets` where it can."""
         allowed, rng = mask_of(skills), np.random.default_rng(seed)
+        lengths = (self.terms, self.terms)
+        if allowed.bit_count() < self.least_skills:
+            raise InputError(
+                f"{self.title} needs {self.least_skills} open skills, not {allowed.bit_count()}."
+            )
+        if not has_enough_answers(allowed, [], lengths, self.digits):
+            reason = explain_failure(allowed, [], lengths, self.digits)
+            raise InputError(f"{self.title} needs more skills. {reason}")
+        if not _fills(allowed, self.terms, self.digits):
+            raise InputError(
+                f"{self.title} needs more skills: with these, the rods are full before "
+                f"{self.terms} terms of {self.digits} digits are set. Ask for fewer terms."
+            )
         wanted = mask_of(targets) & allowed
         part = "abacus" if self.mode != "flash" else "visualization"
-        for length in range(self.terms, 0, -1):
-            for needs in ([wanted], []) if wanted else ([],):
-                shape = (allowed, needs, (length, length), self.digits, rng)
-                if first := build(*shape):
-                    rest = (build(*shape) for _ in range(self.problems - 1))
-                    return [Problem(terms, part=part) for terms in (first, *rest)]
-        raise InputError(explain_failure(allowed, [], (self.terms, self.terms), self.digits))
+        problems: list[Problem] = []
+        while len(problems) < self.problems:
+            found = (
+                build_varied(allowed, needs, lengths, self.digits, rng, answers_of(problems))
+                for needs in (([wanted], []) if wanted else ([],))
+            )
+            problems.append(Problem(next(filter(None, found)), part=part))
+        return problems
 
     def fits(self, skills: Iterable[str]) -> bool:
-        """Can these skills fill the drill?"""
-        return all(len(problem.terms) == self.terms for problem in self.generate(skills))
+        """Can these skills fill the drill, at its full size and with varied answers?"""
+        allowed = mask_of(skills)
+        return allowed.bit_count() >= self.least_skills and _fills(allowed, self.terms, self.digits)
 
     def passed(self, right: int, seconds: float) -> bool:
         in_time = self.time_limit is None or seconds <= self.time_limit
         return in_time and right >= (self.pass_mark or 0)
+
+
+@lru_cache(maxsize=4096)
+def _fills(allowed: int, terms: int, digits: int) -> bool:
+    """Once a rod is full, later terms lose that place. Most must keep all their digits."""
+    if not has_enough_answers(allowed, [], (terms, terms), digits):
+        return False
+    rng = np.random.default_rng(0)
+    sample = [term for _ in range(3) for term in build(allowed, [], (terms, terms), digits, rng)]
+    return 2 * sum(abs(term) >= 10 ** (digits - 1) for term in sample) >= len(sample)
 
 
 def flash_anzan(
@@ -84,7 +116,7 @@ def kyu_test(grade: int) -> Drill:
     """Ten problems against the clock; seven pass, or eight from 3rd kyu up."""
     if grade not in _KYU:
         raise InputError(f"Kyu grades run from 10 (easiest) to 1, not {grade!r}.")
-    terms, digits, minutes = _KYU[grade]
+    terms, digits, minutes, skills = _KYU[grade]
     ordinal = {1: "1st", 2: "2nd", 3: "3rd"}.get(grade, f"{grade}th")
     mark = 8 if grade <= 3 else 7
-    return Drill("kyu", f"{ordinal} kyu", 10, terms, digits, None, 60.0 * minutes, mark)
+    return Drill("kyu", f"{ordinal} kyu", 10, terms, digits, None, 60.0 * minutes, mark, skills)

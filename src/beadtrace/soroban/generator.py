@@ -12,6 +12,10 @@ from beadtrace.soroban.search import find_terms, transitions
 from beadtrace.soroban.skills import SKILLS, direct_id, mask_of, skills_in
 
 MAX_LENGTH, MAX_DIGITS, MAX_TARGETS = 30, 8, 6
+# An answer that differs from the five before it is right for at most 30% of any four or more
+# problems running. Where the skills allow, it differs from more.
+DIFFERENT_ANSWERS = 6
+_PREFERRED_GAP = 12
 Seed = int | np.random.Generator
 
 
@@ -39,8 +43,12 @@ def generate(
     digits: int = 2,
     budget: Budget | None = None,
     seed: Seed = 0,
+    after: Sequence[Problem] = (),
 ) -> Problem:
-    """A problem that uses every skill in `targets` and none outside `skills`."""
+    """A problem that uses every skill in `targets` and none outside `skills`.
+
+    after: the problems set before it, whose latest answers it must not repeat.
+    """
     allowed, wanted = mask_of(skills), skills_in(mask_of(targets))
     lengths = (terms, terms) if isinstance(terms, int) else terms
     check_shape(lengths, digits)
@@ -49,10 +57,16 @@ def generate(
     if locked := skills_in(mask_of(wanted) & ~allowed):
         raise InputError(f"The target {locked[0]} is not among the unlocked skills. Unlock it.")
     needs = [mask_of([skill]) for skill in wanted]
-    found = build(allowed, needs, lengths, digits, np.random.default_rng(seed), budget)
+    rng, answers = np.random.default_rng(seed), answers_of(after)
+    found = build_varied(allowed, needs, lengths, digits, rng, answers, budget)
     if not found:
         raise InputError(explain_failure(allowed, needs, lengths, digits))
     return Problem(found, target=wanted[-1] if wanted else None)
+
+
+def answers_of(problems: Sequence[Problem]) -> list[int]:
+    """The answers that the next problem should differ from."""
+    return [problem.answer for problem in problems[-_PREFERRED_GAP:]]
 
 
 def check_shape(lengths: tuple[int, int], digits: int) -> None:
@@ -62,6 +76,34 @@ def check_shape(lengths: tuple[int, int], digits: int) -> None:
         raise InputError(f"Ask for 1 to {MAX_DIGITS} digits, not {digits}.")
 
 
+def build_varied(
+    allowed: int,
+    needs: Sequence[int],
+    lengths: tuple[int, int],
+    digits: int,
+    rng: np.random.Generator,
+    answers: Sequence[int],
+    budget: Budget | None = None,
+) -> tuple[int, ...]:
+    """As `build`, but unlike the latest `answers`; empty if such problems have too few answers."""
+    return build(allowed, needs, lengths, digits, rng, budget, answers[-_PREFERRED_GAP:]) or build(
+        allowed, needs, lengths, digits, rng, budget, answers[1 - DIFFERENT_ANSWERS :]
+    )
+
+
+def has_enough_answers(
+    allowed: int, needs: Sequence[int], lengths: tuple[int, int], digits: int
+) -> bool:
+    """Can `build_varied` go on for ever with these settings?"""
+    rng = np.random.default_rng(0)
+    answers: list[int] = []
+    while len(answers) < DIFFERENT_ANSWERS:
+        if not (terms := _search(allowed, needs, lengths, digits, rng, None, answers)):
+            return False
+        answers.append(sum(terms))
+    return True
+
+
 def build(
     allowed: int,
     needs: Sequence[int],
@@ -69,39 +111,63 @@ def build(
     digits: int,
     rng: np.random.Generator,
     budget: Budget | None = None,
+    avoid: Sequence[int] = (),
 ) -> tuple[int, ...]:
-    """Terms within the mask `allowed` that use a skill of each mask in `needs`; empty if none."""
-    table = transitions(min(digits, 3), 1000 * (1 + lengths[1] // 10))
+    """Terms within the mask `allowed` that use a skill of each mask in `needs`; empty if none.
+
+    Their answer differs, in its last two digits, from each answer in `avoid`.
+    """
     for limits in (budget, None) if budget else (None,):
-        costs = np.array([limits.cost([skill]) for skill in SKILLS] if limits else [], float)
-        least, most = (float(limits.least), float(limits.most)) if limits else (0.0, np.inf)
-        for length in rng.permutation(np.arange(lengths[0], lengths[1] + 1)):
-            seed = int(rng.integers(2**63))
-            needed = np.array(needs, np.int64)
-            found = find_terms(*table, allowed, needed, length, costs, least, most, seed).tolist()
-            if found:
-                return _widen(found, allowed, needs, digits, rng, limits)
+        if found := _search(allowed, needs, lengths, digits, rng, limits, avoid):
+            return _widen(found, allowed, needs, digits, rng, limits)
     return ()
+
+
+def _search(
+    allowed: int,
+    needs: Sequence[int],
+    lengths: tuple[int, int],
+    digits: int,
+    rng: np.random.Generator,
+    budget: Budget | None,
+    avoid: Sequence[int],
+) -> list[int]:
+    table = transitions(min(digits, 3), 1000 * (1 + lengths[1] // 10))
+    costs = np.array([budget.cost([skill]) for skill in SKILLS] if budget else [], float)
+    limits = (float(budget.least), float(budget.most)) if budget else (0.0, np.inf)
+    needed, avoided = np.array(needs, np.int64), np.zeros(100, bool)
+    avoided[[answer % 100 for answer in avoid]] = True
+    for length in rng.permutation(np.arange(lengths[0], lengths[1] + 1)):
+        seed = int(rng.integers(2**63))
+        found = find_terms(*table, allowed, needed, length, avoided, costs, *limits, seed)
+        if len(found):
+            return [int(term) for term in found]
+    return []
 
 
 def explain_failure(
     allowed: int, needs: Sequence[int], lengths: tuple[int, int], digits: int
 ) -> str:
-    """Why `build` found nothing, and the smallest change that would help."""
+    """Why `build_varied` found nothing, and the smallest change that would help."""
     rng = np.random.default_rng(0)
     if not allowed & mask_of(direct_id(digit) for digit in (1, 5, 6)):
         return "No problem can start without a basic addition skill. Unlock basic.directAddition."
     names = " and ".join(" or ".join(skills_in(need)) for need in needs)
     count = f"{lengths[0]}" if lengths[0] == lengths[1] else f"{lengths[0]} to {lengths[1]}"
-    failure = f"No problem of {count} terms and {digits} digits uses "
-    failure += f"{names} with only the unlocked skills." if needs else "only the unlocked skills."
-    for length in sorted(range(1, 10), key=lambda length: abs(length - lengths[1])):
-        if build(allowed, needs, (length, length), digits, rng):
-            return f"{failure} One of {length} terms does."
-    if digits < 3 and build(allowed, needs, lengths, digits + 1, rng):
-        return f"{failure} One of {digits + 1} digits does."
+    shape = f"{count} terms and {digits} digit{'s' * (digits > 1)}"
+    uses = f"{names} with only the unlocked skills" if needs else "only the unlocked skills"
+    if _search(allowed, needs, lengths, digits, rng, None, ()):
+        failure = f"Problems of {shape} that use {uses} have so few answers that guessing works."
+        remedy = "{} would give more."
+    else:
+        failure, remedy = f"No problem of {shape} uses {uses}.", "One of {} does."
+    for length in sorted(range(2, 10), key=lambda length: abs(length - lengths[1])):
+        if has_enough_answers(allowed, needs, (length, length), digits):
+            return f"{failure} {remedy.format(f'{length} terms')}"
+    if digits < 3 and has_enough_answers(allowed, needs, lengths, digits + 1):
+        return f"{failure} {remedy.format(f'{digits + 1} digits')}"
     for skill in skills_in(~allowed):
-        if build(allowed | mask_of([skill]), needs, lengths, min(digits, 3), rng):
+        if has_enough_answers(allowed | mask_of([skill]), needs, lengths, digits):
             return f"{failure} Unlock {skill} too."
     return f"{failure} Unlock the earlier skills, or ask for fewer targets."
 

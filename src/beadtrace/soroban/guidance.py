@@ -1,14 +1,15 @@
 """Help and lessons, worded from the same steps that tag a problem."""
 
+import random
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from beadtrace.errors import InputError
-from beadtrace.soroban.abacus import Step, rod_name, steps_for
+from beadtrace.soroban.abacus import Step, digit_mask, problem_mask, rod_name, steps_for, work_digit
 from beadtrace.soroban.skills import INDEX, SKILL_IDS, SKILLS, check_skills, mask_of
 
 HINT, DECOMPOSITION, SOLUTION = 1, 2, 3
-_EXAMPLES = 3
+_EXAMPLES, _LARGEST_START = 3, 102
 
 
 @dataclass(frozen=True)
@@ -58,28 +59,38 @@ def help_for(terms: Iterable[int], level: int, target: str | None = None) -> Hel
 
 
 def lesson_for(skill: str, skills: Iterable[str] = (), seed: int = 0) -> Lesson:
-    """The rule and the plainest problems that need `skill`, within `skills` if possible."""
-    import numpy as np
+    """The rule, and the plainest examples: set a number, then make the move on the ones rod.
 
-    from beadtrace.soroban.generator import build
-
+    They keep within `skills`, by default those taught earlier, where that is possible.
+    """
     (skill,) = check_skills([skill])
-    target, rng = mask_of([skill]), np.random.default_rng(seed)
-    earlier, basic = mask_of(SKILL_IDS[: INDEX[skill]]), mask_of(SKILL_IDS[:6])
-    known = mask_of(skills) or earlier
-    examples: dict[tuple[int, ...], None] = {}
-    for allowed in (known & basic, known, earlier):
-        for lengths, digits in (((2, 2), 1), ((2, 2), 2), ((3, 3), 1), ((3, 3), 2)):
-            for _ in range(4 * _EXAMPLES):
-                terms = build(allowed | target, [target], lengths, digits, rng)
-                if not terms or len(examples) == _EXAMPLES:
-                    break
-                examples[terms] = None
-    worked = tuple(Example(terms, tuple(steps_for(terms))) for terms in examples)
-    step = next(step for step in reversed(worked[0].steps) if skill in step.skills)
+    wanted, shuffle = mask_of([skill]), random.Random(seed).random
+    known = (mask_of(skills) or mask_of(SKILL_IDS[: INDEX[skill]])) | wanted
+
+    def difficulty(terms: tuple[int, int]) -> tuple[float, ...]:
+        unknown, others = problem_mask(terms) & ~known, digit_mask(*terms) & ~wanted
+        rods = len(str(terms[0]))
+        return unknown.bit_count(), others.bit_count(), rods, terms[0] // 10, shuffle()
+
+    candidates = [
+        (start, digit)
+        for start in range(1, _LARGEST_START + 1)
+        for digit in range(max(-9, -start), 10)
+        if digit and _shows(skill, start, digit)
+    ]
+    chosen = sorted(sorted(candidates, key=difficulty)[:_EXAMPLES])
+    worked = tuple(Example(terms, tuple(steps_for(terms))) for terms in chosen)
+    step = worked[0].steps[-1]
     lines = (
         SKILLS[skill].rule,
         f"Say the abacus shows {step.before}. Then: {step.formula}.",
         *(move.text for move in step.moves),
     )
     return Lesson(skill, SKILLS[skill].name, lines, worked)
+
+
+def _shows(skill: str, start: int, digit: int) -> bool:
+    """Is `skill` the move itself, rather than a five complement tucked inside another move?"""
+    if not digit_mask(start, digit) >> INDEX[skill] & 1 or start + digit == 0:
+        return False
+    return SKILLS[skill].category == "advanced" or work_digit(start, digit)[0][0] == skill

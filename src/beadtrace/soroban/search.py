@@ -47,6 +47,7 @@ def find_terms(
     allowed: int,
     needs: Ints,
     length: int,
+    avoided: NDArray[np.bool_],
     costs: NDArray[np.float64],
     least_cost: float,
     most_cost: float,
@@ -56,6 +57,7 @@ def find_terms(
 
     Depth first, in a random order that favours terms which meet a need or reach `least_cost`.
     No term undoes the one before, or costs over `most_cost` without the skills needed.
+    avoided: for each ending from 00 to 99, whether the answer must not have it.
     """
     wanted = 0
     for need in needs:
@@ -102,7 +104,7 @@ def find_terms(
                 if masks[total[depth], best] & needs[need]:
                     left &= ~(1 << need)
             if depth == length - 1:
-                fresh = left == 0
+                fresh = left == 0 and not avoided[after % len(avoided)]
             else:
                 failed = failed_from[depth + 1, left, after]
                 fresh = failed != _DEAD and failed != terms[best]

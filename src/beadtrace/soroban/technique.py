@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from itertools import groupby, pairwise
 
 from beadtrace.soroban.abacus import Step, steps_for
-from beadtrace.soroban.skills import check_skills
+from beadtrace.soroban.skills import SKILLS, check_skills
 
 SET_DIRECTLY, COUNTED_BY_ONES = "set_directly", "counted_by_ones"
-_SPARE_GESTURES = 2  # Room to knock a bead and put it back.
+_STRAYS = 2  # Room to knock a bead and put it back.
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,9 @@ class Technique:
 def check_technique(terms: Iterable[int], moves: Sequence[int]) -> Technique:
     """Judge `moves`, the value on the abacus after each gesture, starting from a cleared one.
 
-    The gestures of a step may come in any order. Where a term's total is reached by some other
-    route, such as right to left, its skills get no verdict.
+    The gestures of a step may come in any order, and earth beads may be tapped one at a time.
+    Where a term's total is reached by some other route, such as right to left, its skills get no
+    verdict.
     """
     steps = steps_for(terms)
     shown = [value for value, _ in groupby([0, *moves])]
@@ -43,12 +44,16 @@ def check_technique(terms: Iterable[int], moves: Sequence[int]) -> Technique:
             if reached is None:
                 if end is None:  # The work went astray here; what follows was a different sum.
                     return _verdict(credited, blamed | _at_fault(step, shown[position:]), bypass)
+                if _is_set_afresh(term, shown[position : end + 1]):
+                    return _verdict(credited, blamed, SET_DIRECTLY)
                 break
             route = shown[position : reached + 1]
             if _is_counting(step, route):
                 blamed.add(step.skills[0])
                 bypass = COUNTED_BY_ONES
-            elif len(route) - 1 <= len(step.moves) + _SPARE_GESTURES:
+            elif _is_set_afresh([step], route):
+                return _verdict(credited, blamed, SET_DIRECTLY)
+            elif _strays(step, route) <= _STRAYS:
                 credited.update(step.skills)
             position = reached
         position = position if end is None else end
@@ -65,17 +70,47 @@ def _is_one_number(shown: list[int], steps: list[Step]) -> bool:
     return shown == sorted(shown) and gestures <= 2 * len(str(shown[-1])) and gestures < taught
 
 
+def _beads(value: int, rods: int) -> list[int]:
+    """How many heaven and earth beads count on each rod."""
+    return [count for place in range(rods) for count in divmod(value // 10**place % 10, 5)]
+
+
+def _is_on_the_way(before: int, value: int, after: int) -> bool:
+    """Can the abacus show `value` while only the beads that must move are moving?"""
+    values = (before, value, after)
+    rods = len(str(max(values)))
+    groups = zip(*(_beads(shown, rods) for shown in values), strict=True)
+    return all(min(start, end) <= now <= max(start, end) for start, now, end in groups)
+
+
+def _strays(step: Step, shown: Iterable[int]) -> int:
+    return sum(not _is_on_the_way(step.before, value, step.after) for value in shown)
+
+
 def _is_counting(step: Step, route: list[int]) -> bool:
-    """Did the abacus show every number on the way, where the taught moves skip some?"""
+    """Did the abacus show every number between, where that takes beads that should stay put?"""
     unit = 10**step.place * (1 if step.amount > 0 else -1)
     between = set(range(step.before + unit, step.after, unit))
-    # +6 on an empty rod is 5 and 1 in either order, but never needs every number between.
-    return len(route) - 1 > len(step.moves) and bool(between) and between <= set(route)
+    return between <= set(route) and _strays(step, between) > 0
+
+
+def _is_set_afresh(steps: list[Step], route: list[int]) -> bool:
+    """Was the total worked out elsewhere, and set on a cleared abacus or in one stroke?"""
+    cleared = 0 in route and route[0] not in route[route.index(0) :]
+    in_one = len(route) == 2 and any(SKILLS[step.skills[0]].cost for step in steps)
+    return in_one or (cleared and not _is_on_the_way(route[0], 0, route[-1]))
+
+
+def _gestures(route: list[int]) -> list[int]:
+    """Each change in value, with taps on one rod's earth beads added up."""
+    changes = [after - before for before, after in pairwise(route)]
+    taps = groupby(changes, key=lambda change: (str(change).rstrip("0") in ("1", "-1")) * change)
+    return [size for tap, run in taps for size in ([sum(run)] if tap else run)]
 
 
 def _at_fault(step: Step, route: list[int]) -> set[str]:
     """The skill of the first taught gesture that is missing from `route`."""
-    made = {after - before for before, after in pairwise(route[: len(step.moves) + 1])}
+    made = set(_gestures(route)[: len(step.moves)])
     missing = [move for move in step.moves if move.change * 10**move.place not in made]
     rods = {move.place for move in missing}
     if len(step.skills) == 1 or not missing:
