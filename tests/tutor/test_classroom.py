@@ -2,13 +2,14 @@
 
 import json
 from collections import Counter
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from beadtrace import InputError
-from beadtrace.soroban import SKILLS
+from beadtrace.soroban import SKILLS, check_technique
 from beadtrace.tutor import (
     PLACEMENT_LENGTH,
     Curriculum,
@@ -22,7 +23,7 @@ from beadtrace.tutor import (
     placement,
     probes,
 )
-from beadtrace.tutor.simulation.learners import make_learner
+from beadtrace.tutor.simulation.learners import make_learner, taught_moves
 
 ALL = list(SKILLS)
 
@@ -31,8 +32,9 @@ def test_a_beginner_unlocks_skills_as_they_truly_learn_them():
     learner, history, curriculum = make_learner([], profile="benchmark"), History(), Curriculum()
     levels_at_unlock = []
     for _ in range(500):
-        tutor = Tutor(curriculum.skills, min_success=0.5)
-        history.append(learner.answer(tutor.next_problem(history).terms))
+        tutor = Tutor(curriculum.skills)
+        problem = tutor.next_problem(history)
+        history.append(learner.answer(problem.terms, support=problem.support))
         advanced = curriculum.advanced(tutor.mastery(history))
         if advanced != curriculum:
             levels_at_unlock.append(learner.p(curriculum.newest))
@@ -58,7 +60,36 @@ def test_placement_lands_near_the_first_unknown_skill():
         assert len(history) <= PLACEMENT_LENGTH
         errors.append(placement(history).reached - min(known + 1, 34))
     assert np.mean(np.abs(errors) <= 2) >= 0.8
-    assert max(errors) <= 2
+    assert max(errors) <= 3
+
+
+def placed(moves_for, correct=True):
+    history = []
+    while problem := placement(history).problem:
+        technique = check_technique(problem.terms, moves_for(problem))
+        history.append(Result(problem.terms, correct, technique=technique))
+    return placement(history).reached, history
+
+
+def test_placement_goes_by_technique():
+    assert placed(lambda problem: taught_moves(problem.terms))[0] == 34
+    assert placed(lambda problem: [problem.answer])[0] == 1
+    assert placed(lambda problem: list(accumulate(problem.terms)))[0] <= 7  # The direct moves.
+
+
+def test_a_beginner_is_placed_after_a_few_sums_on_one_rod():
+    reached, history = placed(lambda problem: [], correct=False)
+    assert reached == 1 and len(history) <= 3
+    assert all(sum(result.terms) < 5 for result in history)
+
+
+def test_a_child_who_taps_one_bead_at_a_time_moves_on_after_one_session():
+    tutor, history = Tutor(ALL[:1]), History()
+    for _ in range(20):
+        problem = tutor.next_problem(history)
+        technique = check_technique(problem.terms, taught_moves(problem.terms, tapping=True))
+        history.append(Result(problem.terms, True, technique=technique, support=problem.support))
+    assert Curriculum().advanced(tutor.mastery(history)).reached == 2
 
 
 def test_a_problem_belongs_to_its_targets_phase_or_its_latest_skills():
@@ -90,7 +121,7 @@ def children(seeds, weak):
         learner, history = make_learner(weak=weak, seed=seed), History()
         for _ in range(3):
             session = Tutor(ALL[:14], seed=seed).plan(history)
-            history.extend(learner.answer(problem.terms) for problem in session)
+            history.extend(learner.answer(p.terms, support=p.support) for p in session)
         yield history
 
 

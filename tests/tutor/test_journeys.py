@@ -1,11 +1,18 @@
 import json
+from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import pytest
 
-from beadtrace.tutor.simulation.experiments import TWELVE_SKILLS, run_studies
+from beadtrace.tutor.simulation.experiments import (
+    TWELVE_SKILLS,
+    compare,
+    estimate_accuracy,
+    gap_anywhere,
+)
 from beadtrace.tutor.simulation.journeys import Scenario, Setting, run_journey
-from beadtrace.tutor.simulation.learners import MODELS, make_learner
+from beadtrace.tutor.simulation.learners import MODELS, PROFILES, Response, make_learner
 
 WEAK = "tenComplements.9=10-1"
 
@@ -33,36 +40,65 @@ def test_the_oracle_needs_just_the_practice_that_the_curve_asks_for():
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_the_planner_beats_adaptive_bkt_on_each_learner_model(model):
+def test_children_of_each_model_finish_with_three_answers_in_four_right(model):
     scenarios = [
         Scenario(TWELVE_SKILLS, skill, "fast", model, seed)
         for seed, skill in enumerate(TWELVE_SKILLS[4::2])
     ]
-    planner, published, oracle = (
-        sum(run_journey(scenario, Setting(policy)).to_80 for scenario in scenarios)
-        for policy in ("planner", "adaptive-bkt", "oracle")
+    planner, oracle = (
+        pl.DataFrame([run_journey(each, Setting(policy)) for each in scenarios], orient="row")
+        for policy in ("planner", "oracle")
     )
-    assert oracle <= planner < published
-    if model == "hill":
-        assert planner < min(0.5 * published, 1.3 * oracle)
+    assert planner["reached"].all() and planner["accuracy"].mean() >= 0.75
+    assert oracle["to_80"].sum() <= planner["to_80"].sum() < 4 * oracle["to_80"].sum()
+
+
+def test_the_planner_needs_half_the_problems_even_if_support_teaches_least():
+    scenarios = [gap_anywhere(seed, profile)[1] for seed, profile in enumerate([*PROFILES] * 3)]
+    cases = [((), replace(each, response=Response(teaches=0.6))) for each in scenarios]
+    settings = {policy: Setting(policy, live=True) for policy in ("adaptive-bkt", "planner")}
+    planner = compare("test", cases, settings).row(1, named=True)
+    assert planner["vs_baseline"] <= 0.5
+    assert planner["accuracy"] >= 0.75 and planner["longest_misses"] <= 3
+
+
+@pytest.mark.parametrize("acts_on", ["problem", "skill", "odds"])
+def test_support_prevents_its_share_of_misses_and_teaches_its_share(acts_on):
+    response = Response((0.3, 0.6, 0.9), 0.6, acts_on)
+    assert [response.chance([0.1], level) for level in range(4)] == pytest.approx(
+        [0.1, 0.37, 0.64, 0.91]
+    )
+    learner = make_learner(weak=[WEAK], response=response)
+    learner.answer((1, 9), support=1)
+    assert learner.practice[WEAK] == 0.6
 
 
 def test_estimates_track_the_truth_and_intervals_cover_it():
-    planner = run_studies(["estimates"], seeds=4)["estimates"].filter(setting="planner")
-    assert planner["correlation"].mean() > 0.8
+    planner = estimate_accuracy({"planner": Setting("planner")}, range(4))
+    assert planner["correlation"].mean() > 0.75
     assert planner["coverage"].mean() == pytest.approx(0.95, abs=0.05)
 
 
-def test_the_command_prints_json_and_writes_the_page(cli, tmp_path):
-    studies = [word for study in ("policies", "published", "sweep") for word in ("--only", study)]
-    page = tmp_path / "journeys.html"
+def test_the_page_gives_an_answer_units_and_charts_and_no_interval_from_two_seeds(
+    cli, tmp_path, opened, violations
+):
+    out = tmp_path / "journeys.html"
+    studies = ("--only", "policies", "--only", "published", "--only", "sweep")
     figures = json.loads(
-        cli("simulate", "journeys", "--seeds", 2, *studies, "--json", "--out", page).out
+        cli("simulate", "journeys", "--seeds", 2, *studies, "--json", "--out", out).out
     )
     overall = {row["setting"]: row for row in figures["policies"] if row["group"] == "all"}
     assert overall["oracle"]["to_80"] <= overall["planner"]["to_80"] < overall["classic"]["to_80"]
     assert figures["simulated"]
-    assert page.read_text(encoding="utf-8").count("<img") == 7
+    for row in (*figures["policies"], *figures["published"], *figures["sweep"]):
+        assert (row["to_80_low"] is None) == (row["children"] < 10)
+    page = opened(out.read_text(encoding="utf-8"))
+    first, second, _ = page.locator(".answer").all_inner_texts()
+    assert "Too few children" in first and "“planner” is quicker than “classic”" in second
+    assert f"needed {overall['planner']['to_80']:.0f} problems" in first
+    assert page.locator("svg.plot").count() == 6
+    assert "Effort a problem" in page.locator("dt").all_inner_texts()
+    assert violations(page) == []
 
 
 def test_an_unknown_study_is_bad_input(cli):

@@ -14,17 +14,16 @@ app = typer.Typer()
 
 # Narrow enough for a terminal; --json and the page have every figure.
 _HEADINGS = {
-    "group": "group",
-    "setting": "setting",
-    "to_50": "to 50%",
-    "to_80": "to 80%",
-    "ratio": "x first setting",
-    "fatigue": "fatigue",
-    "accuracy": "right",
-    "correlation": "r",
-    "correlation_per_child": "r in a child",
-    "rmse": "RMSE",
-    "coverage": "in range",
+    "group": "children",
+    "setting": "policy",
+    "to_80": "problems to 80%",
+    "ratio": "x first policy",
+    "accuracy": "share right",
+    "longest_misses": "misses in a row",
+    "correlation": "correlation",
+    "correlation_per_child": "within a child",
+    "rmse": "typical error",
+    "coverage": "share in range",
 }
 
 
@@ -35,8 +34,8 @@ def journeys(
     only: Annotated[
         list[str] | None,
         typer.Option(
-            help="Run just this study, repeatable: published, policies, learners, blame, sweep "
-            "or estimates."
+            help="Run just this study, repeatable: published, policies, learners, support, blame, "
+            "sweep or estimates."
         ),
     ] = None,
     live: Annotated[
@@ -52,18 +51,18 @@ def journeys(
 
     Example: beadtrace simulate journeys --only policies --seeds 10 --out journeys.html
     """
-    from beadtrace.files import replacing
+    from beadtrace.files import output_files, replacing
     from beadtrace.tutor.simulation.experiments import STUDIES, run_studies
+    from beadtrace.tutor.simulation.page import render
 
-    with progress_bars() as progress:
-        tables = run_studies(only or STUDIES, seeds, seed, live, typed_answers, progress)
     options = {"seeds": seeds, "seed": seed, "live": live, "typed_answers": typed_answers}
-    if out:
-        from beadtrace.tutor.simulation.page import render
-
-        with replacing(out) as scratch:
-            scratch.write_text(render(tables, options), encoding="utf-8")
-        print_note(f"Wrote {out}")
+    with output_files(out):
+        with progress_bars() as progress:
+            tables = run_studies(only or STUDIES, seeds, seed, live, typed_answers, progress)
+        if out:
+            with replacing(out) as scratch:
+                scratch.write_text(render(tables, options), encoding="utf-8")
+            print_note(f"Wrote {out}")
     if as_json:
         print_json({"simulated": True, **options} | {k: t.to_dicts() for k, t in tables.items()})
     else:
@@ -75,9 +74,12 @@ def _shown(table: "pl.DataFrame") -> "pl.DataFrame":
     import polars as pl
 
     if "to_80" in table.columns:
-        ratio = (pl.col(f"vs_baseline{end}").round(2) for end in ("", "_low", "_high"))
+        ratio, low, high = (
+            pl.col(f"vs_baseline{end}").cast(float).round(2) for end in ("", "_low", "_high")
+        )
         table = table.with_columns(
-            pl.col("to_50", "to_80", "fatigue").round().cast(int),
-            ratio=pl.format("{} ({}-{})", *ratio),
+            pl.col("to_80").round().cast(int),
+            pl.col("longest_misses").round(1),
+            ratio=pl.coalesce(pl.format("{} ({}-{})", ratio, low, high), ratio.cast(str)),
         )
     return table.select(**{label: name for name, label in _HEADINGS.items() if name in table})

@@ -45,7 +45,7 @@ def worksheet(
     Example: beadtrace soroban worksheet --focus fiveComplements.3=5-2 --out sheet.html
     """
     from beadtrace.errors import InputError
-    from beadtrace.files import replacing
+    from beadtrace.files import output_files, replacing
     from beadtrace.soroban import check_skills
     from beadtrace.soroban.worksheet import render_worksheet
     from beadtrace.tutor.worksheets import choose_problems, read_results
@@ -62,7 +62,7 @@ def worksheet(
         seed=seed,
     )
     targets = check_skills(problem.target for problem in chosen if problem.target)
-    with replacing(out) as scratch:
+    with output_files(out, inputs=[results]), replacing(out) as scratch:
         scratch.write_text(render_worksheet(chosen, name=name, focus=targets), encoding="utf-8")
     if as_json:
         listed = [{"terms": p.terms, "answer": p.answer, "target": p.target} for p in chosen]

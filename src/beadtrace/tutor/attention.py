@@ -7,7 +7,7 @@ from statistics import median
 from beadtrace.tutor.history import Result, Results, as_history, timestamp
 
 _SITTING_GAP = 30 * 60
-_RECENT = 6
+RECENT = 6
 
 
 @dataclass(frozen=True)
@@ -40,11 +40,11 @@ def engagement(history: Results) -> Engagement:
     times = [timestamp(result.time) for result in sitting]
     starts = [i for i, (a, b) in enumerate(pairwise(times), 1) if b - a > _SITTING_GAP]
     sitting = sitting[max(starts, default=0) :]
-    earlier, latest = sitting[:-_RECENT], sitting[-_RECENT:]
+    earlier, latest = sitting[:-RECENT], sitting[-RECENT:]
     return Engagement(
         slowing=_is_slower(latest, earlier),
         guessing=sum(map(_is_guess, latest)) >= 3,
-        leaning_on_help=sum(result.asked and result.help >= 2 for result in latest) == _RECENT,
+        leaning_on_help=sum(result.asked and result.help >= 2 for result in latest) == RECENT,
     )
 
 

@@ -7,15 +7,16 @@ import numpy as np
 
 from beadtrace.errors import InputError
 from beadtrace.soroban.abacus import skills_for
-from beadtrace.soroban.aiming import isolate
+from beadtrace.soroban.aiming import first_steps, isolate
 from beadtrace.soroban.problems import Problem
-from beadtrace.soroban.skills import INDEX, SKILL_IDS, SKILLS, check_skills
+from beadtrace.soroban.skills import INDEX, SKILL_IDS, SKILLS, check_skills, mask_of
 from beadtrace.tutor.history import Results, as_history
 from beadtrace.tutor.mastery import Mastery
 
 PHASE_SKILL = {skill.phase: skill.id for skill in SKILLS.values()}
 PLACEMENT_LENGTH = 12
 _IF_KNOWN, _IF_UNKNOWN = 0.78, 0.08
+_SURE, _CLIMB = 0.8, 6
 
 
 @dataclass(frozen=True)
@@ -66,21 +67,33 @@ class Placement:
 
 
 def placement(history: Results, seed: int = 0) -> Placement:
-    """Search for the first skill not yet known, by a bisection that allows for slips and luck."""
-    rows = as_history(history).rows
+    """Search for the first skill not yet known, by a bisection that allows for slips and luck.
+
+    Where the beads were watched, a skill counts only if its move was made. The test starts with
+    the first skill and climbs, so that a beginner is spared the hard problems.
+    """
+    history = as_history(history)
     known = np.arange(len(SKILLS) + 1)
     belief = 0.95**known  # Most children who sit the test are near the start.
-    for skills, correct, helped in rows[["skills", "correct", "help"]].tolist():
-        chance = np.where(known >= skills.bit_length(), _IF_KNOWN, _IF_UNKNOWN)
-        belief = belief * (chance if correct and helped < 2 else 1 - chance)
+    highest = 0
+    for row in history.rows[["skills", "judged", "credited", "correct", "help"]].tolist():
+        skills, judged, credited, correct, helped = row
+        tested = skills.bit_length()
+        passed = (credited | judged * correct).bit_length() == tested and helped < 2
+        chance = np.where(known >= tested, _IF_KNOWN, _IF_UNKNOWN)
+        belief = belief * (chance if passed else 1 - chance)
         belief /= belief.sum()
+        highest = max(highest, tested * passed)
     below = np.cumsum(belief) / belief.sum()
     # Starting too low costs a few easy problems; starting too high skips lessons.
     reached = min(int(np.searchsorted(below, 0.3)) + 1, len(SKILLS))
-    if len(rows) >= PLACEMENT_LENGTH or belief.max() > 0.85 * belief.sum():
+    if len(history) >= PLACEMENT_LENGTH or belief.max() > _SURE * belief.sum():
         return Placement(None, reached)
-    target = SKILL_IDS[abs(below[:-1] - 0.45).argmin()]
-    problem = isolate(target, (2, 3), np.random.default_rng([seed % 2**64, len(rows)]))
+    target = SKILL_IDS[min(abs(below[:-1] - 0.45).argmin(), _CLIMB * highest)]
+    rng = np.random.default_rng([seed % 2**64, len(history)])
+    if not highest and (terms := first_steps(mask_of([target]), target, rng, history.answers)):
+        return Placement(Problem(terms, target, "placement"), reached)
+    problem = isolate(target, (2, 3), rng, history.answers)
     return Placement(replace(problem, purpose="placement"), reached)
 
 

@@ -2,17 +2,18 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import cycle, islice
 
 import numpy as np
 
 from beadtrace.errors import InputError, did_you_mean
 from beadtrace.soroban.abacus import skills_for
-from beadtrace.soroban.aiming import aim
-from beadtrace.soroban.generator import check_shape
+from beadtrace.soroban.aiming import aim, prerequisites
+from beadtrace.soroban.generator import answers_of, check_shape, explain_failure
+from beadtrace.soroban.guidance import SOLUTION
 from beadtrace.soroban.problems import Problem
 from beadtrace.soroban.skills import INDEX, SKILLS, check_skills, mask_of, skills_in
-from beadtrace.tutor import conjunctive, joint, planner, published
+from beadtrace.tutor import conjunctive, joint, needs, published
 from beadtrace.tutor.history import Floats, History, Result, Results, Rows, Time, as_history
 from beadtrace.tutor.mastery import (
     AUTOMATED,
@@ -22,9 +23,11 @@ from beadtrace.tutor.mastery import (
     Mastery,
     report,
 )
+from beadtrace.tutor.planner import Planner
 from beadtrace.tutor.priors import Priors, PriorTables, prior_tables
 from beadtrace.tutor.published import Targeting
 from beadtrace.tutor.sessions import PARTS, SESSION_LENGTH, part_of_each, slots
+from beadtrace.tutor.success import MIN_SUCCESS, SuccessBudget
 from beadtrace.tutor.tally import tally
 
 POLICY_DESCRIPTIONS = {
@@ -51,7 +54,8 @@ class Tutor:
     """Estimates mastery and sets problems from the unlocked `skills`. It keeps no state.
 
     assigned: skills that the teacher wants practised. priors: the planner's, from `fit_priors`.
-    min_success: the planner sets easy problems while fewer of the last four answers are right.
+    min_success: the share of answers that the planner keeps right, by support and easy problems.
+    max_support: the most support that it may plan; 0 for a caller that cannot show any.
     blame ("heuristic" or "exact") and targeting: settings of the three published policies.
     """
 
@@ -62,9 +66,10 @@ class Tutor:
         seed: int = 0,
         assigned: Iterable[str] = (),
         priors: Priors | None = None,
-        min_success: float = 0.0,
+        min_success: float = MIN_SUCCESS,
         blame: str = "heuristic",
         targeting: Targeting | None = None,
+        max_support: int = SOLUTION,
     ) -> None:
         for name, value, choices in (
             ("policy", policy, POLICIES),
@@ -80,11 +85,14 @@ class Tutor:
             raise InputError("A tutor needs at least one skill. Start with basic.directAddition.")
         if not isinstance(seed, int | np.integer):
             raise InputError(f"The seed must be a whole number, not {seed!r}.")
-        if not 0 <= min_success <= 0.75:
-            raise InputError(f"min_success is a share from 0 to 0.75, not {min_success}.")
-        self.min_success = min_success
+        if not 0 <= min_success <= 0.9:
+            raise InputError(f"min_success is a share from 0 to 0.9, not {min_success}.")
+        if max_support not in range(SOLUTION + 1):
+            raise InputError(f"max_support must be 0 (none), 1, 2 or 3, not {max_support!r}.")
+        self.min_success, self.max_support = min_success, int(max_support)
         self.policy, self.seed, self.blame = policy, int(seed), blame
-        self.assigned = skills_in(mask_of(assigned) & mask_of(self.skills))
+        self._requested = check_skills(assigned)
+        self.assigned = tuple(skill for skill in self._requested if skill in self.skills)
         self.priors = priors or Priors()
         self.targeting = Targeting(strength=0) if policy == "classic" else targeting or Targeting()
 
@@ -103,7 +111,7 @@ class Tutor:
         belief, counts = self._belief(history), tally(history.rows, now)
         mean = belief.mean
         multiplier = conjunctive.bkt_multiplier(mean, counts)
-        stalled = planner.stalled(belief, counts)
+        stalled = needs.stalled(belief, counts)
         estimates = Estimates(mean, mean, *belief.interval(), multiplier, stalled)
         return report(self.skills, estimates, joint.INTERVAL_LEVEL, counts, confidence_threshold)
 
@@ -135,7 +143,7 @@ class Tutor:
             )
         before = history.rows[: max(len(history) - done, 0)]
         started = (answered[0].time if answered else None) or now
-        planned = self._fill(before, self._slots(problems, parts), started)
+        planned = self._fill(before, self._slots(problems, parts), started, ())
         return published.next_with_retries(planned, answered)
 
     def worksheet(
@@ -147,15 +155,27 @@ class Tutor:
     ) -> list[Problem]:
         """Problems for paper that take turns among the assigned skills or the three weakest."""
         check_shape(terms, digits)
+        for skill in self._requested:
+            needed = {skill, *prerequisites(skill, self.skills)}
+            if missing := check_skills(needed - set(self.skills)):
+                names = " and ".join(f'"{SKILLS[other].name}"' for other in missing)
+                raise InputError(
+                    f'No problem can practise "{SKILLS[skill].name}" yet. Unlock {names} first.'
+                )
         history = as_history(history)
         ranked = sorted(self.mastery(history).values(), key=lambda known: known.p_known)
-        weak = [known.skill for known in ranked if known.weak] or [m.skill for m in ranked]
-        targets, rng = self.assigned or weak[:3], self._rng(history.rows)
-        allowed = mask_of(self.skills)
-        return [
-            aim(allowed, mask_of([targets[i % len(targets)]]), terms, rng, None, digits)
-            for i in range(len(part_of_each(problems)))
-        ]
+        reachable = [known for known in ranked if not prerequisites(known.skill, self.skills)]
+        weak = [known for known in reachable if known.weak] or reachable or ranked
+        targets = self.assigned or [known.skill for known in weak[:3]]
+        allowed, rng = mask_of(self.skills), self._rng(history.rows)
+        sheet: list[Problem] = []
+        for target in islice(cycle(targets), len(part_of_each(problems))):
+            wanted, answers = mask_of([target]), answers_of(sheet)
+            problem = aim(allowed, wanted, terms, rng, None, digits, answers)
+            if self.assigned and problem.note:
+                raise InputError(explain_failure(allowed, [wanted], terms, digits))
+            sheet.append(problem)
+        return sheet
 
     def predict(self, history: Results, terms: Iterable[int]) -> float:
         """The chance of a right answer to this problem, without help."""
@@ -165,6 +185,16 @@ class Tutor:
         else:
             chances = conjunctive.chance(conjunctive.replay(history.rows, self.blame))
         return float(joint.answer_chance(chances[[INDEX[s] for s in skills_for(terms)]].prod()))
+
+    def predictions(self, history: Results) -> Floats:
+        """The `predicted` of each result's explanation, without the rest."""
+        rows = as_history(history).rows
+        if self.policy == "planner":
+            before = joint.trail(rows, self._tables())[0]
+        else:
+            before = conjunctive.chance(conjunctive.trail(rows, self.blame)[:-1])
+        chances: Floats = joint.answer_chance(before.prod(axis=1, where=joint.uses(rows)))
+        return chances
 
     def explain(self, history: Results) -> list[Explanation]:
         """One explanation for each result, in time order, using no later result."""
@@ -202,13 +232,13 @@ class Tutor:
         self, history: History, length: int, parts: Sequence[str], now: Time | None, which: slice
     ) -> list[Problem]:
         if self.policy != "planner":
-            return self._fill(history.rows, self._slots(length, parts)[which], now)
+            earlier = history.answers if which.start else ()
+            return self._fill(history.rows, self._slots(length, parts)[which], now, earlier)
         where = part_of_each(length, parts)[which]
         belief, counts = self._belief(history), tally(history.rows, now)
         rng = self._rng(history.rows)
-        run = planner.plan_problems(
-            self.skills, history, belief, counts, self.assigned, self.min_success, rng
-        )
+        budget = SuccessBudget(history, self.min_success, self.max_support)
+        run = Planner(self.skills, self.assigned, history, belief, counts, budget, rng)
         return [
             replace(p, part=part) for part, p in zip(where, islice(run, len(where)), strict=True)
         ]
@@ -216,9 +246,12 @@ class Tutor:
     def _slots(self, length: int, parts: Sequence[str]) -> list[tuple[str, str]]:
         return slots(length, parts, with_challenge=SKILLS[self.skills[-1]].cost > 0)
 
-    def _fill(self, rows: Rows, empty: list[tuple[str, str]], now: Time | None) -> list[Problem]:
+    def _fill(
+        self, rows: Rows, empty: list[tuple[str, str]], now: Time | None, answers: Sequence[int]
+    ) -> list[Problem]:
         mastery = self._published_mastery(rows, now, CONFIDENCE_THRESHOLD)
-        return published.fill_slots(empty, mastery, self.targeting, self.assigned, self._rng(rows))
+        rng = self._rng(rows)
+        return published.fill_slots(empty, mastery, self.targeting, self.assigned, rng, answers)
 
     def _published_mastery(
         self, rows: Rows, now: Time | None, threshold: float

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from beadtrace.soroban.skills import SKILLS
+from beadtrace.evaluation.intervals import bootstrap
+from beadtrace.soroban.guidance import DECOMPOSITION
 from beadtrace.tutor import joint
 from beadtrace.tutor.growth import LEVELS
 from beadtrace.tutor.history import Floats, Results, Rows, as_history
@@ -15,14 +16,13 @@ FIRST_ANSWERS = 30
 LEAST_STUDENTS, _LEAST_ANSWERS = 10, 10
 _FOLDS, _ROUNDS = 3, 6
 _PRIOR_STUDENTS = 2.0  # The defaults weigh as much as this many students.
-_BITS = np.arange(len(SKILLS))
 
 
 @dataclass(frozen=True)
 class PriorsFit:
     """Losses are held-out log losses on each student's first answers; None with too few students.
 
-    The gain's bounds are a 90% interval over students.
+    The gain's bounds are a 95% interval over students.
     """
 
     priors: Priors
@@ -56,8 +56,8 @@ def fit_priors(
     ]
     before = np.array([_log_loss(rows, current) for rows in students])
     after = np.array([_log_loss(rows, fitted[f]) for rows, f in zip(students, folds, strict=True)])
-    gains = rng.choice(before - after, (1000, len(students))).mean(axis=1)
-    low, high = np.quantile(gains, [0.05, 0.95]).tolist()
+    gains = before - after
+    _, low, high, _ = bootstrap(lambda drawn: drawn @ gains / len(gains), len(gains), seed % 2**64)
     verdict = "better than" if low > 0 else "no better, beyond chance, than"
     reason = f"The fitted priors predict children left out of the fit {verdict} those in use."
     losses = float(before.mean()), float(after.mean())
@@ -67,13 +67,10 @@ def fit_priors(
 def _log_loss(rows: Rows, priors: Priors) -> float:
     rows = rows[:FIRST_ANSWERS]
     before, _ = joint.trail(rows, prior_tables(priors, None))
-    chance = joint.answer_chance(np.where(_uses(rows), before, 1).prod(axis=1))
-    return float(-np.log(np.where(rows["correct"], chance, 1 - chance)).mean())
-
-
-def _uses(rows: Rows) -> Floats:
-    used: Floats = 1.0 * (rows["skills"][:, None] >> _BITS & 1)
-    return used
+    chance = joint.answer_chance(before.prod(axis=1))
+    losses = -np.log(np.where(rows["correct"], chance, 1 - chance))
+    own_work = rows["help"] < DECOMPOSITION  # The prediction is of an answer without help.
+    return float(losses[own_work].sum() / max(own_work.sum(), 1))
 
 
 def _fit(students: list[Rows]) -> Priors:
@@ -81,7 +78,7 @@ def _fit(students: list[Rows]) -> Priors:
     default = Priors()
     # Starting with most weight on each skill's own entry lets those entries find their values.
     priors = Priors(kinds=(*[0.1] * (len(default.kinds) - 1), 0.5))
-    practised = np.array([_uses(rows).any(axis=0) for rows in students])
+    practised = np.array([joint.uses(rows).any(axis=0) for rows in students])
     usual_mean, usual_spread = np.array(default.starts).T
     for _ in range(_ROUNDS):
         beliefs = [joint.replay(rows, prior_tables(priors, None)) for rows in students]

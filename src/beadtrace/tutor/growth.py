@@ -7,6 +7,7 @@ about as much everywhere.
 import numpy as np
 
 from beadtrace.tutor.history import Floats
+from beadtrace.tutor.support import WORKED_SHARE
 
 N_LEVELS = 24
 _STEP = np.pi / 2 / N_LEVELS
@@ -52,6 +53,7 @@ def kinds(cost: int) -> dict[str, Floats]:
         "uneven": 0.97 * beta_levels(0.63, 0.2) + 0.03 * UNLEARNED,
         "mixed": 0.95 * ANYWHERE + 0.05 * UNLEARNED,
         "beginner": 0.2 * working + 0.1 * ANYWHERE + 0.7 * UNLEARNED,
+        "shaky": 0.25 * working + 0.45 * FLUENT + 0.28 * beta_levels(0.42, 0.19) + 0.02 * UNLEARNED,
     }
 
 
@@ -82,4 +84,5 @@ def _moves() -> Floats:
 
 KINDS = tuple(kinds(0))
 MOVES = _moves()
+MOVES_WITH_WORKED_HELP = WORKED_SHARE * MOVES + (1 - WORKED_SHARE) * np.eye(4, 1)
 LANDING = np.outer([0.4, *[0.4 / 6] * 6, 0.2], 0.5 * FLUENT + 0.5 * ANYWHERE).ravel()

@@ -34,7 +34,7 @@ ROW = np.dtype(
     align=True,
 )
 _pack = struct.Struct("<5qdf3Bx").pack
-_RECENT = 40
+RECENT_RESULTS = 40
 
 
 @dataclass(frozen=True, slots=True)
@@ -155,9 +155,9 @@ class History:
         stamped = np.where(np.isnan(times), 0, np.arange(len(times)))
         added["time"] = times = times[np.maximum.accumulate(stamped)][1:]
         self._last_time = times[-1]
-        for index in np.argsort(times, kind="stable")[-_RECENT:].tolist():
+        for index in np.argsort(times, kind="stable")[-RECENT_RESULTS:].tolist():
             insort(self._recent, (times.item(index), results[index]), key=lambda pair: pair[0])
-        del self._recent[:-_RECENT]
+        del self._recent[:-RECENT_RESULTS]
         rows = np.frombuffer(bytearray().join([self.rows.data, added.data]), ROW)
         if (rows["time"][1:] < rows["time"][:-1]).any():
             rows = rows[np.argsort(rows["time"], kind="stable")]
@@ -167,6 +167,11 @@ class History:
     def recent(self) -> list[Result]:
         """The last few results, oldest first."""
         return [result for _, result in self._recent]
+
+    @property
+    def answers(self) -> list[int]:
+        """The right answers to the `recent` problems."""
+        return [sum(result.terms) for _, result in self._recent]
 
     def remember(self, key: Hashable, replay: Callable[[Rows], T]) -> T:
         remembered = self._remembered

@@ -13,7 +13,7 @@ from beadtrace.soroban.abacus import digit_mask
 from beadtrace.soroban.signatures import slips
 from beadtrace.soroban.skills import mask_of
 from beadtrace.soroban.technique import SET_DIRECTLY, Technique
-from beadtrace.tutor.history import _RECENT, DAY, ROW, History, Result
+from beadtrace.tutor.history import DAY, RECENT_RESULTS, ROW, History, Result
 
 _DIGIT = ["shown", "digit"]
 
@@ -54,7 +54,7 @@ def history_from_table(tagged: pl.DataFrame, techniques: Sequence[Technique | No
     Its other columns are the fields of `Result`, with `time` as a datetime in UTC and `technique`
     as a position in `techniques`.
     """
-    older, recent = tagged.head(-_RECENT), tagged.tail(_RECENT)
+    older, recent = tagged.head(-RECENT_RESULTS), tagged.tail(RECENT_RESULTS)
     seen = [
         (mask_of(one.credited), mask_of(one.blamed), one.bypass == SET_DIRECTLY)
         if one

@@ -5,20 +5,34 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from beadtrace.soroban.skills import SKILLS
-from beadtrace.tutor.growth import EDGES, LANDING, LEVELS, MOVES, N_LEVELS, N_PACES, N_STATES
+from beadtrace.tutor.growth import (
+    EDGES,
+    LANDING,
+    LEVELS,
+    MOVES,
+    MOVES_WITH_WORKED_HELP,
+    N_LEVELS,
+    N_PACES,
+    N_STATES,
+)
 from beadtrace.tutor.history import Floats, Rows
-from beadtrace.tutor.passes import CEILING, FLOORS, PAD, Singles, backward, forward
+from beadtrace.tutor.passes import PAD, Singles, backward, forward
 from beadtrace.tutor.priors import PriorTables
+from beadtrace.tutor.support import FLOORS, chance_right, floors_from
 
 INTERVAL_LEVEL = 0.95
 # Posteriors kept skill by skill are a little too sure, most of all where a skill stands still.
 _INTERVAL_MASS = 0.96
 WINDOW = 256  # Answers this recent are explained again in the light of later ones.
-_SWEEPS = 2
+_SWEEPS, _EXACT_ROWS = 2, 6
 _N_SKILLS = len(SKILLS)
-_MODEL = np.pad([*MOVES, LANDING, np.tile(LEVELS, N_PACES)], ((0, 0), (PAD, 0))).astype(np.float32)
+_MODEL = np.pad(
+    [[*moves, LANDING, np.tile(LEVELS, N_PACES)] for moves in (MOVES, MOVES_WITH_WORKED_HELP)],
+    ((0, 0), (0, 0), (PAD, 0)),
+).astype(np.float32)
 _NOTHING = np.empty((0, 0), np.float32)
 
 
@@ -29,6 +43,7 @@ class Belief:
     now: Floats
     first: Floats  # Before the window's first answer.
     learner: Floats  # (n_families, n_kinds)
+    floors: Floats  # What each level of help does for this child.
 
     @cached_property
     def levels(self) -> Floats:
@@ -67,7 +82,7 @@ def replay(rows: Rows, tables: PriorTables) -> Belief:
     if len(older):
         # A skill begun before the window brings its own level, and is pooled only by its pace.
         begun = np.bitwise_or.reduce(older["skills"]) >> np.arange(_N_SKILLS) & 1 > 0
-        filtered = _advance(older, first, _NOTHING, _NOTHING)
+        filtered = _advance(older, first, _NOTHING, FLOORS, _NOTHING)[0]
         carried[begun] = (filtered / first.sum(axis=2, keepdims=True))[begun]
         tables = tables._replace(starts=np.where(begun[:, None, None], 1.0, tables.starts))
         first = _pool(tables, carried)[0] * carried
@@ -75,29 +90,39 @@ def replay(rows: Rows, tables: PriorTables) -> Belief:
     entries = int(np.bitwise_count(rows["skills"]).sum())
     messages = np.empty((entries, 2), np.float32)
     hindsight = np.empty((entries, N_STATES), np.float32)
-    now = _advance(rows, first, _NOTHING, messages)
+    now, all_work = _advance(rows, first, _NOTHING, FLOORS, messages)
     for _ in range(_SWEEPS):
         later = backward(rows, _N_SKILLS, hindsight, _MODEL, messages).reshape(carried.shape)
         prior, learner = _pool(tables, carried * later)
-        now = _advance(rows, prior * carried, hindsight, messages)
-    return Belief(now, _normalised(prior * carried * later), learner)
+        floors = floors_from(rows, all_work)
+        now, all_work = _advance(rows, prior * carried, hindsight, floors, messages)
+    return Belief(now, _normalised(prior * carried * later), learner, floors)
 
 
 def trail(rows: Rows, tables: PriorTables) -> tuple[Floats, Floats]:
     """Mean levels before and after each row, (n_rows, n_skills), from earlier rows alone.
 
-    A full replay for every row would cost too much, so it filters on from occasional ones.
+    A skill that the row does not use has 1. A full replay for every row would cost too much, so
+    it filters on from ever rarer ones.
     """
-    before, after = np.empty((2, len(rows), _N_SKILLS))
-    level, next_replay = _MODEL[-1], 0
-    for index in range(len(rows)):
-        if index == next_replay:
-            beliefs = _padded(replay(rows[:index], tables).now)
-            next_replay += 1 + index // 8
-        before[index] = beliefs @ level
-        forward(rows[index : index + 1], beliefs, _NOTHING, _MODEL, _NOTHING)
-        after[index] = beliefs @ level
+    used = uses(rows)
+    entries = np.concatenate([[0], used.sum(axis=1).cumsum()])
+    levels, start = np.empty((entries[-1], 2), np.float32), 0
+    while start < len(rows):
+        end = min(start + 1 if start < _EXACT_ROWS else start * 8 // 5, len(rows))
+        belief, these = replay(rows[:start], tables), levels[entries[start] : entries[end]]
+        beliefs = _padded(belief.now)
+        forward(rows[start:end], beliefs, _NOTHING, _MODEL, belief.floors, _NOTHING, these)
+        start = end
+    before, after = np.ones((2, *used.shape))
+    before[used], after[used] = levels.T
     return before, after
+
+
+def uses(rows: Rows) -> NDArray[np.bool_]:
+    """Whether each row uses each skill."""
+    used: NDArray[np.bool_] = rows["skills"][:, None] >> np.arange(_N_SKILLS) & 1 > 0
+    return used
 
 
 def _pool(tables: PriorTables, evidence: Floats) -> tuple[Floats, Floats]:
@@ -110,10 +135,12 @@ def _pool(tables: PriorTables, evidence: Floats) -> tuple[Floats, Floats]:
     return _normalised(prior), learner
 
 
-def _advance(rows: Rows, first: Floats, hindsight: Singles, messages: Singles) -> Floats:
+def _advance(
+    rows: Rows, first: Floats, hindsight: Singles, floors: Floats, messages: Singles
+) -> tuple[Floats, Floats]:
     beliefs = _padded(first)
-    forward(rows, beliefs, hindsight, _MODEL, messages)
-    return _normalised(beliefs[:, PAD:].astype(float).reshape(first.shape))
+    all_work = forward(rows, beliefs, hindsight, _MODEL, floors, messages, _NOTHING)
+    return _normalised(beliefs[:, PAD:].astype(float).reshape(first.shape)), all_work
 
 
 def _padded(states: Floats) -> Singles:
@@ -129,4 +156,4 @@ def _normalised(states: Floats) -> Floats:
 
 def answer_chance(all_work: Any) -> Any:
     """Guesses and slips of the pen keep an unaided answer from being certain either way."""
-    return FLOORS[0] + (CEILING - FLOORS[0]) * all_work
+    return chance_right(FLOORS[0], all_work)

@@ -1,10 +1,11 @@
 """What is reported about each skill, whichever estimator gave the figures."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from beadtrace.soroban.skills import INDEX
+from beadtrace.soroban.aiming import is_guessable
+from beadtrace.soroban.skills import INDEX, mask_of
 from beadtrace.tutor.history import Floats
 from beadtrace.tutor.tally import Tally
 
@@ -12,7 +13,7 @@ WEAK_BELOW, WEAK_CONFIDENCE = 0.5, 0.3
 AUTOMATED = 0.8
 CONFIDENCE_THRESHOLD = 0.5
 PRACTICE_CAP = 240
-_UNAIDED_FOR_MASTERY = 8
+OWN_WORK_FOR_MASTERY, _UNAIDED_FOR_MASTERY = 8, 4
 
 
 class Estimates(NamedTuple):
@@ -75,21 +76,22 @@ def zone_of(p_known: float, confidence: float, threshold: float = CONFIDENCE_THR
 
 
 def report(
-    skills: Iterable[str],
+    skills: Sequence[str],
     estimates: Estimates,
     level: float | None,
     counts: Tally,
     threshold: float,
 ) -> dict[str, Mastery]:
-    columns = (*estimates, counts.confidence, counts.accuracy, counts.attempts, counts.unaided)
+    proof = (counts.own_work >= OWN_WORK_FOR_MASTERY) & (counts.unaided >= _UNAIDED_FOR_MASTERY)
+    proof &= not is_guessable(mask_of(skills))
+    columns = (*estimates, counts.confidence, counts.accuracy, counts.attempts, proof)
     table = list(zip(*(column.tolist() for column in (*columns, counts.days_since)), strict=True))
     masteries = {}
     for skill in skills:
-        *figures, multiplier, stalled, confidence, accuracy, attempts, unaided, days = table[
+        *figures, multiplier, stalled, confidence, accuracy, attempts, proven, days = table[
             INDEX[skill]
         ]
         known, correct, low, high = figures
-        proven = unaided >= _UNAIDED_FOR_MASTERY
         mastered = proven and zone_of(known, confidence) == "automated"
         zone = zone_of(known, confidence, threshold)
         # The planner expects practice to teach, even copied work, so it asks for proof as well.

@@ -1,241 +1,203 @@
-"""Choose each problem's skills for what they will teach and what they will reveal."""
+"""Choose each problem with its support: to teach, to reveal, and to keep the child succeeding."""
 
-from collections import deque
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
 
-from beadtrace.compiled import kernel
 from beadtrace.soroban.abacus import problem_mask
-from beadtrace.soroban.aiming import aim
-from beadtrace.soroban.combinations import skill_sets
-from beadtrace.soroban.generator import build
+from beadtrace.soroban.aiming import aim, first_steps, is_guessable
+from beadtrace.soroban.generator import build_varied
+from beadtrace.soroban.guidance import DECOMPOSITION, SOLUTION
 from beadtrace.soroban.problems import Problem
 from beadtrace.soroban.skills import INDEX, SKILL_IDS, mask_of, skills_in
+from beadtrace.tutor import needs
 from beadtrace.tutor.attention import engagement
-from beadtrace.tutor.growth import KINDS, LEVELS
 from beadtrace.tutor.history import Floats, History
 from beadtrace.tutor.joint import Belief
-from beadtrace.tutor.mastery import AUTOMATED, PRACTICE_CAP
+from beadtrace.tutor.mastery import AUTOMATED, OWN_WORK_FOR_MASTERY
+from beadtrace.tutor.needs import OPEN_GAP
+from beadtrace.tutor.options import NOISE, SkillValues, candidates, score_options
+from beadtrace.tutor.success import SuccessBudget
+from beadtrace.tutor.support import CEILING, chance_right
 from beadtrace.tutor.tally import Tally
 
-# A gap is a skill that began under about 37%. It stays the goal until it passes about 93%.
-_BEGAN_WEAK = 1 / (1 + np.exp((LEVELS - 0.37) / 0.056))
-_UNFINISHED = 1 / (1 + np.exp((LEVELS - 0.93) / 0.03))
-_SHORTFALL = 0.15 * np.maximum(0.9 - LEVELS, 0)
-_OPEN_GAP = 0.4
 _SEARCH = 0.22  # One lucky answer can hide a gap, so little-tried skills get a bonus.
-_OVERLAP = 0.3  # A second gap in a problem adds this much less than the first.
-_APART_EVERY = 3
-_UNEVENNESS = {"gaps": 0.25, "uneven": 0.7, "mixed": 1.0, "beginner": 0.25}
-_UNEVEN = np.array([*(_UNEVENNESS.get(kind, 0.0) for kind in KINDS), 0.5])
-_LEAST_CURIOSITY, _SURVEY_LENGTH = 5.0, 240
-_FAIR_RUN, _LONGER_REST_EVERY = 80, 55
-_MISSES_BEFORE_EASING, _SURE_MISS, _RECENT = 6, 0.07, 4
-_EASY_CURIOSITY, _EASY_COMFORT, _EASY_FROM = 400.0, 3.0, 0.7
+_ROTATION = 0.1  # Easy problems take the strong skills in turn, which shows up a hidden gap.
+_APART_EVERY, _SURVEY_LENGTH = 3, 240
 _STALE_DAYS, _TURN = 7, 15
-_SETS_TRIED, _DRAWS, _REPEAT_AFTER, _LATELY = 4, 5, 6, 200
-_NOISE = 0.02  # Guesses and slips of the pen add this much variance to any answer.
+_BLIND_CAUTION = 0.3
+_TIRED_PRICE = 20.0
+# The newest skill starts with one-digit terms, for fewer right answers than mastery needs.
+_FIRST_STEPS_RIGHT, _FIRST_STEPS_MOST = OWN_WORK_FOR_MASTERY - 1, 15
+_SETS_TRIED, _DRAWS, _LATELY = 12, 4, 40
+_LENGTHS = ((3, 4), (2, 2), (5, 6))
 
 
-def stalled(belief: Belief, counts: Tally) -> Floats:
-    """1 for a skill that has had a fair run of practice and is not improving."""
-    flat = belief.now[:, [0, -1]].sum(axis=(1, 2)) > 0.7
-    levelled_off = (counts.attempts >= _FAIR_RUN) & flat & (belief.mean < 0.7)
-    capped = (counts.attempts >= PRACTICE_CAP) & (belief.mean < AUTOMATED)
-    return np.where(levelled_off | capped, 1.0, 0.0)
-
-
-def plan_problems(
-    skills: Sequence[str],
-    history: History,
-    belief: Belief,
-    counts: Tally,
-    assigned: Sequence[str],
-    min_success: float,
-    rng: np.random.Generator,
-) -> Iterator[Problem]:
+class Planner:
     """An endless run of problems, each allowing for what those before it should achieve."""
-    allowed, position = mask_of(skills), len(history)
-    masks, members = _candidates(allowed)
-    while not len(masks):  # Only single numbers can be set, or nothing, which `aim` explains.
-        yield aim(allowed, 0, (2, 4), rng)
 
-    mean, variance = belief.mean, belief.variance
-    need, wish_to_know = _need(belief) * _flags(skills), _curiosity(belief, position, len(skills))
-    is_assigned, stuck = _flags(assigned), stalled(belief, counts)
-    widest_gap = (need * (1 - stuck)).max()  # Of those that practice may still close.
-    search, rest = _SEARCH * max(1 - widest_gap, 0), _rest(counts, widest_gap) * stuck
-    stale = np.where(counts.days_since >= _STALE_DAYS, counts.days_since, 0)
-    review = np.minimum(0.3 * stale / _STALE_DAYS, 0.9)
-    easy = (mean > _EASY_FROM) * _flags(skills_in(int(np.bitwise_or.reduce(masks))))
-    since, alone, tried = counts.problems_since.copy(), counts.alone.copy(), counts.attempts.copy()
-    # A skill that opens many problems is confounded with them all until it is tried alone.
-    anchoring = 3 * counts.attempts / max(position, 1) * mean * (1 - mean)
-    # Likewise gaps that are always practised together, once both work often enough to measure.
-    tangled = np.flatnonzero((need > _OPEN_GAP) & (mean > 0.2) & (counts.attempts >= 20))
-    seen, morale = [result.terms for result in history.recent], _Morale(history, min_success)
+    def __init__(
+        self,
+        skills: Sequence[str],
+        assigned: Sequence[str],
+        history: History,
+        belief: Belief,
+        counts: Tally,
+        budget: SuccessBudget,
+        rng: np.random.Generator,
+    ) -> None:
+        self._allowed, self._newest, self._n_skills = mask_of(skills), skills[-1], len(skills)
+        self._belief, self._budget, self._rng = belief, budget, rng
+        self._assigned = _flags(assigned)
+        self._position, self._tired = len(history), engagement(history).ease_off
+        self._set = [result.terms for result in history.recent]
+        self._counts = Tally(*(count.copy() for count in counts))
+        self._level, self._variance = belief.mean.copy(), belief.variance
 
-    while True:
-        easing = morale.needs_lifting(position)
+        mean, spread = belief.mean, np.sqrt(belief.variance)
+        self._low_level = np.maximum(mean - spread, 0.01)
+        # Nobody should be shown what they may well know, so an untried skill counts as a good one.
+        self._benefit_of_doubt = spread * 2 / (1 + counts.attempts)
+        self._need, stuck = needs.need(belief) * _flags(skills), needs.stalled(belief, counts)
+        widest_gap = (self._need * (1 - stuck)).max()  # Of those that practice may still close.
+        self._search = _SEARCH * max(1 - widest_gap, 0)
+        self._rest = needs.rest(counts, widest_gap) * stuck
+        self._curiosity = needs.curiosity(belief, len(history), len(skills))
+        stale = np.where(counts.days_since >= _STALE_DAYS, counts.days_since, 0)
+        self._review = np.minimum(0.3 * stale / _STALE_DAYS, 0.9)
+        # A skill that opens many problems is confounded with them all until it is tried alone.
+        self._anchoring = 3 * counts.attempts / max(len(history), 1) * mean * (1 - mean)
+        # Likewise gaps that are always practised together, once both work often enough to measure.
+        is_tangled = (self._need > OPEN_GAP) & (mean > 0.2) & (counts.attempts >= 20)
+        self._tangled = np.flatnonzero(is_tangled)
+
+    def __iter__(self) -> Iterator[Problem]:
+        while True:
+            problem = self._any_problem() if is_guessable(self._allowed) else self._best_problem()
+            yield problem
+            self._expect(problem)
+
+    def _best_problem(self) -> Problem:
+        masks, members = candidates(self._allowed)
+        values, curiosity = self._values()
+        worth, chance = score_options(members, values, self._belief.floors, curiosity)
+        resting = self._tired and self._position % 3 == 0
+        price = _TIRED_PRICE if resting else self._budget.price_of_a_miss(chance)
+        worth, chance = (table[: self._budget.most_support + 1] for table in (worth, chance))
+        most_worth = max(worth.max(), 0.1)
+        scores = worth + price * most_worth * chance
+        best_of_set = scores.max(axis=0)
+        # Some sets make very few problems: the heaven bead alone has only 5 + 50 and 50 + 5.
+        for _ in range(min(_SETS_TRIED, len(masks))):
+            row = best_of_set.argmax()
+            if terms := self._fresh_terms(int(masks[row])):
+                support = int(scores[:, row].argmax())
+                easy = resting or worth[support, row] < most_worth / 2
+                return self._labelled(terms, self._introduced(terms, support), values, easy)
+            best_of_set[row] = -np.inf
+        return self._any_problem()
+
+    def _any_problem(self) -> Problem:
+        return aim(self._allowed, 0, (2, 4), self._rng, answers=self._answers())
+
+    def _values(self) -> tuple[SkillValues, float]:
+        """What each skill is worth in the next problem, and how much information counts."""
+        counts, need, review, mean = self._counts, self._need, self._review, self._belief.mean
+        since, turn = counts.problems_since, _TURN + self._n_skills
         # However uneven the child, measuring must not crowd out practice for long.
-        must_practise = position >= _SURVEY_LENGTH and position % 3 and need.max() > _OPEN_GAP
-        curiosity = _LEAST_CURIOSITY if must_practise else wish_to_know
+        surveyed = self._position >= _SURVEY_LENGTH and self._position % 3 and need.max() > OPEN_GAP
+        curiosity = needs.LEAST_CURIOSITY if surveyed else self._curiosity
         # With no gap open, every skill takes its turn, in case its estimate is too hopeful.
-        review[(since >= _TURN + len(skills)) & (review == 0)] = search * (search > _SEARCH / 2)
-        gain = np.minimum(need + review + search / (1 + tried), 1) * rng.uniform(0.97, 1, len(need))
+        review[(since >= turn) & (review == 0)] = self._search * (self._search > _SEARCH / 2)
+        rotation = _ROTATION * (mean > AUTOMATED) * np.minimum(since / turn, 2)
+        wanted = np.minimum(need + review + rotation + self._search / (1 + counts.tested), 1)
+        # A clear gap gains from any practice. A doubtful one needs a check, which support spoils.
+        practice = np.minimum(need, 1) ** 2
         # An assigned or overdue skill outranks any wish to know more; a resting one is left out.
-        pull = (1 + curiosity / 100) * (review + is_assigned * (since >= 1) - 9 * (since < rest))
-        if position % _APART_EVERY == 0 and len(tangled) > 1:
-            pull[rng.permutation(tangled)[1:]] -= 1
+        pull = review + self._assigned * (since >= 1) - 9 * (since < self._rest)
+        pull *= 1 + curiosity / 100
+        if self._position % _APART_EVERY == 0 and len(self._tangled) > 1:
+            pull[self._rng.permutation(self._tangled)[1:]] -= 1
         effort = (0.005 + 1.3e-4 * curiosity) * (1 + 3 * (1 - mean))
-        aims = (gain, pull - effort, curiosity, 0.0)
-        if easing:
-            # Easy problems take the strong skills in turn, which shows up a second, hidden gap.
-            turn = easy * (np.arange(len(easy)) == (easy * (1 + since)).argmax())
-            aims = (np.zeros_like(gain), turn, _EASY_CURIOSITY, _EASY_COMFORT)
-        solo = anchoring / (5 + alone) ** 2
-        scores = _score_sets(members, mean, variance, solo, *aims)
-        terms = _fresh_terms(masks, scores, seen, rng)
-        used = [INDEX[skill] for skill in skills_in(problem_mask(terms))]
-        target = max(used, key=lambda skill: gain[skill] + pull[skill] + variance[skill])
-        purpose = "focus" if need[target] > _OPEN_GAP or is_assigned[target] else "diagnose"
-        purpose = "ease" if easing else "review" if review[target] else purpose
-        support = int((mean[used].min() < np.array([0.2, 0.4, 0.6])).sum())
-        yield Problem(terms, SKILL_IDS[target], purpose, support=support)
-
-        success = mean[used].prod()
-        revealed = (variance[used] * success / mean[used]) ** 2 / (success * (1 - success) + _NOISE)
-        variance[used] -= np.minimum(revealed, 0.5 * variance[used])
-        tried[used] += 1
-        alone[used] += len(used) == 1
-        since += 1
-        since[used] = review[used] = 0
-        seen.append(terms)
-        morale.expect(success, easing)
-        position += 1
-
-
-class _Morale:
-    """How the last few problems went, or are expected to go."""
-
-    def __init__(self, history: History, min_success: float) -> None:
-        correct = history.rows["correct"]
-        successes = np.flatnonzero(correct)
-        self.misses = len(correct) - 1 - int(successes[-1]) if len(successes) else len(correct)
-        self.outcomes = deque(correct[-_RECENT:].tolist(), _RECENT)
-        self.min_success, self.tired = min_success, engagement(history).ease_off
-
-    def needs_lifting(self, position: int) -> bool:
-        return (
-            (self.misses > 0 and self.misses % _MISSES_BEFORE_EASING == 0)
-            or (self.tired and position % 3 == 0)
-            or sum(self.outcomes) < self.min_success * len(self.outcomes)
+        jitter = self._rng.uniform(0.97, 1, len(need))
+        values = SkillValues(
+            level=self._level,
+            standing=self._level + self._benefit_of_doubt,
+            doubt=(self._variance / mean) ** 2,
+            solo=self._anchoring / (5 + counts.alone) ** 2,
+            practice=practice * jitter,
+            check=(wanted - practice) * jitter,
+            extra=pull - effort,
         )
+        return values, curiosity
 
-    def expect(self, success: float, eased: bool) -> None:
-        self.outcomes.append(success)
-        self.misses = self.misses + 1 if success < _SURE_MISS and not eased else 0
+    def _fresh_terms(self, mask: int) -> tuple[int, ...]:
+        """Terms with these skills and a fresh answer; empty if there are none."""
+        answers, newest, counts = self._answers(), INDEX[self._newest], self._counts
+        is_new = counts.right[newest] < _FIRST_STEPS_RIGHT
+        if is_new and counts.attempts[newest] < _FIRST_STEPS_MOST and mask >> newest & 1:
+            # The first term may need a plain move that the set does not have.
+            plain = mask | self._allowed & mask_of(SKILL_IDS[:1])
+            if terms := first_steps(plain, self._newest, self._rng, answers):
+                return terms
+        every = [mask_of([skill]) for skill in skills_in(mask)]
+        for _ in range(_DRAWS):
+            found = (build_varied(mask, every, size, 2, self._rng, answers) for size in _LENGTHS)
+            terms = next(filter(None, found), ())
+            if terms not in self._set[-_LATELY:]:
+                break
+        return terms
+
+    def _introduced(self, terms: tuple[int, ...], support: int) -> int:
+        """The newest move is shown, cued, then hinted, as long as each is answered rightly."""
+        newest = INDEX[self._newest]
+        tries = int(self._counts.attempts[newest])
+        if problem_mask(terms) >> newest & 1 and self._counts.streak[newest] == tries < SOLUTION:
+            return min(SOLUTION - tries, self._budget.most_support)
+        return support
+
+    def _labelled(
+        self, terms: tuple[int, ...], support: int, values: SkillValues, easy: bool
+    ) -> Problem:
+        """Support is about the target, so a supported problem's target is its weakest skill."""
+        worth = values.practice + values.check + values.extra + self._variance
+        claims = self._assigned - self._level if support else worth
+        target = max(_used(terms), key=claims.item)
+        if self._review[target]:
+            purpose = "review"
+        elif self._need[target] > OPEN_GAP or self._assigned[target]:
+            purpose = "focus"
+        else:
+            purpose = "ease" if easy else "diagnose"
+        return Problem(terms, SKILL_IDS[target], purpose, support=support)
+
+    def _expect(self, problem: Problem) -> None:
+        used, counts, mean = _used(problem.terms), self._counts, self._belief.mean
+        all_work, floor = mean[used].prod(), self._belief.floors[problem.support]
+        right = float(chance_right(floor, all_work))
+        covariance = self._variance[used] * (CEILING - floor) * all_work / mean[used]
+        revealed = covariance**2 / (right * (1 - right) + NOISE)
+        self._variance[used] -= np.minimum(revealed, 0.5 * self._variance[used])
+        # Problems set blind share any error in the estimate, so each leans on it a little less.
+        self._level[used] += (self._low_level - self._level)[used] * _BLIND_CAUTION * (1 - floor)
+        for count in (counts.attempts, counts.right, counts.streak):
+            count[used] += 1
+        counts.tested[used] += problem.support < DECOMPOSITION
+        counts.alone[used] += len(used) == 1
+        counts.problems_since[:] += 1
+        counts.problems_since[used] = self._review[used] = 0
+        self._budget.expect(right, problem.support)
+        self._set.append(problem.terms)
+        self._position += 1
+
+    def _answers(self) -> list[int]:
+        return [sum(terms) for terms in self._set[-_LATELY:]]
+
+
+def _used(terms: tuple[int, ...]) -> list[int]:
+    return [INDEX[skill] for skill in skills_in(problem_mask(terms))]
 
 
 def _flags(skills: Sequence[str]) -> Floats:
     flags: Floats = 1.0 * (mask_of(skills) >> np.arange(len(SKILL_IDS)) & 1)
     return flags
-
-
-def _need(belief: Belief) -> Floats:
-    """How much each skill stands to gain from one more problem, from 0 to about 1."""
-    gap = (belief.first.sum(axis=1) @ _BEGAN_WEAK) * (belief.levels @ _UNFINISHED)
-    standing_still = belief.now[:, 0].sum(axis=1)
-    need: Floats = (gap + belief.levels @ _SHORTFALL) * (1 - 0.6 * standing_still**2)
-    return need
-
-
-def _rest(counts: Tally, widest_gap: float) -> Floats:
-    """How many problems must pass before a stalled skill returns.
-
-    It gives way at once to any other gap. With none it tapers off, since insight can come late.
-    """
-    rest: Floats = counts.attempts // _LONGER_REST_EVERY - 1 + 2 * (widest_gap > _OPEN_GAP)
-    return rest
-
-
-def _curiosity(belief: Belief, answers: int, skills: int) -> float:
-    """The worth of information against practice.
-
-    With clear gaps, closing them matters most. With skills at every level, the order of work
-    depends on knowing them all. The longer a child has practised, the less a test costs them.
-    """
-    uneven = belief.learner.sum(axis=0) @ _UNEVEN
-    patience = min((answers + 5) / 75, 1.7) ** 2.5 * min(12 / skills, 1)
-    return float(_LEAST_CURIOSITY + (10 + 14_000 * uneven**3) * patience)
-
-
-@lru_cache(maxsize=128)
-def _candidates(allowed: int) -> tuple[NDArray[np.int64], NDArray[np.int8]]:
-    """Each set of skills that can make a problem: its mask, and its skills followed by -1."""
-    masks = skill_sets(allowed)
-    has = masks[:, None] >> np.arange(len(SKILL_IDS)) & 1
-    width = int(has.sum(axis=1).max(initial=2))
-    members = np.sort(np.where(has, np.arange(len(SKILL_IDS)), -1), axis=1)[:, ::-1][:, :width]
-    return masks, members.astype(np.int8, order="C")
-
-
-def _fresh_terms(
-    masks: NDArray[np.int64],
-    scores: Floats,
-    seen: Sequence[tuple[int, ...]],
-    rng: np.random.Generator,
-) -> tuple[int, ...]:
-    """Terms with exactly the best set of skills or, rather than repeat one just set, the next best.
-
-    Some sets make very few problems: the heaven bead alone has only 5 + 50 and 50 + 5.
-    """
-    repeats, lately = [], set(seen[-_LATELY:])
-    for _ in range(min(_SETS_TRIED, len(masks))):
-        best = scores.argmax()
-        mask, scores[best] = int(masks[best]), -np.inf
-        needs = [mask_of([skill]) for skill in skills_in(mask)]
-        for _ in range(_DRAWS):
-            shapes = (build(mask, needs, lengths, 2, rng) for lengths in ((3, 4), (2, 2), (1, 6)))
-            terms = next(filter(None, shapes))
-            if terms not in lately:
-                return terms
-            repeats.append(terms)
-        for terms in repeats:
-            if terms not in seen[-_REPEAT_AFTER:]:
-                return terms
-    return repeats[0]
-
-
-@kernel
-def _score_sets(
-    members: NDArray[np.int8],
-    mean: Floats,
-    variance: Floats,
-    solo: Floats,
-    gain: Floats,
-    extra: Floats,
-    curiosity: float,
-    comfort: float,
-) -> Floats:
-    """For each row of `members`, its mix of practice, information and success."""
-    doubt = (variance / mean) ** 2
-    scores = np.empty(len(members))
-    for row in range(len(members)):
-        success, idle, extras, doubts = 1.0, 1.0, 0.0, 0.0
-        for column in range(members.shape[1]):
-            skill = members[row, column]
-            if skill >= 0:
-                success *= mean[skill]
-                idle *= 1 - _OVERLAP * gain[skill]
-                extras += extra[skill]
-                doubts += doubt[skill]
-        # The variance that one right-or-wrong answer is expected to remove from these skills.
-        information = doubts * success**2 / (success * (1 - success) + _NOISE)
-        if members[row, 1] < 0:
-            information = max(information, solo[members[row, 0]])
-        scores[row] = (1 - idle) / _OVERLAP + extras + curiosity * information + comfort * success
-    return scores

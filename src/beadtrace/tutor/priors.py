@@ -11,10 +11,11 @@ from beadtrace.soroban.skills import SKILLS
 from beadtrace.tutor import growth
 from beadtrace.tutor.history import Floats
 
-FORMAT = 1
+FORMAT = 2
 _NEWEST_UNLEARNED, _OPENERS_KNOWN = 0.25, 0.3
+_NEGLIGIBLE = 1e-30
 _START_BY_COST = (0.7, 0.55, 0.45, 0.4)
-_PACES = (0.22, 0.12, 0.13, 0.13, 0.13, 0.12, 0.09, 0.06)
+_PACES = (0.32, 0.12, 0.12, 0.12, 0.11, 0.09, 0.07, 0.05)
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Priors:
     `starts`, the (mean, spread) of the starting level, and `skill_paces`, weights on the paces.
     """
 
-    kinds: tuple[float, ...] = (0.1, 0.5, 0.1, 0.1, 0.14, 0.04, 0.02)
+    kinds: tuple[float, ...] = (0.08, 0.38, 0.09, 0.06, 0.08, 0.04, 0.25, 0.02)
     paces: tuple[float, ...] = (*(0.95 * weight for weight in _PACES), 0.05)
     starts: tuple[tuple[float, ...], ...] = tuple(
         (_START_BY_COST[skill.cost], 0.3) for skill in SKILLS.values()
@@ -46,8 +47,11 @@ class Priors:
             if data["format"] > FORMAT:
                 raise InputError("These priors come from a newer release. Upgrade beadtrace.")
             entries = [data["skills"][skill] for skill in SKILLS]
+            kinds = list(data["kinds"])
+            if data["format"] == 1:  # It had no "shaky" learner, so that kind gets no weight.
+                kinds.insert(growth.KINDS.index("shaky"), _NEGLIGIBLE)
             return cls(
-                _shares(data["kinds"], len(growth.KINDS) + 1),
+                _shares(kinds, len(growth.KINDS) + 1),
                 _shares(data["paces"], growth.N_PACES + 1),
                 tuple(_shares(entry["start"], 2) for entry in entries),
                 tuple(_shares(entry["paces"], growth.N_PACES) for entry in entries),

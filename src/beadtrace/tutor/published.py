@@ -31,7 +31,10 @@ def fill_slots(
     targeting: Targeting,
     assigned: Sequence[str],
     rng: np.random.Generator,
+    answers: Sequence[int],
 ) -> list[Problem]:
+    """`answers` are those of the session's earlier slots."""
+    answers = list(answers)
     weak = mask_of(
         skill
         for skill, known in mastery.items()
@@ -50,7 +53,8 @@ def fill_slots(
             wanted = mask_of([stale[rng.integers(len(stale))]]) if stale else 0
         else:
             wanted = mask_of(assigned) | (weak if rng.random() < targeting.strength else 0)
-        problem = aim(mask_of(mastery), wanted, PART_RULES[part].terms, rng, budget)
+        problem = aim(mask_of(mastery), wanted, PART_RULES[part].terms, rng, budget, 2, answers)
+        answers.append(problem.answer)
         problems.append(replace(problem, purpose=purpose, part=part))
     return problems
 

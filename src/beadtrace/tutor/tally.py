@@ -7,6 +7,7 @@ import numpy as np
 from beadtrace.compiled import kernel
 from beadtrace.soroban.skills import SKILLS
 from beadtrace.tutor.history import DAY, Floats, Rows, Time, timestamp
+from beadtrace.tutor.support import WORKED_SHARE
 
 
 class Tally(NamedTuple):
@@ -14,11 +15,18 @@ class Tally(NamedTuple):
 
     attempts: Floats
     right: Floats
-    unaided: Floats  # Seen to work with no more than a hint.
+    tested: Floats  # Attempts with no more than a hint.
+    own_work: Floats  # Seen to work with no more than a hint.
+    unaided: Floats  # Seen to work with no help at all.
     alone: Floats  # Problems with no other skill.
     streak: Floats
     problems_since: Floats
     days_since: Floats  # NaN where the skill has no timed attempt.
+
+    @property
+    def practice(self) -> Floats:
+        """Attempts, where one with worked help counts for less."""
+        return self.tested + WORKED_SHARE * (self.attempts - self.tested)
 
     @property
     def accuracy(self) -> Floats:
@@ -31,27 +39,30 @@ class Tally(NamedTuple):
 
 
 def tally(rows: Rows, now: Time | None = None) -> Tally:
-    attempts, right, unaided, alone, streak, since = _count(rows, len(SKILLS))
+    counts = Tally(*_count(rows, len(SKILLS)))
     times = np.append(rows["time"], np.nan)
     times[np.isinf(times)] = np.nan
-    last = np.where(attempts > 0, len(rows) - 1 - since, -1).astype(int)
+    last = np.where(counts.attempts > 0, len(rows) - 1 - counts.problems_since, -1).astype(int)
     present = times[len(rows) - 1] if now is None else timestamp(now)
-    days = np.maximum(present - times[last], 0) / DAY
-    return Tally(attempts, right, unaided, alone, streak, since, days)
+    return counts._replace(days_since=np.maximum(present - times[last], 0) / DAY)
 
 
 @kernel
 def _count(rows: Rows, n_skills: int) -> Floats:
-    counts = np.zeros((6, n_skills))
+    counts = np.zeros((9, n_skills))
+    attempts, right, tested, own_work = counts[0], counts[1], counts[2], counts[3]
+    unaided, alone, streak, since = counts[4], counts[5], counts[6], counts[7]
     for row in rows:
-        shown = (row["credited"] | row["judged"] * row["correct"]) * (row["help"] < 2)
+        worked = row["credited"] | row["judged"] * row["correct"]
         for skill in range(n_skills):
-            counts[5, skill] += 1
+            since[skill] += 1
             if row["skills"] >> skill & 1:
-                counts[0, skill] += 1
-                counts[1, skill] += row["correct"]
-                counts[2, skill] += shown >> skill & 1
-                counts[3, skill] += row["skills"] == 1 << skill
-                counts[4, skill] = (counts[4, skill] + 1) * row["correct"]
-                counts[5, skill] = 0
+                attempts[skill] += 1
+                right[skill] += row["correct"]
+                tested[skill] += row["help"] < 2
+                own_work[skill] += (worked >> skill & 1) * (row["help"] < 2)
+                unaided[skill] += (worked >> skill & 1) * (row["help"] == 0)
+                alone[skill] += row["skills"] == 1 << skill
+                streak[skill] = (streak[skill] + 1) * row["correct"]
+                since[skill] = 0
     return counts

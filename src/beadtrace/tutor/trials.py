@@ -9,6 +9,7 @@ import numpy as np
 
 from beadtrace.errors import InputError
 from beadtrace.soroban.aiming import isolate
+from beadtrace.soroban.generator import answers_of
 from beadtrace.soroban.problems import Problem
 from beadtrace.soroban.skills import INDEX, SKILL_IDS, check_skills
 
@@ -47,7 +48,8 @@ def probes(skills: Iterable[str], number: int = 0, problems: int = 8) -> list[Pr
         raise InputError("A probe needs at least one skill, 1 to 100 problems and a number from 0.")
     ahead = SKILL_IDS[INDEX[skills[-1]] + 1 :][:2]
     targets, rng = (*skills[-6:], *ahead)[::-1], np.random.default_rng(number)
-    return [
-        replace(isolate(targets[turn % len(targets)], (3, 3), rng), purpose="probe")
-        for turn in range(problems)
-    ]
+    chosen: list[Problem] = []
+    for turn in range(problems):
+        problem = isolate(targets[turn % len(targets)], (3, 3), rng, answers_of(chosen))
+        chosen.append(replace(problem, purpose="probe"))
+    return chosen

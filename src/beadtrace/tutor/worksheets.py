@@ -1,6 +1,7 @@
 """The problems for a worksheet that is set without the practice app."""
 
 from collections.abc import Sequence
+from itertools import cycle, islice
 
 import numpy as np
 import polars as pl
@@ -37,10 +38,12 @@ def choose_problems(
     if results and not focus:
         return Tutor(skills, seed=seed).worksheet(results, count, (terms, terms), digits)
     rng, turns = np.random.default_rng(seed), [[skill] for skill in check_skills(focus)] or [[]]
-    return [
-        generate(skills, turns[number % len(turns)], terms=terms, digits=digits, seed=rng)
-        for number in range(count)
-    ]
+    problems: list[Problem] = []
+    for targets in islice(cycle(turns), count):
+        problems.append(
+            generate(skills, targets, terms=terms, digits=digits, seed=rng, after=problems)
+        )
+    return problems
 
 
 def read_results(path: StrPath) -> list[Result]:

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from beadtrace.errors import InputError, did_you_mean
+from beadtrace.evaluation.intervals import FEWEST_STUDENTS, bootstrap
 from beadtrace.progress import Progress, silent
 from beadtrace.soroban.skills import SKILL_IDS, SKILLS, five_id, ten_id
 from beadtrace.tutor import POLICIES, History, Targeting
@@ -22,9 +23,15 @@ from beadtrace.tutor.simulation.journeys import (
     practise,
     run_journey,
 )
-from beadtrace.tutor.simulation.learners import MODELS, POPULATIONS, PROFILES, make_uneven_learner
+from beadtrace.tutor.simulation.learners import (
+    MODELS,
+    POPULATIONS,
+    PROFILES,
+    RESPONSES,
+    make_uneven_learner,
+)
 
-STUDIES = ("published", "policies", "learners", "blame", "sweep", "estimates")
+STUDIES = ("published", "policies", "learners", "support", "blame", "sweep", "estimates")
 # abaci.one's sessions to 80%, adaptive then classic, one run each. None: not within 12 sessions.
 PUBLISHED = {
     five_id(3): (3, 4),
@@ -41,7 +48,6 @@ TWELVE_SKILLS = (
 )
 _REFERENCE = "adaptive-bkt"
 _ESTIMATE_AFTER = 200
-_RESAMPLES = 2000
 
 Cases = list[tuple[tuple[str, ...], Scenario]]  # Each scenario, and the groups it counts in.
 
@@ -97,7 +103,8 @@ def _settings(study: str) -> dict[str, Setting]:
         return {policy: Setting(policy) for policy in POLICIES}
     settings = {policy: Setting(policy) for policy in (_REFERENCE, "planner", ORACLE)}
     if study == "policies":
-        settings["planner, gentle"] = Setting("planner", min_success=0.5)
+        settings["planner, no support"] = Setting("planner", max_support=0)
+        settings["planner, flat out"] = Setting("planner", min_success=0, max_support=0)
         settings |= {policy: Setting(policy) for policy in POLICIES}
     return settings
 
@@ -112,6 +119,10 @@ def _cases(study: str, numbers: Iterable[int]) -> Iterator[tuple[tuple[str, ...]
             profile = list(PROFILES)[number % len(PROFILES)]
             for model in list(MODELS)[1:]:
                 yield (model,), replace(gap_anywhere(number, profile)[1], model=model)
+        elif study == "support":
+            scenario = gap_anywhere(number, list(PROFILES)[number % len(PROFILES)])[1]
+            for name, response in RESPONSES.items():
+                yield (name,), replace(scenario, response=response)
         else:
             for index, skill in enumerate(PUBLISHED):
                 scenario = Scenario(TWELVE_SKILLS, skill, seed=6 * number + index)
@@ -139,7 +150,11 @@ def compare(
         for name, setting in settings.items():
             runs[name].append(run_journey(scenario, setting, at_least))
         progress(study, done, len(cases))
-    frames = {name: pl.DataFrame(journeys, orient="row") for name, journeys in runs.items()}
+    child = pl.Series("child", [scenario.seed for _, scenario in cases])
+    frames = {
+        name: pl.DataFrame(journeys, orient="row").with_columns(child)
+        for name, journeys in runs.items()
+    }
     named = [
         label
         for position in (0, 1)
@@ -154,38 +169,47 @@ def compare(
         for name, frame in chosen.items():
             figures = _summarise(frame, baseline, chosen.get(ORACLE))
             rows.append({"group": group, "setting": name, **figures})
-    table = pl.DataFrame(rows)
+    table = pl.DataFrame(rows, infer_schema_length=None)
     return _beside_published(table) if study == "published" else table
 
 
 def _summarise(
     runs: pl.DataFrame, baseline: pl.DataFrame, oracle: pl.DataFrame | None
 ) -> dict[str, Any]:
-    problems = runs["to_80"].to_numpy()
+    problems, children = runs["to_80"].to_numpy(), runs["child"].to_numpy()
     figures = {
-        "children": len(runs),
+        "children": runs["child"].n_unique(),
         "reached": runs["reached"].mean(),
         "to_50": runs["to_50"].mean(),
-        **_ratio("to_80", problems, np.ones(len(runs))),
+        **_ratio("to_80", problems, np.ones(len(runs)), children),
         "sessions_to_80": float(np.ceil(problems / SESSION_LENGTH).mean()),
-        **_ratio("vs_baseline", problems, baseline["to_80"].to_numpy()),
+        **_ratio("vs_baseline", problems, baseline["to_80"].to_numpy(), children),
         "fatigue": runs["fatigue"].mean(),
         "fatigue_per_problem": float(runs["fatigue"].sum()) / float(problems.sum()),
         "accuracy": float(np.average(runs["accuracy"].to_numpy(), weights=problems)),
+        "longest_misses": runs["longest_misses"].mean(),
+        "supported": float(np.average(runs["supported"].to_numpy(), weights=problems)),
         "assessed": runs["assessed"].mean(),
+        "each_to_80": sorted(runs.filter("reached")["to_80"]),
+        "journeys": len(runs),
         "curve": np.mean(runs["curve"].to_list(), axis=0).tolist(),
     }
     if oracle is not None:
-        figures |= _ratio("vs_oracle", problems, oracle["to_80"].to_numpy())
+        figures |= _ratio("vs_oracle", problems, oracle["to_80"].to_numpy(), children)
     return figures
 
 
-def _ratio(name: str, values: Floats, paired: Floats) -> dict[str, float]:
-    """The ratio of two means, with an interval from resampling the children."""
-    picks = np.random.default_rng(0).integers(len(values), size=(_RESAMPLES, len(values)))
-    low, high = np.quantile(values[picks].sum(axis=1) / paired[picks].sum(axis=1), [0.025, 0.975])
-    ratio = values.sum() / paired.sum()
-    return {name: float(ratio), f"{name}_low": float(low), f"{name}_high": float(high)}
+def _ratio(name: str, values: Floats, paired: Floats, children: Floats) -> dict[str, float | None]:
+    """The ratio of two means. Its interval resamples children, whose journeys go together.
+
+    It has none where there are too few to show their spread, or they show none.
+    """
+    child = np.unique(children, return_inverse=True)[1]
+    tops, bottoms = np.bincount(child, values), np.bincount(child, paired)
+    ratio, low, high, _ = bootstrap(lambda drawn: (drawn @ tops) / (drawn @ bottoms), len(tops))
+    is_sound = len(tops) >= FEWEST_STUDENTS and low < high
+    ends = (low, high) if is_sound else (None, None)
+    return dict(zip((name, f"{name}_low", f"{name}_high"), (ratio, *ends), strict=True))
 
 
 def _beside_published(table: pl.DataFrame) -> pl.DataFrame:

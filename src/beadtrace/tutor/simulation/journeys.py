@@ -8,12 +8,14 @@ import numpy as np
 
 from beadtrace.soroban.combinations import skill_sets
 from beadtrace.soroban.generator import build, generate
+from beadtrace.soroban.guidance import SOLUTION
 from beadtrace.soroban.problems import Problem
 from beadtrace.soroban.skills import INDEX, SKILL_IDS, mask_of, skills_in
 from beadtrace.tutor import History, Result, Targeting, Tutor
 from beadtrace.tutor.history import DAY
 from beadtrace.tutor.sessions import SESSION_LENGTH
-from beadtrace.tutor.simulation.learners import Learner, make_learner
+from beadtrace.tutor.simulation.learners import Learner, Response, make_learner
+from beadtrace.tutor.success import MIN_SUCCESS
 
 ORACLE = "oracle"
 LIMIT = 2000
@@ -29,6 +31,7 @@ class Scenario:
     profile: str = "benchmark"
     model: str = "hill"
     seed: int = 0
+    response: Response | None = None
 
 
 @dataclass(frozen=True)
@@ -40,24 +43,33 @@ class Setting:
     policy: str
     blame: str = "heuristic"
     targeting: Targeting | None = None
-    min_success: float = 0.0
+    min_success: float = MIN_SUCCESS
+    max_support: int = SOLUTION
     live: bool = False
     typed: bool = False
 
     def tutor(self, skills: tuple[str, ...], seed: int) -> Tutor:
         return Tutor(
-            skills, self.policy, seed, (), None, self.min_success, self.blame, self.targeting
+            skills,
+            self.policy,
+            seed,
+            min_success=self.min_success,
+            max_support=self.max_support,
+            blame=self.blame,
+            targeting=self.targeting,
         )
 
 
 class Journey(NamedTuple):
-    """Counts are problems, and stop at `LIMIT`. Fatigue and accuracy are up to 80%."""
+    """Counts are problems, and stop at `LIMIT`. From `fatigue` to `supported`, up to 80%."""
 
     to_50: int
     to_80: int
     reached: bool
     fatigue: float
     accuracy: float
+    longest_misses: int
+    supported: float
     curve: list[float]  # The weakest gap's true level, at the start and after each session.
     assessed: float  # The deficient skill's score on 20 trials when the journey ends.
 
@@ -65,18 +77,34 @@ class Journey(NamedTuple):
 def run_journey(scenario: Scenario, setting: Setting, at_least: int = 0) -> Journey:
     """Practise until every weak skill has reached 80%, and for `at_least` so many problems."""
     skills, seed = scenario.skills, scenario.seed
-    learner = make_learner(skills, scenario.model, scenario.profile, [scenario.deficient], seed)
+    learner = make_learner(
+        skills,
+        scenario.model,
+        scenario.profile,
+        [scenario.deficient],
+        seed,
+        None,
+        scenario.response,
+    )
     results = practise(learner, skills, setting, seed, History())
-    curve, count, right, to_50, at_goal = [min(map(learner.p, learner.weak))], 0, 0, LIMIT, None
+    curve, to_50, at_goal = [min(map(learner.p, learner.weak))], LIMIT, None
+    count = right = supported = misses = longest = 0
     while at_goal is None or count < at_least:
-        count, right = count + 1, right + next(results).correct
-        level = min(map(learner.p, learner.weak))
+        result = next(results)
+        count, right, supported = (
+            count + 1,
+            right + result.correct,
+            supported + (result.support > 0),
+        )
+        misses = 0 if result.correct else misses + 1
+        longest, level = max(longest, misses), min(map(learner.p, learner.weak))
         if count % SESSION_LENGTH == 0 and count <= at_least:
             curve.append(level)
         if _has_reached(level, 0.5):
             to_50 = min(to_50, count)
         if at_goal is None and (_has_reached(level) or count == LIMIT):
-            at_goal = (count, _has_reached(level), learner.fatigue, right / count)
+            along_the_way = (learner.fatigue, right / count, longest, supported / count)
+            at_goal = (count, _has_reached(level), *along_the_way)
     return Journey(to_50, *at_goal, curve, learner.assess(scenario.deficient))
 
 
@@ -96,7 +124,7 @@ def practise(
             problems = [tutor.next_problem(history)] if setting.live else tutor.plan(history)
         for problem in problems:
             day, minute = divmod(len(history), SESSION_LENGTH)
-            result = learner.answer(problem.terms, day * DAY + 60 * minute)
+            result = learner.answer(problem.terms, day * DAY + 60 * minute, support=problem.support)
             history.append(result if setting.typed else replace(result, given=None))
             yield result
 

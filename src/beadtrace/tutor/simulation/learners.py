@@ -2,11 +2,11 @@
 
 import math
 import random
-from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal, NamedTuple
 
 from beadtrace.errors import InputError, did_you_mean
-from beadtrace.soroban.abacus import check_terms, problem_mask
+from beadtrace.soroban.abacus import check_terms, problem_mask, steps_for
 from beadtrace.soroban.signatures import slips
 from beadtrace.soroban.skills import SKILL_IDS, SKILLS, check_skills, mask_of, skills_in
 from beadtrace.tutor.history import Result, Time
@@ -33,6 +33,50 @@ _IN_ORDER = [0.8, 0.9, 1.0] * 2 + [1.2] * 4 + [1.3] * 4 + [*_TENS, *(k + 0.1 for
 DIFFICULTY = dict(zip(SKILLS, _IN_ORDER, strict=True))
 
 
+class Response(NamedTuple):
+    """What planned support does for a child. Nobody has measured this, so it is a range.
+
+    lifts: for a hint, the decomposition and the solution, the share of misses that it prevents.
+    teaches: what a supported problem teaches, as a share of an unaided one.
+    acts_on: "problem" rescues the whole answer. "skill" must rescue each failing skill. With
+    "odds" it multiplies the odds, so it does least for a child who knows nothing yet.
+    careless: the share of all answers that are wrong, whatever the child knows or is shown.
+    """
+
+    lifts: tuple[float, float, float] = (0.3, 0.6, 0.9)
+    teaches: float = 0.8
+    acts_on: Literal["problem", "skill", "odds"] = "problem"
+    careless: float = 0.0
+
+    def chance(self, levels: Sequence[float], support: int) -> float:
+        """Of a right answer, for skills at these true levels."""
+        lift = self.lifts[support - 1] if support else 0.0
+        if self.acts_on == "skill":
+            chance = math.prod(level + (1 - level) * lift for level in levels)
+        elif self.acts_on == "odds" and support:
+            # Scaled to match "problem" for a child who is right one time in ten.
+            alone = max(math.prod(levels), 0.02)
+            helped = alone * (1 + 9 * lift) / (1 - lift)
+            chance = helped / (helped + 1 - alone)
+        else:
+            chance = lift + (1 - lift) * math.prod(levels)
+        return chance * (1 - self.careless)
+
+
+RESPONSES = {
+    "helps well, teaches 60%": Response(teaches=0.6),
+    "helps well, teaches 80%": Response(),
+    "helps well, teaches 100%": Response(teaches=1.0),
+    "helps greatly": Response((0.5, 0.8, 0.97), 0.6),
+    "helps each skill apart": Response((0.35, 0.65, 0.9), 0.7, "skill"),
+    "helps those who half know": Response((0.3, 0.6, 0.9), 0.7, "odds"),
+    "careless child": Response(careless=0.08),
+    "helps somewhat": Response((0.15, 0.3, 0.6)),
+    "helps little": Response((0.05, 0.12, 0.3)),
+    "does nothing": Response((0.0, 0.0, 0.0), 1.0),
+}
+
+
 class Learner:
     """Each skill follows a Hill curve of its practice, and an answer needs every skill to work."""
 
@@ -45,6 +89,7 @@ class Learner:
         difficulty: Mapping[str, float],
     ) -> None:
         self.profile, self.weak, self.fatigue = profile, check_skills(weak), 0.0
+        self.response = Response()
         self.practice = dict.fromkeys(SKILLS, 0.0)
         self.practice.update(dict.fromkeys(set(known) - set(self.weak), profile.known_practice))
         self.half_way = {
@@ -63,14 +108,18 @@ class Learner:
     def answer(
         self, terms: Iterable[int], time: Time | None = None, teach: bool = True, support: int = 0
     ) -> Result:
-        """Work one problem. With `teach` false it is an assessment: no help, and no practice."""
+        """Work one problem. With `teach` false it is an assessment: no help, and no practice.
+
+        A child who is given `support` asks for no more.
+        """
         terms, profile, draw = check_terms(terms), self.profile, self._random.random
         skills = skills_in(problem_mask(terms))
         if teach:
             self.fatigue += sum(_effort(self.p(skill)) for skill in skills)
-            self._practise(skills)
-        helped = draw() < profile.help_chance and teach
-        chance = math.prod(map(self.p, skills)) + helped * profile.help_bonus
+            self._practise(skills, self.response.teaches if support else 1.0)
+        helped = draw() < profile.help_chance and teach and not support
+        chance = self.response.chance([self.p(skill) for skill in skills], support)
+        chance += helped * profile.help_bonus
         correct = draw() < (min(max(chance, 0.02), 0.98) if skills else 0.95)
         practice = sum(self.practice[skill] for skill in skills) / max(len(skills), 1)
         seconds = profile.seconds * (2 - min(1, practice / (2 * profile.half_way)))
@@ -83,9 +132,9 @@ class Learner:
         """The share of trials of one skill that succeed. They teach nothing."""
         return sum(self._random.random() < self.p(skill) for _ in range(trials)) / trials
 
-    def _practise(self, skills: tuple[str, ...]) -> None:
+    def _practise(self, skills: tuple[str, ...], amount: float) -> None:
         for skill in skills:
-            self.practice[skill] += 1
+            self.practice[skill] += amount
 
     def _error(self, terms: tuple[int, ...], skills: tuple[str, ...]) -> int:
         """Half the time a typical slip of a skill that failed; otherwise any near miss."""
@@ -118,9 +167,9 @@ class AllOrNone(Learner):
 class Forgetting(Learner):
     """A skill loses 0.2% of its practice with each problem that leaves it out."""
 
-    def _practise(self, skills: tuple[str, ...]) -> None:
+    def _practise(self, skills: tuple[str, ...], amount: float) -> None:
         for skill in SKILLS:
-            self.practice[skill] += 1 if skill in skills else -0.002 * self.practice[skill]
+            self.practice[skill] += amount if skill in skills else -0.002 * self.practice[skill]
 
 
 class Plateau(Learner):
@@ -150,8 +199,17 @@ class Misconception(Learner):
 class Unchanging(Learner):
     """Each weak skill stays at its own level, anywhere from 5% to 97%."""
 
+    lowest, span = 0.05, 0.92
+
     def p(self, skill: str) -> float:
-        return 0.05 + 0.92 * self._luck[skill] if skill in self.weak else super().p(skill)
+        level = self.lowest + self.span * self._luck[skill]
+        return level if skill in self.weak else super().p(skill)
+
+
+class Shaky(Unchanging):
+    """The same, from 10% to 70%."""
+
+    lowest, span = 0.1, 0.6
 
 
 MODELS = {
@@ -162,7 +220,7 @@ MODELS = {
     "misconception": Misconception,
     "several-weak": Learner,
 }
-POPULATIONS = ("part-practised", "patchy", "unchanging complements", "all unchanging")
+POPULATIONS = ("four shaky", "part-practised", "patchy", "unchanging complements", "all unchanging")
 
 
 def make_learner(
@@ -172,6 +230,7 @@ def make_learner(
     weak: Iterable[str] = (),
     seed: int = 0,
     difficulty: Mapping[str, float] | None = None,
+    response: Response | None = None,
 ) -> Learner:
     """A child who knows `skills` except for `weak`; "several-weak" adds two more at random.
 
@@ -188,12 +247,17 @@ def make_learner(
     if model == "several-weak":
         others = [skill for skill in known if skill not in weak]
         weak += tuple(random.Random(seed).sample(others, min(2, len(others))))
-    return MODELS[model](PROFILES[profile], known, weak, seed, difficulty or {})
+    learner = MODELS[model](PROFILES[profile], known, weak, seed, difficulty or {})
+    learner.response = response or Response()
+    return learner
 
 
 def make_uneven_learner(skills: Iterable[str], population: str, profile: str, seed: int) -> Learner:
     """A child of one of the `POPULATIONS`, whose skills are all at different levels."""
     rates, draw = PROFILES[profile], random.Random(-1 - seed)
+    if population == "four shaky":
+        skills = check_skills(skills)
+        return Shaky(rates, skills, draw.sample(skills, 4), seed, {})
     if "unchanging" in population:
         fixed = [skill for skill in SKILLS if SKILLS[skill].cost or population == "all unchanging"]
         return Unchanging(rates, skills, fixed, seed, {})
@@ -203,6 +267,16 @@ def make_uneven_learner(skills: Iterable[str], population: str, profile: str, se
         share = patchy if population == "patchy" else draw.random()
         learner.practice[skill] = share * rates.known_practice
     return learner
+
+
+def taught_moves(terms: Iterable[int], tapping: bool = False) -> list[int]:
+    """What the abacus shows after each gesture. tapping: earth beads move one at a time."""
+    shown = []
+    for move in (move for step in steps_for(terms) for move in step.moves):
+        taps = abs(move.change) if tapping and abs(move.change) < 5 else 1
+        size = move.change // taps * 10**move.place
+        shown += [move.total - left * size for left in reversed(range(taps))]
+    return shown
 
 
 def _effort(p: float) -> float:

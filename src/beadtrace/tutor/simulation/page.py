@@ -3,74 +3,77 @@
 from collections.abc import Mapping
 from typing import Any
 
-import altair as alt
 import polars as pl
 from markupsafe import Markup
 
-from beadtrace.pages.charts import BLUE, GREEN, GREY, INK, ORANGE, PALETTE, picture
+from beadtrace.evaluation.intervals import FEWEST_STUDENTS
 from beadtrace.pages.page import render_page
+from beadtrace.pages.plot import Plot, linear_axis, share_axis
+from beadtrace.tutor import POLICY_DESCRIPTIONS
+from beadtrace.tutor.sessions import SESSION_LENGTH
+from beadtrace.tutor.simulation.journeys import LIMIT, ORACLE
+from beadtrace.tutor.simulation.learners import PROFILES, RESPONSES
 
-_COLOURS = {
-    "classic": GREY,
-    "adaptive-fluency": PALETTE[3],
-    "adaptive-bkt": ORANGE,
-    "planner, gentle": GREEN,
-    "planner": BLUE,
-    "oracle": INK,
+_TONES = {
+    "classic": "grey",
+    "adaptive-fluency": "amber",
+    "adaptive-bkt": "orange",
+    "planner": "blue",
+    "planner, no support": "green dashed",
+    "planner, flat out": "sky dashed",
+    ORACLE: "ink dotted",
+    "heuristic blame": "orange",
+    "exact blame": "pink dashed",
 }
-_PROFILES = ("benchmark", "fast", "average", "slow")
+_POLICIES = POLICY_DESCRIPTIONS | {
+    "planner, no support": "Keeps three answers in four right with easy problems alone.",
+    "planner, flat out": "No support and no goal for success: quick, and full of misses.",
+    ORACLE: "Sees the truth and puts the weak skill in every problem. No policy can beat it.",
+}
 
 
 def render(tables: Mapping[str, pl.DataFrame], options: Mapping[str, Any]) -> str:
     """`tables` holds any of the studies of `beadtrace.tutor.simulation.experiments.run_studies`."""
-    charts: dict[str, Markup] = {}
+    charts = {
+        study: _finishers(table.filter(group="all"))
+        for study, table in tables.items()
+        if study not in ("sweep", "estimates")
+    }
     if "policies" in tables:
-        charts |= {profile: _trajectories(tables["policies"], profile) for profile in _PROFILES}
-    for study in tables.keys() & {"policies", "published", "sweep"}:
-        charts[study] = _problems_needed(tables[study].filter(group="all"))
-    rows = {study: table.to_dicts() for study, table in tables.items()}
+        charts |= {profile: _growth(tables["policies"], profile) for profile in PROFILES}
+    settings = {setting for table in tables.values() for setting in table["setting"]}
     return render_page(
         "tutor/simulation/journeys.html",
-        title="Which policy closes a gap soonest?",
-        studies=rows,
+        title="Which policy teaches a weak skill soonest?",
+        studies={study: table.to_dicts() for study, table in tables.items()},
         charts=charts,
-        profiles=_PROFILES,
+        tones=_TONES,
+        policies={name: text for name, text in _POLICIES.items() if name in settings},
+        profiles=PROFILES,
+        responses=RESPONSES,
+        limit=LIMIT,
+        session=SESSION_LENGTH,
+        fewest=FEWEST_STUDENTS,
         **options,
     )
 
 
-def _trajectories(table: pl.DataFrame, profile: str) -> Markup:
-    points = [
-        {"policy": policy, "session": session, "level": level}
-        for policy, curve in table.filter(group=profile).select("setting", "curve").iter_rows()
-        for session, level in enumerate(curve)
-    ]
-    colours = alt.Scale(domain=list(_COLOURS), range=list(_COLOURS.values()))
-    chart = (
-        alt.Chart(pl.DataFrame(points))
-        .mark_line()
-        .encode(
-            alt.X("session:Q").title("Sessions of 20 problems"),
-            alt.Y("level:Q").title("True level of the skill").scale(domain=[0, 1]).axis(format="%"),
-            alt.Color("policy:N").scale(colours).title(None).legend(columns=3),
-        )
-    )
-    return picture(chart, f"The weak skill's true level by session and policy, {profile} profile")
+def _finishers(table: pl.DataFrame) -> Markup:
+    longest = max(max(each, default=1) for each in table["each_to_80"].to_list())
+    across = linear_axis("Problems done", 0, longest)
+    plot = Plot(across, share_axis("Children whose weak skill has reached 80%", 1), 460, 250)
+    for setting, each, journeys in table.select("setting", "each_to_80", "journeys").iter_rows():
+        xs = [0, *(problems for problems in each for _ in range(2)), across.high]
+        ys = [done / journeys for done in range(len(each) + 1) for _ in range(2)]
+        plot.line(xs, ys, _TONES[setting])
+    return plot.svg("The share of children who have reached 80%, by problems done and policy")
 
 
-def _problems_needed(table: pl.DataFrame) -> Markup:
-    table = table.drop("curve").sort("to_80")
-    setting = alt.Y("setting:N").sort(table["setting"].to_list()).title(None)
-    goals = table.select("setting", **{"to 80%": "to_80", "to 50%": "to_50"})
-    bars = (
-        alt.Chart(goals.unpivot(index="setting"))
-        .mark_bar()
-        .encode(
-            alt.X("value:Q").stack(None).title("Problems").axis(tickCount=8),
-            setting,
-            alt.Color("variable:N").title(None).scale(range=[BLUE, PALETTE[5]]),
-        )
-    )
-    whiskers = alt.Chart(table).mark_rule(color=INK).encode(setting, x="to_80_low", x2="to_80_high")
-    chart = (bars + whiskers).properties(height=28 * len(table), width=560)
-    return picture(chart, "Mean problems to 50% and to 80% under each setting, with intervals")
+def _growth(table: pl.DataFrame, profile: str) -> Markup:
+    curves = dict(table.filter(group=profile).select("setting", "curve").iter_rows())
+    problems = [SESSION_LENGTH * session for session in range(len(curves[ORACLE]))]
+    across = linear_axis("Problems done", 0, problems[-1])
+    plot = Plot(across, share_axis("How often the weak skill works", 1), 460, 230)
+    for setting, curve in curves.items():
+        plot.line(problems, curve, _TONES[setting])
+    return plot.svg(f"The weak skill's true level by problems done and policy, {profile} children")

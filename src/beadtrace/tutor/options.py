@@ -1,0 +1,80 @@
+"""Score every option for the next problem: a set of skills, with a level of support."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from beadtrace.compiled import kernel
+from beadtrace.soroban.combinations import skill_sets
+from beadtrace.soroban.skills import SKILL_IDS
+from beadtrace.tutor.history import Floats
+from beadtrace.tutor.support import CEILING
+
+NOISE = 0.02  # Guesses and slips of the pen add this much variance to any answer.
+_TEACHES = (1.0, 0.95, 0.85, 0.62)  # What a problem is taken to teach, by its support.
+_ENOUGH = 0.72  # Support is withdrawn once the next less gives the weakest skill this chance.
+_OVERLAP = 0.3  # A second gap in a problem adds this much less than the first.
+
+
+class SkillValues(NamedTuple):
+    """One value for each of the 34 skills."""
+
+    level: Floats  # The chance that it works.
+    standing: Floats  # The same, as it counts in withdrawing support.
+    doubt: Floats  # (variance / mean)^2 of the level.
+    solo: Floats  # The information in trying it with no other skill.
+    practice: Floats  # The worth of working it, from 0 to 1.
+    check: Floats  # The worth of seeing it tried, which support takes away.
+    extra: Floats  # Worth, or cost, that support does not change.
+
+
+@lru_cache(maxsize=128)
+def candidates(allowed: int) -> tuple[NDArray[np.int64], NDArray[np.int8]]:
+    """Each set of skills that can make a problem: its mask, and its skills followed by -1."""
+    masks = skill_sets(allowed)
+    has = masks[:, None] >> np.arange(len(SKILL_IDS)) & 1
+    width = int(has.sum(axis=1).max(initial=2))
+    members = np.sort(np.where(has, np.arange(len(SKILL_IDS)), -1), axis=1)[:, ::-1][:, :width]
+    return masks, members.astype(np.int8, order="C")
+
+
+@kernel
+def score_options(
+    members: NDArray[np.int8], values: SkillValues, floors: Floats, curiosity: float
+) -> tuple[Floats, Floats]:
+    """Each option's worth and its chance of a right answer: (levels of support, sets of skills).
+
+    Worth is practice plus information. Support that has been withdrawn has neither.
+    """
+    worth = np.empty((len(floors), len(members)))
+    chance = np.empty((len(floors), len(members)))
+    for row in range(len(members)):
+        all_work = weakest = idle = unchecked = 1.0
+        extra = doubt = 0.0
+        for column in range(members.shape[1]):
+            skill = members[row, column]
+            if skill >= 0:
+                all_work *= values.level[skill]
+                weakest = min(weakest, values.standing[skill])
+                idle *= 1 - _OVERLAP * values.practice[skill]
+                unchecked *= 1 - _OVERLAP * values.check[skill]
+                extra += values.extra[skill]
+                doubt += values.doubt[skill]
+        is_needed = True
+        for support in range(len(floors)):
+            if not is_needed:
+                worth[support, row], chance[support, row] = -np.inf, 0.0
+                continue
+            span = CEILING - floors[support]
+            chance[support, row] = right = floors[support] + span * all_work
+            # The variance that one right-or-wrong answer is expected to remove from these skills.
+            information = doubt * all_work**2 / (right * (1 - right) + NOISE)
+            if members[row, 1] < 0:
+                information = max(information, values.solo[members[row, 0]])
+            shown = (1 - unchecked) / _OVERLAP + curiosity * information
+            taught = _TEACHES[support] * (1 - idle) / _OVERLAP
+            worth[support, row] = taught + span**2 * shown + extra
+            is_needed = floors[support] + span * weakest < _ENOUGH
+    return worth, chance
