@@ -24,6 +24,11 @@ def brief_count(value: float) -> str:
     return count(value)
 
 
+def roughly(value: float) -> str:
+    """An estimate, to two figures."""
+    return count(float(f"{value:.2g}"))
+
+
 def percent(value: float | None, digits: int = 0) -> str:
     return _shown(value, f"z.{digits}%")
 

@@ -8,7 +8,7 @@ from markupsafe import Markup
 from beadtrace.auditing.pages.figures import Curve
 from beadtrace.pages import words
 
-USUAL_POINTS, MOST_POINTS = 40, 1000
+USUAL_POINTS, MOST_POINTS = 50, 1000
 _ENOUGH_STUDENTS = 10  # Or a quarter of those who began: a longer tail is noise, unless asked for.
 
 

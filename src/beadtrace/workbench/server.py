@@ -17,7 +17,7 @@ from beadtrace.auditing.exploring.saved_edits import SavedEdits, default_patch
 from beadtrace.auditing.folder import open_audit
 from beadtrace.auditing.tables import AuditTables
 from beadtrace.errors import InputError, Option
-from beadtrace.logs import ReadOptions, partition
+from beadtrace.logs import ReadOptions, partition, read_kc_mapping
 from beadtrace.progress import Progress, silent
 from beadtrace.workbench.http import HOST, MOST_BODY_BYTES, Guarded, Links
 from beadtrace.workbench.site import Site
@@ -46,6 +46,8 @@ def open_workbench(
     saved = SavedEdits(
         patch or default_patch(logs, reading.get("kc_model")), inputs=[logs, reading, template]
     )
+    if template:
+        read_kc_mapping(template)  # Refuses a wrong file now, and not after an hour's edits.
     with ExitStack() as held:
         # The pieces hold student ids, so they last no longer than the page does.
         scratch = Path(held.enter_context(TemporaryDirectory(prefix="beadtrace-")))

@@ -114,13 +114,15 @@ class Brief:
         return any(DETECTORS[finding["kind"]].holds_students_back for finding in serious)
 
     @property
+    def first_fault(self) -> Row | None:
+        """The finding to act on first, unless it is slight and the settings are worth changing."""
+        urgent = (f for f in self.findings[:1] if f["severity"] != LOW or not self.better_settings)
+        return next(urgent, None)
+
+    @property
     def first_change(self) -> str | None:
-        """Advice on a serious fault, else on the settings, else on a slight fault."""
-        gravest = self.findings[0] if self.findings else None
-        if self.better_settings and (not gravest or gravest["severity"] == LOW):
+        if (gravest := self.first_fault) is None:
             return self.better_settings
-        if not gravest:
-            return None
         action, kc = _first_sentence(gravest["action"]), gravest["kc"]
         return action if kc is None or f"“{kc}”" in action else f"{kc}: {action}"
 

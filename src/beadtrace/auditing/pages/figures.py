@@ -134,7 +134,7 @@ def histogram(points: Sequence[Point], metric: str) -> Markup:
     values = [point.row[metric] for point in points if point.row[metric] is not None]
     across = _axis(metric, values)
     counts, edges = np.histogram(values, 4 * (len(across.ticks) - 1), (across.low, across.high))
-    plot = Plot(across, linear_axis("Workspaces", 0, counts.max()), height=240)
+    plot = Plot(across, linear_axis("Workspaces", 0, counts.max()), width=270, height=220)
     middles = (edges[:-1] + edges[1:]) / 2
     plot.columns(middles.tolist(), counts.tolist(), width=edges[1] - edges[0])
     return plot.svg(f"Workspaces by {across.title.lower()}. The table below holds the figures.")
@@ -145,7 +145,7 @@ def scatter(points: Sequence[Point], x: str, y: str) -> Markup | None:
     if not drawn:
         return None
     across, up = (_axis(metric, [point.row[metric] for point in drawn]) for metric in (x, y))
-    plot = Plot(across, up, height=240)
+    plot = Plot(across, up, width=270, height=220)
     for row, href in reversed(drawn):  # Where they overlap, the first priority lies on top.
         number = str(row["priority"]) if row["priority"] in range(NUMBERED + 1) else ""
         tone = "ink" if number else "blue faint"
