@@ -252,6 +252,17 @@ def test_edits_made_on_more_of_the_log_are_kept(client, log, tmp_path):
     assert Client(log, tmp_path).steps("a") == steps
 
 
+def test_a_step_whose_kcs_vary_reads_back_as_it_was_tested(log, tmp_path):
+    other = pl.when(pl.col("order") % 3 == 0).then(pl.lit(["skill-03"])).otherwise("kcs")
+    bt.read(log).with_columns(kcs=other).write_parquet(varied := tmp_path / "varied.parquet")
+    client = Client(varied, tmp_path)
+    client.post(
+        "/edit", operation="split", kc="skill-01", name="a", step=client.steps("skill-01")[:9]
+    )
+    assert client.read_back(varied).equals(client.opened.editor.attempts()["kcs"].list.sort())
+    assert Client(varied, tmp_path).opened.edits == client.opened.edits
+
+
 def test_a_file_that_is_no_patch_is_left_alone(tmp_path):
     for name, text in (
         ("notes.csv", "a,b\n1,2\n"),

@@ -11,7 +11,7 @@ from typing import Any, Unpack
 
 from waitress.server import create_server
 
-from beadtrace.auditing.exploring.background_audit import BackgroundAudit
+from beadtrace.auditing.exploring.background_audit import background_audit
 from beadtrace.auditing.exploring.exploration import Exploration
 from beadtrace.auditing.exploring.saved_edits import SavedEdits, default_patch
 from beadtrace.auditing.folder import open_audit
@@ -57,14 +57,13 @@ def open_workbench(
         log = partition(logs, scratch / "pieces", progress=progress, **reading)
         exploration = Exploration(log, saved, list(reading.get("factors", ())), template)
         if isinstance(audit, Path):
+            exploration.check_audit(finished := open_audit(audit), audit)
             tables: Future[AuditTables] = Future()
-            tables.set_result(open_audit(audit))
-            exploration.check_audit(tables.result(), audit)
+            tables.set_result(finished)
             site = Site(exploration, links, tables, lambda: 1.0)
         else:
-            running = BackgroundAudit(partial(audit, logs, **reading), scratch)
-            held.callback(running.stop)
-            site = Site(exploration, links, running.result, running.share_done)
+            running = background_audit(partial(audit, logs, **reading), scratch)
+            site = Site(exploration, links, *held.enter_context(running))
         address = f"http://{HOST}:{server.effective_port}{links('/')}"
         yield Workbench(address, exploration, server.run)
 

@@ -49,7 +49,7 @@ def test_a_brief_leads_with_three_causes_and_folds_the_rest(opened):
     page = opened(render(with_findings(made_up_audit(), cause, *repeats, effect)))
     leading = page.locator(".featured > .finding > summary").all_inner_texts()
     assert len(leading) == 3 and "k1" in leading[2]
-    assert "Students game the system" in leading[0] and "40 more students would" in leading[0]
+    assert "Students game the system" in leading[0] and "40 more students could" in leading[0]
     assert (
         page.inner_text(".featured .further > summary") == "7 more findings, 7 of medium severity"
     )

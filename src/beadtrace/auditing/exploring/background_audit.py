@@ -1,33 +1,30 @@
 """An audit in a process of its own, so that edits stay quick and stopping is instant."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
-
-from loky import ProcessPoolExecutor
 
 from beadtrace.auditing.tables import AuditTables
+from beadtrace.processes import process_pool
 
 
-class BackgroundAudit:
-    def __init__(self, audit: Callable[..., AuditTables], scratch: Path) -> None:
-        """audit: `beadtrace.audit`, given all but the options that say where it works."""
-        self._progress = scratch / "progress"
-        self._progress.write_text("0")
-        self._process = ProcessPoolExecutor(max_workers=1)
-        options: dict[str, Any] = {"out": scratch / "audit", "jobs": 1}
-        self.result: Future[AuditTables] = self._process.submit(
-            audit, progress=partial(_record, self._progress), **options
-        )
+@contextmanager
+def background_audit(
+    audit: Callable[..., AuditTables], scratch: Path
+) -> Iterator[tuple[Future[AuditTables], Callable[[], float]]]:
+    """Yield the audit to come, and a function that gives the share of its present stage done.
 
-    def share_done(self) -> float:
-        return float(self._progress.read_text() or 0)
-
-    def stop(self) -> None:
-        self._process.shutdown(kill_workers=True)
+    audit: `beadtrace.audit`, given all but the options that say where it works.
+    """
+    record = scratch / "progress"
+    record.touch()
+    with process_pool(1, threads_each=1) as pool:
+        coming = pool.submit(audit, out=scratch / "audit", jobs=1, progress=partial(_note, record))
+        coming.add_done_callback(lambda _: pool.shutdown(wait=False))  # Frees its memory.
+        yield coming, lambda: float(record.read_text() or 0)
 
 
-def _record(file: Path, stage: str, done: float, total: float) -> None:
-    file.write_text(f"{done / (total or 1):.3f}")
+def _note(record: Path, stage: str, done: float, total: float) -> None:
+    record.write_text(f"{done / (total or 1):.3f}")

@@ -27,12 +27,19 @@ class Exploration:
         self.names_steps = "problem" in smallest or "step" in smallest
         self.workspace = lru_cache(_OPEN_AT_ONCE)(self._open)
 
+    @property
+    def edited(self) -> list[str]:
+        return sorted(self.pieces.keys() & set(self.saved.patch["workspace"]))
+
     def check_audit(self, audit: AuditTables, folder: object) -> None:
         """Refuse an audit whose findings would be about other rows or other KCs."""
         audited = dict(audit.workspaces.select("workspace", "attempts").rows())
         differs = {
             "log": audited != {name: piece.rows for name, piece in self.pieces.items()},
-            "KC model": audit.summary["reading"]["kc_model"] != self.log.summary.kc_model,
+            "KC model": any(
+                audit.summary["reading"][fact] != getattr(self.log.summary, fact)
+                for fact in ("kc_model", "workspace_kcs", "untagged")
+            ),
         }
         for what in filter(differs.get, differs):
             raise InputError(
