@@ -37,7 +37,7 @@ _GROUPS = {
 }
 
 # Any module of this package adds commands by defining `app`.
-for _, name, _ in iter_modules(cli.__path__):
+for name in (module.name for module in iter_modules(cli.__path__)):
     if name != "main" and (
         commands := getattr(import_module(f"{cli.__name__}.{name}"), "app", None)
     ):

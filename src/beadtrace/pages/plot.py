@@ -1,7 +1,7 @@
-"""Small charts as inline SVG, for pages that hold thousands of them or whose points are links.
+"""Charts as inline SVG, light enough for a page to hold thousands, with points that can be links.
 
 They need no script and take a fraction of a millisecond each. Colours come from the classes in
-page.css. A page with a few richer charts uses `charts` instead.
+page.css, and stay apart under colour blindness (Okabe and Ito).
 """
 
 import math

@@ -38,7 +38,7 @@ class Site:
         error = self.audit.exception() if self.audit.done() else None
         if isinstance(error, InputError):
             return worded(error, flags=True)
-        return error and f"{type(error).__name__}: {error}"
+        return f"{type(error).__name__}: {error}" if error else None
 
     def page(
         self, template: str, title: str, status: HTTPStatus = HTTPStatus.OK, **context: object
