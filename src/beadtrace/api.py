@@ -43,6 +43,7 @@ def audit(
     workspace_info: Any = None,
     models: Sequence[str] = (),
     remap: Any = None,
+    by: str | None = None,
     seed: int = 0,
     jobs: int | None = None,
     scheduler: str | None = None,
@@ -53,7 +54,8 @@ def audit(
     """Rank a log's workspaces for redesign and say what is wrong in each.
 
     The tutor's stopping rule is inferred, except as far as `threshold`, `max_problems`, `in_a_row`
-    or the same columns of `workspace_info` state it.
+    or the same columns of `workspace_info` state it. `by` names a column, such as class, whose
+    groups are compared in each workspace.
 
     Files are streamed, not held in memory. With `out`, the audit is written there, and workspaces
     already finished there are reused.
@@ -64,7 +66,7 @@ def audit(
     return folder.audit(
         log,
         Settings.stating(
-            threshold, models, max_problems=max_problems, in_a_row=in_a_row, seed=seed
+            threshold, models, max_problems=max_problems, in_a_row=in_a_row, by=by, seed=seed
         ),
         out=out,
         bkt_params=bkt_params,
@@ -285,7 +287,7 @@ def tutor_params(
             as_histories(log, (), reading), present, threshold, share_kcs
         )
         if out is not None:
-            for_tutor.write_tutor_params(table, out, out_format)
+            for_tutor.write_tutor_params(table, out, out_format, bkt_params)
     return table
 
 
@@ -298,7 +300,7 @@ def refine(
     validate: bool = True,
     seed: int = 0,
     progress: Progress = silent,
-    **reading: Unpack[ReadOptions],
+    **reading: Any,  # ReadOptions, whose `factors` is named above.
 ) -> Refinement:
     """Make the edits to the KC model that predict held-out students better.
 
@@ -311,7 +313,7 @@ def refine(
     from beadtrace.auditing.edits.pipeline import refine
 
     factors = [factors] if isinstance(factors, str) else list(dict.fromkeys(factors))
-    attempts = logs.read(log, **reading | {"factors": factors})
+    attempts = logs.read(log, factors=factors, **reading)
     options = {"unnamed": unnamed, "validate": validate}
     found = refine(attempts, factors, **options, seed=seed, progress=progress)
     return replace(found, inputs=[log, reading])

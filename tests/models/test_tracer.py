@@ -97,6 +97,7 @@ def test_a_state_stops_growing_with_the_history(kind):
         (lambda t: t.update("abc", 1, workspace="first", time="soon"), "'soon'"),
         (lambda t: t.update("abc", 1, workspace="first", time=0, step=[1]), "`step`"),
         (lambda t: t.update({"a": 1}, 1, workspace="first", time=0), "`kc`"),
+        (lambda t: t.mastered("abc"), "use BKT"),
         (lambda t: t.predict("abc"), "Give a frame, or a list"),
     ],
 )

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from inspect import signature
 from itertools import pairwise
 from types import MappingProxyType
 from typing import Any, ClassVar, Self, Unpack
@@ -24,7 +23,7 @@ from beadtrace.models.display import as_html
 from beadtrace.models.estimator import Estimator
 from beadtrace.models.histories import Bools, Floats, Histories
 from beadtrace.models.mastery import mastery_table
-from beadtrace.models.options import check_chance
+from beadtrace.models.options import check_chance, declared
 from beadtrace.models.reading import as_histories as as_histories
 from beadtrace.models.reading import with_index, worth_saving
 from beadtrace.models.tracer import Memory, Tracer, Workspaces
@@ -48,7 +47,6 @@ class Model(Estimator, ABC):
 
     name: ClassVar[str]
     reading: Mapping[str, Any] = MappingProxyType({})
-    _tracer_class: ClassVar[type[Tracer[Any]]] = Tracer
 
     @checked
     def fit(
@@ -106,14 +104,14 @@ class Model(Estimator, ABC):
         log: Any = None,
         student: Any = None,
         **reading: Unpack[ReadOptions],
-    ) -> Any:
-        """A `Tracer`, which follows one student answer by answer.
+    ) -> Tracer:
+        """Follow one student answer by answer.
 
         state: what `Tracer.state` gave; by default the student is new.
         log: answers to take in first. student: whose, if the log has several students'.
         """
         self._require_fitted()
-        tracer = self._tracer_class(self.name, self._memory(), self._known_workspaces)
+        tracer = Tracer(self.name, self._memory(), self._known_workspaces)
         if state is not None:
             tracer._resume(state)
         if log is not None:
@@ -151,7 +149,7 @@ class Model(Estimator, ABC):
             None if students is None else as_names(students, "students"),
             None if kcs is None else self._placed(as_names(kcs, "kcs"), histories),
         )
-        if self._tracer_class is Tracer:
+        if not self._memory().has_mastery:
             return table.drop("p_known")
         return table.with_columns(mastered=pl.col("p_known") >= threshold)
 
@@ -211,7 +209,7 @@ class Model(Estimator, ABC):
     def _repr_html_(self) -> str:
         changed = (
             f"{name}={getattr(self, name)!r}"
-            for name, option in signature(type(self)).parameters.items()
+            for name, option in declared(type(self)).items()
             if getattr(self, name) != option.default
         )
         call = f"{type(self).__name__}({', '.join(changed)})"
@@ -268,13 +266,13 @@ class Model(Estimator, ABC):
     def _fallback(self, histories: Histories) -> Bools:
         return np.zeros(len(histories), np.bool_)
 
+    @abstractmethod
     def _memory(self) -> Memory:
         """The memory of a new student."""
-        raise NotImplementedError
 
+    @abstractmethod
     def _trained_on(self) -> pl.DataFrame:
         """The `workspace`, and the `kc` if the model reads KCs, of what it learned."""
-        raise NotImplementedError
 
     @abstractmethod
     def _fit(self, histories: Histories) -> None: ...

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from inspect import signature
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from beadtrace.errors import InputError, did_you_mean
 from beadtrace.models.bkt.step import TUTOR_BOUNDS
-from beadtrace.models.options import check_switches
+from beadtrace.models.options import check_switches, declared
 
 if TYPE_CHECKING:
     from beadtrace.models.base import Model
@@ -58,7 +57,7 @@ def create(name: str, /, **options: Any) -> Model:
 
 def create_each(names: list[str], options: dict[str, Any]) -> dict[str, Model]:
     """Unfitted models by name. Each takes those of the options that it has."""
-    known = {name: list(signature(model_class(name)).parameters) for name in names}
+    known = {name: list(declared(model_class(name))) for name in names}
     every = list(dict.fromkeys(option for own in known.values() for option in own))
     for option in options:
         if option not in every:

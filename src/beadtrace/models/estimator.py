@@ -2,12 +2,12 @@
 
 from copy import deepcopy
 from functools import cached_property
-from inspect import signature
 from typing import Any, Self
 
 import numpy as np
 
 from beadtrace.errors import InputError, did_you_mean
+from beadtrace.models.options import declared
 
 
 class Estimator:
@@ -19,7 +19,7 @@ class Estimator:
     @property
     def options(self) -> dict[str, Any]:
         """The arguments that would make this model anew, unfitted."""
-        return {name: getattr(self, name) for name in signature(type(self)).parameters}
+        return {name: getattr(self, name) for name in declared(type(self))}
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return self.options

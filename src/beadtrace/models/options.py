@@ -1,6 +1,8 @@
 """Checking a model's options, which may come from the command line or a file."""
 
-from inspect import signature
+from collections.abc import Mapping
+from functools import cache
+from inspect import Parameter, signature
 from math import inf
 from numbers import Integral, Real
 from typing import Any
@@ -8,9 +10,15 @@ from typing import Any
 from beadtrace.errors import InputError, Option
 
 
+@cache
+def declared(kind: type) -> Mapping[str, Parameter]:
+    """A model's options, with their types and defaults."""
+    return signature(kind).parameters
+
+
 def check_switches(kind: type, options: dict[str, Any]) -> None:
     """Refuse `forgets="no"` and the like, which would count as true."""
-    for name, parameter in signature(kind).parameters.items():
+    for name, parameter in declared(kind).items():
         if parameter.annotation is bool and options.get(name, False) not in (False, True):
             raise InputError(f"{name} must be true or false, not {options[name]!r}.")
 

@@ -4,7 +4,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Number
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
@@ -12,7 +12,9 @@ import polars as pl
 from beadtrace.errors import InputError
 from beadtrace.logs.schema import DEFAULT_WORKSPACE
 from beadtrace.models.attempt import Attempt, as_kcs, as_name
+from beadtrace.models.bkt.step import MASTERY
 from beadtrace.models.histories import Histories
+from beadtrace.models.options import check_chance
 
 STATE_FORMAT = 2
 _NOT_GIVEN: Any = object()
@@ -24,6 +26,8 @@ class FitWarning(UserWarning):
 
 class Memory(ABC):
     """What one kind of model keeps of one student: all that a model adds to `Tracer`."""
+
+    has_mastery: ClassVar[bool] = False  # Whether it gives `p_known`.
 
     @abstractmethod
     def p_correct(self, attempts: Sequence[Attempt]) -> Sequence[float]:
@@ -48,6 +52,10 @@ class Memory(ABC):
     def p_known(self, attempt: Attempt) -> dict[str, float]:
         """Of each of the attempt's KCs, from a model that has such a thing."""
         return {}
+
+    def has_kcs(self, attempt: Attempt) -> bool:
+        """Whether `p_known` rests on what the model learned of these KCs."""
+        return False
 
     def replay(self, attempts: pl.DataFrame) -> Self:
         """Take in rows of an attempts table, in the order given."""
@@ -84,10 +92,7 @@ class Workspaces:
         return homes[0] if homes else DEFAULT_WORKSPACE
 
 
-Kept = TypeVar("Kept", bound=Memory)
-
-
-class Tracer(Generic[Kept]):
+class Tracer:
     """One student under one model. It gives what the model's `predict` gives for the same answers.
 
     `kc` is what a log's cell may hold: a name, a number, "a~~b", a list, or None for no KC.
@@ -95,7 +100,7 @@ class Tracer(Generic[Kept]):
     those that the model does not read are ignored.
     """
 
-    def __init__(self, model: str, memory: Kept, workspaces: Workspaces) -> None:
+    def __init__(self, model: str, memory: Memory, workspaces: Workspaces) -> None:
         self._model, self._memory, self._workspaces = model, memory, workspaces
 
     def p_correct(self, kc: Any = _NOT_GIVEN, /, **columns: Any) -> float:
@@ -103,6 +108,23 @@ class Tracer(Generic[Kept]):
         attempt = self._attempt(kc, columns)
         self._warn_of_fallback(attempt)
         return float(self._memory.p_correct([attempt])[0])
+
+    def p_known(self, kc: Any, /, **columns: Any) -> float:
+        """From BKT: the chance that the student knows the KC; of several, the least known."""
+        if not self._memory.has_mastery:
+            raise InputError(
+                f"{self._model} has no notion of knowing a KC. Ask for p_correct, or use BKT."
+            )
+        attempt = self._attempt(kc, columns)
+        if not attempt.kcs:
+            raise InputError(f"`kc` is {kc!r}. Name the KC whose mastery you want.")
+        if not self._memory.has_kcs(attempt):
+            self._warn_of_fallback(attempt)
+        return min(self._memory.p_known(attempt).values())
+
+    def mastered(self, kc: Any, /, threshold: float = MASTERY, **columns: Any) -> bool:
+        check_chance(threshold=threshold)
+        return self.p_known(kc, **columns) >= threshold
 
     def falls_back(self, kc: Any = _NOT_GIVEN, /, **columns: Any) -> bool:
         """Whether this step has a KC, item or class that the model did not learn."""
@@ -174,13 +196,12 @@ class Tracer(Generic[Kept]):
 
     def _warn_of_fallback(self, attempt: Attempt) -> None:
         # Items go unnamed, because Python keeps every distinct warning for good.
-        if attempt.kcs and self._memory.falls_back(attempt):
-            warnings.warn(
-                f"The model has no KC {_listed(attempt.kcs)} here, or did not learn this item or "
-                "class, so it falls back on typical values.",
-                FitWarning,
-                stacklevel=3,
+        if self._memory.falls_back(attempt):
+            lack = (
+                f"model has no KC {_listed(attempt.kcs)} here" if attempt.kcs else "step has no KC"
             )
+            doubt = f"The {lack}, or its item or class was not learned, so typical values fill in."
+            warnings.warn(doubt, FitWarning, stacklevel=3)
 
 
 def _listed(kcs: Iterable[str]) -> str:

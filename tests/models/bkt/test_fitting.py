@@ -240,3 +240,8 @@ def test_a_failed_fit_leaves_the_model_and_students_as_classes_are_said():
     with pytest.raises(bt.InputError, match="fitted BKT"):
         model.fit(made_up_log(), start=bt.PFA())
     assert model.params.equals(before) and "hold their ids" in model.warnings[-1]
+
+
+def test_a_log_without_kcs_is_said():
+    with pytest.warns(FitWarning, match="No attempt had a KC"):
+        bt.BKT().fit(made_up_log(3).drop("kcs"))

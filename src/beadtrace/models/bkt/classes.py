@@ -54,7 +54,10 @@ class Slots(NamedTuple):
 
 def own_slots(kcs: int) -> pl.DataFrame:
     """The table of slots where there are no classes."""
-    return SLOT_SCHEMA.to_frame().clear(kcs).with_columns(owner=np.arange(kcs, dtype=np.int32))
+    blank = [None] * kcs
+    return pl.DataFrame(
+        [np.arange(kcs, dtype=np.int32), blank, blank, blank], SLOT_SCHEMA, orient="col"
+    )
 
 
 def assign_slots(histories: Histories, kcs: Coded, variant: Variant) -> Slots:

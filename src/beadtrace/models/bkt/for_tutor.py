@@ -1,13 +1,15 @@
 """Parameters that a tutor can run, beside those that it runs now."""
 
+from typing import Any
+
 import polars as pl
 
 from beadtrace.errors import InputError, Option
-from beadtrace.files import StrPath, write_csv
-from beadtrace.models.bkt import step
+from beadtrace.files import StrPath, local_path, write_csv
+from beadtrace.models.bkt import oatutor, step
 from beadtrace.models.bkt.behaviour import mastery_behaviour
 from beadtrace.models.bkt.model import BKT
-from beadtrace.models.bkt.parameter_files import format_for
+from beadtrace.models.bkt.parameter_files import format_for, write_text
 from beadtrace.models.bkt.parameters import KEY
 from beadtrace.models.bkt.rates import RATES
 from beadtrace.models.histories import Histories
@@ -55,8 +57,15 @@ def tutor_params(
     return table if now["forget"].max() else table.select(pl.exclude("^.*forget.*$"))
 
 
-def write_tutor_params(table: pl.DataFrame, path: StrPath, format: str | None) -> None:
-    if format_for(path, format) == "beadtrace":
+def write_tutor_params(
+    table: pl.DataFrame, path: StrPath, format: str | None, present: Any
+) -> None:
+    """present: where the tutor's present parameters came from."""
+    format = format_for(path, format)
+    if format == "beadtrace":
         write_csv(table, path)
+    elif format == "oatutor":
+        names = oatutor.read_skills(local_path(present)) if oatutor.is_file(present) else ()
+        write_text(oatutor.file_text(BKT.from_params(table).params, names), path)
     else:
         BKT.from_params(table).export_params(path, format)

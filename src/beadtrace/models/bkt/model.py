@@ -36,7 +36,7 @@ from beadtrace.models.bkt.options import (
 from beadtrace.models.bkt.parameters import KEY, UNMAPPED_SCHEMA, Parameters
 from beadtrace.models.bkt.pooled import fit_pooled
 from beadtrace.models.bkt.rates import FORGET, GUESS, MARGIN, RATES, SLIP, Limits, limits
-from beadtrace.models.bkt.tracer import Beliefs, MasteryTracer
+from beadtrace.models.bkt.tracer import Beliefs
 from beadtrace.models.bkt.tracing import Trace, endings, trace
 from beadtrace.models.bkt.trie import sequences_by_kc
 from beadtrace.models.bkt.variants import Point, VariantProblem
@@ -69,7 +69,6 @@ class BKT(Model):
     """
 
     name: ClassVar[str] = "bkt"
-    _tracer_class = MasteryTracer
 
     max_guess: float = 1.0
     max_slip: float = 0.5

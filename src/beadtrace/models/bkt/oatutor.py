@@ -1,15 +1,23 @@
 """OATutor's parameter file, such as bkt-params/defaultBKTParams.json: four rates by skill name."""
 
 import json
+import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from beadtrace.errors import InputError, Option
+from beadtrace.models.attempt import as_name
 
 NAMES = {"prior": "probMastery", "learn": "probTransit", "slip": "probSlip", "guess": "probGuess"}
 _MOST_BYTES = 100 * 2**20
+
+
+def is_file(source: Any) -> bool:
+    name = os.fspath(source) if isinstance(source, str | os.PathLike) else ""
+    return name.lower().endswith(".json") and "://" not in name
 
 
 def read_skills(path: Path) -> dict[str, Any]:
@@ -28,7 +36,8 @@ def read_skills(path: Path) -> dict[str, Any]:
     return skills
 
 
-def file_text(kcs: pl.DataFrame) -> str:
+def file_text(kcs: pl.DataFrame, spellings: Iterable[str] = ()) -> str:
+    """spellings: the tutor's own names, which reading tidied, and which it looks up exactly."""
     if len(repeated := kcs.filter(pl.col("kc").is_duplicated())):
         raise InputError(
             f"OATutor has one set of rates for a skill, and {repeated['kc'][0]!r} has one in each "
@@ -42,4 +51,7 @@ def file_text(kcs: pl.DataFrame) -> str:
         row["kc"]: {theirs: row[ours] for ours, theirs in NAMES.items()}
         for row in kcs.iter_rows(named=True)
     }
+    own = {name: skills[tidy] for name in spellings if (tidy := as_name(name, "kc")) in skills}
+    taken = {as_name(name, "kc") for name in own}
+    skills = own | {name: rates for name, rates in skills.items() if name not in taken}
     return json.dumps(skills, indent=4) + "\n"

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -53,7 +52,7 @@ _OPTIONS_FOR = {
 def read_parameters(source: Any, variant: Variant) -> Parameters:
     name = None
     is_here = isinstance(source, str | os.PathLike) and "://" not in os.fspath(source)
-    if is_here and Path(source).suffix.lower() == ".json":
+    if oatutor.is_file(source):
         name = str(source)
         source = _from_mapping(oatutor.read_skills(local_path(source)), name)
     elif is_here and hmm_scalable.is_model(local_path(source)):
@@ -89,7 +88,7 @@ def shared(parameters: Parameters) -> Parameters:
 
 def format_for(path: StrPath, format: str | None) -> str:
     if format is None:
-        return "oatutor" if Path(path).suffix.lower() == ".json" else "beadtrace"
+        return "oatutor" if oatutor.is_file(path) else "beadtrace"
     if format not in FORMATS:
         raise InputError(
             f"There is no parameter format {format!r}.{did_you_mean(format, FORMATS)} "
@@ -103,9 +102,9 @@ def write_parameters(parameters: Parameters, variant: Variant, path: StrPath, fo
     if format == "beadtrace":
         write_csv(parameters.kcs if plain else _long(parameters), path)
     elif format == "hmm-scalable" and plain:
-        _write_text(hmm_scalable.model_text(_skill_names(parameters.kcs, parameters.kcs)), path)
+        write_text(hmm_scalable.model_text(_skill_names(parameters.kcs, parameters.kcs)), path)
     elif format == "oatutor" and plain:
-        _write_text(oatutor.file_text(parameters.kcs), path)
+        write_text(oatutor.file_text(parameters.kcs), path)
     elif format == "pybkt" and not (
         variant.multiprior or variant.multipair or parameters.ability_spread
     ):
@@ -123,7 +122,7 @@ def write_parameters(parameters: Parameters, variant: Variant, path: StrPath, fo
         raise InputError(f"This variant cannot be written for {format}. Use format='beadtrace'.")
 
 
-def _write_text(text: str, path: StrPath) -> None:
+def write_text(text: str, path: StrPath) -> None:
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="\n")
 

@@ -117,6 +117,8 @@ def mastery_doubts(params: pl.DataFrame) -> list[str]:
 
 def doubts(params: pl.DataFrame) -> list[str]:
     """A sentence for each kind of doubt, naming its KCs."""
+    if params.is_empty():
+        return ["No attempt had a KC, so BKT learned nothing. Say which column holds the KCs."]
     return _sentences(params, params.select(**_DOUBTS).to_dict())
 
 

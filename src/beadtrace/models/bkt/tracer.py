@@ -16,8 +16,7 @@ from beadtrace.models.bkt.parameters import Key, Parameters
 from beadtrace.models.bkt.rates import MARGIN, PRIOR
 from beadtrace.models.bkt.tracing import NO_EVIDENCE, traceable
 from beadtrace.models.histories import Floats
-from beadtrace.models.options import check_chance
-from beadtrace.models.tracer import Memory, Tracer
+from beadtrace.models.tracer import Memory
 
 ByLevel = Any  # An array with a value per level of ability, or one number where there is no spread.
 
@@ -29,6 +28,8 @@ class _Belief(NamedTuple):
 
 
 class Beliefs(Memory):
+    has_mastery = True
+
     def __init__(self, parameters: Parameters, variant: Variant, share_kcs: bool) -> None:
         self._parameters, self._variant, self._share_kcs = parameters, variant, share_kcs
         self._spread = parameters.ability_spread
@@ -39,7 +40,10 @@ class Beliefs(Memory):
         """Take what `tracing.endings` found. That is enough to predict from, but not to go on."""
         pairs = beliefs.transpose(0, 2, 1) if self._spread else beliefs[:, 0].tolist()
         self._ability = ability
-        self._beliefs = {key: _Belief(*pair, None) for key, pair in zip(keys, pairs, strict=True)}
+        self._beliefs = {
+            key: _Belief(known, unknown, None)
+            for key, (known, unknown) in zip(keys, pairs, strict=True)
+        }
         return self
 
     def p_known(self, attempt: Attempt) -> dict[str, float]:
@@ -152,23 +156,6 @@ class Beliefs(Memory):
             and has(key, "transition", *self._transition_class(key, attempt))
             and (not by_group or has(key, "prior", _label(variant.multiprior, attempt)))
         )
-
-
-class MasteryTracer(Tracer[Beliefs]):
-    """BKT's tracer, which also tells whether the student knows a KC."""
-
-    def p_known(self, kc: Any, /, **columns: Any) -> float:
-        """The chance that the student knows the KC; of several, the least known."""
-        attempt = self._attempt(kc, columns)
-        if not attempt.kcs:
-            raise InputError(f"`kc` is {kc!r}. Name the KC whose mastery you want.")
-        if not self._memory.has_kcs(attempt):
-            self._warn_of_fallback(attempt)
-        return min(self._memory.p_known(attempt).values())
-
-    def mastered(self, kc: Any, /, threshold: float = step.MASTERY, **columns: Any) -> bool:
-        check_chance(threshold=threshold)
-        return self.p_known(kc, **columns) >= threshold
 
 
 @lru_cache(maxsize=2**14)

@@ -154,11 +154,8 @@ class Logistic(Model):
 
     def _aligned_weights(self, histories: Histories, terms: list[Term]) -> list[Floats]:
         """Each term's weights for this log's names. An unseen name takes the median."""
-        tables = {
-            per: self._aligned(histories, per)
-            for per in self._weights
-            if any(term.per == per for term in terms)
-        }
+        fitted = {term.per for term in terms if term.per in self._weights}
+        tables = {per: self._aligned(histories, per) for per in fitted}
         return [
             tables[term.per][term.name].fill_null(self._typical(term)).to_numpy()
             if term.name in tables.get(term.per, ())
