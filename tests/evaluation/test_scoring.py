@@ -127,6 +127,7 @@ def test_the_callers_model_is_left_unfitted():
         (9, {"models": [BKT(), BKT()]}, "same name"),
         (9, {"models": []}, "at least one model"),
         (9, {"models": BKT}, "is a class"),
+        (9, {"models": LOG}, "The order is"),
         (9, {"models": 5}, "no model"),
         (9, {"models": LogisticRegression()}, "has no fit"),
         (9, {"models": Short()}, "for each of the"),

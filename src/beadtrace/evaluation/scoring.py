@@ -109,6 +109,10 @@ def _labelled(models: Any, from_text: Callable[[Any], Model], needs: tuple[str, 
             model.require(*needs)
         return model
 
+    if hasattr(models, "columns") and not hasattr(models, "predict"):
+        raise InputError(
+            "A table is no model. The order is evaluate(log, model), score(model, log)."
+        )
     if isinstance(models, Mapping):
         labelled = {str(label): as_model(given) for label, given in models.items()}
     else:

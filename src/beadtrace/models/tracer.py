@@ -103,6 +103,9 @@ class Tracer:
     def __init__(self, model: str, memory: Memory, workspaces: Workspaces) -> None:
         self._model, self._memory, self._workspaces = model, memory, workspaces
 
+    def __repr__(self) -> str:
+        return f"<Tracer of one student under {self._model}>"
+
     def p_correct(self, kc: Any = _NOT_GIVEN, /, **columns: Any) -> float:
         """The chance of a right answer, were this step next. A fallback gives a `FitWarning`."""
         attempt = self._attempt(kc, columns)

@@ -34,9 +34,13 @@ def tutor_params(
     # The tutor needs every KC that it has, and knows more than we do of one with little data.
     now, rows = present.params, present._parameters.rows_for(table.select(KEY))
     if not (rows >= 0).any():
+        theirs, ours = (
+            f"{kc!r} in {'every workspace' if workspace is None else repr(workspace)}"
+            for workspace, kc in (each.select(KEY).row(0) for each in (now, table))
+        )
         raise InputError(
-            f"The tutor's parameters have none of the log's KCs: they have {now['kc'][0]!r}, and "
-            f"the log has {table['kc'][0]!r}. Check that the names and workspaces agree."
+            f"The tutor's parameters are for none of the fitted KCs: they have {theirs}, and the "
+            f"fit has {ours}. Check that the names and workspaces agree."
         )
     unused = now.with_row_index().filter(~pl.col("index").is_in(rows.tolist()))
     places = pl.Series([*(row if row >= 0 else None for row in rows.tolist()), *unused["index"]])

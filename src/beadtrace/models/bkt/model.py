@@ -116,6 +116,8 @@ class BKT(Model):
         """
         model = cls(**options)
         if isinstance(source, BKT):
+            if source.class_params.height or source.ability_spread:
+                raise InputError("This BKT has rates by class or ability. Give a plain BKT.")
             source = source.params
         given = parameter_files.read_parameters(source, model._variant)
         if otherwise is not None:

@@ -17,7 +17,7 @@ from beadtrace.models.logistic.ability import with_running_ability
 from beadtrace.models.logistic.design import MAX_LOGIT, Per, Term, blocks, matrix, members
 from beadtrace.models.logistic.solver import log_likelihood, probability, solve
 from beadtrace.models.logistic.tracer import Tallies, Weights
-from beadtrace.models.options import check_positive, check_switches
+from beadtrace.models.options import check_positive, check_switches, check_whole
 
 CONTENT: tuple[Per, ...] = ("kc", "item")
 
@@ -32,6 +32,7 @@ class Logistic(Model):
 
     def __post_init__(self) -> None:
         check_positive(penalty=self.penalty)
+        check_whole(0, seed=self.seed)
         check_switches(type(self), self.options)
 
     @abstractmethod
