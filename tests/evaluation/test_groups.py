@@ -2,7 +2,13 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from beadtrace.evaluation.groups import Interval, each_and_the_rest, independent_difference, p_value
+from beadtrace.evaluation.groups import (
+    Interval,
+    each_and_the_rest,
+    independent_difference,
+    p_of_reshuffling,
+    p_value,
+)
 
 
 def test_two_proportions_give_newcombe_s_published_interval():
@@ -27,3 +33,22 @@ def test_means_match_scipy_s_t_intervals():
 def test_the_p_value_agrees_with_the_interval():
     found = p_value(Interval(*np.array([[1, 0, 3], [-1, -9, 0], [0, 0, 0], [1, -1, 1.5]]).T))
     assert found[:3] == pytest.approx([0.05, 0.05, 1]) and found[3] > 0.05
+
+
+def test_many_small_groups_that_do_not_differ_are_seldom_told_apart():
+    """Rare failures and skewed practice, in 40 classes of 5 to 30."""
+    rng = np.random.default_rng(0)
+    group, alarms = np.repeat(np.arange(40), rng.integers(5, 31, 40)), 0
+    for _ in range(200):
+        found = []
+        for values in (rng.random(len(group)) < 0.02, rng.lognormal(3, 0.6, len(group))):
+            apart = independent_difference(*each_and_the_rest(values, group, 40)[1:])
+            found += [np.maximum(p_value(apart), p_of_reshuffling(values, group, 40))]
+        alarms += stats.false_discovery_control(np.concatenate(found)).min() <= 0.05
+    assert alarms <= 10
+
+
+def test_reshuffling_matches_fisher_s_exact_test():
+    values, group = np.repeat([True, False, True, False], [4, 3, 5, 60]), np.repeat([0, 1], [7, 65])
+    one_sided = stats.fisher_exact([[4, 3], [5, 60]], "greater").pvalue
+    assert p_of_reshuffling(values, group, 2) == pytest.approx(2 * one_sided)

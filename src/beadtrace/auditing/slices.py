@@ -5,6 +5,7 @@ All are judged by the whole workspace's rule and models, which one class is too 
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -17,6 +18,7 @@ from beadtrace.evaluation.groups import (
     Interval,
     each_and_the_rest,
     independent_difference,
+    p_of_reshuffling,
     p_value,
 )
 from beadtrace.evaluation.metrics import has_both_outcomes
@@ -47,10 +49,12 @@ def slice_tables(workspace: FittedWorkspace) -> dict[str, pl.DataFrame]:
         "error_rate": (errors / attempts, everyone),
         "attempts": (attempts, everyone),
     }
-    tables = [
-        _rows(metric, names, *each_and_the_rest(values[who], group[who], len(names)))
-        for metric, (values, who) in measures.items()
-    ]
+    tables = []
+    for metric, (values, who) in measures.items():
+        grouped = values[who], group[who], len(names)
+        tables.append(
+            _rows(metric, names, *each_and_the_rest(*grouped), p_of_reshuffling(*grouped))
+        )
     table = pl.concat([*tables, *_gaps(workspace, names, group)]).filter(pl.col("students") > 0)
     return {"slices": table.select(pl.lit(workspace.name).alias("workspace"), pl.all())}
 
@@ -101,10 +105,10 @@ def _slice_of_each_student(histories: Histories, column: str) -> tuple[list[str]
 
 
 def _rows(
-    metric: str, names: list[str], sizes: Ints, own: Interval, rest: Interval
+    metric: str, names: list[str], sizes: Ints, own: Interval, rest: Interval, least_p: Any = 0
 ) -> pl.DataFrame:
     apart = independent_difference(own, rest)
-    columns = names, metric, sizes, *own, rest.value, *apart, p_value(apart)
+    columns = names, metric, sizes, *own, rest.value, *apart, np.maximum(p_value(apart), least_p)
     schema = dict(list(SLICES.items())[1:-1]) | {"p_value": pl.Float64()}
     table = pl.DataFrame(dict(zip(schema, columns, strict=True)), schema)
     return table.fill_nan(None)

@@ -37,6 +37,30 @@ def p_value(difference: Interval) -> Any:
     return np.where(difference.value == 0, 1.0, 2 * ndtr(-z))
 
 
+def p_of_reshuffling(values: Floats, group: Ints, groups: int) -> Any:
+    """For each group, the chance that as many students drawn at random lie as far from the mean.
+
+    This holds far out in the tails, where a small group's own spread is no guide.
+    """
+    from scipy.stats import hypergeom  # Slow to import.
+
+    size, total, everyone = (
+        np.bincount(group, None, groups),
+        np.bincount(group, values, groups),
+        len(values),
+    )
+    if everyone < 2:
+        return np.ones(groups)
+    if values.dtype == bool:
+        drawn = everyone, values.sum(), size
+        return np.minimum(
+            1, 2 * np.minimum(hypergeom.cdf(total, *drawn), hypergeom.sf(total - 1, *drawn))
+        )
+    spread = np.sqrt(values.var(ddof=1) * size * (1 - size / everyone))
+    z = np.divide(total - size * values.mean(), spread, out=np.zeros(groups), where=spread > 0)
+    return 2 * ndtr(-np.abs(z))
+
+
 def each_and_the_rest(values: Floats, group: Ints, groups: int) -> tuple[Ints, Interval, Interval]:
     """Each group's size, its mean, and the mean of everyone else. values: one a student.
 

@@ -52,7 +52,9 @@ class Listing:
             selected = self.selection.matches(steps)
         else:
             named = set(self.of_finding.select(KEYS).rows())
-            selected = pl.Series([key in named for key in steps.select(KEYS).rows()], dtype=pl.Boolean)
+            selected = pl.Series(
+                [key in named for key in steps.select(KEYS).rows()], dtype=pl.Boolean
+            )
         return steps.with_columns(selected.alias("_selected")).sort(
             "_selected", descending=True, maintain_order=True
         )

@@ -104,12 +104,13 @@ def _steps(site: Site, request: Request, error: str | None = None) -> Response:
     listing = _listing(site, request)
     workspace, kc, at = listing.workspace, listing.kc, listing.opportunity
     try:
-        listing.selection.matches(listing.steps)
+        shown = listing.shown
     except InputError as refused:
         if not request.text("match"):
             raise
         error = str(refused)
         listing = _listing(site, request.without("match"))
+        shown = listing.shown
     curve = picture = None
     if kc is not None:
         [[curve]] = curves_of(workspace.editor.curves([kc]), whole=bool(request.text("whole")))
@@ -117,7 +118,7 @@ def _steps(site: Site, request: Request, error: str | None = None) -> Response:
         picture = with_links(
             curve, lambda n: f"{here(at=n, whole=request.text('whole'))}#point", at
         )
-    steps = with_answers(listing.shown, workspace.editor, kc, at).to_dicts()
+    steps = with_answers(shown, workspace.editor, kc, at).to_dicts()
     sent = set(request.fields.get("step", []))
     for step in steps:
         step["_value"] = form_value(step)
