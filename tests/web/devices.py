@@ -34,8 +34,8 @@ class Device:
         self.context.add_init_script(HURRY + VOICE)
         self.context.set_default_timeout(PATIENCE)
         self.page = self.context.new_page()
-        self.page.on("pageerror", lambda error: self.errors.append(error))
-        self.page.on("console", lambda m: "Policy" in m.text and self.errors.append(m.text))
+        self.context.on("weberror", lambda fault: self.errors.append(fault.error))
+        self.context.on("console", lambda m: "Policy" in m.text and self.errors.append(m.text))
 
     def press(self, name, role="button"):
         target = self.page.get_by_role(role, name=name, exact=True).first

@@ -66,7 +66,8 @@ def come_back(child, student):
     child.page = child.context.new_page()
     child.take_over(Child(student).client)
     child.page.goto("/me/")
-    child.page.wait_for_function("() => !localStorage.length")
+    up_to_date = "import('/static/beadtrace/child.js').then(page => page.current).then(() => true)"
+    child.page.wait_for_function(f"() => {up_to_date}")
 
 
 @pytest.mark.parametrize("cut", CUTS)

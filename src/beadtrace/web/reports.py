@@ -6,9 +6,9 @@ from threading import Lock, Thread
 from django.db import connection
 from django.db.models import Q, QuerySet
 from django.utils import timezone
-from loky import ProcessPoolExecutor
 
 from beadtrace.errors import InputError
+from beadtrace.processes import process_pool
 from beadtrace.web import exports
 from beadtrace.web.models import Classroom, Report
 from beadtrace.web.report_pages import KINDS
@@ -54,10 +54,6 @@ def _make(report: Report) -> None:
 def _page(report: Report) -> str:
     attempts = exports.class_attempts(report.classroom, report.trial)
     ratings = exports.ratings(report.classroom.students.all())
-    worker = ProcessPoolExecutor(1)
-    try:
-        return str(
-            worker.submit(KINDS[report.kind], attempts, ratings).result(60 * _MINUTES_ALLOWED)
-        )
-    finally:
-        worker.shutdown(kill_workers=True)
+    with process_pool(1) as pool:
+        making = pool.submit(KINDS[report.kind], attempts, ratings)
+        return making.result(60 * _MINUTES_ALLOWED)
