@@ -82,7 +82,7 @@ def test_steps_and_their_wrong_answers_equal_a_group_by(log):
     )
     table = steps_of(log)
     assert table.schema == STEPS
-    assert_frame_equal(table.select(expected.columns), expected, check_dtypes=False)
+    assert_frame_equal(table.select(expected.columns), expected, check_dtypes=False, abs_tol=1e-3)
     check_wrong_answers(log)
 
 

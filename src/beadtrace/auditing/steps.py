@@ -7,8 +7,8 @@ import polars as pl
 
 from beadtrace.compiled import kernel
 from beadtrace.logs.schema import KC_SEPARATOR
-from beadtrace.models.coding import Coded, pair
-from beadtrace.models.histories import Bools, Histories, Ints
+from beadtrace.models.coding import Coded, pair, read_only
+from beadtrace.models.histories import Bools, Floats, Histories, Ints
 
 FEWEST_SHARING = 3
 """Typed text can hold personal details, so an answer shows only if this many students gave it."""
@@ -86,24 +86,26 @@ def with_kcs_as_text(steps: pl.DataFrame) -> pl.DataFrame:
 def step_table(histories: Histories, wrong_answers: pl.DataFrame) -> pl.DataFrame:
     """STEPS with `kcs` as lists. Row i is that of item i in `histories.items`."""
     items, count = histories.items.ids, histories.items.names.height
-    students, attempts, errors = totals = np.zeros((3, count), np.int64)
-    _count(items, histories.student_starts, histories.correct, np.full(count, -1), totals)
-    table = _step_names(histories).with_columns(
-        kcs=_kcs_of_items(histories),
-        students=students,
-        attempts=attempts,
-        error_rate=errors / attempts,
-    )
+    totals = np.zeros((count, 7))
+    logged = (_numbers(histories, column) for column in ("hints", "seconds"))
+    _add_up(items, histories.student_starts, histories.correct, *logged, np.full(count, -1), totals)
+    students, attempts, errors, hints, with_hints, seconds, timed = totals.T
+    with np.errstate(invalid="ignore"):
+        means = {
+            "error_rate": errors / attempts,
+            "hints": hints / with_hints,
+            "seconds": (seconds / timed).round(3),
+        }
+    counts = {"students": students.astype(np.int64), "attempts": attempts.astype(np.int64)}
+    figures = pl.DataFrame(counts | means | {"kcs": _kcs_of_items(histories)}, nan_to_null=True)
     commonest = wrong_answers.unique("item", keep="first").select(
         "item", common_error="answer", common_error_share="share"
     )
     return (
-        table.with_columns(item=pl.int_range(count, dtype=pl.Int32))
+        _step_names(histories)
+        .hstack(figures)
+        .with_columns(item=pl.int_range(count, dtype=pl.Int32))
         .join(commonest, on="item", how="left", maintain_order="left")
-        .with_columns(
-            hints=_item_means(histories, "hints", np.inf),
-            seconds=_item_means(histories, "seconds", LONGEST_STEP),
-        )
         .select(STEPS.names())
     )
 
@@ -149,27 +151,34 @@ def _kcs_of_items(histories: Histories) -> pl.Series:
     return numbers.join(lists, on="item", how="left", maintain_order="left")["kc"].fill_null([])
 
 
-def _item_means(histories: Histories, column: str, most: float) -> pl.Series:
-    count = histories.items.names.height
+def _numbers(histories: Histories, column: str) -> Floats:
+    """NaN where the log has no value, and none at all where it lacks the column."""
     if column not in histories.columns:
-        return pl.repeat(None, count, dtype=_NUMBER, eager=True)
-    values = histories.column(column).cast(_NUMBER).to_numpy()
-    counted = (values >= 0) & (values <= most)
-    items = histories.items.ids
-    if not counted.all():
-        items, values = items[counted], values[counted]
-    with np.errstate(invalid="ignore"):
-        means = np.bincount(items, values, count) / np.bincount(items, minlength=count)
-    return pl.Series(means, nan_to_null=True)
+        return read_only(np.empty(0, np.float32))
+    return read_only(histories.column(column).cast(pl.Float32).to_numpy())
 
 
 @kernel
-def _count(items: Ints, starts: Ints, correct: Bools, last_student: Ints, totals: Ints) -> None:
-    """Add up each item's students, attempts and errors."""
+def _add_up(
+    items: Ints,
+    starts: Ints,
+    correct: Bools,
+    hints: Floats,
+    seconds: Floats,
+    last_student: Ints,
+    totals: Floats,
+) -> None:
+    """totals: each item's students, attempts, errors; and the sum and count of hints and seconds."""
     for student in range(len(starts) - 1):
         for row in range(starts[student], starts[student + 1]):
             item = items[row]
-            totals[0, item] += last_student[item] != student
-            totals[1, item] += 1
-            totals[2, item] += not correct[row]
+            totals[item, 0] += last_student[item] != student
+            totals[item, 1] += 1
+            totals[item, 2] += not correct[row]
             last_student[item] = student
+            if len(hints) and hints[row] >= 0:
+                totals[item, 3] += hints[row]
+                totals[item, 4] += 1
+            if len(seconds) and 0 <= seconds[row] <= LONGEST_STEP:
+                totals[item, 5] += seconds[row]
+                totals[item, 6] += 1

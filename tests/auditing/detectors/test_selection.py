@@ -51,7 +51,6 @@ def test_severity_follows_the_cautious_end_of_the_greatest_gain():
 def test_q_values_are_benjamini_and_hochbergs_over_every_test():
     p_values = np.random.default_rng(0).random(40) ** 4 / 20
     findings = select([{"kind": "too_easy", "p_value": p} for p in p_values], tests=300)
-    assert findings["q_value"].is_sorted()
     findings = findings.sort("finding")
     q_values = false_discovery_control(np.append(p_values, np.ones(260)))
     assert 0 < findings.height < 40
@@ -100,6 +99,11 @@ def test_gaming_is_not_drowned_by_its_effects_on_every_kc():
 def test_a_cause_that_chance_explains_hides_nothing():
     findings = select([{"kind": "predictable_step", "p_value": 0.3}, {"kind": "merged_kc"}])
     assert findings["kind"].to_list() == ["merged_kc"]
+
+
+def test_a_finding_barely_beyond_chance_stays_low():
+    findings = select([{"kind": "too_hard", "p_value": 0.01}, {"kind": "too_easy", "score": 1.0}])
+    assert findings.select("kind", "severity").rows() == [("too_easy", "medium"), ("too_hard", "low")]
 
 
 def test_a_slight_fault_does_not_hide_a_grave_one():

@@ -16,7 +16,7 @@ from beadtrace.models.histories import Bools, Ints
 Result = TypeVar("Result")
 
 # An effect that matters shows in this many attempts, so larger workspaces are sampled.
-_ATTEMPTS_A_KC, _FEWEST_ATTEMPTS, _MOST_ATTEMPTS = 8_000, 60_000, 200_000
+_ATTEMPTS_A_KC, _FEWEST_ATTEMPTS, _MOST_ATTEMPTS = 6_000, 45_000, 200_000
 
 
 class Context:

@@ -17,7 +17,7 @@ from beadtrace.evaluation.metrics import auc, has_both_outcomes, placements
 from beadtrace.models.histories import Bools, Floats, Ints, offsets
 
 FOLDS = 5
-_MOST_ATTEMPTS, _FEWEST_STUDENTS = 20_000, 100
+_MOST_ATTEMPTS, _FEWEST_STUDENTS = 12_000, 100
 _MOST_PLACES = 6
 _POSITIONS = 60
 _ABILITY_PRECISION = 2.0  # Of the prior on a student's ability, in logits.

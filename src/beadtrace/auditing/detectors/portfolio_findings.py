@@ -11,7 +11,7 @@ from beadtrace.auditing.detectors.finding import Gain
 from beadtrace.auditing.detectors.records import GAIN_COLUMNS, gain_columns, gain_in_words
 from beadtrace.auditing.detectors.registry import DETECTORS
 from beadtrace.auditing.detectors.sample import MIN_STUDENTS
-from beadtrace.auditing.detectors.selection import by_gain, select_findings
+from beadtrace.auditing.detectors.selection import by_gain, gravest_first, select_findings
 from beadtrace.auditing.detectors.tables import FINDINGS, LOW
 from beadtrace.evaluation.intervals import Estimate
 
@@ -57,8 +57,8 @@ def _recurring(findings: list[Row], details: dict[str, pl.DataFrame]) -> list[li
     for parts in general.values():
         whole = list(chain(*parts))
         groups += [whole] if _workspaces(whole) >= pervasive else parts
-    ranked = (sorted(group, key=lambda row: (-row["score"], row["q_value"])) for group in groups)
-    return sorted((group for group in ranked if group[1:]), key=lambda group: -group[0]["score"])
+    ranked = (sorted(group, key=gravest_first) for group in groups)
+    return sorted((group for group in ranked if group[1:]), key=lambda group: gravest_first(group[0]))
 
 
 def _on_shared_kcs(findings: list[Row], having: Counter[str]) -> list[tuple[int, int]]:

@@ -10,6 +10,9 @@ from beadtrace.auditing.detectors.registry import DETECTORS
 from beadtrace.auditing.detectors.tables import FINDINGS, LOW, SEVERITIES
 
 FALSE_DISCOVERY_RATE = 0.05
+# A finding that only just clears that bar would often be missed among other students, and its gain
+# is likely overstated. It stays low unless it clears this one.
+SURE = 1e-4
 
 Row = dict[str, Any]
 
@@ -18,6 +21,9 @@ def select_findings(details: dict[str, pl.DataFrame]) -> pl.DataFrame:
     """Each workspace's findings, causes first and by their gain."""
     discoveries = _with_q_values(details["candidates"], details["tests"]).filter(
         pl.col("q_value") <= FALSE_DISCOVERY_RATE
+    )
+    discoveries = discoveries.with_columns(
+        pl.when(pl.col("q_value") <= SURE).then("severity").otherwise(pl.lit(LOW))
     )
     findings = [
         settled
@@ -29,8 +35,12 @@ def select_findings(details: dict[str, pl.DataFrame]) -> pl.DataFrame:
 
 def by_gain(findings: pl.DataFrame) -> pl.DataFrame:
     return findings.sort(
-        pl.col("cause").is_not_null(), -pl.col("score"), "q_value", "workspace", "finding"
+        pl.col("cause").is_not_null(), pl.col("severity").cast(pl.Enum(SEVERITIES)), -pl.col("score"), "q_value", "workspace", "finding"
     )
+
+
+def gravest_first(finding: Row) -> tuple[int, float, float]:
+    return SEVERITIES.index(finding["severity"]), -finding["score"], finding["q_value"]
 
 
 def _with_q_values(candidates: pl.DataFrame, tests: pl.DataFrame) -> pl.DataFrame:
@@ -48,7 +58,7 @@ def _with_q_values(candidates: pl.DataFrame, tests: pl.DataFrame) -> pl.DataFram
 
 def _without_illusions(findings: list[Row]) -> list[Row]:
     """Drop what another fault only makes a KC look like; of two mutual ones, the lesser."""
-    findings = sorted(findings, key=lambda found: (-found["score"], found["finding"]))
+    findings = sorted(findings, key=gravest_first)
     about, kept = _by_kc(findings), []
     retired = {f["related_kc"] for f in findings if DETECTORS[f["kind"]].retires_related_kc}
     for place, finding in enumerate(findings):
