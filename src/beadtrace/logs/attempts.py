@@ -209,7 +209,10 @@ def _with_views_apart(rows: pl.DataFrame, visits: Visits) -> pl.DataFrame:
         return rows
     only = np.zeros(rows.height, bool)
     only[members[repeats]] = True
-    return untied(visits, only=only)
+    apart = untied(visits, only=only)
+    return apart.with_columns(
+        pl.col("time") + pl.duration(microseconds=apart["order"] - rows["order"])
+    )
 
 
 def _restarts(neighbours: Neighbours, rule: Rule) -> Restarts:

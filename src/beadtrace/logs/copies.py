@@ -82,8 +82,8 @@ class Agreement(Counts):
     @property
     def natural_share(self) -> float:
         by_chance = self.wrong * self.right_earlier / max(self.triples, 1)
-        persistence = max(1 - self.expected_slips / max(by_chance, 1), 0)
-        return min(_NATURAL_SHARE + _PER_PERSISTENCE * persistence, _MOST_NATURAL)
+        persistence = 1 - self.expected_slips / by_chance if by_chance >= 4 * _SURE else 1
+        return _NATURAL_SHARE + _PER_PERSISTENCE * max(persistence, 0)
 
 
 @dataclass(frozen=True)
@@ -106,9 +106,10 @@ class CopyEvidence(Counts):
     def leak(self, kind: Kind) -> float:
         """The number of copies among these pairs, or 0 where real answers could look so."""
         every, matched = self.of(kind), self.matched[kind.value - 1]
-        if every.copied_share > _NEVER_NATURAL:
-            return every.copied_share * every.pairs
-        return matched.copied_share * every.pairs * (matched.copied_share > matched.natural_share)
+        for counted, most in ((matched, _MOST_NATURAL), (every, _NEVER_NATURAL)):
+            if counted.copied_share > min(matched.natural_share, most):
+                return counted.copied_share * every.pairs
+        return 0
 
     def of(self, kind: Kind) -> Agreement:
         return self.agreements[kind.value - 1]
@@ -179,7 +180,7 @@ class Neighbours:
         firm = same_order | np.where(
             other,
             sharp | stepped | (named & (has_time | unnumbered)),
-            unnumbered & (sharp | (named & has_time)),
+            (sharp & stepped) | (unnumbered & (sharp | (named & has_time))),
         )
         kinds = 1 + other + np.where(firm, 0, np.where(named | has_time, 2, 4))
         certain = (same_order & order_is_id) | (stepped & firm & (same_order | sharp))
