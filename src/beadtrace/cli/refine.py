@@ -40,7 +40,7 @@ def refine(
         typer.Option(help="Score changed workspaces on unseen students, beside BKT and DKT."),
     ] = True,
     unnamed: Annotated[
-        bool, typer.Option("--unnamed", help="Also make splits that only the answers mark out.")
+        bool, typer.Option("--unnamed", help="Also make splits that nothing in the log names.")
     ] = False,
     seed: Seed = 0,
     as_json: AsJson = False,

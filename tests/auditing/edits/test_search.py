@@ -1,5 +1,6 @@
 """Simulated students follow BKT on hidden skills, and the log's KCs may be wrong about those."""
 
+import numpy as np
 import polars as pl
 import pytest
 from scipy.special import logit
@@ -200,3 +201,17 @@ def test_geometry_area_gets_the_published_split_and_predicts_unseen_students_bet
     (scores,) = found.workspaces.to_dicts()
     assert scores["refined_afm_log_loss"] < scores["afm_log_loss"] - 0.005
     assert scores["auc_gain_low"] > 0
+
+
+def test_steps_that_only_share_a_problem_are_not_merged(practice):
+    first = practice("a", "a").with_columns(problem=(pl.col("order") // 300).cast(pl.String))
+    second = practice("b", "b", seed=1)
+    echoes = np.random.default_rng(0).random(first.height) < 0.6
+    second = second.with_columns(
+        first["problem"],
+        step=pl.lit("1"),
+        correct=np.where(echoes, first["correct"], second["correct"]),
+    )
+    log = pl.concat([first, second]).with_columns(pl.col("order") * 2 + pl.col("step").cast(int))
+    assert bt.try_edit(log, bt.Edit.merge("ab", "x")).verdict.outcome == "better"
+    assert refine(log).changes.is_empty()

@@ -25,7 +25,9 @@ class Answers:
         self.histories = histories
         self.correct = np.array(histories.correct)
         self.student = histories.students.ids.astype(np.intp)
-        self.names_steps = "problem" in histories.columns or "step" in histories.columns
+        given = (key for key in Step._fields if key in histories.columns)
+        self.named_by = [key for key in given if histories.items.names[key].count()]
+        self.names_steps = bool(self.named_by)
 
     def __len__(self) -> int:
         return len(self.correct)

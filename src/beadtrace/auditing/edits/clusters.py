@@ -39,8 +39,8 @@ def _by_difficulty(kc: Kc, group: Ints, groups: int) -> Part:
         _with_each_fold_left_out(np.bincount(cells, terms, _FOLDS * groups))
         for terms in (None, wrong - wrong.mean())
     )
-    sides = [upper_side(e / (n + 5), n + 1e-9) for e, n in zip(excess, counts, strict=True)]
-    return _part(Basis.DIFFICULTY, "harder", kc, group, np.array(sides))
+    sides = upper_side(excess / (counts + 5), counts + 1e-9)
+    return _part(Basis.DIFFICULTY, "harder", kc, group, sides)
 
 
 def _by_learning(kc: Kc, group: Ints, groups: int) -> Iterator[Part]:

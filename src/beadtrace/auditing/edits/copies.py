@@ -66,10 +66,8 @@ def _by_place(answers: Answers) -> Iterator[Copy]:
             both = runs[:, :, source, kc] + cells[:, :, source, 0, kc]
             yield Copy(names[source], name, rows, 1, 0, *_agreement(both))
         elif len(sources := np.flatnonzero(matches[kc])):
-            # A source should not be a copy itself, and one that is often wrong shows most.
-            source = max(
-                sources, key=lambda each: (not matches[each].any(), marks[0, each, 0].sum())
-            )
+            # The least practised source names the step most exactly, unless it is a copy too.
+            source = max(sources, key=lambda each: (not matches[each].any(), each))
             phase = int(kappa[kc, :, source].argmax())
             second = np.einsum("aps,bs->abp", marks[:, kc, phase + 2 :], marks[:, source, 1])
             period = _period(answers, rows, phase, _kappa(second))

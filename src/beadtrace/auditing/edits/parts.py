@@ -18,6 +18,7 @@ from beadtrace.models.histories import Bools, Floats, Ints, encode
 
 LEAST_ATTEMPTS = 25  # On each side of a split.
 LONGEST_PERIOD = 8
+_FEW_STEPS = 4  # In a KC with no more, each step is a candidate.
 _TURNS, _LEAST_PEAK = 3, 0.4  # A pattern shows this often, by this many logits.
 _MOST_LEVELS, _MOST_NEIGHBOURS, _CLUSTER_AXES, _MOST_CONTEXTS = 12, 2, 3, 24
 
@@ -30,6 +31,7 @@ class Basis(StrEnum):
     STEP_NAME = "step name"
     STEP_SHAPE = "shape of step name"
     PROBLEM = "problem name"
+    ONE_STEP = "single step"
     POSITION = "position in the problem"
     NEIGHBOUR = "neighbouring KC"
     TOGETHER = "steps practised together"
@@ -89,12 +91,16 @@ class StepFacts:
         self.kc_names = [*answers.kcs, "untagged steps"]
 
     def parts(self, kc: Kc) -> Iterator[Part]:
-        if self.answers.names_steps:
-            yield from self.named(kc)
-            yield from self._by_position(kc)
-        else:
+        if not self.answers.names_steps:
             yield from self.by_factor(kc)
             yield from periodic_parts(kc)
+            return
+        yield from self.named(kc)
+        if len(kc.items) <= _FEW_STEPS:
+            for number, step in enumerate(self.answers.steps_at(kc.items)):
+                yield Part(Basis.ONE_STEP, str(step), kc.step == number)
+        if len(self.answers.named_by) == 2:
+            yield from self._by_position(kc)
         if not self.answers.histories.ordered_by_kc:
             yield from self._by_neighbours(kc)
             yield from self._by_time(kc)
@@ -118,14 +124,13 @@ class StepFacts:
     def step_names(self) -> Ints | None:
         """Numbers each item's step name."""
         names = self.answers.histories.items.names
-        named = self.answers.names_steps and "step" in names
-        return encode(names.select("step")).ids if named else None
+        return encode(names.select("step")).ids if "step" in self.answers.named_by else None
 
     @cached_property
     def visit(self) -> Ints:
         """Numbers each stay of a student in a problem; each attempt, where none is named."""
-        answers, names = self.answers, self.answers.histories.items.names
-        if not answers.names_steps or "problem" not in names or answers.histories.ordered_by_kc:
+        answers = self.answers
+        if "problem" not in answers.named_by or answers.histories.ordered_by_kc:
             return np.arange(len(answers))
         opens = opens_run(problem_numbers(answers.histories)) | opens_run(answers.student)
         return np.cumsum(opens) - 1
@@ -143,7 +148,7 @@ class StepFacts:
         }
         levels, blocks = [], [sparse.csr_array((len(names), 0), dtype=bool)]
         for basis, (column, lists) in readings.items():
-            if column in names:
+            if column in self.answers.named_by:
                 ids, texts = encode(names.select(text=column))
                 pairs = texts.select(level=lists).with_row_index().explode("level").drop_nulls()
                 level, found = encode(pairs.select("level"))
@@ -214,7 +219,7 @@ class StepFacts:
 
     def _by_time(self, kc: Kc) -> Iterator[Part]:
         """Steps that students meet in one stretch of their practice at the KC, and the rest."""
-        if not self.answers.names_steps or len(kc.rows) < 3 * len(kc.items):
+        if len(kc.rows) < 3 * len(kc.items):
             return
         when = kc.mostly(kc.rows - self.answers.histories.student_starts[kc.student])
         order = np.argsort(when, kind="stable")
@@ -223,7 +228,8 @@ class StepFacts:
         typical = np.median(np.diff(when[order])) if len(gaps) else 0
         for cut in np.argsort(-gaps, kind="stable")[:3]:
             if gaps[cut] > 3 * typical:
-                yield Part(Basis.TOGETHER, "later", (when > when[order[cut]])[kc.step])
+                rows = (when > when[order[cut]])[kc.step]
+                yield Part(Basis.TOGETHER, "later", rows, nameable=False)
 
 
 def periodic_parts(kc: Kc) -> Iterator[Part]:
@@ -241,13 +247,13 @@ def periodic_parts(kc: Kc) -> Iterator[Part]:
 
 
 def upper_side(values: Floats, weights: Ints | Floats) -> Bools:
-    """Cut the values in two where the sides' weighted means differ most surely."""
+    """Cut each row of values in two, where the sides' weighted means differ most surely."""
     order = np.argsort(values, kind="stable")
-    share = np.cumsum(weights[order])[:-1] / weights.sum()
-    excess = np.cumsum((weights * (values - values @ weights / weights.sum()))[order])[:-1]
-    if not len(share):
-        return np.zeros(1, bool)
-    return np.asarray(values > values[order[np.argmax(excess**2 / (share * (1 - share) + 1e-9))]])
+    ranked, weight = (np.take_along_axis(each, order, -1) for each in (values, weights))
+    below, total = weight.cumsum(-1), (weight * ranked).cumsum(-1)
+    share = below / below[..., -1:]
+    sureness = np.square(total - share * total[..., -1:]) / (share * (1 - share) + 1e-9)
+    return np.asarray(values > np.take_along_axis(ranked, sureness.argmax(-1, keepdims=True), -1))
 
 
 def _commonest(ids: Ints, most: int) -> Ints:

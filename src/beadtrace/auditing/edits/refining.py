@@ -133,9 +133,7 @@ def _obstacle(editor: Editor) -> str | None:
 
 def _why_passed_over(suggestion: Suggestion) -> str:
     why = (
-        "nothing but the answers marks its steps"
-        if suggestion.edit.steps
-        else "the log names no steps"
+        "nothing in the log names its steps" if suggestion.edit.steps else "the log names no steps"
     )
     return f"An edit to “{suggestion.edit.kcs[0]}” passes the test and was not made: {why}."
 

@@ -11,11 +11,12 @@ from scipy import sparse
 from beadtrace.auditing.edits.answers import members, renumbered, union
 from beadtrace.auditing.edits.copies import Copy, find_copies
 from beadtrace.auditing.edits.edit import Edit, Operation, Step
-from beadtrace.auditing.edits.held_out import SIGNIFICANCE, Outcome, Scorer, Verdict
+from beadtrace.auditing.edits.held_out import SIGNIFICANCE, Outcome, Scorer, Verdict, verdict_on
 from beadtrace.auditing.edits.history import rough_split_gains, transfer_scores
 from beadtrace.auditing.edits.names import merged_name, own_name, part_name
 from beadtrace.auditing.edits.parts import LEAST_ATTEMPTS, Basis, Kc, StepFacts
 from beadtrace.auditing.edits.splits import Split, best_split
+from beadtrace.auditing.runs import place_in_run, sum_before
 from beadtrace.evaluation.intervals import FEWEST_STUDENTS
 from beadtrace.models.histories import Ints
 
@@ -24,6 +25,7 @@ _LEAST_TO_SPLIT = 100  # Attempts.
 _PARTNERS, _LEAST_TRANSFER_Z, _WORTH_TESTING = 3, 1.5, 1.5
 _MOST_SCREENED = 20_000  # Attempts.
 _MOST_UNTAGGED_NAMES = 6
+_FEWER_WEIGHTS = 10  # One curve for two gains even unrelated KCs about this likelihood ratio.
 _MOST_SHARED = 0.1  # Of a KC's attempts. Two that share more are a matter of tags.
 
 
@@ -188,7 +190,7 @@ class Search:
 
     def as_suggestion(self, name: str, kc: Kc, split: Split) -> Suggestion:
         part, rows = split.part, kc.rows[split.part.rows]
-        ending = part.name.replace(name, "itself")
+        ending = "again" if part.name == f"after {name}" else part.name
         edit = Edit(Operation.SPLIT, (name,), part_name(name, ending, self.kcs), self.steps(rows))
         found = part.basis, split.p_value, rows, part.name, part.factor, split.harder
         return Suggestion(edit, split.verdict, *found, part.nameable and bool(edit.steps))
@@ -205,8 +207,16 @@ class Search:
         rough = rough_split_gains(self.answers, rows[:_MOST_SCREENED], part[:, :_MOST_SCREENED])
         if -rough[0] < _WORTH_TESTING:
             return None
-        verdict = self.scorer.verdict(old, [rows])
-        if (p_value := verdict.p_value(len(self.paired) - 1)) >= SIGNIFICANCE:
+        gains = self.scorer.gains(old, [rows])[1]
+        verdict = verdict_on(gains, self.answers.student[rows])
+        if (p_value := verdict.p_value(_FEWER_WEIGHTS * (len(self.paired) - 1))) >= SIGNIFICANCE:
+            return None
+        # The steps of one problem go right or wrong together, whatever skills they need.
+        visit = self.facts.visit[rows]
+        others = np.where(
+            part[0], *(sum_before(s * 1.0, place_in_run(visit)) for s in (~part[0], part[0]))
+        )
+        if gains[others == 0].sum() <= 0:
             return None
         edit = Edit.merge((first, second), merged_name(first, second, self.kcs))
         return Suggestion(edit, verdict, Basis.TRANSFER, p_value, rows)

@@ -21,6 +21,7 @@ _PARTS = {
     Basis.STEP_NAME: "the steps named “{}”",
     Basis.STEP_SHAPE: "the steps named like “{}”",
     Basis.PROBLEM: "the steps of problems with “{}” in their name",
+    Basis.ONE_STEP: "“{}”",
     Basis.POSITION: "the steps that come {}",
     Basis.NEIGHBOUR: "the steps that mostly come {}",
     Basis.TOGETHER: "the steps that are practised {}",
@@ -33,7 +34,7 @@ _PARTS = {
 def find(context: Context, _: tuple[()]) -> Results:
     search = context.shared(edit_search)
     if not search.answers.names_steps:
-        yield NotAssessed("The log names no steps, so only patterns in its order can show a split.")
+        yield NotAssessed("The log names no steps, so only peaks in a curve can show a split.")
     yield Tested(len(search.splittable))
     for split in search.splits:
         yield _finding(context, search, split)
@@ -45,7 +46,7 @@ def _finding(context: Context, search: Search, split: Suggestion) -> Finding:
     rest = np.setdiff1d(rows, split.rows, assume_unique=True)
     bars = [error_bar("The part", answers, split.rows, True), error_bar("The rest", answers, rest)]
     if split.harder is None:
-        why = "Results on one part say little about the other, though each predicts itself."
+        why = "Traced apart, the two are predicted better than their difficulty explains."
         bars += follow_bars(answers, rows, split.rows, "on the other part", "on the same part")
     else:
         why = (

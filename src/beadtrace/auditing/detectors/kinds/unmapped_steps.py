@@ -16,7 +16,11 @@ from beadtrace.auditing.detectors.edit_findings import (
     in_whole_workspace,
 )
 from beadtrace.auditing.detectors.finding import Finding, Gain, Tested
+from beadtrace.auditing.detectors.sample import MIN_STUDENTS
+from beadtrace.auditing.edits.edit import Edit
 from beadtrace.auditing.edits.held_out import SIGNIFICANCE
+from beadtrace.auditing.edits.search import Search
+from beadtrace.models.histories import Ints
 
 
 class Thresholds(NamedTuple):
@@ -34,19 +38,8 @@ def find(context: Context, thresholds: Thresholds) -> Results:
         share_bar("Attempts", len(untagged), len(answers), flagged=True),
         share_bar("Errors", wrong[untagged].sum(), wrong.sum(), flagged=True),
     ]
-    steps, edit, gain = commonest_steps(answers, untagged), None, Gain()
-    action = (
-        "Give a KC to each of these steps that students get wrong, and drop or automate the rest."
-    )
-    if not search.kcs:  # Such a workspace is usually meant to be untraced.
-        action = "If this workspace is meant to adapt to students, give its steps KCs."
-    elif best := min(search.additions, key=lambda each: each.p_value, default=None):
-        edit, gain = in_whole_workspace(context, best.edit).edit, gain_from(context, best.verdict)
-        first = commonest_steps(answers, best.rows)
-        tag = f"“{best.edit.new_kc}”" if best.edit.new_kc in search.kcs else "a KC of its own"
-        action += f" Begin by giving {first} {tag}."
-    elif (verdict := search.scorer.verdict([], [untagged])).p_value() < SIGNIFICANCE:
-        gain = gain_from(context, verdict)
+    steps = commonest_steps(answers, untagged)
+    action, edit, gain = _remedy(context, search, untagged)
     yield Finding(
         kc=None,
         p_value=p_of_at_least(len(untagged), len(answers), thresholds.least_share / 2),
@@ -60,6 +53,20 @@ def find(context: Context, thresholds: Thresholds) -> Results:
         measure="Share on steps without a KC",
         bars=bars,
     )
+
+
+def _remedy(context: Context, search: Search, untagged: Ints) -> tuple[str, Edit | None, Gain]:
+    if not search.kcs:  # Such a workspace is usually meant to be untraced.
+        return "If this workspace is meant to adapt to students, give its steps KCs.", None, Gain()
+    action = "Give a KC to each step that students get wrong, and drop or automate the rest."
+    if context.sample.students < MIN_STUDENTS:
+        return action, None, Gain()
+    if best := min(search.additions, key=lambda each: each.p_value, default=None):
+        tag = f"“{best.edit.new_kc}”" if best.edit.new_kc in search.kcs else "a KC of its own"
+        action += f" Begin by giving {commonest_steps(search.answers, best.rows)} {tag}."
+        return action, in_whole_workspace(context, best.edit).edit, gain_from(context, best.verdict)
+    verdict = search.scorer.verdict([], [untagged])
+    return action, None, gain_from(context, verdict if verdict.p_value() < SIGNIFICANCE else None)
 
 
 DETECTOR = Detector(
