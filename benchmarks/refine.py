@@ -1,12 +1,13 @@
 """`refine` on DataShop's dataset 76, and on simulated workspaces with known faults.
 
-python -m benchmarks.refine [geometry] [nested] [planted]
+python -m benchmarks.refine [geometry] [nested] [planted] [verdicts]
 """
 
 import json
 import os
 import sys
 import tempfile
+import time
 from collections import Counter
 
 import numpy as np
@@ -18,7 +19,7 @@ from beadtrace.evaluation.metrics import auc, rmse
 from beadtrace.evaluation.splits import fold_numbers
 from beadtrace.logs import apply_kc_mapping
 from beadtrace.models.base import log_probabilities
-from benchmarks.measure import REAL_LOGS, run_command, show
+from benchmarks.measure import REAL_LOGS, best_of, run_command, show
 
 GEOMETRY = REAL_LOGS / "ds76_step.txt.gz"
 FACTORS = ["Textbook", "Decompose", "DecompArithDiam"]
@@ -38,7 +39,7 @@ def geometry():
     print("before", figures["before"], "\nafter ", figures["after"])
     print("on unseen students:", figures["workspaces"][0])
     for change in figures["changes"]:
-        print(f"  {change['bic_change']:6.1f}  {change['change']} ({change['basis']})")
+        print(f"  {change['held_out_gain']:6.1f}  {change['change']} ({change['basis']})")
 
 
 def nested():
@@ -52,17 +53,17 @@ def nested():
         "refine": lambda train: remapped(log, train),
     }
     student, correct = log["student"].rank("dense").to_numpy() - 1, log["correct"].to_numpy()
-    for folds, seeds in (10, (3, 4)), (5, (5, 6)):
-        losses = {}
-        for name, labelled in models.items():
-            shuffles = [fold_numbers(student.max() + 1, folds, seed)[student] for seed in seeds]
-            runs = [predictions(log, labelled, fold) for fold in shuffles]
-            losses[name] = np.mean([-log_probabilities(correct, run) for run in runs], axis=0)
-            scores = (np.mean([score(correct, run) for run in runs]) for score in (rmse, auc))
-            show(f"{folds} folds", name, *(f"{x:.4f}" for x in (losses[name].mean(), *scores)))
-        for name in ("Original", BEST_IN_FILE):
-            lead = mean_interval(losses[name] - losses["refine"], student)
-            print(f"log loss saved on {name}: {lead.value:.4f} ({lead.low:.4f} to {lead.high:.4f})")
+    folds, seeds = 10, (3, 4)
+    losses = {}
+    for name, labelled in models.items():
+        shuffles = [fold_numbers(student.max() + 1, folds, seed)[student] for seed in seeds]
+        runs = [predictions(log, labelled, fold) for fold in shuffles]
+        losses[name] = np.mean([-log_probabilities(correct, run) for run in runs], axis=0)
+        scores = (np.mean([score(correct, run) for run in runs]) for score in (rmse, auc))
+        show(f"{folds} folds", name, *(f"{x:.4f}" for x in (losses[name].mean(), *scores)))
+    for name in ("Original", BEST_IN_FILE):
+        lead = mean_interval(losses[name] - losses["refine"], student)
+        print(f"log loss saved on {name}: {lead.value:.4f} ({lead.low:.4f} to {lead.high:.4f})")
 
 
 def predictions(log, labelled, fold):
@@ -102,7 +103,31 @@ def planted(repeats=12):
         print(f"{fault or 'healthy'}, step spread {spread}: of {repeats}, {dict(tally)}")
 
 
+def verdicts():
+    """Seconds from an edit to its verdict and curves, with the workspace prepared."""
+    statics = [REAL_LOGS / f"statics_{part}.tsv.gz" for part in ("train", "test")]
+    show("Log", "Attempts", "Prepare", "Split the largest KC", "The same, CPU", header=True)
+    for name, log in {
+        "dataset 76": bt.read(GEOMETRY, kc_model="Original"),
+        "statics": bt.read(statics),
+        "simulated": simulate_workspace(Design(students=12_500, kcs=4)).log,
+    }.items():
+        kc = log["kcs"].explode().mode()[0]
+        edit = bt.Edit.split(kc, bt.Editor(log).steps(kc).gather_every(2), "new")
+        first, editor = best_of(2, lambda log=log, edit=edit: _prepared(log, edit))
+        start = time.process_time()
+        seconds, _ = best_of(3, lambda editor=editor, edit=edit: editor.try_edit(edit))
+        cpu = (time.process_time() - start) / 3
+        show(name, f"{log.height:,}", *(f"{each:.3f}" for each in (first, seconds, cpu)))
+
+
+def _prepared(log, edit):
+    editor = bt.Editor(log)
+    editor.try_edit(edit)
+    return editor
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (geometry, nested, planted)}
+    parts = {part.__name__: part for part in (geometry, nested, planted, verdicts)}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -205,7 +205,7 @@ class Search:
         part = np.zeros((1, len(rows)), bool)
         part[0, np.searchsorted(rows, old[1])] = True
         rough = rough_split_gains(self.answers, rows[:_MOST_SCREENED], part[:, :_MOST_SCREENED])
-        if -rough[0] < _WORTH_TESTING:
+        if -rough[0] < max(_WORTH_TESTING, np.log(len(self.paired)) - 1):
             return None
         gains = self.scorer.gains(old, [rows])[1]
         verdict = verdict_on(gains, self.answers.student[rows])
