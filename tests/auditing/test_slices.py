@@ -3,6 +3,7 @@ import polars as pl
 import pytest
 
 import beadtrace as bt
+from beadtrace.auditing.pages import render
 from beadtrace.auditing.simulation import Design, simulate_workspace
 
 
@@ -55,3 +56,19 @@ def test_the_command_reads_the_column_from_a_file(cli, log, tmp_path):
     for column in ("student", "klass"):
         ran = cli("audit", tmp_path / "log.csv", "--by", column, "--out", tmp_path / "out")
         assert ran.code == 2 and column in ran.err
+
+
+def test_a_worksheet_s_quit_rate_is_of_all_who_started_and_nested_slices_are_not_tested():
+    rng = np.random.default_rng(0)
+    rows = [
+        (f"{arm}{student}", arm, arm, "k", f"p{problem}", rng.random() < 0.7)
+        for arm in "ab"
+        for student in range(60)
+        for problem in range(20 if student >= 6 else 3 + student)
+    ]
+    log = pl.DataFrame(
+        rows, ["student", "workspace", "arm", "kc", "problem", "correct"], orient="row"
+    )
+    audit = bt.audit(log, by="arm", jobs=1)
+    assert audit.details["slices"].filter(metric="quit_rate")["value"].to_list() == [0.1, 0.1]
+    assert "nothing could be tested" in render(audit)

@@ -41,11 +41,10 @@ def slice_tables(workspace: FittedWorkspace) -> dict[str, pl.DataFrame]:
     attempts = np.diff(histories.student_starts)
     errors = np.bincount(histories.students.ids, ~histories.correct)
     everyone, at_work = np.ones(len(group), bool), outcomes == Outcome.AT_WORK
-    judged = workspace.completed | workspace.quit
     measures = {
         "failure_rate": (workspace.failed, workspace.completed),
-        "quit_rate": (workspace.quit, judged),
-        _IF_ALL_GONE: (workspace.quit | at_work, judged | at_work),
+        "quit_rate": (workspace.quit, ~at_work),
+        _IF_ALL_GONE: (workspace.quit | at_work, everyone),
         "error_rate": (errors / attempts, everyone),
         "attempts": (attempts, everyone),
     }

@@ -14,6 +14,7 @@ from beadtrace.auditing import wording
 from beadtrace.auditing.detectors import DETECTORS
 from beadtrace.auditing.detectors.detector import Chart
 from beadtrace.auditing.detectors.sample import MIN_STUDENTS
+from beadtrace.auditing.detectors.selection import FALSE_DISCOVERY_RATE
 from beadtrace.auditing.detectors.tables import LOW
 from beadtrace.auditing.pages.figures import Curve, Stops, stops_chart
 from beadtrace.auditing.tables import AuditTables, FailureStatus, auc_column
@@ -22,6 +23,7 @@ Row = dict[str, Any]
 
 LEADING_FINDINGS = 3
 MOST_STEPS = 2000  # Of one finding, on a page. finding_steps.csv has any more.
+IS_CLEAR = pl.col("q_value") <= FALSE_DISCOVERY_RATE
 _COSTLIEST_STEPS = 10
 _CHECKS = {
     "gap": "sources of the gap",
@@ -30,7 +32,7 @@ _CHECKS = {
     "kcs": "rare KCs",
 }
 _SMALLEST_GAP = 0.01  # Students who follow BKT exactly give gaps up to this.
-_AS_THEY_ARE = ("gap_sources", "gap_places", "blockers", "what_if", "slices")
+_AS_THEY_ARE = ("gap_sources", "gap_places", "blockers", "what_if")
 _STEP_KEY = ["workspace", "problem", "step"]
 _IS_NAMED = pl.any_horizontal(pl.col("problem", "step").is_not_null())
 
@@ -159,6 +161,7 @@ def write_briefs(tables: AuditTables) -> list[Brief]:
     as_they_are = {name: _by_workspace(details[name]) for name in _AS_THEY_ARE}
     rules = {rule["workspace"]: rule for rule in details["rules"].to_dicts()}
     stops = details["stops"].sort("problems").partition_by("workspace", as_dict=True)
+    as_they_are["slices"] = _by_workspace(details["slices"].with_columns(clear=IS_CLEAR))
     briefs = []
     for row in tables.workspaces.fill_nan(None).to_dicts():
         name = row["workspace"]

@@ -4,7 +4,7 @@ from typing import Any
 
 import polars as pl
 
-from beadtrace.auditing.pages.briefs import titled
+from beadtrace.auditing.pages.briefs import IS_CLEAR, titled
 from beadtrace.pages.page import render_page
 
 
@@ -17,7 +17,7 @@ def render_changes(
     return render_page(
         "auditing/pages/templates/changes.html",
         title="What changed between two audits",
-        metrics=metrics.to_dicts(),
+        metrics=metrics.with_columns(clear=IS_CLEAR).to_dicts(),
         findings=list(map(titled, findings.to_dicts())),
         limits=caveats,
         summaries=summaries,

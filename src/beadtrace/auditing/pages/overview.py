@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Any
 
+import polars as pl
+
 from beadtrace.auditing.detectors.tables import HIGH
-from beadtrace.auditing.pages.briefs import Brief, Row, auc_columns, titled
+from beadtrace.auditing.pages.briefs import IS_CLEAR, Brief, Row, auc_columns, titled
 from beadtrace.auditing.pages.figures import Point, histogram, scatter
 from beadtrace.auditing.tables import AuditTables
 
@@ -60,6 +62,7 @@ def overview(
             "attempts": scatter(points, "attempts", "auc_gap"),
         },
         "portfolio_findings": portfolio_findings(tables, briefs),
+        "slice_means": slice_means(tables.details["slices"]),
         "common_faults": common_faults(briefs),
         "groupings": groupings(briefs),
         "aucs": auc_columns(tables),
@@ -108,6 +111,22 @@ def portfolio_findings(tables: AuditTables, briefs: list[Brief]) -> list[Row]:
         | {"briefs": [named[n] for n in named if n in sharing[row["portfolio_finding"]]]}
         for row in shared.fill_nan(None).to_dicts()
     ]
+
+
+def slice_means(slices: pl.DataFrame) -> list[Row]:
+    """Each slice's metrics over all its workspaces, which count by its students there."""
+    clear = pl.col("difference").filter(IS_CLEAR)
+    return (
+        slices.group_by("slice", "metric", maintain_order=True)
+        .agg(
+            workspaces=pl.len(),
+            value=pl.col("value").dot("students") / pl.sum("students"),
+            tested=pl.count("q_value"),
+            higher=(clear > 0).sum(),
+            lower=(clear < 0).sum(),
+        )
+        .to_dicts()
+    )
 
 
 def common_faults(briefs: list[Brief]) -> list[CommonFault]:
