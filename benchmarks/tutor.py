@@ -1,13 +1,14 @@
-"""The tutor on simulated children: python -m benchmarks.tutor [speed] [planner] [priors]"""
+"""The tutor on simulated children: python -m benchmarks.tutor [PART]..."""
 
 import argparse
 import statistics
 import time
 from dataclasses import replace
-from itertools import islice
+from itertools import cycle, islice
 
 import numpy as np
 
+from beadtrace.pages.words import fixed
 from beadtrace.soroban import SKILLS
 from beadtrace.tutor import History, Tutor, fit_priors
 from beadtrace.tutor.fitting import FIRST_ANSWERS
@@ -18,16 +19,15 @@ from beadtrace.tutor.simulation.experiments import (
     gap_anywhere,
 )
 from beadtrace.tutor.simulation.journeys import ORACLE, Setting, practise
-from beadtrace.tutor.simulation.learners import PROFILES, make_learner
+from beadtrace.tutor.simulation.learners import MODELS, PROFILES, RESPONSES, make_learner
 
 ALL = tuple(SKILLS)
+FIRST_SEED = 10_000  # The planner's settings were chosen on seeds under 100.
 WAYS = {
-    f"planner, {'live' if live else 'by session'}{', typed' if typed else ''}": Setting(
-        "planner", live=live, typed=typed
-    )
-    for live in (True, False)
-    for typed in (False, True)
+    "planner, live": Setting("planner", live=True),
+    "planner, by session": Setting("planner"),
 }
+PAIR = {"adaptive-bkt": Setting("adaptive-bkt", live=True), "planner": WAYS["planner, live"]}
 
 
 def results_of(learner, skills, policy, seed, count):
@@ -54,6 +54,7 @@ def speed(_):
         ("mastery", (100, 1000, 10_000, 100_000)),
         ("next_problem", (1000,)),
         ("plan", (1000,)),
+        ("predictions", (2000,)),
     ):
         for size in sizes:
             cells = [
@@ -65,25 +66,53 @@ def speed(_):
 
 def planner(seeds):
     """Every way of calling the planner, on the same children."""
+    cases = [((), scenario) for scenario in children(2 * seeds)]
+    live = WAYS["planner, live"]
+    settings = {"adaptive-bkt": PAIR["adaptive-bkt"], ORACLE: Setting(ORACLE)} | WAYS
+    settings["live, max_support=0"] = replace(live, max_support=0)
+    print_comparison(compare("planner", cases, settings))
+
+
+def support(seeds):
+    """The same children under each assumption about support."""
     cases = [
-        ((), gap_anywhere(4 * number + index, profile)[1])
-        for number in range(seeds)
-        for index, profile in enumerate(PROFILES)
+        ((name,), replace(scenario, response=response))
+        for scenario in children(seeds)
+        for name, response in RESPONSES.items()
     ]
-    settings = {name: Setting(name) for name in ("adaptive-bkt", ORACLE)} | WAYS
-    settings["planner, live, gentle"] = replace(WAYS["planner, live"], min_success=0.5)
-    print(f"{len(cases)} simulated children")
-    print("| Policy | Problems to 80% | x adaptive-bkt | x oracle | Fatigue | Accuracy |")
-    for row in compare("planner", cases, settings).iter_rows(named=True):
-        ratios = " | ".join(
-            f"{row[name]:.2f} ({row[name + '_low']:.2f}-{row[name + '_high']:.2f})"
-            for name in ("vs_baseline", "vs_oracle")
+    print_comparison(compare("support", cases, PAIR))
+
+
+def learners(seeds):
+    """Children who do not learn along a Hill curve."""
+    cases = [
+        ((model,), replace(scenario, model=model))
+        for scenario in children(seeds // 2)
+        for model in list(MODELS)[1:]
+    ]
+    print_comparison(compare("learners", cases, PAIR))
+
+
+def estimates(seeds):
+    numbers = range(FIRST_SEED, FIRST_SEED + seeds // 2)
+    print("| Children | Correlation | Within a child | RMSE | Covered |")
+    for group, _, _, *figures in estimate_accuracy({"": PAIR["planner"]}, numbers).iter_rows():
+        print(f"| {group} | " + " | ".join(f"{value:.2f}" for value in figures) + " |")
+
+
+def children(count):
+    seeds = range(FIRST_SEED, FIRST_SEED + count)
+    return [gap_anywhere(seed, profile)[1] for seed, profile in zip(seeds, cycle(PROFILES))]
+
+
+def print_comparison(table):
+    print("| Children | Policy | Problems to 80% | x adaptive-bkt | Right | Misses running |")
+    for row in table.iter_rows(named=True):
+        ratio, low, high = (fixed(row[f"vs_baseline{end}"], 2) for end in ("", "_low", "_high"))
+        print(
+            f"| {row['group']} ({row['children']}) | {row['setting']} | {row['to_80']:.0f} "
+            f"| {ratio} ({low}-{high}) | {row['accuracy']:.0%} | {row['longest_misses']:.1f} |"
         )
-        effort = f"{row['fatigue']:,.0f} | {row['accuracy']:.0%}"
-        print(f"| {row['setting']} | {row['to_80']:.0f} | {ratios} | {effort} |")
-    print("\n| Children | Policy | Correlation | Within a child | RMSE | Covered |")
-    for group, name, _, *figures in estimate_accuracy(WAYS, range(seeds * 2 // 3)).iter_rows():
-        print(f"| {group} | {name} | " + " | ".join(f"{value:.2f}" for value in figures) + " |")
 
 
 def priors(_):
@@ -96,13 +125,13 @@ def priors(_):
     }
     print("| Simulated children | Adopted | Default | Fitted | Gain, 95% interval |")
     for name, traits in populations.items():
-        children = [
+        histories = [
             results_of(make_learner(seed=seed, **traits), TWELVE_SKILLS, "planner", seed, count)
             for seed, count in enumerate([100] * 60 + [FIRST_ANSWERS] * 200)
         ]
-        fit = fit_priors(children[:60])
+        fit = fit_priors(histories[:60])
         before, after = (
-            np.array([log_loss(Tutor(TWELVE_SKILLS, priors=used), new) for new in children[60:]])
+            np.array([log_loss(Tutor(TWELVE_SKILLS, priors=used), new) for new in histories[60:]])
             for used in (None, fit.priors)
         )
         gain, margin = np.mean(before - after), 1.96 * np.std(before - after) / len(before) ** 0.5
@@ -111,15 +140,16 @@ def priors(_):
 
 
 def log_loss(tutor, results):
-    chances = np.array([explanation.predicted for explanation in tutor.explain(results)])
-    return -np.log(np.where([result.correct for result in results], chances, 1 - chances)).mean()
+    """Of the answers given with no worked help."""
+    chances, rows = tutor.predictions(results), History(results).rows
+    return -np.log(np.where(rows["correct"], chances, 1 - chances))[rows["help"] < 2].mean()
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (speed, planner, priors)}
+    parts = {part.__name__: part for part in (speed, planner, support, learners, estimates, priors)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
-    parser.add_argument("--seeds", type=int, default=30, help="children of each profile")
+    parser.add_argument("--seeds", type=int, default=24, help="children in each group")
     arguments = parser.parse_args()
     for part in arguments.parts:
         parts[part](arguments.seeds)

@@ -124,3 +124,4 @@ def test_error_signatures(terms, given, kind, suspects):
 def test_a_right_or_wild_answer_has_no_signature():
     assert error_signature([7, 4, 0], 11) is None
     assert error_signature([7, 4], 987) is None
+    assert error_signature([1, 1, 1], 1) is None  # No minus sign to mix up.

@@ -36,6 +36,17 @@ def test_a_new_move_is_shown_cued_hinted_then_done_alone_and_one_rod_comes_first
     assert [problem.rods for problem in problems[:8]] == [1] * 7 + [2]
 
 
+def test_support_falls_with_each_right_answer_and_rises_only_after_a_miss():
+    tutor, levels = Tutor(ALL[:1]), []
+    history = History([Result((1, 2), False, skipped=True)] * 3)  # The warm-up.
+    for correct in [True] * 4 + [False] * 2 + [True] * 14:
+        problem = tutor.next_problem(history)
+        history.append(Result(problem.terms, correct, support=problem.support))
+        levels.append(problem.support)
+    assert levels[:5] == [3, 2, 1, 0, 0] and levels[6] > 0
+    assert levels[6:] == sorted(levels[6:], reverse=True) and levels[-1] == 0
+
+
 def test_support_fades_as_the_skill_grows_and_ends_in_mastery():
     tutor, learner = Tutor(ALL[:7]), make_learner(weak=[FIVE], profile="fast")
     history, problems = practise(tutor, learner, 200)

@@ -33,7 +33,9 @@ def error_signature(terms: Iterable[int], given: int) -> Signature | None:
     kind, suspects = suspects_for(checked, error)
     if error and not suspects:
         kind = "skipped_term" if -error in checked else ""
-        kind = kind or ("wrong_sign" if error in [-2 * term for term in checked] else "")
+        # A child who has only been adding has no two signs to mix up.
+        if not kind and min(checked, default=0) < 0 and error in [-2 * term for term in checked]:
+            kind = "wrong_sign"
     return Signature(kind, skills_in(suspects), _TEXTS[kind]) if kind else None
 
 

@@ -41,9 +41,11 @@ def tag_table(results: pl.DataFrame) -> pl.DataFrame:
     signature = pl.coalesce(
         slip,
         pl.when(pl.col("terms").list.contains(-off_by)).then(pl.lit("skipped_term")),
-        pl.when(off_by % 2 == 0, pl.col("terms").list.contains(-off_by // 2)).then(
-            pl.lit("wrong_sign")
-        ),
+        pl.when(
+            pl.col("terms").list.min() < 0,
+            off_by % 2 == 0,
+            pl.col("terms").list.contains(-off_by // 2),
+        ).then(pl.lit("wrong_sign")),
     )
     return results.with_columns(skills=skills, suspects=suspects, signature=signature)
 

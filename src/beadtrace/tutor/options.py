@@ -23,6 +23,7 @@ class SkillValues(NamedTuple):
 
     level: Floats  # The chance that it works.
     standing: Floats  # The same, as it counts in withdrawing support.
+    most_support: Floats
     doubt: Floats  # (variance / mean)^2 of the level.
     solo: Floats  # The information in trying it with no other skill.
     practice: Floats  # The worth of working it, from 0 to 1.
@@ -52,12 +53,13 @@ def score_options(
     chance = np.empty((len(floors), len(members)))
     for row in range(len(members)):
         all_work = weakest = idle = unchecked = 1.0
-        extra = doubt = 0.0
+        extra = doubt = most_support = 0.0
         for column in range(members.shape[1]):
             skill = members[row, column]
             if skill >= 0:
                 all_work *= values.level[skill]
-                weakest = min(weakest, values.standing[skill])
+                if values.standing[skill] < weakest:
+                    weakest, most_support = values.standing[skill], values.most_support[skill]
                 idle *= 1 - _OVERLAP * values.practice[skill]
                 unchecked *= 1 - _OVERLAP * values.check[skill]
                 extra += values.extra[skill]
@@ -76,5 +78,5 @@ def score_options(
             shown = (1 - unchecked) / _OVERLAP + curiosity * information
             taught = _TEACHES[support] * (1 - idle) / _OVERLAP
             worth[support, row] = taught + span**2 * shown + extra
-            is_needed = floors[support] + span * weakest < _ENOUGH
+            is_needed = support < most_support and floors[support] + span * weakest < _ENOUGH
     return worth, chance

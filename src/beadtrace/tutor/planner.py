@@ -25,10 +25,10 @@ _SEARCH = 0.22  # One lucky answer can hide a gap, so little-tried skills get a 
 _ROTATION = 0.1  # Easy problems take the strong skills in turn, which shows up a hidden gap.
 _APART_EVERY, _SURVEY_LENGTH = 3, 240
 _STALE_DAYS, _TURN = 7, 15
-_BLIND_CAUTION = 0.3
+_BLIND_CAUTION, _LIKELY = 0.3, 0.75
 _TIRED_PRICE = 20.0
-# The newest skill starts with one-digit terms, for fewer right answers than mastery needs.
-_FIRST_STEPS_RIGHT, _FIRST_STEPS_MOST = OWN_WORK_FOR_MASTERY - 1, 15
+# While new, a move has one-digit terms. That ends before their few answers could earn mastery.
+_NEW_FOR_RIGHT, _NEW_AT_MOST = OWN_WORK_FOR_MASTERY - 1, 15
 _SETS_TRIED, _DRAWS, _LATELY = 12, 4, 40
 _LENGTHS = ((3, 4), (2, 2), (5, 6))
 
@@ -123,6 +123,7 @@ class Planner:
         values = SkillValues(
             level=self._level,
             standing=self._level + self._benefit_of_doubt,
+            most_support=counts.managed_with,  # Support rises only after a miss.
             doubt=(self._variance / mean) ** 2,
             solo=self._anchoring / (5 + counts.alone) ** 2,
             practice=practice * jitter,
@@ -133,9 +134,8 @@ class Planner:
 
     def _fresh_terms(self, mask: int) -> tuple[int, ...]:
         """Terms with these skills and a fresh answer; empty if there are none."""
-        answers, newest, counts = self._answers(), INDEX[self._newest], self._counts
-        is_new = counts.right[newest] < _FIRST_STEPS_RIGHT
-        if is_new and counts.attempts[newest] < _FIRST_STEPS_MOST and mask >> newest & 1:
+        answers = self._answers()
+        if self._has_new_move(mask):
             # The first term may need a plain move that the set does not have.
             plain = mask | self._allowed & mask_of(SKILL_IDS[:1])
             if terms := first_steps(plain, self._newest, self._rng, answers):
@@ -148,13 +148,24 @@ class Planner:
                 break
         return terms
 
+    def _has_new_move(self, mask: int) -> bool:
+        newest, counts = INDEX[self._newest], self._counts
+        is_new = counts.right[newest] < _NEW_FOR_RIGHT and counts.attempts[newest] < _NEW_AT_MOST
+        return bool(is_new and mask >> newest & 1)
+
     def _introduced(self, terms: tuple[int, ...], support: int) -> int:
-        """The newest move is shown, cued, then hinted, as long as each is answered rightly."""
-        newest = INDEX[self._newest]
-        tries = int(self._counts.attempts[newest])
-        if problem_mask(terms) >> newest & 1 and self._counts.streak[newest] == tries < SOLUTION:
-            return min(SOLUTION - tries, self._budget.most_support)
-        return support
+        """A new move is shown first, and each right answer takes a level of support away.
+
+        The estimate cannot tell a quick learner until they have been let try.
+        """
+        newest, counts = INDEX[self._newest], self._counts
+        if not self._has_new_move(problem_mask(terms)):
+            return support
+        if counts.managed_with[newest] <= SOLUTION:
+            support = max(int(counts.managed_with[newest]) - 1, 0)
+        elif counts.attempts[newest] == counts.tested[newest] and not counts.right[newest]:
+            support = SOLUTION
+        return min(support, self._budget.most_support)
 
     def _labelled(
         self, terms: tuple[int, ...], support: int, values: SkillValues, easy: bool
@@ -180,8 +191,9 @@ class Planner:
         self._variance[used] -= np.minimum(revealed, 0.5 * self._variance[used])
         # Problems set blind share any error in the estimate, so each leans on it a little less.
         self._level[used] += (self._low_level - self._level)[used] * _BLIND_CAUTION * (1 - floor)
-        for count in (counts.attempts, counts.right, counts.streak):
-            count[used] += 1
+        counts.managed_with[used] = problem.support if right > _LIKELY else np.inf
+        counts.attempts[used] += 1
+        counts.right[used] += 1
         counts.tested[used] += problem.support < DECOMPOSITION
         counts.alone[used] += len(used) == 1
         counts.problems_since[:] += 1

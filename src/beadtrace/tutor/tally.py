@@ -21,6 +21,7 @@ class Tally(NamedTuple):
     alone: Floats  # Problems with no other skill.
     streak: Floats
     problems_since: Floats
+    managed_with: Floats  # The help behind the last answer, if it was right; else infinite.
     days_since: Floats  # NaN where the skill has no timed attempt.
 
     @property
@@ -49,9 +50,12 @@ def tally(rows: Rows, now: Time | None = None) -> Tally:
 
 @kernel
 def _count(rows: Rows, n_skills: int) -> Floats:
-    counts = np.zeros((9, n_skills))
+    counts = np.zeros((10, n_skills))
     attempts, right, tested, own_work = counts[0], counts[1], counts[2], counts[3]
     unaided, alone, streak, since = counts[4], counts[5], counts[6], counts[7]
+    managed_with = counts[8]
+    for skill in range(n_skills):
+        managed_with[skill] = np.inf
     for row in rows:
         worked = row["credited"] | row["judged"] * row["correct"]
         for skill in range(n_skills):
@@ -65,4 +69,5 @@ def _count(rows: Rows, n_skills: int) -> Floats:
                 alone[skill] += row["skills"] == 1 << skill
                 streak[skill] = (streak[skill] + 1) * row["correct"]
                 since[skill] = 0
+                managed_with[skill] = row["help"] if row["correct"] else np.inf
     return counts
