@@ -19,7 +19,7 @@ from beadtrace.tutor.simulation.experiments import (
     gap_anywhere,
 )
 from beadtrace.tutor.simulation.journeys import ORACLE, Setting, practise
-from beadtrace.tutor.simulation.learners import MODELS, PROFILES, RESPONSES, make_learner
+from beadtrace.tutor.simulation.learners import MODELS, PROFILES, SUPPORT_EFFECTS, make_learner
 
 ALL = tuple(SKILLS)
 FIRST_SEED = 10_000  # The planner's settings were chosen on seeds under 100.
@@ -76,9 +76,9 @@ def planner(seeds):
 def support(seeds):
     """The same children under each assumption about support."""
     cases = [
-        ((name,), replace(scenario, response=response))
+        ((name,), replace(scenario, effect=effect))
         for scenario in children(seeds)
-        for name, response in RESPONSES.items()
+        for name, effect in SUPPORT_EFFECTS.items()
     ]
     print_comparison(compare("support", cases, PAIR))
 

@@ -152,8 +152,27 @@ def test_damaged_priors_are_refused(data):
         Priors.from_json(data)
 
 
-def test_priors_saved_by_the_first_release_still_load():
-    saved = Path(__file__).with_name("priors-format-1.json").read_text(encoding="utf-8")
-    priors = Priors.from_json(json.loads(saved))
+def stored(name):
+    return json.loads(Path(__file__).with_name(name).read_text(encoding="utf-8"))
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_saved_priors_of_each_format_load(version):
+    priors = Priors.from_json(stored(f"priors-format-{version}.json"))
     assert priors.kinds[-1] == 0.4
-    assert Tutor(ALL, priors=priors).predict([], (7, 4)) < Tutor(ALL).predict([], (7, 4))
+    assert Priors.from_json(priors.to_json()) == priors
+
+
+@pytest.mark.parametrize("child", range(4))
+def test_histories_and_priors_of_the_first_release_keep_their_meaning(child):
+    """The file has simulated histories, with what 0.1 made of each. The first has no help."""
+    saved = stored("histories-0.1.json")[child]
+    history = [Result(terms, bool(right), help=level) for terms, right, level in saved["results"]]
+    fitted = Priors.from_json(stored("priors-format-1.json"))
+    for name, tutor, tolerance in (
+        ("default", Tutor(ALL[:14]), 0.025),
+        ("fitted", Tutor(ALL[:14], priors=fitted), 0.025 if child else 1e-4),
+        ("adaptive-bkt", Tutor(ALL[:14], "adaptive-bkt"), 1e-4),
+    ):
+        found = [[each.p_correct, each.mastered] for each in tutor.mastery(history).values()]
+        np.testing.assert_allclose(found, saved[name], atol=tolerance)

@@ -142,15 +142,14 @@ def test_with_no_gap_every_skill_keeps_coming_back():
 
 
 def test_two_gaps_practised_together_are_still_told_apart():
-    errors = []
-    for seed in range(4):
+    for seed in range(3):
         learner = make_learner(weak=[WEAK, ALL[12]], seed=seed, difficulty={WEAK: 0.5})
         unlimited = learner.p
         learner.p = lambda skill, p=unlimited: min(p(skill), 0.45 if skill == WEAK else 1)
         tutor = Tutor(ALL[:14], seed=seed)
         mastery = tutor.mastery(practise(tutor, learner, 300)[0])
-        errors += [abs(mastery[skill].p_correct - learner.p(skill)) for skill in learner.weak]
-    assert np.mean(errors) < 0.15
+        assert [mastery[skill].mastered for skill in learner.weak] == [False, True]
+        assert mastery[WEAK].low <= 0.45 <= mastery[WEAK].high
 
 
 def test_stale_and_assigned_skills_come_back():

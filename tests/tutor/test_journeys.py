@@ -12,7 +12,7 @@ from beadtrace.tutor.simulation.experiments import (
     gap_anywhere,
 )
 from beadtrace.tutor.simulation.journeys import Scenario, Setting, run_journey
-from beadtrace.tutor.simulation.learners import MODELS, PROFILES, Response, make_learner
+from beadtrace.tutor.simulation.learners import MODELS, PROFILES, SupportEffect, make_learner
 
 WEAK = "tenComplements.9=10-1"
 
@@ -55,7 +55,7 @@ def test_children_of_each_model_finish_with_three_answers_in_four_right(model):
 
 def test_the_planner_needs_half_the_problems_even_if_support_teaches_least():
     scenarios = [gap_anywhere(seed, profile)[1] for seed, profile in enumerate([*PROFILES] * 3)]
-    cases = [((), replace(each, response=Response(teaches=0.6))) for each in scenarios]
+    cases = [((), replace(each, effect=SupportEffect(teaches=0.6))) for each in scenarios]
     settings = {policy: Setting(policy, live=True) for policy in ("adaptive-bkt", "planner")}
     planner = compare("test", cases, settings).row(1, named=True)
     assert planner["vs_baseline"] <= 0.5
@@ -64,11 +64,11 @@ def test_the_planner_needs_half_the_problems_even_if_support_teaches_least():
 
 @pytest.mark.parametrize("acts_on", ["problem", "skill", "odds"])
 def test_support_prevents_its_share_of_misses_and_teaches_its_share(acts_on):
-    response = Response((0.3, 0.6, 0.9), 0.6, acts_on)
-    assert [response.chance([0.1], level) for level in range(4)] == pytest.approx(
+    effect = SupportEffect((0.3, 0.6, 0.9), 0.6, acts_on)
+    assert [effect.chance([0.1], level) for level in range(4)] == pytest.approx(
         [0.1, 0.37, 0.64, 0.91]
     )
-    learner = make_learner(weak=[WEAK], response=response)
+    learner = make_learner(weak=[WEAK], effect=effect)
     learner.answer((1, 9), support=1)
     assert learner.practice[WEAK] == 0.6
 

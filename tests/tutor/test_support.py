@@ -9,7 +9,7 @@ from scipy import integrate, stats
 
 from beadtrace.soroban import SKILLS
 from beadtrace.tutor import POLICIES, History, Result, Tutor, engagement, probes, support
-from beadtrace.tutor.simulation.learners import RESPONSES, make_learner
+from beadtrace.tutor.simulation.learners import SUPPORT_EFFECTS, make_learner
 
 ALL = list(SKILLS)
 FIVE = "fiveComplements.4=5-1"
@@ -56,9 +56,9 @@ def test_support_fades_as_the_skill_grows_and_ends_in_mastery():
     assert tutor.mastery(history)[FIVE].mastered
 
 
-@pytest.mark.parametrize("response", ["helps greatly", "careless child", "helps little"])
-def test_three_answers_in_four_are_right_however_much_support_helps(response):
-    learner = make_learner(weak=[FIVE], profile="slow", response=RESPONSES[response])
+@pytest.mark.parametrize("effect", ["helps greatly", "careless child", "helps little"])
+def test_three_answers_in_four_are_right_however_much_support_helps(effect):
+    learner = make_learner(weak=[FIVE], profile="slow", effect=SUPPORT_EFFECTS[effect])
     correct = practise(Tutor(ALL[:7]), learner, 120)[0].rows["correct"]
     assert correct.mean() >= 0.75 and learner.practice[FIVE] >= 10
     assert max(len(list(run)) for right, run in groupby(correct) if not right) <= 4

@@ -6,7 +6,7 @@ from beadtrace.compiled import kernel
 from beadtrace.models.bkt.compiled_step import likelihoods, p_correct, posterior, transition
 from beadtrace.soroban.skills import SKILLS
 from beadtrace.tutor.history import Floats, Rows
-from beadtrace.tutor.tally import Tally
+from beadtrace.tutor.tally import SkillCounts
 
 BLAMES = ("heuristic", "exact")
 _RATES = {
@@ -36,12 +36,12 @@ def chance(known: Floats) -> Floats:
     return p_correct(known, 1 - known, GUESS, SLIP)
 
 
-def fluency_multiplier(counts: Tally) -> Floats:
+def fluency_multiplier(counts: SkillCounts) -> Floats:
     fluent = (counts.attempts >= 10) & (counts.accuracy >= 0.85) & (counts.streak >= 5)
     return np.where(fluent, 1.0 + (counts.days_since > 14) + (counts.days_since > 30), 3.0)
 
 
-def bkt_multiplier(known: Floats, counts: Tally) -> Floats:
+def bkt_multiplier(known: Floats, counts: SkillCounts) -> Floats:
     return np.where(counts.confidence < 0.3, fluency_multiplier(counts), 4 - 3 * known**2)
 
 

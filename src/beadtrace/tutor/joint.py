@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beadtrace.soroban.skills import SKILLS
+from beadtrace.tutor.forward_backward import PAD, Singles, backward, forward
 from beadtrace.tutor.growth import (
     EDGES,
     LANDING,
@@ -19,7 +20,6 @@ from beadtrace.tutor.growth import (
     N_STATES,
 )
 from beadtrace.tutor.history import Floats, Rows
-from beadtrace.tutor.passes import PAD, Singles, backward, forward
 from beadtrace.tutor.priors import PriorTables
 from beadtrace.tutor.support import FLOORS, chance_right, floors_from
 

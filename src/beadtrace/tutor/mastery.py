@@ -7,7 +7,7 @@ from typing import NamedTuple
 from beadtrace.soroban.aiming import is_guessable
 from beadtrace.soroban.skills import INDEX, mask_of
 from beadtrace.tutor.history import Floats
-from beadtrace.tutor.tally import Tally
+from beadtrace.tutor.tally import SkillCounts
 
 WEAK_BELOW, WEAK_CONFIDENCE = 0.5, 0.3
 AUTOMATED = 0.8
@@ -79,7 +79,7 @@ def report(
     skills: Sequence[str],
     estimates: Estimates,
     level: float | None,
-    counts: Tally,
+    counts: SkillCounts,
     threshold: float,
 ) -> dict[str, Mastery]:
     proof = (counts.own_work >= OWN_WORK_FOR_MASTERY) & (counts.unaided >= _UNAIDED_FOR_MASTERY)

@@ -6,7 +6,7 @@ from beadtrace.tutor.growth import KINDS, LEVELS
 from beadtrace.tutor.history import Floats
 from beadtrace.tutor.joint import Belief
 from beadtrace.tutor.mastery import AUTOMATED, PRACTICE_CAP
-from beadtrace.tutor.tally import Tally
+from beadtrace.tutor.tally import SkillCounts
 
 OPEN_GAP = 0.4  # A skill with more need than this is being worked on.
 LEAST_CURIOSITY = 20.0
@@ -28,7 +28,7 @@ def need(belief: Belief) -> Floats:
     return needs
 
 
-def stalled(belief: Belief, counts: Tally) -> Floats:
+def stalled(belief: Belief, counts: SkillCounts) -> Floats:
     """1 for a skill that has had a fair run of practice and is not improving."""
     flat = belief.now[:, [0, -1]].sum(axis=(1, 2)) > 0.7
     levelled_off = (counts.practice >= _FAIR_RUN) & flat & (belief.mean < 0.7)
@@ -36,7 +36,7 @@ def stalled(belief: Belief, counts: Tally) -> Floats:
     return np.where(levelled_off | capped, 1.0, 0.0)
 
 
-def rest(counts: Tally, widest_gap: float) -> Floats:
+def rest(counts: SkillCounts, widest_gap: float) -> Floats:
     """How many problems must pass before a stalled skill returns.
 
     It gives way at once to any other gap. With none it tapers off, since insight can come late.

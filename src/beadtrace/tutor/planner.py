@@ -19,7 +19,7 @@ from beadtrace.tutor.needs import OPEN_GAP
 from beadtrace.tutor.options import NOISE, SkillValues, candidates, score_options
 from beadtrace.tutor.success import SuccessBudget
 from beadtrace.tutor.support import CEILING, chance_right
-from beadtrace.tutor.tally import Tally
+from beadtrace.tutor.tally import SkillCounts
 
 _SEARCH = 0.22  # One lucky answer can hide a gap, so little-tried skills get a bonus.
 _ROTATION = 0.1  # Easy problems take the strong skills in turn, which shows up a hidden gap.
@@ -42,7 +42,7 @@ class Planner:
         assigned: Sequence[str],
         history: History,
         belief: Belief,
-        counts: Tally,
+        counts: SkillCounts,
         budget: SuccessBudget,
         rng: np.random.Generator,
     ) -> None:
@@ -51,7 +51,7 @@ class Planner:
         self._assigned = _flags(assigned)
         self._position, self._tired = len(history), engagement(history).ease_off
         self._set = [result.terms for result in history.recent]
-        self._counts = Tally(*(count.copy() for count in counts))
+        self._counts = SkillCounts(*(count.copy() for count in counts))
         self._level, self._variance = belief.mean.copy(), belief.variance
 
         mean, spread = belief.mean, np.sqrt(belief.variance)

@@ -9,7 +9,7 @@ from beadtrace.errors import InputError
 from beadtrace.tutor.history import Results, as_history
 
 
-class Part(NamedTuple):
+class SessionPart(NamedTuple):
     share: float
     terms: tuple[int, int]
     challenge: float
@@ -17,9 +17,9 @@ class Part(NamedTuple):
 
 
 PART_RULES = {
-    "abacus": Part(0.5, (3, 6), 0.25, 7),
-    "visualization": Part(0.3, (2, 5), 0.15, 5),
-    "linear": Part(0.2, (3, 6), 0.2, 7),
+    "abacus": SessionPart(0.5, (3, 6), 0.25, 7),
+    "visualization": SessionPart(0.3, (2, 5), 0.15, 5),
+    "linear": SessionPart(0.2, (3, 6), 0.2, 7),
 }
 PARTS = tuple(PART_RULES)
 SESSION_LENGTH, MAX_SESSION_LENGTH = 20, 10_000

@@ -10,7 +10,7 @@ from beadtrace.tutor.history import DAY, Floats, Rows, Time, timestamp
 from beadtrace.tutor.support import WORKED_SHARE
 
 
-class Tally(NamedTuple):
+class SkillCounts(NamedTuple):
     """Each field has one value for each of the 34 skills."""
 
     attempts: Floats
@@ -39,8 +39,8 @@ class Tally(NamedTuple):
         return np.where(certainty < 1, certainty, 1.0)
 
 
-def tally(rows: Rows, now: Time | None = None) -> Tally:
-    counts = Tally(*_count(rows, len(SKILLS)))
+def tally(rows: Rows, now: Time | None = None) -> SkillCounts:
+    counts = SkillCounts(*_count(rows, len(SKILLS)))
     times = np.append(rows["time"], np.nan)
     times[np.isinf(times)] = np.nan
     last = np.where(counts.attempts > 0, len(rows) - 1 - counts.problems_since, -1).astype(int)

@@ -27,7 +27,7 @@ from beadtrace.tutor.simulation.learners import (
     MODELS,
     POPULATIONS,
     PROFILES,
-    RESPONSES,
+    SUPPORT_EFFECTS,
     make_uneven_learner,
 )
 
@@ -121,8 +121,8 @@ def _cases(study: str, numbers: Iterable[int]) -> Iterator[tuple[tuple[str, ...]
                 yield (model,), replace(gap_anywhere(number, profile)[1], model=model)
         elif study == "support":
             scenario = gap_anywhere(number, list(PROFILES)[number % len(PROFILES)])[1]
-            for name, response in RESPONSES.items():
-                yield (name,), replace(scenario, response=response)
+            for name, effect in SUPPORT_EFFECTS.items():
+                yield (name,), replace(scenario, effect=effect)
         else:
             for index, skill in enumerate(PUBLISHED):
                 scenario = Scenario(TWELVE_SKILLS, skill, seed=6 * number + index)

@@ -14,7 +14,7 @@ from beadtrace.soroban.skills import INDEX, SKILL_IDS, mask_of, skills_in
 from beadtrace.tutor import History, Result, Targeting, Tutor
 from beadtrace.tutor.history import DAY
 from beadtrace.tutor.sessions import SESSION_LENGTH
-from beadtrace.tutor.simulation.learners import Learner, Response, make_learner
+from beadtrace.tutor.simulation.learners import Learner, SupportEffect, make_learner
 from beadtrace.tutor.success import MIN_SUCCESS
 
 ORACLE = "oracle"
@@ -31,7 +31,7 @@ class Scenario:
     profile: str = "benchmark"
     model: str = "hill"
     seed: int = 0
-    response: Response | None = None
+    effect: SupportEffect | None = None
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def run_journey(scenario: Scenario, setting: Setting, at_least: int = 0) -> Jour
         [scenario.deficient],
         seed,
         None,
-        scenario.response,
+        scenario.effect,
     )
     results = practise(learner, skills, setting, seed, History())
     curve, to_50, at_goal = [min(map(learner.p, learner.weak))], LIMIT, None

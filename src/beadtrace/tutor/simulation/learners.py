@@ -33,7 +33,7 @@ _IN_ORDER = [0.8, 0.9, 1.0] * 2 + [1.2] * 4 + [1.3] * 4 + [*_TENS, *(k + 0.1 for
 DIFFICULTY = dict(zip(SKILLS, _IN_ORDER, strict=True))
 
 
-class Response(NamedTuple):
+class SupportEffect(NamedTuple):
     """What planned support does for a child. Nobody has measured this, so it is a range.
 
     lifts: for a hint, the decomposition and the solution, the share of misses that it prevents.
@@ -63,17 +63,17 @@ class Response(NamedTuple):
         return chance * (1 - self.careless)
 
 
-RESPONSES = {
-    "helps well, teaches 60%": Response(teaches=0.6),
-    "helps well, teaches 80%": Response(),
-    "helps well, teaches 100%": Response(teaches=1.0),
-    "helps greatly": Response((0.5, 0.8, 0.97), 0.6),
-    "helps each skill apart": Response((0.35, 0.65, 0.9), 0.7, "skill"),
-    "helps those who half know": Response((0.3, 0.6, 0.9), 0.7, "odds"),
-    "careless child": Response(careless=0.08),
-    "helps somewhat": Response((0.15, 0.3, 0.6)),
-    "helps little": Response((0.05, 0.12, 0.3)),
-    "does nothing": Response((0.0, 0.0, 0.0), 1.0),
+SUPPORT_EFFECTS = {
+    "helps well, teaches 60%": SupportEffect(teaches=0.6),
+    "helps well, teaches 80%": SupportEffect(),
+    "helps well, teaches 100%": SupportEffect(teaches=1.0),
+    "helps greatly": SupportEffect((0.5, 0.8, 0.97), 0.6),
+    "helps each skill apart": SupportEffect((0.35, 0.65, 0.9), 0.7, "skill"),
+    "helps those who half know": SupportEffect((0.3, 0.6, 0.9), 0.7, "odds"),
+    "careless child": SupportEffect(careless=0.08),
+    "helps somewhat": SupportEffect((0.15, 0.3, 0.6)),
+    "helps little": SupportEffect((0.05, 0.12, 0.3)),
+    "does nothing": SupportEffect((0.0, 0.0, 0.0), 1.0),
 }
 
 
@@ -89,7 +89,7 @@ class Learner:
         difficulty: Mapping[str, float],
     ) -> None:
         self.profile, self.weak, self.fatigue = profile, check_skills(weak), 0.0
-        self.response = Response()
+        self.effect = SupportEffect()
         self.practice = dict.fromkeys(SKILLS, 0.0)
         self.practice.update(dict.fromkeys(set(known) - set(self.weak), profile.known_practice))
         self.half_way = {
@@ -116,9 +116,9 @@ class Learner:
         skills = skills_in(problem_mask(terms))
         if teach:
             self.fatigue += sum(_effort(self.p(skill)) for skill in skills)
-            self._practise(skills, self.response.teaches if support else 1.0)
+            self._practise(skills, self.effect.teaches if support else 1.0)
         helped = draw() < profile.help_chance and teach and not support
-        chance = self.response.chance([self.p(skill) for skill in skills], support)
+        chance = self.effect.chance([self.p(skill) for skill in skills], support)
         chance += helped * profile.help_bonus
         correct = draw() < (min(max(chance, 0.02), 0.98) if skills else 0.95)
         practice = sum(self.practice[skill] for skill in skills) / max(len(skills), 1)
@@ -230,7 +230,7 @@ def make_learner(
     weak: Iterable[str] = (),
     seed: int = 0,
     difficulty: Mapping[str, float] | None = None,
-    response: Response | None = None,
+    effect: SupportEffect | None = None,
 ) -> Learner:
     """A child who knows `skills` except for `weak`; "several-weak" adds two more at random.
 
@@ -248,7 +248,7 @@ def make_learner(
         others = [skill for skill in known if skill not in weak]
         weak += tuple(random.Random(seed).sample(others, min(2, len(others))))
     learner = MODELS[model](PROFILES[profile], known, weak, seed, difficulty or {})
-    learner.response = response or Response()
+    learner.effect = effect or SupportEffect()
     return learner
 
 

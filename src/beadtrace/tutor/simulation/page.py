@@ -12,7 +12,7 @@ from beadtrace.pages.plot import Plot, linear_axis, share_axis
 from beadtrace.tutor import POLICY_DESCRIPTIONS
 from beadtrace.tutor.sessions import SESSION_LENGTH
 from beadtrace.tutor.simulation.journeys import LIMIT, ORACLE
-from beadtrace.tutor.simulation.learners import PROFILES, RESPONSES
+from beadtrace.tutor.simulation.learners import PROFILES, SUPPORT_EFFECTS
 
 _TONES = {
     "classic": "grey",
@@ -50,7 +50,7 @@ def render(tables: Mapping[str, pl.DataFrame], options: Mapping[str, Any]) -> st
         tones=_TONES,
         policies={name: text for name, text in _POLICIES.items() if name in settings},
         profiles=PROFILES,
-        responses=RESPONSES,
+        effects=SUPPORT_EFFECTS,
         limit=LIMIT,
         session=SESSION_LENGTH,
         fewest=FEWEST_STUDENTS,
