@@ -18,10 +18,10 @@ import polars as pl
 import xlsxwriter
 
 from beadtrace import InputError
-from beadtrace.logs import read, read_kc_mapping, read_table, read_with_summary
+from beadtrace.logs import read, read_cells, read_kc_mapping, read_table, read_with_summary
+from beadtrace.logs.formats.samples import PYKT_LINES, QUESTIONS, STATEMENTS, TEXTS
 from beadtrace.logs.schema import ALWAYS, OPTIONAL
-from beadtrace.logs.tabular.sources import File
-from tests.logs.samples import PYKT_LINES, QUESTIONS, STATEMENTS, TEXTS
+from beadtrace.logs.tabular import sources
 
 PIECES = [
     *(bytes([byte]) for byte in b"\"',;|\t\n\r\0 .-+_~%\\[]{}:019e\xff\xc3"),
@@ -30,7 +30,10 @@ PIECES = [
     *(text.encode() for text in ("\N{LINE SEPARATOR}", "\N{ARABIC-INDIC DIGIT THREE}", "分", "²")),
 ]
 VALUES = [None, True, 0, -1.5, 1e308, "", " ", "x", "\ud800", [], [[]], [1, None], {}, {"id": []}]
-LISTS = {"pykt": TEXTS["pykt"], "three-line": TEXTS["three-line"], "six-line": PYKT_LINES}
+LISTS = {name: TEXTS[name] for name in ("pykt", "three-line", "four-line")} | {
+    "six-line": PYKT_LINES
+}
+QUIZZES = ("moodle", "canvas", "wide", "matrix")
 TABLES = [
     "Workspace,KC,Prior,Learn\nw,x,0.25,10%\nw,y,0.5,\nTotal,,,\n",
     'old_kc;new_kc;prior\nx;"y~~z";0,5\nz;;1\n',
@@ -91,19 +94,24 @@ def text_case(text, random, path, head=1, tail=1, **compared):
         return
     middle = damaged(b"".join(lines[head:-tail])[:-1], random)
     path.write_bytes(b"".join([*lines[:head], middle, b"\n", *lines[-tail:]]))
-    with patch.object(File.chunks, "__defaults__", (random.choice([2**20, 2**20, 100]),)):
+    with patch.object(sources, "BLOCK_BYTES", random.choice([2**20, 2**20, 100])):
         check_last_answer(checked(path), expected, **compared)
 
 
 def delimited(random, path):
-    name = random.choice(sorted(TEXTS.keys() - {*LISTS, "xapi", "assistments-2009"}))
+    name = random.choice(sorted(TEXTS.keys() - {*LISTS, *QUIZZES, "xapi", "assistments-2009"}))
     text_case(TEXTS[name], random, path)
 
 
 def sequences(random, path):
     name = random.choice(list(LISTS))
-    tail = {"pykt": 1, "three-line": 3, "six-line": 6}[name]
+    tail = {"pykt": 1, "three-line": 3, "four-line": 4, "six-line": 6}[name]
     text_case(LISTS[name], random, path, tail=tail, names=("correct", "kcs"))
+
+
+def quizzes(random, path):
+    path.write_bytes(damaged(TEXTS[random.choice(QUIZZES)].encode(), random))
+    checked(path)
 
 
 def xapi(random, path):
@@ -161,8 +169,10 @@ def tables(random, path):
         mapping = read_kc_mapping(path)
         assert mapping.schema["kcs"] == ALWAYS["kcs"], "wrong types"
     with suppress(InputError):
+        read_cells(path.read_bytes())
+    with suppress(InputError):
         prior = read_table(path, required=["prior"]).numbers("prior", 0, 1)
         assert prior.is_between(0, 1).all(), "a number is out of its bounds"
 
 
-READERS = {case.__name__: case for case in (delimited, sequences, xapi, archives, tables)}
+READERS = {case.__name__: case for case in (delimited, sequences, quizzes, xapi, archives, tables)}

@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 
 from beadtrace import InputError
 from beadtrace.logs import read, read_cells, read_table, read_with_summary
-from tests.logs.samples import TEXTS
+from beadtrace.logs.formats.samples import TEXTS
 
 CLEAN = 'student,kc,seconds,correct\n007,"é, b",1.5,1\n7,c,1200.25,0\n'
 

@@ -8,8 +8,16 @@ import pytest
 from beadtrace import InputError
 from beadtrace.logs import read, read_with_summary
 from beadtrace.logs.formats.catalog import FORMATS
+from beadtrace.logs.formats.samples import (
+    ANSWERS,
+    PYKT_LINES,
+    QUESTIONS,
+    STATEMENTS,
+    TEXTS,
+    statement,
+    tabs,
+)
 from beadtrace.logs.schema import ALWAYS, OPTIONAL
-from tests.logs.samples import ANSWERS, PYKT_LINES, QUESTIONS, STATEMENTS, TEXTS, statement, tabs
 
 OTHER_KCS = {
     "assistments-2015": [["7"], ["7"], ["8"], ["7"]],

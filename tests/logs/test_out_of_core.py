@@ -8,7 +8,7 @@ import pytest
 
 from beadtrace import InputError
 from beadtrace.logs import convert, inspect, partition, read, read_with_summary, write_native
-from tests.logs.samples import TEXTS
+from beadtrace.logs.formats.samples import TEXTS
 
 
 @pytest.fixture(autouse=True)

@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from beadtrace import logs
+from beadtrace.logs.formats.samples import TEXTS
 from beadtrace.logs.schema import ALWAYS, FLAGS, OPTIONAL, STATUSES
-from tests.logs.samples import TEXTS
 
 WRITERS = {
     "log.parquet": logs.write_native,

@@ -71,7 +71,7 @@ class Agreement(Counts):
 
     @property
     def copied_share(self) -> float:
-        """Of the changes that real answers would show, the share missing; 0 if chance explains it."""
+        """The share missing of the changes that real answers would show; 0 if it may be chance."""
         missing = self.expected_slips + self.expected_recoveries - self.slips - self.recoveries
         is_thin = min(self.expected_slips, self.expected_recoveries) < _SURE
         if is_thin or missing <= _SIGNIFICANT * self.one_or_other**0.5:

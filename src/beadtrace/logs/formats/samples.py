@@ -1,18 +1,23 @@
-"""One made-up history, written out in every format.
+"""One made-up history, written out in every format, for the tests and the fuzzer.
 
 Student a: wrong on x, right on x and y together, right on y. Student b: right on x.
 """
 
+# ruff: noqa: E501
+
 import json
+from typing import Any
 
 ANSWERS = [False, True, True, True]
 
 
-def tabs(text):
+def tabs(text: str) -> str:
     return text.replace("|", "\t")
 
 
-def statement(name, step, success, minute, **more):
+def statement(
+    name: str, step: str, success: bool | None, minute: int, **more: Any
+) -> dict[str, Any]:
     return {
         "id": f"{name}-{step}-{minute}",
         "actor": {"account": {"homePage": "https://school.example", "name": name}},
