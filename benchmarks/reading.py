@@ -1,6 +1,6 @@
 """Reading, beside Polars' bare scan of the same columns. All logs here are simulated.
 
-python -m benchmarks.reading [export] [scaling] [partition] [refusals] [--megabytes 2000]
+python -m benchmarks.reading [export] [scaling] [partition] [fit] [refusals] [--megabytes 2000]
 
 Each measurement is of a fresh process: a whole command, or a Python call after its imports.
 """
@@ -161,6 +161,22 @@ def partition(folder, sizes):
         )
 
 
+def fit(folder, sizes):
+    """The whole command, on hmm-scalable's format. Compare versions by setting PYTHONPATH."""
+    for rows in (220_000, 7_800_000):
+        with (path := folder / "hmm.txt").open("wb") as file:
+            for block in range(-(-rows // BLOCK)):
+                attempts(block, rows=min(BLOCK, rows - block * BLOCK)).select(
+                    2 - pl.col("correct").cast(pl.Int8),
+                    "student",
+                    pl.concat_str("problem", "step"),
+                    pl.concat_str("workspace", pl.col("kcs").list.first()),
+                ).write_csv(file, separator="\t", include_header=False)
+        runs = (run_command(*COMMAND, "fit", path, "--out", folder / "m.bt") for _ in range(2))
+        wall, peak, _ = min(runs)
+        print(f"fit, {rows:,} rows of text: {wall:.2f} s, {peak:.2f} GiB")
+
+
 def refusals(folder, sizes):
     header = b"student,correct\n"
     files = {
@@ -178,7 +194,7 @@ def refusals(folder, sizes):
 
 
 def main():
-    parts = {part.__name__: part for part in (export, scaling, partition, refusals)}
+    parts = {part.__name__: part for part in (export, scaling, partition, fit, refusals)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     parser.add_argument("--megabytes", type=int, default=2000)

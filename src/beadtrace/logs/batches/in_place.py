@@ -23,7 +23,6 @@ from beadtrace.logs.order import OrderSource
 from beadtrace.logs.pipeline import Reading
 from beadtrace.logs.tabular.opening import parquet_block
 from beadtrace.logs.tabular.prefetch import grouped
-from beadtrace.logs.tabular.sheet import ROW
 
 _ROWS_A_SEEK = 20_000  # Reading in place pays where stretches are this long on average.
 
@@ -47,7 +46,7 @@ def in_place(reading: Reading) -> list[Batch] | None:
         block = parquet_block(sheet.scan, sheet.name, convert.layout.wanted, *stretch[2:])
         events = convert(block)
         rows = reading.joined([reading.placed(events.table, ranks[stretch.path], stretch.start)])
-        stored = block.drop(ROW).rename(lambda position: sheet.header[int(position)])
+        stored = {sheet.header[at]: block[str(at)] for at in convert.layout.wanted}
         if not reading.is_uniform or not _is_as_stored(events.table, stored):
             return Chunk(rows, None, events.remarks)
         parts: dict[str, list[Part]] = defaultdict(list)
@@ -110,12 +109,13 @@ def _cut(stretch: Stretch) -> Iterator[Stretch]:
         yield stretch._replace(start=start, length=min(CHUNK_ROWS, end - start))
 
 
-def _is_as_stored(table: pl.DataFrame, stored: pl.DataFrame) -> bool:
-    if table.height != stored.height or not table.schema.items() <= stored.schema.items():
+def _is_as_stored(table: pl.DataFrame, stored: dict[str, pl.Series]) -> bool:
+    shapes = {name: (len(column), column.dtype) for name, column in stored.items()}
+    if any(shapes.get(column.name) != (len(column), column.dtype) for column in table):
         return False
     if stored["kcs"].has_nulls():
         return False
     # Polars compares lists twenty times more slowly than their contents.
-    names, stored_names = (rows["kcs"].explode(empty_as_null=True) for rows in (table, stored))
+    names, stored_names = (kcs.explode(empty_as_null=True) for kcs in (table["kcs"], stored["kcs"]))
     others = (column.equals(stored[column.name]) for column in table if column.name != "kcs")
     return names.equals(stored_names) and all(others)

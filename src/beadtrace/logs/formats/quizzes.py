@@ -22,8 +22,8 @@ from beadtrace.logs.tabular.cells import MISSING, Cells, as_text, code_of, liste
 from beadtrace.logs.tabular.delimited import text_sheet
 from beadtrace.logs.tabular.sheet import ROW, NotATableError, Sheet, header_key
 
-_MOODLE_QUESTION = re.compile(r"(Q\.? ?\d+\w?)\s*/\s*(\d+(?:[.,]\d+)?)")
-_CANVAS_QUESTION = re.compile(r"(\d+):( .*)?", re.DOTALL)
+_MOODLE_QUESTION = re.compile(r"(?i)Q[.:]?\s*(\d+\w?)\s*/\s*(\d+(?:[.,]\d+)?)")
+_CANVAS_QUESTION = re.compile(r"(\d+):.*", re.DOTALL)
 _NUMBERED = re.compile(r"[^\d]{0,20}\d+[a-z]?")
 _SCORE = r"(?:[01](?:\.0+)?|NA|\.)"
 _MATRIX_LINE = re.compile(rf"{_SCORE}?(?:[,;\t ]{_SCORE}?)+")
@@ -46,7 +46,7 @@ class _Question(NamedTuple):
 
 def _moodle_questions(sheet: Sheet) -> list[_Question]:
     found = ((at, _MOODLE_QUESTION.fullmatch(name)) for at, name in enumerate(sheet.header))
-    return [_Question(q[1], at, None, float(code_of(q[2]))) for at, q in found if q]
+    return [_Question(f"Q. {q[1]}", at, None, float(code_of(q[2]))) for at, q in found if q]
 
 
 def _canvas_questions(sheet: Sheet) -> list[_Question]:

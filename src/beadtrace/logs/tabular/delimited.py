@@ -158,14 +158,13 @@ class _Parser:
             has_header=False,
             separator=self.separator,
             quote_char='"' if b'"' in quoted else None,
-            schema={str(position): pl.String for position in range(self.width + 2)},
-            columns=[*self.wanted, self.width, self.width + 1],
+            schema={str(position): pl.String for position in range(self.width + 1)},
+            columns=[*self.wanted, self.width],
             truncate_ragged_lines=True,
             extra_columns="ignore",
             missing_columns="insert",
         )
-        for position in (self.width, self.width + 1):
-            self._check_overflow(table.drop_in_place(str(position)))
+        self._check_overflow(table.drop_in_place(str(self.width)))
         if not block.endswith(b"\n"):
             self._check_ending(block, table.height - 1)
         if quoted is not block and STRAY.encode() in quoted:
