@@ -277,20 +277,6 @@ def _digest(file: Path) -> str:
         return hashlib.file_digest(content, "sha256").hexdigest()
 
 
-def keep_others_files(folder: StrPath, names: Iterable[str], *, ours_if: str) -> None:
-    """Refuse to write over files with everyday names, unless the same command made them.
-
-    `ours_if` is a file that only this command writes, and writes first.
-    """
-    with writing_to(folder):
-        there = [name for name in names if Path(folder, name).exists()]
-        if there and not Path(folder, ours_if).exists():
-            raise InputError(
-                f"{Path(folder, there[0])}: this command would replace it, but did not write it. "
-                "Choose another folder, or move the file."
-            )
-
-
 def quote_formulas(table: pl.DataFrame) -> pl.DataFrame:
     """Put an apostrophe before each text cell that a spreadsheet would run as a formula."""
     import polars as pl
