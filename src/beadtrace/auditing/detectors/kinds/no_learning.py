@@ -8,7 +8,7 @@ from scipy.special import logit
 from beadtrace.auditing.detectors.chance import p_below
 from beadtrace.auditing.detectors.context import Context
 from beadtrace.auditing.detectors.detector import PRACTISED_KCS, Chart, Detector, Results
-from beadtrace.auditing.detectors.finding import Finding, NotAssessed, Tested
+from beadtrace.auditing.detectors.finding import Finding, Gain, NotAssessed, Tested
 from beadtrace.auditing.detectors.gains import gain_of_mending
 from beadtrace.auditing.detectors.growth import measure_growth
 from beadtrace.auditing.detectors.phrases import listed
@@ -64,7 +64,9 @@ def find(context: Context, limit: Thresholds) -> Results:
             confounded.append(kc.name)
             continue
         later = kc.attempts[kc.opportunity >= 2]
-        gain = gain_of_mending(context, later)
+        # Harder later steps would give the same curve, so a gain is claimed only without them.
+        sure = sample.groupings and fall.high >= 0
+        gain = gain_of_mending(context, later) if sure else Gain()
         yield Finding(
             kc=kc.name,
             p_value=p_below(fall, min(limit.sound_rate * (length - 1), limit.sound_fall)),

@@ -66,6 +66,7 @@ def _finding(
     sample, names = context.sample, [kc.name for kc in kcs]
     firsts, first_errors = (sum(int(kc.curve[part][0]) for kc in kcs) for part in (0, 1))
     attempts, errors = (sum(int(kc.curve[part].sum()) for kc in kcs) for part in (0, 1))
+    early, early_errors = (sum(int(kc.curve[part][:2].sum()) for kc in kcs) for part in (0, 1))
     which = f"On {len(kcs)} KCs, {listed(names)}, the" if kcs[1:] else "The"
     repeats = np.concatenate([kc.attempts[kc.opportunity > 0] for kc in kcs])
     benefit = f"Students spend {sample.time_of(repeats)} on these steps after their first."
@@ -73,7 +74,7 @@ def _finding(
         benefit += " The tutor waits longer for other KCs, so a higher prior saves nothing."
     return Finding(
         kc=None if kcs[1:] else names[0],
-        p_value=p_of_at_least(firsts - first_errors, firsts, 1 - limit.error),
+        p_value=p_of_at_least(early - early_errors, early, 1 - limit.error),
         evidence=f"{which} error rate is {first_errors / firsts:.0%} at the first opportunity and "
         f"{errors / attempts:.0%} overall, yet students get {attempts / firsts:.1f} opportunities "
         "each.",

@@ -1,4 +1,4 @@
-"""A KC that most students never get the hang of, or a hard one on which most failures hang."""
+"""A KC that most students get wrong time after time, or a hard one that makes most failures."""
 
 from typing import NamedTuple
 
@@ -22,6 +22,7 @@ class Thresholds(NamedTuple):
     # ordinary KC is learned, so each opportunity that it lacks raises the bar.
     struggling: float = 0.45
     rise: float = 0.025
+    steep_error: float = 0.67  # Over the first few opportunities, where most students have them.
     # For a KC that blocks mastery: its errors over the first few opportunities, the share of all
     # students who fail with it unmastered, and their share of those who fail.
     early_error: float = 0.5
@@ -35,9 +36,10 @@ class Thresholds(NamedTuple):
 
 def find(context: Context, limit: Thresholds) -> Results:
     kcs = context.shared(kcs_with_errors_of_their_own)
-    yield Tested(2 * len(kcs))
+    yield Tested(3 * len(kcs))
     for kc in kcs:
-        signs = [sign for sign in (_blocks(context, kc, limit), _stays_hard(kc, limit)) if sign]
+        seen = _blocks(context, kc, limit), _stays_hard(kc, limit), _starts_hard(kc, limit)
+        signs = [sign for sign in seen if sign]
         if not signs or _only_some_are_stuck(kc, limit):
             continue
         wrong = context.sample.time_of(kc.attempts[~kc.correct])
@@ -78,6 +80,18 @@ def _stays_hard(kc: KcRows, limit: Thresholds) -> tuple[float, str] | None:
         f"By opportunity {limit.most_opportunities}, or when they stop, "
         f"{struggling / len(last):.0%} of students still get two of their last three wrong."
     )
+
+
+def _starts_hard(kc: KcRows, limit: Thresholds) -> tuple[float, str] | None:
+    """Leavers count as right, so that they cannot make it look harder."""
+    few = limit.fewest_opportunities
+    error = kc.curve[1][:few].sum() / (few * kc.students)
+    if error < limit.steep_error:
+        return None
+    p_value = p_of_at_least(
+        round(error * kc.students), kc.students, limit.margin * limit.steep_error
+    )
+    return p_value, f"At least {error:.0%} of the first {few} tries are wrong."
 
 
 def _blocks(context: Context, kc: KcRows, limit: Thresholds) -> tuple[float, str] | None:
