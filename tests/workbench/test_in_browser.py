@@ -62,6 +62,7 @@ def test_the_worked_audit_of_dataset_76(page, explore, real_log, tmp_path, cli, 
         merge = page.locator(".finding", has_text="Two KCs are one skill")
         merge.get_by_role("button", name="Try this edit").click()
         expect(page.locator(".outcome")).to_have_text("Better")
+        assert f"by {page.inner_text('.interval strong')[1:]}" in " ".join(guide.split())
         page.get_by_role("button", name="Undo").click()
         expect(page.locator("h1")).to_contain_text("Split 12 steps")
     with explore(tmp_path, *commands["explore"]) as address:

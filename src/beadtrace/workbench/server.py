@@ -64,6 +64,7 @@ def open_workbench(
         else:
             running = background_audit(partial(audit, logs, **reading), scratch)
             site = Site(exploration, links, *held.enter_context(running))
+        exploration.warm_up()
         address = f"http://{HOST}:{server.effective_port}{links('/')}"
         yield Workbench(address, exploration, server.run)
 

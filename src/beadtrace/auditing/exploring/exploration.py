@@ -6,8 +6,11 @@ from typing import Any
 
 import polars as pl
 
+from beadtrace.auditing.edits.edit import Edit
+from beadtrace.auditing.edits.editor import Editor
 from beadtrace.auditing.exploring.open_workspace import OpenWorkspace
 from beadtrace.auditing.exploring.saved_edits import SavedEdits
+from beadtrace.auditing.steps import steps_of
 from beadtrace.auditing.tables import SIMULATED_PREFIX, AuditTables
 from beadtrace.errors import InputError, did_you_mean
 from beadtrace.logs import Partitioned, apply_kc_mapping, write_kc_model
@@ -30,6 +33,20 @@ class Exploration:
     @property
     def edited(self) -> list[str]:
         return sorted(self.pieces.keys() & set(self.saved.patch["workspace"]))
+
+    def warm_up(self) -> None:
+        """Load the kernels, or on a first run compile them, before an edit has to wait for that."""
+        rows = pl.int_range(400)
+        made_up = pl.select(
+            student=(rows // 20).cast(pl.String),
+            correct=rows % 3 > 0,
+            kcs=pl.concat_list((rows % 2).cast(pl.String)),
+            workspace=pl.lit("warm-up"),
+            order=rows,
+            step=(rows % 4).cast(pl.String),
+        )
+        Editor(made_up).try_edit(Edit.merge(["0", "1"], "both"))
+        steps_of(made_up)
 
     def check_audit(self, audit: AuditTables, folder: object) -> None:
         """Refuse an audit whose findings would be about other rows or other KCs."""
