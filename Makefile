@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint reference
 
 install: .venv/installed
 
@@ -15,6 +15,9 @@ demo: install
 
 test: install
 	$(BIN)/python -m pytest
+
+reference: install
+	$(BIN)/python docs/reference/generate.py
 
 lint: install
 	$(BIN)/ruff check .

@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -69,5 +70,18 @@ def test_commands_that_cannot_run_here_name_real_options(page, cli):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    links = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8"))
+    for name, anchor in links:
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
+            anchors = [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+            assert anchor in anchors, f"{name}#{anchor}"
+
+
+@pytest.mark.parametrize("name", ["cli.md", "api.md"])
+def test_the_references_are_what_the_code_gives(name):
+    folder = ROOT / "docs" / "reference"
+    write = runpy.run_path(str(folder / "generate.py"))["PAGES"][name]
+    assert (folder / name).read_text(encoding="utf-8") == write(), "Run `make reference`."
