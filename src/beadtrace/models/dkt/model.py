@@ -123,9 +123,9 @@ class DKT(Model):
         reach = min(usual / 3, 32) if symbols <= FEW_SYMBOLS else min(usual, 50)
         window = min(self.window or max(int(reach), 12), int(lengths.max()))
         filled = rows / (np.ceil(lengths / window).sum() * window)
-        share = np.clip((symbols - FIRST_KC) / FULL_BUDGET_KCS, 0.4, 1)
+        share = np.clip((symbols - FIRST_KC) / FULL_BUDGET_KCS, 0.4, 1.5 if self._is_quick else 1)
         breadth = max(symbols / FEW_SYMBOLS, 1) ** 0.6
-        most = 750_000 if self._is_quick else 1_500_000
+        most = 450_000 if self._is_quick else 1_500_000
         affordable = min(50_000 * rows**0.25, most) * share * breadth * filled
         useful = max(30 * rows, 100_000 * filled) if validated else UNVALIDATED_EPOCHS * rows
         budget = min(affordable, useful)
