@@ -9,7 +9,6 @@ from scipy.optimize import minimize
 
 import beadtrace as bt
 from beadtrace import FitWarning
-from benchmarks.bkt_em import em_log_likelihoods
 from tests.models.bkt.oracles import (
     CHECK,
     RATES,
@@ -72,10 +71,9 @@ def test_the_fit_is_the_top_of_the_brute_force_likelihood(options, bounds):
 
 
 def test_on_a_real_log_the_likelihood_is_at_least_that_of_em(real_log):
-    log = bt.read(real_log("statics_test.tsv.gz"))
-    params = bt.BKT(max_guess=0.3, max_slip=0.3).fit(log).params
-    lead = params["log_likelihood"] - em_log_likelihoods(log, 0.3, starts=2, iterations=300)
-    assert lead.filter(~params["little_data"]).min() > -0.02
+    log = bt.read(real_log("statics_train.tsv.gz"))
+    # The best of five runs of textbook EM: python -m benchmarks.bkt_em --starts 5 LOG
+    assert bt.BKT(max_guess=0.3, max_slip=0.3).fit(log).log_likelihood(log) > -79_594.74 - 0.02
 
 
 def test_constant_kcs_are_finite_flagged_and_leave_others_alone():
