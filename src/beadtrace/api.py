@@ -15,7 +15,8 @@ from beadtrace.arguments import checked
 from beadtrace.auditing.trials.sample_size import ALPHA, POWER
 from beadtrace.errors import InputError, Option
 from beadtrace.files import StrPath, output_files
-from beadtrace.models.bkt.step import MASTERY
+from beadtrace.logs.options import ReadOptions
+from beadtrace.models.mastery_rule import MASTERY
 from beadtrace.progress import Progress, silent
 
 if TYPE_CHECKING:
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
     from beadtrace.auditing.edits.trying import TriedEdit
     from beadtrace.auditing.folder import Audit
     from beadtrace.evaluation.tables import Evaluation
-    from beadtrace.logs import ReadOptions
 
 TEST_SHARE = 0.2
 

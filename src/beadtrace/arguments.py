@@ -3,13 +3,12 @@
 import inspect
 import os
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from functools import wraps
+from functools import cache, wraps
 from numbers import Integral, Real
 from types import NoneType, UnionType
 from typing import Any, ParamSpec, TypeVar, Union, get_args, get_origin
 
 from beadtrace.errors import InputError, Option, did_you_mean
-from beadtrace.logs.options import ReadOptions
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -28,20 +27,27 @@ _KINDS: dict[Any, tuple[Any, str]] = {
 def checked(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Hold arguments to their annotations. One that is Any, or not yet imported, goes unchecked."""
     signature = inspect.signature(function)
-    own = {n: p for n, p in signature.parameters.items() if p.kind is not p.VAR_KEYWORD}
-    reads = len(own) < len(signature.parameters)  # Further keywords are the reading options.
-    known = [*own, *(ReadOptions.__annotations__ if reads else ())]
+
+    @cache
+    def declared() -> tuple[dict[str, Any], list[str] | None]:
+        """Each argument's type, and every keyword that is taken; None if any is."""
+        own = {name: _resolved(p.annotation, function) for name, p in signature.parameters.items()}
+        for name, parameter in signature.parameters.items():
+            if parameter.kind is parameter.VAR_KEYWORD:
+                unpacked = get_args(own.pop(name))
+                return own, [*own, *unpacked[0].__annotations__] if unpacked else None
+        return own, list(own)
 
     @wraps(function)
     def call(*args: Arguments.args, **keywords: Arguments.kwargs) -> Result:
-        for name in keywords.keys() - set(known):
+        own, known = declared()
+        if known is not None and (name := next((n for n in keywords if n not in known), None)):
             raise InputError(
                 f"{function.__name__} has no argument {name!r}.{did_you_mean(name, known)} "
                 f"It takes {', '.join(name for name in known if name != 'self')}."
             )
         for name, value in signature.bind(*args, **keywords).arguments.items():
-            if name in own:
-                _check(name, value, _resolved(own[name].annotation, function))
+            _check(name, value, own.get(name, Any))
         return function(*args, **keywords)
 
     return call

@@ -14,8 +14,8 @@ from beadtrace.cli.output import AsJson, Seed, print_json, print_note, print_tab
 from beadtrace.cli.reading import Logs, ReadOptions, read_log, reads_logs
 from beadtrace.errors import InputError
 from beadtrace.files import output_files, write_csv
-from beadtrace.models.bkt.step import MASTERY
 from beadtrace.models.catalog import MODELS, create_each
+from beadtrace.models.mastery_rule import MASTERY
 
 if TYPE_CHECKING:
     import polars as pl

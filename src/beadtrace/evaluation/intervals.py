@@ -29,7 +29,7 @@ class Estimate(NamedTuple):
     se: float
 
 
-class Gap(NamedTuple):
+class AucGap(NamedTuple):
     first_auc: float
     second_auc: float
     value: float  # first_auc - second_auc
@@ -121,14 +121,14 @@ def auc_interval(
     return _auc_estimate(correct, placements(correct, p_correct), [(1, p_correct)], students, seed)
 
 
-def auc_gap(correct: Bools, first: Floats, second: Floats, students: Ints, seed: int = 0) -> Gap:
+def auc_gap(correct: Bools, first: Floats, second: Floats, students: Ints, seed: int = 0) -> AucGap:
     """The first model's AUC minus the second's, with a paired student-level bootstrap interval."""
     if not has_both_outcomes(correct):
-        return Gap(np.nan, np.nan, *UNDEFINED)
+        return AucGap(np.nan, np.nan, *UNDEFINED)
     placed = placements(correct, first), placements(correct, second)
     gap = _auc_estimate(correct, placed[0] - placed[1], [(1, first), (-1, second)], students, seed)
     # Each outcome's rows average to the AUC, so all rows do.
-    return Gap(float(placed[0].mean()), float(placed[1].mean()), *gap)
+    return AucGap(float(placed[0].mean()), float(placed[1].mean()), *gap)
 
 
 def _auc_estimate(

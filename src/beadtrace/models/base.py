@@ -18,11 +18,11 @@ from beadtrace.logs.options import ReadOptions
 from beadtrace.logs.schema import DEFAULT_WORKSPACE
 from beadtrace.models import storage
 from beadtrace.models.attempt import as_name, as_names
-from beadtrace.models.bkt.step import MASTERY
 from beadtrace.models.display import as_html
 from beadtrace.models.estimator import Estimator
 from beadtrace.models.histories import Bools, Floats, Histories
 from beadtrace.models.mastery import mastery_table
+from beadtrace.models.mastery_rule import MASTERY
 from beadtrace.models.options import check_chance, declared
 from beadtrace.models.reading import as_histories as as_histories
 from beadtrace.models.reading import with_index, worth_saving

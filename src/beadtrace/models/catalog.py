@@ -6,37 +6,37 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from beadtrace.errors import InputError, did_you_mean
-from beadtrace.models.bkt.step import TUTOR_BOUNDS
+from beadtrace.models.mastery_rule import TUTOR_BOUNDS
 from beadtrace.models.options import check_switches, declared
 
 if TYPE_CHECKING:
     from beadtrace.models.base import Model
 
 
-class Entry(NamedTuple):
+class NamedModel(NamedTuple):
     place: str  # Of the class, within this package.
     options: dict[str, Any]
 
 
 MODELS = {
-    "bkt": Entry("bkt:BKT", {}),
-    "bkt-forgets": Entry("bkt:BKT", {"forgets": True}),
-    "bkt-ability": Entry("bkt:BKT", {"ability": True}),
-    "bkt-tutor": Entry("bkt:BKT", {"bounds": TUTOR_BOUNDS}),
-    "dkt": Entry("dkt:DKT", {}),
-    "dkt-published": Entry(  # Fancsali, Li, Sandbothe and Ritter (2021).
+    "bkt": NamedModel("bkt:BKT", {}),
+    "bkt-forgets": NamedModel("bkt:BKT", {"forgets": True}),
+    "bkt-ability": NamedModel("bkt:BKT", {"ability": True}),
+    "bkt-tutor": NamedModel("bkt:BKT", {"bounds": TUTOR_BOUNDS}),
+    "dkt": NamedModel("dkt:DKT", {}),
+    "dkt-published": NamedModel(  # Fancsali, Li, Sandbothe and Ritter (2021).
         "dkt:DKT",
         {"items": False, "summaries": False, "hidden": 200, "batch_size": 5, "window": 100}
         | {"epochs": 50, "optimizer": "rmsprop", "learning_rate": 0.001},
     ),
-    "irt": Entry("logistic:IRT", {}),
-    "irt-published": Entry("logistic:IRT", {"ability": False}),  # Gervet et al. (2020).
-    "afm": Entry("logistic:AFM", {}),
-    "pfa": Entry("logistic:PFA", {}),
-    "pfa-published": Entry("logistic:PFA", {"log_counts": True}),  # Gervet et al. (2020).
-    "das3h": Entry("logistic:DAS3H", {}),
-    "best-lr": Entry("logistic:BestLR", {}),
-    "boosted": Entry("boosted:Boosted", {}),
+    "irt": NamedModel("logistic:IRT", {}),
+    "irt-published": NamedModel("logistic:IRT", {"ability": False}),  # Gervet et al. (2020).
+    "afm": NamedModel("logistic:AFM", {}),
+    "pfa": NamedModel("logistic:PFA", {}),
+    "pfa-published": NamedModel("logistic:PFA", {"log_counts": True}),  # Gervet et al. (2020).
+    "das3h": NamedModel("logistic:DAS3H", {}),
+    "best-lr": NamedModel("logistic:BestLR", {}),
+    "boosted": NamedModel("boosted:Boosted", {}),
 }
 
 

@@ -12,8 +12,8 @@ import polars as pl
 from beadtrace.errors import InputError
 from beadtrace.logs.schema import DEFAULT_WORKSPACE
 from beadtrace.models.attempt import Attempt, as_kcs, as_name
-from beadtrace.models.bkt.step import MASTERY
 from beadtrace.models.histories import Histories
+from beadtrace.models.mastery_rule import MASTERY
 from beadtrace.models.options import check_chance
 
 STATE_FORMAT = 2

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import beadtrace as bt
-from beadtrace.models.bkt.step import TUTOR_BOUNDS
+from beadtrace.models.mastery_rule import TUTOR_BOUNDS
 from tests.models.made_up import made_up_log
 
 LOG = made_up_log().filter(workspace="first")

@@ -6,23 +6,24 @@ import polars as pl
 
 from beadtrace.errors import InputError, Option
 from beadtrace.files import StrPath, local_path, write_csv
-from beadtrace.models.bkt import oatutor, step
+from beadtrace.models.bkt import oatutor
 from beadtrace.models.bkt.behaviour import mastery_behaviour
 from beadtrace.models.bkt.model import BKT
 from beadtrace.models.bkt.parameter_files import format_for, write_text
 from beadtrace.models.bkt.parameters import KEY
 from beadtrace.models.bkt.rates import RATES
 from beadtrace.models.histories import Histories
+from beadtrace.models.mastery_rule import TUTOR_BOUNDS
 
 
 def tutor_params(
     histories: Histories, present: BKT | None, threshold: float, share_kcs: bool
 ) -> pl.DataFrame:
     """`source` is "fitted", "typical" (too little data) or "present" (left as the tutor has it)."""
-    if not step.TUTOR_BOUNDS["prior"][1] < threshold < 1:
-        least = step.TUTOR_BOUNDS["prior"][1]
+    if not TUTOR_BOUNDS["prior"][1] < threshold < 1:
+        least = TUTOR_BOUNDS["prior"][1]
         raise InputError(Option("threshold"), f" must lie between {least} and 1, not {threshold}.")
-    fitted = BKT(bounds=step.TUTOR_BOUNDS, share_kcs=share_kcs).fit(histories).params
+    fitted = BKT(bounds=TUTOR_BOUNDS, share_kcs=share_kcs).fit(histories).params
     if fitted.is_empty():
         advice = Option("columns", {"kc": "NAME"}, "--column")
         raise InputError("No attempt in this log has a KC. Name the KC column with ", advice, ".")

@@ -39,7 +39,7 @@ from beadtrace.models.bkt.rates import FORGET, GUESS, MARGIN, RATES, SLIP, Limit
 from beadtrace.models.bkt.tracer import Beliefs
 from beadtrace.models.bkt.tracing import Trace, endings, trace
 from beadtrace.models.bkt.trie import sequences_by_kc
-from beadtrace.models.bkt.variants import Point, VariantProblem
+from beadtrace.models.bkt.variants import SlotRates, VariantProblem
 from beadtrace.models.histories import Bools, Coded, Floats, Histories, encode
 from beadtrace.models.options import check_chance, check_switches, check_whole, chosen
 from beadtrace.models.tracer import FitWarning as FitWarning
@@ -311,7 +311,7 @@ class BKT(Model):
         begin_at = None
         if start is not None:
             rates, unseen = start.slot_rates(kcs.names, slots.table)
-            begin_at = Point(np.where(unseen[:, None], np.nan, rates), start.ability_spread)
+            begin_at = SlotRates(np.where(unseen[:, None], np.nan, rates), start.ability_spread)
         kc_limits = self._limits(kcs.names)
         answers = histories.per_tag(histories.correct).view(np.int8)
         sequences = sequences_by_kc(answers, kcs.ids, kcs.names.height, slots.run_starts, self.jobs)

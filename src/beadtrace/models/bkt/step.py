@@ -8,17 +8,10 @@ This is bare arithmetic, so it serves floats, NumPy arrays and compiled kernels 
 
 from typing import Any, TypeVar
 
+from beadtrace.models.mastery_rule import MASTERY as MASTERY
+
 P = TypeVar("P", bound=Any)  # A probability, or an array of them.
 
-MASTERY = 0.95
-# Within these, mastery takes two to six right answers, errors never reach it, and two undo it.
-# The caps on guess and slip are Corbett and Anderson's.
-TUTOR_BOUNDS = {
-    "prior": (0.02, 0.5),
-    "learn": (0.02, 0.4),
-    "guess": (0.1, 0.3),
-    "slip": (0.01, 0.1),
-}
 _LEAST_DOUBT = 1e-300  # Keeps `unknown` from underflowing to a certainty.
 
 

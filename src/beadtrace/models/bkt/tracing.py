@@ -44,7 +44,12 @@ def trace(
     arrays, empty = _arguments(histories, slots, rates, spread, by_first_answer)
 
     def trace_range(first: int, last: int) -> None:
-        arguments = histories.sequence_starts[first : last + 1], *arrays, *empty(), *traced
+        arguments: tuple[Any, ...] = (
+            histories.sequence_starts[first : last + 1],
+            *arrays,
+            *empty(),
+            *traced,
+        )
         _trace(*arguments)
 
     in_threads(trace_range, histories.sequence_starts, jobs)
@@ -61,7 +66,7 @@ def endings(
     for run, (first, last) in enumerate(pairwise(slots.run_starts)):
         bounds, kcs = histories.sequence_starts[run : run + 2], np.unique(slots.kcs[first:last])
         last_run[kcs] = -1
-        arguments = bounds, *arrays, last_run, beliefs, ability, *unused
+        arguments: tuple[Any, ...] = bounds, *arrays, last_run, beliefs, ability, *unused
         _trace(*arguments)
         yield kcs, beliefs[kcs], ability[0].copy()
 

@@ -27,7 +27,7 @@ _TOLERANCE = 0.02  # A KC has converged when two passes add less than this to it
 _MOST_RATES_FOR_ERRORS = 2000
 
 
-class Point(NamedTuple):
+class SlotRates(NamedTuple):
     rates: Floats  # (slot, rate)
     spread: float
 
@@ -57,7 +57,11 @@ class VariantProblem:
         return np.asarray(~limits.free & (limits.high != limits.high[self._owners]))
 
     def fit(
-        self, pooled: PooledFit, ability: bool, max_iterations: int, begin_at: Point | None = None
+        self,
+        pooled: PooledFit,
+        ability: bool,
+        max_iterations: int,
+        begin_at: SlotRates | None = None,
     ) -> tuple[Floats, float, Bools]:
         """Each slot's rates, the spread of ability, and whether each KC converged."""
         held = np.where(self._limits.free, pooled.rates[self._owners], self._limits.low)
@@ -76,10 +80,12 @@ class VariantProblem:
         count = self._passes.kc_count
         tolerance = _TOLERANCE * (count if ability else 1)
         active, longest = np.ones(count, np.bool_), np.full(count, 4.0)
-        start = Point(centre, _SPREADS[1] if ability else 0.0)
+        start = SlotRates(centre, _SPREADS[1] if ability else 0.0)
         if begin_at is not None:
             rates = self._allowed(np.where(np.isnan(begin_at.rates), centre, begin_at.rates))
-            start = Point(rates, _clip_spread(begin_at.spread or start.spread) if ability else 0.0)
+            start = SlotRates(
+                rates, _clip_spread(begin_at.spread or start.spread) if ability else 0.0
+            )
         score, once = self._improve(start, pseudo_counts, active)
         for _ in range(max_iterations):
             score_once, twice = self._improve(once, pseudo_counts, active)
@@ -121,10 +127,10 @@ class VariantProblem:
                 f"standard errors stop at {_MOST_RATES_FOR_ERRORS:,}. Use fewer classes."
             )
         firsts, everyone = np.cumsum(sizes) - sizes, np.ones(names.height, np.bool_)
-        weights = self._ability_weights(Point(rates, spread), everyone)[1] if spread else None
+        weights = self._ability_weights(SlotRates(rates, spread), everyone)[1] if spread else None
 
         def gradient(at: Floats, active: Bools) -> Floats:
-            _, yes, no, _ = self._expect(Point(at, spread), active, weights)
+            _, yes, no, _ = self._expect(SlotRates(at, spread), active, weights)
             return np.asarray(
                 yes[slots, columns] / at[slots, columns]
                 - no[slots, columns] / (1 - at[slots, columns])
@@ -162,7 +168,7 @@ class VariantProblem:
             .with_columns(value=rates[wanted])
         )
 
-    def _ability_weights(self, point: Point, active: Bools) -> tuple[float, Floats]:
+    def _ability_weights(self, point: SlotRates, active: Bools) -> tuple[float, Floats]:
         """The log-likelihood, and each sequence's posterior over its student's ability."""
         levels, shares = by_level(point.rates, point.spread)
         logs, _ = self._passes.sweep(levels, None, active)
@@ -174,7 +180,7 @@ class VariantProblem:
         return float((np.log(evidence) + peaks).sum()), (joint / evidence).take(runs, axis=0)
 
     def _expect(
-        self, point: Point, active: Bools, weights: Floats | None
+        self, point: SlotRates, active: Bools, weights: Floats | None
     ) -> tuple[Floats, Floats, Floats, float]:
         """Log-likelihoods of the sequences, expected counts of yes and no, and a better spread."""
         if weights is None:
@@ -191,7 +197,9 @@ class VariantProblem:
         move = (slopes * SHIFTS).sum() / max((curvatures * SHIFTS**2).sum(), 1e-9)
         return logs, yes, total - yes, point.spread + float(move)
 
-    def _improve(self, point: Point, pseudo_counts: Floats, active: Bools) -> tuple[Floats, Point]:
+    def _improve(
+        self, point: SlotRates, pseudo_counts: Floats, active: Bools
+    ) -> tuple[Floats, SlotRates]:
         """Each KC's objective at `point`, and the point that one step of EM leads to."""
         total, weights = self._ability_weights(point, active) if point.spread else (0.0, None)
         logs, yes, no, spread = self._expect(point, active, weights)
@@ -202,11 +210,11 @@ class VariantProblem:
             scores += np.add.reduceat(logs, self._passes.kc_starts[:-1])
         rates = point.rates.copy()
         _maximise(yes + pseudo_counts[:, 0], no + pseudo_counts[:, 1], *self._limits, rates)
-        return scores, Point(rates, spread)
+        return scores, SlotRates(rates, spread)
 
     def _extrapolate(
-        self, start: Point, once: Point, twice: Point, longest: Floats
-    ) -> tuple[Point, Floats]:
+        self, start: SlotRates, once: SlotRates, twice: SlotRates, longest: Floats
+    ) -> tuple[SlotRates, Floats]:
         move, bend = once.rates - start.rates, twice.rates - 2 * once.rates + start.rates
         moved, bent = (np.bincount(self._owners, np.einsum("ij,ij->i", x, x)) for x in (move, bend))
         if start.spread:
@@ -221,16 +229,16 @@ class VariantProblem:
         spread = start.spread and _clip_spread(
             leap(length[0], start.spread, once.spread, twice.spread)
         )
-        return Point(rates, spread), length
+        return SlotRates(rates, spread), length
 
     def _allowed(self, rates: Floats) -> Floats:
         allowed = rates.copy()
         _maximise(rates, 1 - rates, *self._limits, allowed)
         return allowed
 
-    def _where(self, kcs: Bools, chosen: Point, other: Point) -> Point:
+    def _where(self, kcs: Bools, chosen: SlotRates, other: SlotRates) -> SlotRates:
         rates = np.where(kcs[self._owners, None], chosen.rates, other.rates)
-        return Point(rates, (chosen if kcs[0] else other).spread)
+        return SlotRates(rates, (chosen if kcs[0] else other).spread)
 
 
 def _clip_spread(spread: float) -> float:

@@ -19,7 +19,7 @@ MAX_LOGIT = 14.0  # Counts grow without limit, and no answer is certain.
 BEFORE_ANY_TIME = -(2**62)  # Stands for the missing times with which a history opens.
 
 
-class Counted(NamedTuple):
+class CountScope(NamedTuple):
     """Which of a student's earlier attempts a term counts."""
 
     on: Per  # Those on the same KC or item, or all.
@@ -33,7 +33,7 @@ class Term(NamedTuple):
     name: str
     penalty: float
     value: Callable[[Any, Any], Any] | float = 1.0
-    counted: Counted | None = None
+    counted: CountScope | None = None
     nonnegative: bool = False
 
 
@@ -66,16 +66,16 @@ def matrix(tags: Tags, values: Floats | float) -> Matrix:
     return sparse.csr_array(parts, shape=(len(starts) - 1, names.height))
 
 
-def _counts(histories: Histories, wanted: set[Counted]) -> dict[Counted | None, Counts]:
-    counts: dict[Counted | None, Counts] = {}
+def _counts(histories: Histories, wanted: set[CountScope]) -> dict[CountScope | None, Counts]:
+    counts: dict[CountScope | None, Counts] = {}
     for on in {each.on for each in wanted}:
         starts, ids, _ = members(histories, on)
         correct, runs = histories.correct.repeat(np.diff(starts)), starts[histories.sequence_starts]
-        counts[Counted(on)] = running_counts(ids, correct, runs)
+        counts[CountScope(on)] = running_counts(ids, correct, runs)
         if windows := [each.within for each in wanted if each.on == on and each.within]:
             times = _times(histories).repeat(np.diff(starts))
             recent = recent_counts(ids, correct, runs, times, windows)
-            counts.update(zip((Counted(on, each) for each in windows), recent, strict=True))
+            counts.update(zip((CountScope(on, each) for each in windows), recent, strict=True))
     return counts
 
 

@@ -11,13 +11,13 @@ import numpy as np
 from beadtrace.errors import InputError
 from beadtrace.logs.options import ReadOptions
 from beadtrace.models.histories import Floats, Histories
-from beadtrace.models.logistic.design import Counted, Per, Term
+from beadtrace.models.logistic.design import CountScope, Per, Term
 from beadtrace.models.logistic.model import Logistic
 
 WEAK_PENALTY = 0.01  # Keeps a weight finite where no answer is wrong, and does little else.
 ABILITY = Term("student", "ability", penalty=1.0)
 INTERCEPT = Term("all", "intercept", WEAK_PENALTY)
-ON_KC = Counted("kc")
+ON_KC = CountScope("kc")
 
 _HOUR, _DAY, _CENTURY = 3600, 86_400, 36_525 * 86_400
 
@@ -154,7 +154,7 @@ def _log_counts(on: Per, penalty: float, windows: Sequence[int]) -> list[Term]:
             f"{prefix}_{name}" + (f"_{seconds}s" if seconds else ""),
             penalty,
             value,
-            Counted(on, seconds and seconds * 10**6),
+            CountScope(on, seconds and seconds * 10**6),
         )
         for seconds in (None, *windows)
         for name, value in (("attempts", _log_attempts), ("wins", _log_wins))
