@@ -176,7 +176,7 @@ def test_a_group_that_only_the_answers_mark_is_made_on_request(practice):
     opaque = (pl.col("order").hash(1) % 300 * 2 + pl.col("step").cast(pl.UInt64)).hash()
     log = log.with_columns(step=opaque.cast(pl.String))
     cautious = refine(log)
-    assert cautious.changes.is_empty() and "was not made" in cautious.workspaces["note"][0]
+    assert cautious.changes.is_empty() and "Not made" in cautious.workspaces["note"][0]
     made = bt.refine(log, validate=False, unnamed=True).changes
     assert made["basis"][0] == "difficulty in the answers"
 

@@ -55,7 +55,8 @@ class Answers:
         opportunity = np.zeros(len(self), np.intp)
         for rows in self.kcs.values():
             opportunity[rows] = place_in_run(self.student[rows])
-        return self.first_kc * _MOST_OPPORTUNITIES + opportunity.clip(max=_MOST_OPPORTUNITIES - 1)
+        opportunity = opportunity.clip(max=_MOST_OPPORTUNITIES - 1)
+        return np.asarray(self.first_kc * _MOST_OPPORTUNITIES + opportunity)
 
     def steps_at(self, items: Ints) -> tuple[Step, ...]:
         """The names of these items, in a log that names steps."""
@@ -87,7 +88,7 @@ class Answers:
 
     def _among_others(self, group: Ints) -> Floats:
         """For each attempt, the other students' attempts and right answers in its group."""
-        totals = np.array([np.bincount(group), np.bincount(group, self.correct)])
+        totals = np.array([np.bincount(group), np.bincount(group, self.correct)], np.float64)
         others = np.empty((2, len(self)))
         _leave_out(group, self.histories.student_starts, self.correct, totals, others[0], others[1])
         return others

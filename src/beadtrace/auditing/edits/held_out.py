@@ -5,6 +5,7 @@ difficulty, the student's ability and a level for each part, so being harder gai
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -130,7 +131,7 @@ class Scorer:
         centred = surprise - shift[parts] * variance
 
         kept_tags = self.tags[rows] - np.bincount(_joined(before), minlength=len(rows))
-        kept = np.zeros((len(rows), 4))
+        kept: Floats = np.zeros((len(rows), 4))
         if kept_tags.any():
             kept = self.histories[rows]
             for kc in before:
@@ -175,14 +176,16 @@ def _intercepts(parts: Ints, groups: Ints) -> Floats:
     group_of[parts] = groups
     order, rank = np.lexsort((-sizes, group_of)), np.empty_like(group_of)
     rank[order] = place_in_run(group_of[order])
-    return (rank[parts, None] == np.arange(1, min(rank.max(), _MOST_INTERCEPTS) + 1)) * 1.0
+    return np.asarray(
+        rank[parts, None] == np.arange(1, min(rank.max(), _MOST_INTERCEPTS) + 1), float
+    )
 
 
-def _joined(sets: list[Ints]) -> Ints:
+def _joined(sets: Sequence[Ints]) -> Ints:
     return np.concatenate([np.zeros(0, np.intp), *sets])
 
 
-def _groups(sets: list[Ints], size: int) -> Ints:
+def _groups(sets: Sequence[Ints], size: int) -> Ints:
     """Number the rows from 0, alike where they belong to the same sets."""
     groups, count = np.zeros(size, np.intp), 1
     for rows in sets:

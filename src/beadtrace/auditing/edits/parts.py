@@ -73,9 +73,9 @@ class Kc:
         self.attempts = np.bincount(self.step)
         self.items = np.empty(len(self.attempts), np.intp)
         self.items[self.step] = items
-        self.students = np.count_nonzero(np.diff(self.student)) + 1
+        self.students = int(np.count_nonzero(np.diff(self.student))) + 1
 
-    def mostly(self, values: Bools | Floats) -> Floats:
+    def mostly(self, values: Bools | Ints) -> Floats:
         """Each step's mean."""
         return np.asarray(np.bincount(self.step, values) / self.attempts)
 

@@ -50,7 +50,7 @@ def refine_workspace(
 ) -> Refined:
     """seed: of the test on unseen students, or None to skip it."""
     start = editor = Editor(attempts, factors)
-    changes, passed_over, effects, notes = list[Change](), list[Suggestion](), list[Row](), []
+    changes, passed_over, effects, notes = list[Change](), list[str](), list[Row](), []
     if obstacle := _obstacle(start):
         notes.append(obstacle)
     else:
@@ -58,7 +58,7 @@ def refine_workspace(
         editor, changes, passed_over = improve(start, unnamed)
         if not changes and not passed_over:
             notes.append("No change passed the test.")
-        notes += map(_why_passed_over, passed_over)
+        notes += passed_over
     summary: Row = {"kcs": len(start.kcs), "refined_kcs": len(editor.kcs), "changes": len(changes)}
     if changes and seed is not None:
         try:
@@ -77,9 +77,9 @@ def refine_workspace(
     return Refined(editor.attempts()["kcs"], editor.patch(), summary, described, steps, effects)
 
 
-def improve(editor: Editor, unnamed: bool) -> tuple[Editor, list[Change], list[Suggestion]]:
-    """The last model, the changes that led to it, and the edits that pass but were not made."""
-    changes, passed_over, settled = list[Change](), dict[tuple[str, ...], Suggestion](), set[str]()
+def improve(editor: Editor, unnamed: bool) -> tuple[Editor, list[Change], list[str]]:
+    """The last model, the changes that led to it, and notes on edits that were not made."""
+    changes, passed_over, settled = list[Change](), dict[tuple[str, ...], str](), set[str]()
     for _ in range(_MOST_ROUNDS):
         found = Search(editor.scorer, editor.facts, settled).suggestions()
         settled, made, touched = set(editor.kcs), len(changes), np.zeros(len(editor.answers), bool)
@@ -87,7 +87,8 @@ def improve(editor: Editor, unnamed: bool) -> tuple[Editor, list[Change], list[S
         for suggestion in found:
             edit = suggestion.edit
             if not (suggestion.nameable or (unnamed and edit.steps)):
-                passed_over[edit.kcs] = suggestion
+                why = "nothing in the log names its steps" if edit.steps else "it needs step names"
+                passed_over[edit.kcs] = f"Not made, since {why}: {edit}."
                 continue
             # Edits to different attempts do not bear on each other. The rest wait a round.
             concerned = [kc for kc in (*edit.kcs, edit.new_kc) if kc in start.scorer.kcs]
@@ -129,13 +130,6 @@ def _obstacle(editor: Editor) -> str | None:
     if editor.answers.histories.ordered_by_kc:
         return "The log has no order across KCs, so transfer between them cannot be tested."
     return None
-
-
-def _why_passed_over(suggestion: Suggestion) -> str:
-    why = (
-        "nothing in the log names its steps" if suggestion.edit.steps else "the log names no steps"
-    )
-    return f"An edit to “{suggestion.edit.kcs[0]}” passes the test and was not made: {why}."
 
 
 def _factor_effects(editor: Editor) -> Iterator[Row]:

@@ -146,12 +146,12 @@ class Search:
     @cached_property
     def removals(self) -> list[Suggestion]:
         """Where two KCs share steps, taking one of them off those."""
-        best = (self.best_removal(pair) for pair in self.overlaps if pair.both < pair.either)
+        best = (self._best_removal(pair) for pair in self.overlaps if pair.both < pair.either)
         return [removal for removal in best if removal.p_value < SIGNIFICANCE]
 
-    def best_removal(self, overlap: Overlap) -> Suggestion:
+    def _best_removal(self, overlap: Overlap) -> Suggestion:
         names = overlap.narrower, overlap.wider
-        shared = np.intersect1d(*(self.kcs[kc] for kc in names), assume_unique=True)
+        shared = np.intersect1d(self.kcs[names[0]], self.kcs[names[1]], assume_unique=True)
         removals = []
         for kc, other in names, names[::-1]:
             left = np.setdiff1d(self.kcs[kc], shared, assume_unique=True)
@@ -166,7 +166,7 @@ class Search:
         found = [*self._tags_for_untagged(), *self._tags_for_factors()]
         return [addition for addition in found if addition.p_value < SIGNIFICANCE]
 
-    def addition(
+    def _addition(
         self, kc: str, rows: Ints, basis: Basis, candidates: int, factor: str | None = None
     ) -> Suggestion:
         old = [self.kcs[kc]] if kc in self.kcs else []
@@ -181,7 +181,7 @@ class Search:
 
     def _has_histories(self, rows: Ints) -> bool:
         """A split shows only in the attempts that follow a student's first."""
-        return np.count_nonzero(np.diff(self.answers.student[rows]) == 0) >= _LEAST_TO_SPLIT
+        return int(np.count_nonzero(np.diff(self.answers.student[rows]) == 0)) >= _LEAST_TO_SPLIT
 
     def _split(self, name: str) -> Suggestion | None:
         kc = Kc(self.answers, self.kcs[name])
@@ -246,10 +246,10 @@ class Search:
         for rows, transfer in zip(groups, scores, strict=True):
             problem, step = self.answers.steps_at(self.answers.item[rows[:1]])[0]
             own = own_name(step or problem or "untagged", self.kcs)
-            options = [self.addition(own, rows, Basis.STEP_NAME, len(groups))]
+            options = [self._addition(own, rows, Basis.STEP_NAME, len(groups))]
             if kcs and transfer.max() >= _LEAST_TRANSFER_Z:
                 host = self.paired[transfer.argmax()]
-                options.append(self.addition(host, rows, Basis.TRANSFER, len(groups) * kcs))
+                options.append(self._addition(host, rows, Basis.TRANSFER, len(groups) * kcs))
             yield min(options, key=lambda option: (option.p_value, -(option.verdict.gain or 0)))
 
     def _tags_for_factors(self) -> Iterator[Suggestion]:
@@ -264,4 +264,4 @@ class Search:
             within = np.bincount(numbers[rows] + 1, minlength=len(sizes))
             if np.count_nonzero((within > 0) & (within < sizes)) > 1:
                 name = own_name(level.name, self.kcs)
-                yield self.addition(name, rows, Basis.FACTOR, len(levels), level.factor)
+                yield self._addition(name, rows, Basis.FACTOR, len(levels), level.factor)
