@@ -32,3 +32,11 @@ def recent_sum(values: Floats | Bools, place: Ints, decay: float) -> Floats:
     for reach in (1, 2, 4):
         recent[reach:] += decay**reach * recent[:-reach] * (place[reach:] > reach)
     return recent
+
+
+def pairs_within(keys: Ints, reach: int) -> tuple[Ints, Ints]:
+    """Every earlier and later row of one run that lie at most `reach` apart."""
+    place = place_in_run(keys)
+    later = [np.flatnonzero(place >= lag) for lag in range(1, reach + 1)]
+    earlier = [rows - lag for lag, rows in enumerate(later, 1)]
+    return np.concatenate(earlier), np.concatenate(later)

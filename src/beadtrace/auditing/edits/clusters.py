@@ -9,9 +9,10 @@ import numpy as np
 
 from beadtrace.auditing.edits.answers import renumbered
 from beadtrace.auditing.edits.parts import Basis, Kc, Part, StepFacts, upper_side
+from beadtrace.auditing.runs import pairs_within
 from beadtrace.models.histories import Bools, Floats, Ints
 
-_FOLDS = 5
+_FOLDS, _REACH = 5, 4
 _FEW_GROUPS, _MOST_GROUPS = 6, 128
 _LEAST_STABLE = 0.9  # Of the attempts, those whose step is on one side whoever is left out.
 
@@ -28,8 +29,7 @@ def answer_parts(facts: StepFacts, kc: Kc) -> Iterator[Part]:
         groups = int(group.max()) + 1
         if 2 <= groups <= len(group) / 8:
             yield _by_difficulty(kc, group, groups)
-            if 2 < groups <= _MOST_GROUPS:
-                yield from _by_learning(kc, group, groups)
+            yield from parts_by_learning(kc, group, groups)
 
 
 def _by_difficulty(kc: Kc, group: Ints, groups: int) -> Part:
@@ -43,18 +43,17 @@ def _by_difficulty(kc: Kc, group: Ints, groups: int) -> Part:
     return _part(Basis.DIFFICULTY, "harder", kc, group, sides)
 
 
-def _by_learning(kc: Kc, group: Ints, groups: int) -> Iterator[Part]:
+def parts_by_learning(kc: Kc, group: Ints, groups: int) -> Iterator[Part]:
     """A student's surprises go together within a skill, and not across two."""
+    if not 2 < groups <= _MOST_GROUPS:
+        return
     surprise, student = kc.answers.surprise[kc.rows], kc.student
-    lags = np.arange(1, 5)
-    later = [np.flatnonzero(student[lag:] == student[:-lag]) + lag for lag in lags]
-    earlier = np.concatenate([rows - lag for rows, lag in zip(later, lags, strict=True)])
-    later_rows = np.concatenate(later)
+    earlier, later = pairs_within(student, _REACH)
     if len(earlier) < 10 * groups:
         return
-    product = surprise[earlier] * surprise[later_rows]
+    product = surprise[earlier] * surprise[later]
     product -= product.mean()
-    cells = (student[earlier] % _FOLDS * groups + group[earlier]) * groups + group[later_rows]
+    cells = (student[earlier] % _FOLDS * groups + group[earlier]) * groups + group[later]
     sums, squares = (
         _with_each_fold_left_out(np.bincount(cells, terms, _FOLDS * groups**2))
         for terms in (product, product**2)

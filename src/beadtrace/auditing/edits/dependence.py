@@ -8,11 +8,11 @@ import numpy as np
 from beadtrace.auditing.edits.answers import members, renumbered
 from beadtrace.auditing.edits.held_out import Scorer, Verdict, verdict_on
 from beadtrace.auditing.edits.parts import StepFacts
-from beadtrace.auditing.runs import place_in_run
+from beadtrace.auditing.runs import pairs_within
 from beadtrace.models.histories import Floats, Ints
 
 _REACH_IN_PROBLEM, _REACH_OTHERWISE = 8, 3
-_PAIRS_A_KC, _FEWEST_PAIRS = 4_000, 40_000  # That are screened.
+_SCREENED_A_KC, _FEWEST_SCREENED = 1_500, 12_000  # Attempts.
 _LEAST_OF_EACH = 10  # Pairs after a right answer, and after a wrong one.
 
 
@@ -25,48 +25,51 @@ class Dependence(NamedTuple):
 
 
 def find_dependence(
-    scorer: Scorer, facts: StepFacts, least_correlation: float
+    scorer: Scorer, facts: StepFacts, least_correlation: float, least_gain: float
 ) -> tuple[list[Dependence], int]:
-    """One for each KC that has such steps, and the number of kinds of pair examined."""
+    """One for each KC that has such steps, and the number of kinds of pair examined.
+
+    least_gain: in nats an attempt. So strong an effect shows in the first students, or not at all.
+    """
     answers = scorer.answers
-    budget = max(_FEWEST_PAIRS, _PAIRS_A_KC * len(answers.kcs))
-    earlier, later = _pairs(facts)
-    screened = later < len(answers) * budget // max(len(later), 1)
-    examined, strength, source = 0, np.zeros(len(answers)), np.zeros(len(answers), np.intp)
-    first, second = earlier[screened], later[screened]
-    cells = 2 * answers.correct[first] + answers.correct[second]
-    for way, keys in enumerate(_kinds_of_pair(facts, first, second)):
+    screened = max(_FEWEST_SCREENED, _SCREENED_A_KC * len(answers.kcs))
+    for attempts in sorted({min(screened, len(answers)), len(answers)}):
+        later, earlier, examined = _decided(facts, attempts, least_correlation)
+        sizes, found = np.bincount(answers.first_kc[:attempts]), []
+        for kc, own in enumerate(members(answers.first_kc[later], len(sizes))):
+            if len(own) >= 2 * _LEAST_OF_EACH:
+                verdict = _verdict(scorer, earlier[own], later[own])
+                if (verdict.gain or 0) >= least_gain * len(own):
+                    share = len(own) / sizes[kc]
+                    found.append(Dependence(kc, earlier[own], later[own], share, verdict))
+        if not found:
+            break
+    return found, examined
+
+
+def _decided(facts: StepFacts, attempts: int, least_correlation: float) -> tuple[Ints, Ints, int]:
+    """Of the first attempts, those that another decides; that other; and the kinds examined."""
+    earlier, later = _pairs(facts, attempts)
+    cells = 2 * facts.answers.correct[earlier] + facts.answers.correct[later]
+    examined, strength, source = 0, np.zeros(attempts), np.zeros(attempts, np.intp)
+    for keys in _kinds_of_pair(facts, earlier, later):
         kind = renumbered(keys)
         correlation = _correlations(kind, cells)
         examined += int(np.count_nonzero(correlation))
-        if correlation.max(initial=0) < least_correlation:
-            continue
-        by_kind = np.zeros(len(correlation), np.int64)
-        by_kind[kind] = keys
-        every = next(k for n, k in enumerate(_kinds_of_pair(facts, earlier, later)) if n == way)
-        at = np.searchsorted(by_kind, every).clip(max=len(by_kind) - 1)
-        found = correlation[at] * (by_kind[at] == every)
-        chosen = np.flatnonzero((found >= least_correlation) & (found > strength[later]))
-        chosen = chosen[np.argsort(found[chosen], kind="stable")]  # The strongest is written last.
-        strength[later[chosen]], source[later[chosen]] = found[chosen], earlier[chosen]
-
-    flagged, sizes = np.flatnonzero(strength), np.bincount(answers.first_kc)
-    dependences = []
-    for kc, own in enumerate(members(answers.first_kc[flagged], len(sizes))):
-        if len(rows := flagged[own]) >= 2 * _LEAST_OF_EACH:
-            verdict = _verdict(scorer, source[rows], rows)
-            dependences.append(Dependence(kc, source[rows], rows, len(rows) / sizes[kc], verdict))
-    return dependences, examined
+        if correlation.max(initial=0) >= least_correlation:
+            found = correlation[kind]
+            chosen = np.flatnonzero((found >= least_correlation) & (found > strength[later]))
+            chosen = chosen[np.argsort(found[chosen], kind="stable")]  # The strongest comes last.
+            strength[later[chosen]], source[later[chosen]] = found[chosen], earlier[chosen]
+    decided = np.flatnonzero(strength)
+    return decided, source[decided], examined
 
 
-def _pairs(facts: StepFacts) -> tuple[Ints, Ints]:
+def _pairs(facts: StepFacts, attempts: int) -> tuple[Ints, Ints]:
     """Attempts near each other in one problem, or in one history where problems have no steps."""
-    in_problems = facts.visit[-1] < 0.9 * len(facts.visit)
-    place = facts.place_in_problem if in_problems else place_in_run(facts.answers.student)
-    lags = range(1, (_REACH_IN_PROBLEM if in_problems else _REACH_OTHERWISE) + 1)
-    later = [np.flatnonzero(place >= lag) for lag in lags]
-    earlier = [rows - lag for lag, rows in zip(lags, later, strict=True)]
-    return np.concatenate(earlier), np.concatenate(later)
+    if facts.visit[-1] < 0.9 * len(facts.visit):
+        return pairs_within(facts.visit[:attempts], _REACH_IN_PROBLEM)
+    return pairs_within(facts.answers.student[:attempts], _REACH_OTHERWISE)
 
 
 def _kinds_of_pair(facts: StepFacts, earlier: Ints, later: Ints) -> Iterator[Ints]:

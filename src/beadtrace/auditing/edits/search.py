@@ -15,7 +15,13 @@ from beadtrace.auditing.edits.held_out import SIGNIFICANCE, Outcome, Scorer, Ver
 from beadtrace.auditing.edits.history import rough_split_gains, transfer_scores
 from beadtrace.auditing.edits.names import merged_name, own_name, part_name
 from beadtrace.auditing.edits.parts import LEAST_ATTEMPTS, Basis, Kc, StepFacts
-from beadtrace.auditing.edits.splits import Split, best_split
+from beadtrace.auditing.edits.splits import (
+    FIRST_SCREENED,
+    HOPELESS,
+    MOST_SCREENED,
+    Split,
+    best_split,
+)
 from beadtrace.auditing.runs import place_in_run, sum_before
 from beadtrace.evaluation.intervals import FEWEST_STUDENTS
 from beadtrace.models.histories import Ints
@@ -23,7 +29,6 @@ from beadtrace.models.histories import Ints
 MOST_PAIRED_KCS = 1000
 _LEAST_TO_SPLIT = 100  # Attempts.
 _PARTNERS, _LEAST_TRANSFER_Z, _WORTH_TESTING = 3, 1.5, 1.5
-_MOST_SCREENED = 20_000  # Attempts.
 _MOST_UNTAGGED_NAMES = 6
 _FEWER_WEIGHTS = 10  # One curve for two gains even unrelated KCs about this likelihood ratio.
 _MOST_SHARED = 0.1  # Of a KC's attempts. Two that share more are a matter of tags.
@@ -204,9 +209,10 @@ class Search:
             return None
         part = np.zeros((1, len(rows)), bool)
         part[0, np.searchsorted(rows, old[1])] = True
-        rough = rough_split_gains(self.answers, rows[:_MOST_SCREENED], part[:, :_MOST_SCREENED])
-        if -rough[0] < max(_WORTH_TESTING, np.log(len(self.paired)) - 1):
-            return None
+        needed = max(_WORTH_TESTING, np.log(len(self.paired)) - 1)
+        for attempts, least in (FIRST_SCREENED, HOPELESS), (MOST_SCREENED, needed):
+            if -rough_split_gains(self.answers, rows[:attempts], part[:, :attempts])[0] < least:
+                return None
         gains = self.scorer.gains(old, [rows])[1]
         verdict = verdict_on(gains, self.answers.student[rows])
         if (p_value := verdict.p_value(_FEWER_WEIGHTS * (len(self.paired) - 1))) >= SIGNIFICANCE:

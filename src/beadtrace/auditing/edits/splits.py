@@ -4,17 +4,19 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit, ndtr
+from scipy.special import chdtrc, expit, logit, ndtr
 
-from beadtrace.auditing.edits.clusters import answer_parts
+from beadtrace.auditing.edits.answers import renumbered
+from beadtrace.auditing.edits.clusters import answer_parts, parts_by_learning
 from beadtrace.auditing.edits.held_out import SIGNIFICANCE, Scorer, Verdict
 from beadtrace.auditing.edits.history import history, rough_split_gains
 from beadtrace.auditing.edits.parts import LEAST_ATTEMPTS, Basis, Kc, Part, StepFacts
 from beadtrace.models.histories import Bools, Floats
 
-_HOPELESS, _WORTH_TESTING = -3.0, 4.0  # Of rough gain.
+HOPELESS, _WORTH_TESTING = -3.0, 4.0  # Of rough gain.
 _MOST_TESTED = 3
-_FIRST_SCREENED, _MOST_SCREENED = 3_000, 20_000  # Attempts.
+FIRST_SCREENED, MOST_SCREENED = 3_000, 20_000  # Attempts.
+_FEW_NAMES, _STEPS_DIFFER = 8, 0.001
 _FROM_ANSWERS = (Basis.LEARNING, Basis.DIFFICULTY)
 # Of parts that do about as well, the one with the plainest name wins.
 _PLAINNESS = dict.fromkeys(Basis, 0.65) | dict.fromkeys(_FROM_ANSWERS, 0.5)
@@ -33,6 +35,8 @@ class Split(NamedTuple):
 
 
 def best_split(scorer: Scorer, facts: StepFacts, kc: Kc) -> Split | None:
+    if _is_plainly_one_skill(facts, kc):
+        return None
     parts = distinct([*facts.parts(kc), *answer_parts(facts, kc)])
     if not parts:
         return None
@@ -81,10 +85,31 @@ def difficulties(scorer: Scorer, kc: Kc, parts: Bools) -> tuple[Floats, Floats]:
     return rest - part, np.sqrt((1 / (rights + 0.5) + 1 / (attempts - rights + 0.5)).sum(axis=0))
 
 
+def _is_plainly_one_skill(facts: StepFacts, kc: Kc) -> bool:
+    """Spares the search where a KC is a few steps that recur in problem after problem, no problem
+    makes them harder or easier, and practice carries over among them."""
+    if facts.step_names is None or facts.factors or len(kc.rows) < FIRST_SCREENED / 2:
+        return False
+    name = renumbered(facts.step_names[kc.items].astype(np.intp))
+    names, steps = int(name.max()) + 1, len(name)
+    if not 1 < names <= min(_FEW_NAMES, steps / 2) or len(kc.rows) < 10 * steps:
+        return False
+    rights = np.bincount(kc.step, kc.answers.correct[kc.rows])
+    chance = ((np.bincount(name, rights) + 1) / (np.bincount(name, kc.attempts) + 2))[name]
+    pearson = np.square(rights - kc.attempts * chance) / (kc.attempts * chance * (1 - chance))
+    if chdtrc(steps - names, pearson.sum()) < _STEPS_DIFFER:
+        return False
+    group = name[kc.step]
+    parts = [group == each for each in range(1, names)] + [group == 0] * (names > 2)
+    parts += [part.tested for part in parts_by_learning(kc, group, names)]
+    screened = np.array(parts)[:, :FIRST_SCREENED]
+    return bool(rough_split_gains(kc.answers, kc.rows[:FIRST_SCREENED], screened).max() < HOPELESS)
+
+
 def _learned_apart(scorer: Scorer, kc: Kc, parts: list[Part]) -> Iterator[Split]:
     hopeful = parts
     # Most parts plainly lose, which the first few students show.
-    for attempts, least in (_FIRST_SCREENED, _HOPELESS), (_MOST_SCREENED, -np.inf):
+    for attempts, least in (FIRST_SCREENED, HOPELESS), (MOST_SCREENED, -np.inf):
         screened = np.array([part.tested[:attempts] for part in hopeful])
         rough = rough_split_gains(kc.answers, kc.rows[:attempts], screened)
         if len(kc.rows) <= attempts:

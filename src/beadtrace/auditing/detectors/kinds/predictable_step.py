@@ -32,12 +32,13 @@ class Thresholds(NamedTuple):
 
 def find(context: Context, thresholds: Thresholds) -> Results:
     search = context.shared(edit_search)
-    found, examined = find_dependence(search.scorer, search.facts, thresholds.least_correlation)
+    found, examined = find_dependence(
+        search.scorer, search.facts, thresholds.least_correlation, thresholds.least_gain
+    )
     names, copied = [*search.kcs, None], {copy.kc for copy in search.copies}
     yield Tested(len(search.practised))
     for each in found:
-        decisive = (each.verdict.gain or 0) >= thresholds.least_gain * len(each.later)
-        if decisive and each.share >= thresholds.least_share and names[each.kc] not in copied:
+        if each.share >= thresholds.least_share and names[each.kc] not in copied:
             p_value = each.verdict.p_value(examined / max(len(search.practised), 1))
             yield _finding(context, search, each, names[each.kc], p_value)
 
