@@ -46,6 +46,7 @@ def test_the_worked_audit_of_dataset_76(page, explore, real_log, tmp_path, cli, 
 
     with explore(tmp_path, *commands["explore"]) as address:
         page.goto(address)
+        assert page.locator(".finding", has_text="skills: ALT:COMPOSE-BY-ADDITION").count() == 1
         page.get_by_label("Find a KC").fill("compose-by-addition")
         page.locator("#kcs a:visible").click()
         page.get_by_role("link", name="Opportunity 12:").click()
@@ -58,9 +59,9 @@ def test_the_worked_audit_of_dataset_76(page, explore, real_log, tmp_path, cli, 
         page.get_by_role("button", name="Split off").click()
         verdict = page.inner_text("#verdict")
         assert page.locator(".before-after .plot").count() == 3
-        page.get_by_role("link", name="Findings and KCs").click()
-        merge = page.locator(".finding", has_text="Two KCs are one skill")
-        merge.get_by_role("button", name="Try this edit").click()
+        page.get_by_role("link", name="ALT:CIRCLE-RADIUS").click()
+        page.get_by_label("Merge with").select_option("ALT:CIRCLE-DIAMETER")
+        page.get_by_role("button", name="Merge").click()
         expect(page.locator(".outcome")).to_have_text("Better")
         assert f"by {page.inner_text('.interval strong')[1:]}" in " ".join(guide.split())
         page.get_by_role("button", name="Undo").click()
