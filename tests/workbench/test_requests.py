@@ -4,6 +4,7 @@ import html
 import json
 import re
 from concurrent.futures import Future
+from hashlib import sha256
 from io import BytesIO
 from types import SimpleNamespace
 from urllib.parse import urlencode
@@ -290,3 +291,23 @@ def test_an_audit_of_another_log_is_refused(log, tmp_path, audit_folder):
     client = Client(bt.read(log).head(5000), tmp_path)
     with pytest.raises(bt.InputError, match="audit of another log"):
         client.log.check_audit(bt.open_audit(audit_folder), audit_folder)
+
+
+def test_a_history_of_format_1_still_opens(tmp_path):
+    patch = b"workspace,problem,step,new_kc\nw,p,s,b\n"
+    edit = {"operation": "split", "kcs": ["a"], "new_kc": "b", "steps": [["p", "s"]]}
+    history = {"format_version": 1, "patch": sha256(patch).hexdigest(), "start": []}
+    (tmp_path / "p.csv").write_bytes(patch)
+    (tmp_path / ".p.csv.history.json").write_text(json.dumps(history | {"edits": {"w": [edit]}}))
+    assert SavedEdits(tmp_path / "p.csv").edits("w") == (bt.Edit.split("a", [("p", "s")], "b"),)
+
+
+def test_an_export_takes_datashop_s_step_ids_from_a_template(real_log, tmp_path):
+    log, template = real_log("ds76_tx.txt.gz"), real_log("ds76_kcm_single.txt")
+    client = Client(log, tmp_path, kc_model="Original")
+    client.log.template = template
+    client.post("/edit", operation="rename", kc="ALT:CIRCLE-AREA", name="area")
+    client.log.write_kc_model(model := tmp_path / "model.txt", "mine")
+    ids = [pl.read_csv(f, separator="\t", quote_char=None)["Step ID"] for f in (model, template)]
+    assert ids[0].equals(ids[1])
+    assert bt.read(log, kc_model=model)["kcs"].equals(client.opened.editor.attempts()["kcs"])
