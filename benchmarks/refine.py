@@ -110,7 +110,7 @@ def verdicts():
     for name, log in {
         "dataset 76": bt.read(GEOMETRY, kc_model="Original"),
         "statics": bt.read(statics),
-        "simulated": simulate_workspace(Design(students=12_500, kcs=4)).log,
+        "simulated": simulate_workspace(Design(students=17_000, kcs=4)).log,
     }.items():
         kc = log["kcs"].explode().mode()[0]
         edit = bt.Edit.split(kc, bt.Editor(log).steps(kc).gather_every(2), "new")

@@ -22,7 +22,7 @@ def answer_parts(facts: StepFacts, kc: Kc) -> Iterator[Part]:
         return
     groupings = [kc.step]
     if facts.step_names is not None:
-        by_name = renumbered(facts.step_names[kc.items].astype(np.intp))
+        by_name = renumbered(facts.step_names[kc.items])
         if by_name.max() + 1 < len(kc.items):
             groupings.insert(0, by_name[kc.step])
     for group in groupings:

@@ -24,22 +24,28 @@ class Dependence(NamedTuple):
     verdict: Verdict  # On predicting `later` from `earlier`, in place of the KC's own history.
 
 
+class Thresholds(NamedTuple):
+    least_correlation: float = 0.55  # Between the two outcomes.
+    least_share: float = 0.1  # Of the KC's attempts.
+    least_gain: float = 0.05  # Nats an attempt, over the KC's own history.
+
+
 def find_dependence(
-    scorer: Scorer, facts: StepFacts, least_correlation: float, least_gain: float
+    scorer: Scorer, facts: StepFacts, thresholds: Thresholds
 ) -> tuple[list[Dependence], int]:
     """One for each KC that has such steps, and the number of kinds of pair examined.
 
-    least_gain: in nats an attempt. So strong an effect shows in the first students, or not at all.
+    So strong an effect shows in the first students, or not at all.
     """
     answers = scorer.answers
     screened = max(_FEWEST_SCREENED, _SCREENED_A_KC * len(answers.kcs))
     for attempts in sorted({min(screened, len(answers)), len(answers)}):
-        later, earlier, examined = _decided(facts, attempts, least_correlation)
+        later, earlier, examined = _decided(facts, attempts, thresholds.least_correlation)
         sizes, found = np.bincount(answers.first_kc[:attempts]), []
         for kc, own in enumerate(members(answers.first_kc[later], len(sizes))):
-            if len(own) >= 2 * _LEAST_OF_EACH:
+            if len(own) >= max(2 * _LEAST_OF_EACH, thresholds.least_share * sizes[kc]):
                 verdict = _verdict(scorer, earlier[own], later[own])
-                if (verdict.gain or 0) >= least_gain * len(own):
+                if (verdict.gain or 0) >= thresholds.least_gain * len(own):
                     share = len(own) / sizes[kc]
                     found.append(Dependence(kc, earlier[own], later[own], share, verdict))
         if not found:
@@ -80,7 +86,7 @@ def _kinds_of_pair(facts: StepFacts, earlier: Ints, later: Ints) -> Iterator[Int
     place = facts.place_in_problem[later].clip(max=63)
     yield (place * kcs + kc[later]) * lags + lag
     if facts.step_names is not None:
-        name = facts.step_names.astype(np.intp)
+        name = facts.step_names
         yield name[answers.item[later]] * (name.max() + 1) + name[answers.item[earlier]]
     if answers.names_steps:
         yield answers.item[later] * lags + lag

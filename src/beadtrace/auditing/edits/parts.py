@@ -124,7 +124,9 @@ class StepFacts:
     def step_names(self) -> Ints | None:
         """Numbers each item's step name."""
         names = self.answers.histories.items.names
-        return encode(names.select("step")).ids if "step" in self.answers.named_by else None
+        return (
+            _numbered(names["step"].fill_null(""))[0] if "step" in self.answers.named_by else None
+        )
 
     @cached_property
     def visit(self) -> Ints:
@@ -149,12 +151,13 @@ class StepFacts:
         levels, blocks = [], [sparse.csr_array((len(names), 0), dtype=bool)]
         for basis, (column, lists) in readings.items():
             if column in self.answers.named_by:
-                ids, texts = encode(names.select(text=column))
-                pairs = texts.select(level=lists).with_row_index().explode("level").drop_nulls()
-                level, found = encode(pairs.select("level"))
+                ids, texts = _numbered(names[column].fill_null(""))
+                pairs = texts.to_frame("text").select(level=lists).with_row_index().explode("level")
+                pairs = pairs.filter(pl.col("level") != "")
+                level, found = _numbered(pairs["level"])
                 marks = np.ones(len(level), bool), (pairs["index"].to_numpy(), level)
                 blocks.append(sparse.csr_array(marks, (len(texts), len(found)))[ids])
-                levels += [Level(basis, name) for name in found["level"]]
+                levels += [Level(basis, name) for name in found]
         return levels, sparse.hstack(blocks, format="csr")
 
     @cached_property
@@ -254,6 +257,11 @@ def upper_side(values: Floats, weights: Ints | Floats) -> Bools:
     share = below / below[..., -1:]
     sureness = np.square(total - share * total[..., -1:]) / (share * (1 - share) + 1e-9)
     return np.asarray(values > np.take_along_axis(ranked, sureness.argmax(-1, keepdims=True), -1))
+
+
+def _numbered(texts: pl.Series) -> tuple[Ints, pl.Series]:
+    """Like `encode`, which is made for long columns and takes longer to set up than this to run."""
+    return texts.rank("dense").to_numpy().astype(np.intp) - 1, texts.unique().sort()
 
 
 def _commonest(ids: Ints, most: int) -> Ints:

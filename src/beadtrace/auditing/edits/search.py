@@ -240,7 +240,7 @@ class Search:
         if not len(untagged) or not self.answers.names_steps:
             return
         items, names = self.answers.item[untagged], self.facts.step_names
-        name = renumbered(items if names is None else names[items].astype(np.intp))
+        name = renumbered(items if names is None else names[items])
         groups = sorted(members(name, name.max() + 1), key=len, reverse=True)[:_MOST_UNTAGGED_NAMES]
         groups = [untagged[group] for group in groups if len(group) >= _LEAST_TO_SPLIT]
         if not groups:

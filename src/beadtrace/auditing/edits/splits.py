@@ -24,7 +24,7 @@ _PLAINNESS |= {Basis.FACTOR: 1.0, Basis.STEP_WORD: 0.85, Basis.STEP_NAME: 0.85}
 # With fewer students than this, learning apart seldom shows, and a large difference counts too.
 FEW_STUDENTS = 100
 _MUCH_HARDER = 0.9  # In logits: an error rate of 38% against 20%.
-LEAST_GAIN = 1.0
+_LEAST_GAIN = 0.5
 
 
 class Split(NamedTuple):
@@ -57,7 +57,7 @@ def further_split(scorer: Scorer, facts: StepFacts, kc: Kc, name: str, factor: s
     number = int(np.argmax(np.abs(harder) / se))
     p_value = float(2 * len(parts) * ndtr(-abs(harder[number]) / se[number]))
     verdict = _verdict(scorer, kc, parts[number])
-    if p_value < SIGNIFICANCE and (verdict.gain or 0) >= LEAST_GAIN:
+    if p_value < SIGNIFICANCE and (verdict.gain or 0) >= _LEAST_GAIN:
         return Split(parts[number], verdict, p_value, float(harder[number]))
     return None
 
@@ -90,7 +90,7 @@ def _is_plainly_one_skill(facts: StepFacts, kc: Kc) -> bool:
     makes them harder or easier, and practice carries over among them."""
     if facts.step_names is None or facts.factors or len(kc.rows) < FIRST_SCREENED / 2:
         return False
-    name = renumbered(facts.step_names[kc.items].astype(np.intp))
+    name = renumbered(facts.step_names[kc.items])
     names, steps = int(name.max()) + 1, len(name)
     if not 1 < names <= min(_FEW_NAMES, steps / 2) or len(kc.rows) < 10 * steps:
         return False
@@ -103,7 +103,9 @@ def _is_plainly_one_skill(facts: StepFacts, kc: Kc) -> bool:
     parts = [group == each for each in range(1, names)] + [group == 0] * (names > 2)
     parts += [part.tested for part in parts_by_learning(kc, group, names)]
     screened = np.array(parts)[:, :FIRST_SCREENED]
-    return bool(rough_split_gains(kc.answers, kc.rows[:FIRST_SCREENED], screened).max() < HOPELESS)
+    return bool(
+        rough_split_gains(kc.answers, kc.rows[:FIRST_SCREENED], screened).max() < _WORTH_TESTING / 4
+    )
 
 
 def _learned_apart(scorer: Scorer, kc: Kc, parts: list[Part]) -> Iterator[Split]:
@@ -135,7 +137,7 @@ def _much_harder(scorer: Scorer, kc: Kc, parts: list[Part]) -> Iterator[Split]:
     merits = np.square(harder / se) * _plainness(parts)
     for number in wide[np.argsort(-merits[wide], kind="stable")][:_MOST_TESTED]:
         verdict = _verdict(scorer, kc, parts[number])
-        if (verdict.gain or 0) >= LEAST_GAIN:
+        if (verdict.gain or 0) >= _LEAST_GAIN:
             yield Split(parts[number], verdict, float(p_values[number]), float(harder[number]))
 
 

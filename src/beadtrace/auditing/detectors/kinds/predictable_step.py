@@ -1,7 +1,5 @@
 """An earlier step gives the answer away: it predicts this one better than the KC's history does."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from beadtrace.auditing.detectors.bars import Bar, share_bar
@@ -19,26 +17,18 @@ from beadtrace.auditing.detectors.edit_findings import (
     in_whole_workspace,
 )
 from beadtrace.auditing.detectors.finding import Finding, Tested
-from beadtrace.auditing.edits.dependence import Dependence, find_dependence
+from beadtrace.auditing.edits.dependence import Dependence, Thresholds, find_dependence
 from beadtrace.auditing.edits.edit import Edit
 from beadtrace.auditing.edits.search import Search
 
 
-class Thresholds(NamedTuple):
-    least_correlation: float = 0.55  # Between the two outcomes.
-    least_share: float = 0.1  # Of the KC's attempts.
-    least_gain: float = 0.05  # Nats an attempt, over the KC's own history.
-
-
 def find(context: Context, thresholds: Thresholds) -> Results:
     search = context.shared(edit_search)
-    found, examined = find_dependence(
-        search.scorer, search.facts, thresholds.least_correlation, thresholds.least_gain
-    )
+    found, examined = find_dependence(search.scorer, search.facts, thresholds)
     names, copied = [*search.kcs, None], {copy.kc for copy in search.copies}
     yield Tested(len(search.practised))
     for each in found:
-        if each.share >= thresholds.least_share and names[each.kc] not in copied:
+        if names[each.kc] not in copied:
             p_value = each.verdict.p_value(examined / max(len(search.practised), 1))
             yield _finding(context, search, each, names[each.kc], p_value)
 
