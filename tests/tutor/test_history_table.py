@@ -6,7 +6,8 @@ import pytest
 
 from beadtrace.soroban import SKILLS, Technique, error_signature, generate
 from beadtrace.tutor import History, Result
-from beadtrace.tutor.history_table import history_from_table, tag_table
+from beadtrace.tutor.history import RECENT_RESULTS
+from beadtrace.tutor.history_table import history_of_rows, rows_from_table, tag_table
 
 TECHNIQUES = [
     None,
@@ -46,7 +47,8 @@ def test_a_table_gives_the_same_history_and_signatures_as_its_results(count):
     rows = list(made_up_rows(count))
     results = [Result(**row | {"technique": TECHNIQUES[row["technique"]]}) for row in rows]
     tagged = tag_table(pl.DataFrame(rows, SCHEMA))
-    history, expected = history_from_table(tagged, TECHNIQUES), History(results)
+    packed, expected = rows_from_table(tagged, TECHNIQUES), History(results)
+    history = history_of_rows(packed[:-RECENT_RESULTS], results[-RECENT_RESULTS:])
     for field in expected.rows.dtype.names:
         np.testing.assert_array_equal(history.rows[field], expected.rows[field], field)
     assert history.recent == expected.recent

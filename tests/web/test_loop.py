@@ -20,7 +20,8 @@ def sit(child, learner, clock):
     while child.working:
         terms = child.step["terms"]
         chances.append(min(max(math.prod(map(learner.p, skills_for(terms))), 0.02), 0.98))
-        result = learner.answer(terms, teach=practice)
+        support = child.step["support"]
+        result = learner.answer(terms, teach=practice, support=support["level"] if support else 0)
         clock(result.seconds)
         child.answer(given=result.given, seconds=result.seconds)
     return chances

@@ -11,9 +11,9 @@ from django.utils import timezone
 
 from beadtrace.soroban import BEGINNING, SKILLS, flash_anzan, kyu_test, skills_for, steps_for
 from beadtrace.tutor import POLICIES, Tutor
+from beadtrace.tutor.simulation.learners import taught_moves
 from beadtrace.web import histories, menu, overview, sittings, worksheets
-from beadtrace.web.models import Answer
-from beadtrace.web.simulation.clients import taught_moves
+from beadtrace.web.models import Answer, Student
 from tests.web.people import Child, enrol, on_sqlite_only, text
 
 
@@ -313,6 +313,16 @@ def test_setting_each_result_directly_does_not_place_a_child_high(classroom):
     assert child.student.reached <= 6
 
 
+def test_tapping_earth_beads_one_at_a_time_is_good_technique(classroom, clock):
+    child = Child(enrol(classroom, "Fox", reached=1))
+    for _ in range(4):
+        child.start("screen")
+        while child.working:
+            clock(8)
+            assert not child.answer(moves=taught_moves(child.step["terms"], tapping=True))["advice"]
+    assert Student.objects.get().reached > 1 and not Answer.objects.filter(bypassed=True).exists()
+
+
 def test_a_newcomer_meets_the_abacus_before_any_sum(classroom):
     child = Child(enrol(classroom, "Fox", reached=None))
     page = f"/me/beginning/{BEGINNING[0].id}/"
@@ -337,9 +347,9 @@ def test_only_drills_that_the_open_skills_can_fill_are_offered(reached, classroo
     skills, page = child.student.curriculum.skills, text(child.client.get("/me/"))
     offered = set(map(int, re.findall(r'value="(\d+)">\d+\w\w kyu', page)))
     assert offered == {grade for grade in range(1, 11) if kyu_test(grade).fits(skills)}
-    assert (1 in offered) == (reached > 2)
+    assert (1 in offered) == (reached == 34)
     sizes = menu.sizes_for(flash_anzan, skills)
-    assert ("Play flash anzan" in page) == bool(sizes)
+    assert ("Play flash anzan" in page) == bool(sizes and reached > 1)
     for terms, digits in product(*sizes or ([], [])):
         assert {len(p.terms) for p in flash_anzan(terms, digits).generate(skills)} == {terms}
     if reached <= 2:

@@ -14,7 +14,9 @@ from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
 
 import pytest
 from django.contrib.auth.models import User
+from django.core.management import call_command
 
+from beadtrace.web import trials
 from beadtrace.web.histories import technique_from
 from beadtrace.web.models import Answer
 from beadtrace.web.simulation.clients import serving, step_on
@@ -66,3 +68,22 @@ def test_a_backup_restores_every_row(kept, school_command, tmp_path):
     assert User.objects.earliest("id").is_staff
     for answer in Answer.objects.exclude(technique=""):
         assert answer.bypassed == bool(technique_from(answer.technique).bypass)
+
+
+def test_the_upgrade_numbers_trials_and_forgives_beads_tapped_one_at_a_time(
+    teacher, classroom, otter, site
+):
+    for _ in range(2):
+        trials.end(trials.start(classroom, ["classic", "planner"], 3))
+    otter.start("screen").answer()
+    otter.answer()
+    counted = '[[], ["basic.directAddition"], "counted_by_ones"]'
+    for number, (terms, moves) in enumerate([("3 1", "1 2 3 4"), ("3 4", "3 4 5 6 7")]):
+        changed = {"terms": terms, "moves": moves, "given": moves[-1], "technique": counted}
+        Answer.objects.filter(number=number).update(**changed)
+    call_command("migrate", "web", "0001", verbosity=0)
+    site.migrate()
+    tapped, by_ones = Answer.objects.order_by("number")
+    assert technique_from(tapped.technique).credited == ("basic.directAddition",)
+    assert (tapped.bypassed, by_ones.bypassed) == (False, True)
+    assert [trial.number for trial in classroom.trials.order_by("id")] == [1, 2]

@@ -4,6 +4,8 @@ The rules of the soroban are asked once for each distinct digit on each distinct
 """
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,7 @@ from beadtrace.soroban.abacus import digit_mask
 from beadtrace.soroban.signatures import slips
 from beadtrace.soroban.skills import mask_of
 from beadtrace.soroban.technique import SET_DIRECTLY, Technique
-from beadtrace.tutor.history import DAY, RECENT_RESULTS, ROW, History, Result
+from beadtrace.tutor.history import DAY, RECENT_RESULTS, ROW, History, Result, Rows
 
 _DIGIT = ["shown", "digit"]
 
@@ -26,12 +28,12 @@ def tag_table(results: pl.DataFrame) -> pl.DataFrame:
     terms = results["terms"]
     error = (results["given"] - terms.list.sum()).fill_null(0).to_numpy()
     digits = _digits(terms)
-    masks = _for_each(digits, {"mask": pl.Int64}, lambda *digit: [(digit_mask(*digit),)])
+    masks = _for_each(digits, {"mask": pl.Int64}, _skills_of)
     skills, suspects = np.zeros((2, len(results)), np.int64)
     np.bitwise_or.at(skills, masks["row"].to_numpy(), masks["mask"].to_numpy())
 
     missed = digits.with_columns(error=error[digits["row"].to_numpy()]).filter(pl.col("error") != 0)
-    possible = _for_each(missed, {"size": pl.Int64, "kind": pl.String, "mask": pl.Int64}, slips)
+    possible = _for_each(missed, {"size": pl.Int64, "kind": pl.String, "mask": pl.Int64}, _slips_of)
     found = possible.filter(pl.col("size") * pl.col("unit") == pl.col("error"))
     np.bitwise_or.at(suspects, found["row"].to_numpy(), found["mask"].to_numpy())
     first = found.unique("row", keep="first", maintain_order=True)
@@ -50,40 +52,45 @@ def tag_table(results: pl.DataFrame) -> pl.DataFrame:
     return results.with_columns(skills=skills, suspects=suspects, signature=signature)
 
 
-def history_from_table(tagged: pl.DataFrame, techniques: Sequence[Technique | None]) -> History:
-    """The same as a `History` of one `Result` for each row of a `tag_table`, in time order.
+def rows_from_table(tagged: pl.DataFrame, techniques: Sequence[Technique | None]) -> Rows:
+    """The rows of a `tag_table`, packed as a `Result` packs itself.
 
     Its other columns are the fields of `Result`, with `time` as a datetime in UTC and `technique`
     as a position in `techniques`.
     """
-    older, recent = tagged.head(-RECENT_RESULTS), tagged.tail(RECENT_RESULTS)
-    seen = [
-        (mask_of(one.credited), mask_of(one.blamed), one.bypass == SET_DIRECTLY)
-        if one
-        else (0, 0, 0)
-        for one in techniques
-    ]
-    credited, blamed, direct = np.reshape(seen, (-1, 3)).astype(np.int64)[older["technique"]].T
-    rows = np.zeros(len(older), ROW)
-    rows["skills"] = skills = older["skills"].to_numpy()
+    seen = np.array([_masks(technique) for technique in techniques], np.int64).reshape(-1, 3)
+    credited, blamed, direct = seen[tagged["technique"].to_numpy()].T
+    rows = np.zeros(len(tagged), ROW)
+    rows["skills"] = skills = tagged["skills"].to_numpy()
     rows["credited"], rows["blamed"] = credited & skills, blamed & skills
-    rows["correct"] = correct = older["correct"].to_numpy()
+    rows["correct"] = correct = tagged["correct"].to_numpy()
     settled = (direct > 0) | ((rows["blamed"] > 0) & ~correct)
     rows["judged"] = np.where(settled, 0, skills & ~credited & ~blamed)
-    rows["suspects"] = older["suspects"].to_numpy() & rows["judged"]
-    rows["time"] = older["time"].dt.epoch("us").to_numpy() / 1e6
-    rows["seconds"] = np.where(older["skipped"], np.nan, older["seconds"].clip(0, DAY).to_numpy())
-    rows["help"] = np.maximum(older["help"].to_numpy(), older["support"].to_numpy())
-    rows["retry"] = older["retry"].clip(0, 9).to_numpy()
+    rows["suspects"] = tagged["suspects"].to_numpy() & rows["judged"]
+    rows["time"] = tagged["time"].to_physical().to_numpy() / 1e6
+    seconds = np.minimum(tagged["seconds"].to_numpy(), DAY)
+    rows["seconds"] = np.where(tagged["skipped"].to_numpy(), np.nan, seconds)
+    rows["help"] = np.maximum(tagged["help"].to_numpy(), tagged["support"].to_numpy())
+    rows["retry"] = np.minimum(tagged["retry"].to_numpy(), 9)
+    return rows
 
+
+def history_of_rows(rows: Rows, latest: Sequence[Result] = ()) -> History:
+    """A history of `rows`, in time order, and then `latest`.
+
+    Estimates need only rows. To plan a problem or judge tiredness, give the last `RECENT_RESULTS`.
+    """
     history = History()
     history.rows = rows
-    fields = [name for name in Result.__slots__ if name in recent.columns]
-    history.extend(
-        Result(**row | {"technique": techniques[row["technique"]]})
-        for row in recent.select(fields).iter_rows(named=True)
-    )
+    history.extend(latest)
     return history
+
+
+@lru_cache(2**14)
+def _masks(technique: Technique | None) -> tuple[int, int, bool]:
+    if technique is None:
+        return 0, 0, False
+    return mask_of(technique.credited), mask_of(technique.blamed), technique.bypass == SET_DIRECTLY
 
 
 def _digits(terms: pl.Series) -> pl.DataFrame:
@@ -108,11 +115,22 @@ def _digits(terms: pl.Series) -> pl.DataFrame:
     )
 
 
+@lru_cache(2**15)
+def _skills_of(shown: int, digit: int) -> tuple[tuple[Any, ...], ...]:
+    return ((shown, digit, digit_mask(shown, digit)),)
+
+
+@lru_cache(2**15)
+def _slips_of(shown: int, digit: int) -> tuple[tuple[Any, ...], ...]:
+    return tuple((shown, digit, *slip) for slip in slips(shown, digit))
+
+
 def _for_each(
     digits: pl.DataFrame, schema: dict[str, Any], ask: Callable[[int, int], Sequence[Any]]
 ) -> pl.DataFrame:
     """`digits`, with a row for each thing that `ask` says of it."""
-    distinct = digits.select(_DIGIT).unique().iter_rows()
-    said = [(*digit, *answer) for digit in distinct for answer in ask(*digit)]
-    table = pl.DataFrame(said, dict.fromkeys(_DIGIT, pl.Int64) | schema, orient="row")
+    distinct = digits.select(_DIGIT).unique()
+    said = chain.from_iterable(map(ask, *(column.to_list() for column in distinct)))
+    columns = list(zip(*said, strict=True)) or None
+    table = pl.DataFrame(columns, dict.fromkeys(_DIGIT, pl.Int64) | schema, orient="col")
     return digits.join(table, on=_DIGIT, maintain_order="left_right")

@@ -3,10 +3,12 @@
 import glob
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 from uuid import UUID
 
+import numpy as np
 import polars as pl
 from django.conf import settings
 from django.db.models import QuerySet
@@ -15,10 +17,12 @@ from beadtrace.errors import InputError
 from beadtrace.files import OutputFolder, write_csv
 from beadtrace.logs.schema import ALWAYS, INCOMPLETE, OPTIONAL
 from beadtrace.soroban.skills import skills_in
-from beadtrace.tutor import PHASE_SKILL, History, Priors, Tutor
+from beadtrace.tutor import PHASE_SKILL, Priors, Tutor
+from beadtrace.tutor.history import timestamp
+from beadtrace.tutor.history_table import history_of_rows
 from beadtrace.web import priors
-from beadtrace.web.histories import RESULT_COLUMNS, answer_table, history_from
-from beadtrace.web.models import Answer, Classroom, Kind, Rating, Student
+from beadtrace.web.histories import RESULT_COLUMNS, answer_table, packed
+from beadtrace.web.models import Answer, Assignment, Classroom, Kind, Rating, Sitting, Student
 from beadtrace.web.tables import TIME, table_of
 
 _STANDARD = ("problem", "step", "time", "seconds", "hints", "errors", "status", "answer")
@@ -40,27 +44,26 @@ _ATTEMPTS = pl.Schema(
     }
 )
 _ABOUT = {
-    "id": pl.Int64,
-    "sitting": pl.Int64,
+    **dict.fromkeys(("student", "sitting"), pl.Int64),
     "target": pl.String,
-    "probe": pl.Boolean,
-    "bypassed": pl.Boolean,
+    **dict.fromkeys(("probe", "bypassed"), pl.Boolean),
 }
-_SITTINGS = {"id": pl.Int64, "kind": pl.String, "started": TIME}
+_SITTINGS = {"id": pl.Int64, "student": pl.Int64, "kind": pl.String, "started": TIME}
 _ARMS: dict[str, Any] = {
+    "student": pl.Int64,
     **dict.fromkeys(("joined", "trial_ended"), TIME),
     "class_trial": pl.Int32,
-    **dict.fromkeys(("arm", "class"), pl.String),
+    **dict.fromkeys(("arm", "trial_class"), pl.String),
 }
-_RAW: dict[str, Any] = {
-    "time": TIME,
-    **dict.fromkeys(("sitting__kind", "sitting__way", "sitting__policy"), pl.String),
+_RAW_SITTINGS = dict.fromkeys(("kind", "way", "policy"), pl.String)
+_RAW_ANSWERS = {
     **dict.fromkeys(("purpose", "part", "terms", "target"), pl.String),
     **{name: RESULT_COLUMNS[name] for name in ("given", "correct", "seconds", "help", "support")},
     "reviewed": pl.Boolean,
     "retry": pl.Int32,
     **dict.fromkeys(("moves", "technique"), pl.String),
 }
+_CHILDREN_AT_ONCE = 10  # More would cost memory, and fewer time.
 
 
 def students_in(class_code: str | None) -> QuerySet[Student]:
@@ -75,8 +78,7 @@ def students_in(class_code: str | None) -> QuerySet[Student]:
 def attempts(students: QuerySet[Student]) -> pl.DataFrame:
     """The attempts table: first tries, with the curriculum's phases as workspaces."""
     school_priors = priors.current()
-    children = students.select_related("classroom").order_by("pseudonym")
-    tables = [_attempts_of(student, school_priors) for student in children]
+    tables = [_attempts_of(children, school_priors) for children in _batches(students)]
     if not sum(map(len, tables)):
         raise InputError("There is no practice to export yet. Warm-ups are left out.")
     return pl.concat(tables)
@@ -117,16 +119,22 @@ def ratings_beside(students: QuerySet[Student], log: Path) -> Iterator[None]:
 
 
 def every_answer(students: QuerySet[Student]) -> pl.DataFrame:
-    """The raw events as stored, retries and warm-ups included."""
-    tables = [
-        table_of(Answer.objects.filter(student=child).order_by("id"), _RAW).select(
-            pl.lit(_student_id(child.pseudonym)).alias("student"), pl.all()
-        )
-        for child in students.order_by("pseudonym")
-    ]
-    table = pl.concat([pl.DataFrame(schema={"student": pl.String, **_RAW}), *tables])
-    in_utc = pl.col("time").dt.replace_time_zone("UTC")
-    return table.with_columns(in_utc).rename(lambda name: name.removeprefix("sitting__"))
+    """The raw events as stored, retries and warm-ups included. No cell is text that was typed."""
+    tables = [_answers_of(children) for children in [*_batches(students)] or [[]]]
+    return pl.concat(tables)
+
+
+def _batches(students: QuerySet[Student]) -> Iterator[list[Student]]:
+    children = iter(students.select_related("classroom").order_by("pseudonym"))
+    while batch := list(islice(children, _CHILDREN_AT_ONCE)):
+        yield batch
+
+
+def _pseudonymous(rows: pl.DataFrame, children: list[Student]) -> pl.DataFrame:
+    """With pseudonyms for the database's ids, and sorted by them."""
+    names = {child.pk: _student_id(child.pseudonym) for child in children}
+    named = pl.col("student").replace_strict(names, return_dtype=pl.String)
+    return rows.with_columns(named).sort("student", "id")
 
 
 def _student_id(pseudonym: UUID) -> str:
@@ -137,22 +145,25 @@ def _class_id(pseudonym: UUID) -> str:
     return f"class-{pseudonym.hex[:8]}"
 
 
-def _attempts_of(student: Student, school_priors: Priors | None) -> pl.DataFrame:
-    answers = answer_table(student.answers.order_by("time", "id"), **_ABOUT)
-    evidence = answers.filter(~pl.col("probe"))
-    tutor, history = priors.tutor_for(student, school_priors), history_from(evidence)
-    predicted = evidence.select(
-        "id", predicted=pl.Series([e.predicted for e in tutor.explain(history)], dtype=pl.Float64)
+def _answers_of(children: list[Student]) -> pl.DataFrame:
+    keys = dict.fromkeys(("id", "student", "sitting"), pl.Int64) | {"time": TIME}
+    answers = table_of(Answer.objects.filter(student__in=children), keys | _RAW_ANSWERS)
+    sittings = table_of(
+        Sitting.objects.filter(student__in=children), {"id": pl.Int64} | _RAW_SITTINGS
     )
-    first_tries = (
-        _with_phases(answers)
-        .join(predicted, on="id", how="left")
-        .join(_sittings_of(student), on="sitting")
-        .filter(pl.col("retry") == 0, pl.col("mode") != Kind.PLACEMENT.value)
-        .sort("id")
+    table = _pseudonymous(answers.join(sittings, left_on="sitting", right_on="id"), children)
+    in_utc = pl.col("time").dt.replace_time_zone("UTC")
+    return table.select("student", in_utc, *_RAW_SITTINGS, *_RAW_ANSWERS)
+
+
+def _attempts_of(children: list[Student], school_priors: Priors | None) -> pl.DataFrame:
+    answers = _with_phases(answer_table(Answer.objects.filter(student__in=children), **_ABOUT))
+    answers = answers.join(_sittings_of(children), on="sitting", maintain_order="left")
+    tutors = {child.pk: priors.tutor_for(child, school_priors) for child in children}
+    first_tries = _judged(answers, tutors).filter(
+        pl.col("retry") == 0, pl.col("mode") != Kind.PLACEMENT.value
     )
     table = first_tries.with_columns(
-        student=pl.lit(_student_id(student.pseudonym)),
         correct=pl.col("correct") & (pl.col("help") == 0),
         order="id",  # Unlike a count, it stays the same when a worksheet's marks are undone.
         problem=pl.col("terms")
@@ -162,57 +173,90 @@ def _attempts_of(student: Student, school_priors: Priors | None) -> pl.DataFrame
         step=pl.lit("answer"),
         hints="help",
         errors=~pl.col("correct"),
-        status=_status(tutor, history),
         answer="given",
-        trial_status=_trial_status(tutor, evidence, first_tries["trial_ended"]),
         bypassed=pl.when(pl.col("technique") != "").then(pl.col("correct") & pl.col("bypassed")),
     )
-    return table.select(_ATTEMPTS.names()).cast(_ATTEMPTS)
+    table = _pseudonymous(table.select("id", *_ATTEMPTS), children)
+    return table.drop("id").cast(_ATTEMPTS)
+
+
+def _judged(answers: pl.DataFrame, tutors: dict[int, Tutor]) -> pl.DataFrame:
+    """With what each child's tutor predicted, and the status of the skill aimed at.
+
+    That is given for today and for the end of the row's trial, so that later practice is not put
+    down to its arm.
+    """
+    rows, predicted = packed(answers), np.full(len(answers), np.nan)
+    child_of, probe = answers["student"].to_numpy(), answers["probe"].to_numpy()
+    today, at_ends = [], []
+    for child, tutor in tutors.items():
+        evidence = (child_of == child) & ~probe
+        history = history_of_rows(rows[evidence])
+        predicted[evidence] = tutor.predictions(history)
+        today += [(child, skill, known.status) for skill, known in tutor.mastery(history).items()]
+    for child, end in answers.select("student", "trial_ended").drop_nulls().unique().iter_rows():
+        until = history_of_rows(
+            rows[(child_of == child) & ~probe & (rows["time"] <= timestamp(end))]
+        )
+        at_ends += [
+            (child, end, s, known.status) for s, known in tutors[child].mastery(until).items()
+        ]
+    for name, keys, found in (
+        ("status", ["student", "aim"], today),
+        ("trial_status", ["student", "trial_ended", "aim"], at_ends),
+    ):
+        schema = {key: answers.schema[key] for key in keys} | {name: pl.String}
+        statuses = pl.DataFrame(found, schema, orient="row")
+        answers = answers.join(statuses, on=keys, how="left", maintain_order="left")
+    ended = pl.col("trial_ended").is_not_null()
+    return answers.with_columns(
+        pl.col("status").fill_null(INCOMPLETE),
+        pl.when(ended).then(pl.col("trial_status").fill_null(INCOMPLETE)),
+        predicted=pl.Series(predicted, nan_to_null=True),
+    )
 
 
 def _with_phases(answers: pl.DataFrame) -> pl.DataFrame:
-    """Each answer's `kcs`, and as `workspace` the phase of its target or of its latest skill."""
+    """Each answer's `kcs`, its `aim` (the target, or else the latest skill) and its phase."""
     masks = answers["skills"].unique()
     names = pl.Series([" ".join(skills_in(mask)) for mask in masks], dtype=pl.String)
-    kcs = pl.col("skills").replace_strict(masks, names, return_dtype=pl.String).str.split(" ")
-    aim = pl.coalesce(pl.col("target").replace("", None), pl.col("kcs").list.last())
+    tags = pl.DataFrame([masks, names.str.split(" ").alias("kcs")])
+    tags = tags.with_columns(latest=pl.col("kcs").list.last())
+    aim = pl.coalesce(pl.col("target").replace("", None), "latest")
     phases = {skill: phase for phase, skill in PHASE_SKILL.items()}
-    return answers.with_columns(kcs=kcs).with_columns(workspace=aim.replace(phases))
+    tagged = answers.join(tags, on="skills", maintain_order="left")
+    return tagged.with_columns(
+        aim=aim, workspace=aim.replace_strict(phases, return_dtype=pl.String)
+    )
 
 
-def _sittings_of(student: Student) -> pl.DataFrame:
+def _sittings_of(children: list[Student]) -> pl.DataFrame:
     """A sitting belongs to the trial in which it began, since that chose its problems."""
-    sittings = table_of(student.sittings.all(), _SITTINGS).sort("started")
-    rounds = {probe.pk: probe.plan["round"] for probe in student.sittings.filter(kind=Kind.PROBE)}
+    sittings = Sitting.objects.filter(student__in=children)
+    rounds = {probe.pk: probe.plan["round"] for probe in sittings.filter(kind=Kind.PROBE)}
     rows = [
-        (one.started, one.ended, one.trial.number, one.arm, _class_id(one.trial.class_pseudonym))
-        for one in student.assignments.select_related("trial").order_by("started")
+        (
+            a.student_id,
+            a.started,
+            a.ended,
+            a.trial.number,
+            a.arm,
+            _class_id(a.trial.class_pseudonym),
+        )
+        for a in Assignment.objects.filter(student__in=children).select_related("trial")
     ]
-    arms = pl.DataFrame(rows, _ARMS, orient="row")
+    arms = pl.DataFrame(rows, _ARMS, orient="row").sort("joined")
+    table = table_of(sittings, _SITTINGS).sort("started")
+    table = table.join_asof(
+        arms, left_on="started", right_on="joined", by="student", check_sortedness=False
+    )
     within = (pl.col("started") <= pl.col("trial_ended")).fill_null(True)
-    return sittings.join_asof(arms, left_on="started", right_on="joined").select(
+    classes = {child.pk: _class_id(child.classroom.pseudonym) for child in children}
+    own_class = pl.col("student").replace_strict(classes, return_dtype=pl.String)
+    return table.select(
         pl.when(within).then(pl.col("class_trial", "arm", "trial_ended")),
-        pl.when(within).then("class").fill_null(_class_id(student.classroom.pseudonym)),
+        pl.when(within).then("trial_class").fill_null(own_class).alias("class"),
         sitting="id",
         mode="kind",
         probe_round=pl.col("id").replace_strict(rounds, default=None, return_dtype=pl.Int32),
     )
-
-
-def _status(tutor: Tutor, history: History) -> pl.Expr:
-    known = tutor.mastery(history)
-    statuses = {
-        phase: known[skill].status for phase, skill in PHASE_SKILL.items() if skill in known
-    }
-    return pl.col("workspace").replace_strict(statuses, default=INCOMPLETE)
-
-
-def _trial_status(tutor: Tutor, evidence: pl.DataFrame, ends: pl.Series) -> pl.Expr:
-    """The status when each row's trial ended, so that later practice is not put down to its arm."""
-    at_each_end = [
-        pl.when(pl.col("trial_ended") == end).then(
-            _status(tutor, history_from(evidence.filter(pl.col("time") <= end)))
-        )
-        for end in ends.drop_nulls().unique()
-    ]
-    return pl.coalesce(*at_each_end, pl.lit(None, pl.String))

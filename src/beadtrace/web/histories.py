@@ -5,7 +5,8 @@ That is sound because only the one server process that occupies the site stores 
 
 import json
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import lru_cache
@@ -20,7 +21,8 @@ from django.utils import timezone
 
 from beadtrace.soroban import Technique
 from beadtrace.tutor import History, Result
-from beadtrace.tutor.history_table import history_from_table, tag_table
+from beadtrace.tutor.history import RECENT_RESULTS, Rows
+from beadtrace.tutor.history_table import history_of_rows, rows_from_table, tag_table
 from beadtrace.web.models import Answer, Sitting, Student
 from beadtrace.web.tables import TIME, table_of
 
@@ -36,6 +38,7 @@ RESULT_COLUMNS = {
     "support": pl.Int32,
 }
 _CHILDREN_IN_MEMORY = 2000
+_LOADING_THREADS = 2
 
 
 @dataclass
@@ -87,23 +90,31 @@ def evidence(student: Student) -> QuerySet[Answer]:
 
 
 def stored_history(student: Student) -> History:
-    return history_from(answer_table(evidence(student)))
+    answers = answer_table(evidence(student))
+    older, latest = answers.head(-RECENT_RESULTS), answers.tail(RECENT_RESULTS)
+    latest = latest.with_columns(
+        pl.col("terms").cast(pl.List(pl.String)).list.join(" "),
+        pl.col("time").dt.replace_time_zone("UTC"),
+    )
+    results = [as_result(*row) for row in latest.select(*RESULT_COLUMNS).iter_rows()]
+    return history_of_rows(packed(older), results)
 
 
 def answer_table(answers: QuerySet[Answer], **more: Any) -> pl.DataFrame:
-    """`RESULT_COLUMNS` and `more`, tagged by `tag_table`. As `as_result`, for many at once."""
-    table = table_of(answers, RESULT_COLUMNS | more).with_columns(
+    """`RESULT_COLUMNS` and `more`, tagged and in time order: `as_result` for many at once."""
+    table = table_of(answers, {"id": pl.Int64} | RESULT_COLUMNS | more).sort("time", "id")
+    table = table.with_columns(
         pl.col("terms").str.split(" ").cast(pl.List(pl.Int64)),
         skipped=pl.col("given").is_null() & pl.col("seconds").is_not_null(),
     )
     return tag_table(table)
 
 
-def history_from(answers: pl.DataFrame) -> History:
-    """Of rows of an `answer_table`, in time order."""
+def packed(answers: pl.DataFrame) -> Rows:
+    """An `answer_table` as a history holds it."""
     texts = answers["technique"].unique().to_list()
     numbered = answers.with_columns(pl.col("technique").cast(pl.Enum(texts)).to_physical())
-    return history_from_table(numbered, [technique_from(text) for text in texts])
+    return rows_from_table(numbered, [technique_from(text) for text in texts])
 
 
 def results_of(answers: QuerySet[Answer]) -> list[Result]:
@@ -127,7 +138,7 @@ def as_text(values: Iterable[int]) -> str:
     return " ".join(map(str, values))
 
 
-@lru_cache(4096)
+@lru_cache(2**14)
 def technique_from(text: str) -> Technique | None:
     if not text:
         return None
@@ -142,10 +153,14 @@ def technique_text(technique: Technique) -> str:
 def preload() -> None:
     """Load the children seen this month, so that the first pages after a restart are quick."""
     recent = Student.objects.filter(sittings__started__gt=timezone.now() - timedelta(days=30))
-    for student in recent.distinct().order_by("classroom")[:_CHILDREN_IN_MEMORY]:
-        with history_of(student):
-            pass
+    with ThreadPoolExecutor(_LOADING_THREADS) as pool:  # The database and Polars free the GIL.
+        list(pool.map(_load, recent.distinct().order_by("classroom", "key")[:_CHILDREN_IN_MEMORY]))
     connection.close()
+
+
+def _load(student: Student) -> None:
+    with closing(connection), history_of(student):
+        pass
 
 
 def forget(student: Student) -> None:

@@ -5,6 +5,8 @@ import django.utils.timezone
 from django.conf import settings
 from django.db import migrations, models
 
+from beadtrace.soroban import check_technique
+
 _ACTIONS = [("unlock", "Unlocked"), ("assign", "Assigned"), ("unassign", "Unassigned")]
 
 
@@ -27,10 +29,16 @@ def fill_new_columns(apps: Any, schema_editor: object) -> None:
         first_teacher.is_staff = True
         first_teacher.save()
 
-    techniques = Answer.objects.exclude(technique="").values_list("technique", flat=True)
-    bypasses = [text for text in techniques.distinct() if json.loads(text)[2]]
-    for start in range(0, len(bypasses), 900):  # SQLite limits a query's values.
-        Answer.objects.filter(technique__in=bypasses[start : start + 900]).update(bypassed=True)
+    # Tapping earth beads one at a time used to be taken for counting by ones, and left a child
+    # stuck. Such answers are judged again from their moves; no other verdict is touched.
+    flagged = Answer.objects.filter(technique__regex="set_directly|counted_by_ones")
+    flagged.update(bypassed=True)
+    counted = list(flagged.filter(technique__contains="counted_by_ones"))
+    for answer in counted:
+        found = check_technique(map(int, answer.terms.split()), [*map(int, answer.moves.split())])
+        answer.technique = json.dumps([found.credited, found.blamed, found.bypass])
+        answer.bypassed = bool(found.bypass)
+    Answer.objects.bulk_update(counted, ["technique", "bypassed"], batch_size=100)
 
     for trial in Trial.objects.order_by("id"):
         earlier = Trial.objects.filter(class_pseudonym=trial.class_pseudonym, id__lt=trial.id)

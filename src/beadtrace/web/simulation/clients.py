@@ -6,7 +6,7 @@ import re
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ from threading import Event
 from typing import Any, NamedTuple
 from urllib.parse import urlencode, urlsplit
 
-from beadtrace.soroban import steps_for
+from beadtrace.tutor.simulation.learners import taught_moves
 
 _CSRF = "b" * 32
 
@@ -78,10 +78,6 @@ class Browser:
             raise HTTPException(f"{path}: {response.status}")
         self.path = path
         return text
-
-
-def taught_moves(terms: Iterable[int]) -> list[int]:
-    return [move.total for step in steps_for(terms) for move in step.moves]
 
 
 def step_on(page: str) -> Any:

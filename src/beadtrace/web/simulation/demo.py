@@ -8,10 +8,9 @@ from django.db import transaction
 from django.utils import timezone
 
 from beadtrace.soroban import SKILLS
-from beadtrace.tutor.simulation.learners import Learner, make_learner
+from beadtrace.tutor.simulation.learners import Learner, make_learner, taught_moves
 from beadtrace.web import roster, sittings
 from beadtrace.web.models import Classroom, Student, Way
-from beadtrace.web.simulation.clients import taught_moves
 
 _SKILLS = list(SKILLS)
 

@@ -12,10 +12,11 @@ from django.utils import timezone
 
 from beadtrace.soroban import SKILLS, check_technique
 from beadtrace.tutor import Tutor
+from beadtrace.tutor.simulation.learners import taught_moves
 from beadtrace.web import roster
 from beadtrace.web.histories import as_text, technique_text
 from beadtrace.web.models import Answer, Classroom, Sitting
-from beadtrace.web.simulation.clients import Receipt, taught_moves
+from beadtrace.web.simulation.clients import Receipt
 
 CLASS_SIZE = 30
 _A_DAY = 20

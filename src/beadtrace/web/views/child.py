@@ -36,6 +36,7 @@ def show_menu(request: HttpRequest, student: Student) -> HttpResponse:
         "week": menu.week(student, now),
         "ways": Way,
         "usual_way": sittings.usual_way(student),
+        "games": student.reached > 1,  # A child's first sums are made with the tutor's help.
         "flash": menu.sizes_for(flash_anzan, skills),
         "dictation": menu.sizes_for(dictation, skills),
         "grades": menu.grades_for(skills),

@@ -7,7 +7,6 @@ from django.views.decorators.http import require_POST
 
 from beadtrace import logs
 from beadtrace.errors import InputError
-from beadtrace.files import quote_formulas
 from beadtrace.tutor import POLICY_DESCRIPTIONS
 from beadtrace.web import exports, forms, priors, reports, trials
 from beadtrace.web.access import for_teacher
@@ -75,7 +74,7 @@ def export(
     with showing_errors(request):
         if format in ("answers", "ratings"):
             table = exports.ratings if format == "ratings" else exports.every_answer
-            return download(quote_formulas(table(students)).write_csv(), _FILES[format])
+            return download(table(students).write_csv(), _FILES[format])
         write = {"attempts": logs.native_csv, "datashop": logs.student_step_text}.get(format)
         attempts = exports.class_attempts(classroom, trial)
         return download((write or logs.xapi_text)(attempts), _FILES[format])

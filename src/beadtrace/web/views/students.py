@@ -9,7 +9,6 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.utils import timezone
 from django.views.decorators.http import require_POST
 
-from beadtrace.files import quote_formulas
 from beadtrace.soroban import SKILLS, check_skills
 from beadtrace.web import credentials, exports, forms, overview, roster, teaching, worksheets
 from beadtrace.web.access import for_teacher, sign_in_child, teacher_of
@@ -89,7 +88,7 @@ def reset_secret(request: HttpRequest, student: Student) -> HttpResponse:
 @for_teacher
 def export(request: HttpRequest, student: Student) -> HttpResponseBase:
     answers = exports.every_answer(Student.objects.filter(pk=student.pk))
-    return download(quote_formulas(answers).write_csv(), "answers.csv")
+    return download(answers.write_csv(), "answers.csv")
 
 
 @for_teacher

@@ -1,11 +1,14 @@
 // Before any sum: the parts of the abacus, and setting and reading numbers.
 
 import { Abacus } from "./abacus.js";
-import { find, pause, say, showProgress } from "./display.js";
+import { find, pause, say, showProgress, write } from "./display.js";
+import { speak } from "./speech.js";
 
 const tasks = JSON.parse(find("tasks").textContent);
 const abacus = new Abacus(find("abacus"), find("reading"));
 
+// Said on a topic's first screens, after which the child knows the way.
+const onward = (number) => number < 3 && find("next").dataset.say;
 const tapped = (element) => new Promise((resolve) => (element.onclick = ({ target }) => resolve(target)));
 
 async function watch(task) {
@@ -29,7 +32,6 @@ async function set(task) {
     else hint();
   }
   find("hint").hidden = abacus.locked = true;
-  say(`Yes! That is ${task.value}.`, [], "right");
 }
 
 async function read(task) {
@@ -43,7 +45,6 @@ async function read(task) {
     buttons.find((button) => !button.disabled).focus();
   }
   find("choices").replaceChildren();
-  say(`Yes! That is ${task.value}.`, [], "right");
 }
 
 for (const [number, task] of tasks.entries()) {
@@ -53,8 +54,9 @@ for (const [number, task] of tasks.entries()) {
   find("abacus").dataset.part = task.part;
   find("reading").classList.toggle("secret", task.kind === "read");
   find("next").hidden = true;
-  say(task.text);
+  speak([...write(task.text), task.kind === "watch" && onward(number)]);
   await { watch, set, read }[task.kind](task);
+  if (task.kind !== "watch") speak([...write(`Yes! That is ${task.value}.`, [], "right"), onward(number)]);
   find("reading").classList.remove("secret");
   find("next").hidden = false;
   find("next").focus({ preventScroll: true });

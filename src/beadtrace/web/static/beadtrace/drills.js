@@ -16,7 +16,7 @@ export async function flash({ terms, interval }) {
 
 /** Rejects on a device that cannot speak. */
 export async function dictate({ spoken, interval }) {
-  showLines(["🔊"], "single");
+  showLines([], "single heard");
   for (const phrase of spoken) await Promise.all([utter(phrase), pause(interval)]);
 }
 

@@ -20,7 +20,7 @@ async function guide(example) {
   while (follower.step) {
     const [{ term, formula }, move, last] = [follower.step, follower.cue(), abacus.value];
     markTerm(term);
-    if (move !== told) say({ text: `Your turn: ${formula.text}`, speech: formula.speech }, [move.text]);
+    if (move !== told) say({ text: `Your turn: ${formula.text}`, speech: `${told ? "" : "Your turn. "}${formula.speech}` }, [move.text]);
     told = move;
     await abacus.nextMove();
     follower.saw(abacus.value);
