@@ -1,8 +1,5 @@
 """The wrong answers that students share, each beside the answer that its step accepts."""
 
-import re
-from fractions import Fraction
-
 import numpy as np
 import polars as pl
 
@@ -15,7 +12,8 @@ ANSWERS = Need(
     lambda context: context.sample.has("answer"), "The log does not hold what students answered."
 )
 
-_NUMBER = re.compile(r"[-+]?(\d{1,30}(\.\d{0,30})?|\.\d{1,30}|\d{1,30}/0*[1-9]\d{0,29})")
+# Short enough that equal floats mean equal values.
+_NUMBER = r"^([-+]?(?:[0-9]{1,9}(?:\.[0-9]{0,6})?|\.[0-9]{1,6}))(?:/0*([1-9][0-9]{0,5}))?$"
 
 
 def wrong_answers(context: Context) -> pl.DataFrame:
@@ -34,12 +32,14 @@ def wrong_answers(context: Context) -> pl.DataFrame:
     steps = context.steps[answers["item"]].select(
         "problem", "step", "kcs", "error_rate", step_students="students", step_attempts="attempts"
     )
-    equal = [
-        right is not None and _value(wrong) == _value(right)
-        for wrong, right in answers.select("answer", "accepted").iter_rows()
-    ]
+    wrong, right = (
+        pl.col(name).str.replace_all(r"\s+", " ").str.strip_chars()
+        for name in ("answer", "accepted")
+    )
+    # Spaces, and how a number is written, make no difference. Case may.
+    equal = (wrong == right) | (_value(wrong) == _value(right))
     return answers.hstack(steps).with_columns(
-        equal=pl.Series(equal, dtype=pl.Boolean), kc=pl.col("kcs").list.first()
+        equal=equal.fill_null(False), kc=pl.col("kcs").list.first()
     )
 
 
@@ -54,7 +54,7 @@ def attempts_with(context: Context, answers: pl.DataFrame) -> Ints:
     return np.sort(given.join(answers, on=["item", "answer"], how="semi")["row"].to_numpy())
 
 
-def _value(answer: str) -> Fraction | str:
-    """Spaces around a number and how it is written make no difference. Case may, so it stays."""
-    text = " ".join(answer.split())
-    return Fraction(text) if _NUMBER.fullmatch(text) else text
+def _value(answer: pl.Expr) -> pl.Expr:
+    """Null unless it is a decimal or a fraction."""
+    top, bottom = (answer.str.extract(_NUMBER, part).cast(pl.Float64) for part in (1, 2))
+    return top / bottom.fill_null(1)
