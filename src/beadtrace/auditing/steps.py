@@ -1,6 +1,7 @@
 """The steps table: how students fared on each step, and which wrong answers they shared."""
 
 import math
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -54,7 +55,7 @@ def wrong_answers_of(attempts: pl.DataFrame) -> pl.DataFrame:
     histories = Histories(attempts)
     answers = shared_answers(histories, correct=False)
     names = _step_names(histories) if len(attempts) else STEPS.to_frame().select(_NAMES)
-    return names[answers["item"]].hstack(answers.drop("item"))
+    return names[answers["item"]].hstack(answers.drop("item", "answered"))
 
 
 def within_budget(tables: dict[str, pl.DataFrame], share: float) -> dict[str, pl.DataFrame]:
@@ -87,8 +88,9 @@ def step_table(histories: Histories, wrong_answers: pl.DataFrame) -> pl.DataFram
     """STEPS with `kcs` as lists. Row i is that of item i in `histories.items`."""
     items, count = histories.items.ids, histories.items.names.height
     totals = np.zeros((count, 7))
-    logged = (_numbers(histories, column) for column in ("hints", "seconds"))
-    _add_up(items, histories.student_starts, histories.correct, *logged, np.full(count, -1), totals)
+    hints, seconds = (_numbers(histories, column) for column in ("hints", "seconds"))
+    starts, last_student = histories.student_starts, np.full(count, -1)
+    _add_up(items, starts, histories.correct, hints, seconds, last_student, totals)
     students, attempts, errors, hints, with_hints, seconds, timed = totals.T
     with np.errstate(invalid="ignore"):
         means = {
@@ -113,10 +115,11 @@ def step_table(histories: Histories, wrong_answers: pl.DataFrame) -> pl.DataFram
 def shared_answers(histories: Histories, *, correct: bool) -> pl.DataFrame:
     """`item`, `answer`, `students`, `attempts` and `share`, each item's commonest first.
 
-    They are the right answers or the wrong ones, and `share` is of the item's such attempts.
+    They are the right answers or the wrong ones, and `share` is of the item's such attempts, of
+    which `answered` hold an answer.
     """
     if "answer" not in histories.columns or not len(histories):
-        counts = {"students": _COUNT, "attempts": _COUNT, "share": _NUMBER}
+        counts = {"students": _COUNT, "attempts": _COUNT, "answered": _COUNT, "share": _NUMBER}
         return pl.DataFrame(schema={"item": pl.Int32, "answer": _TEXT, **counts})
     rows = np.flatnonzero(histories.correct == correct)
     items = histories.items.ids[rows]
@@ -126,6 +129,7 @@ def shared_answers(histories: Histories, *, correct: bool) -> pl.DataFrame:
         .filter(pl.col("answer") != "")
         .group_by("item", "answer")
         .agg(students=pl.col("student").n_unique().cast(_COUNT), attempts=pl.len().cast(_COUNT))
+        .with_columns(answered=pl.sum("attempts").over("item"))
         .filter(pl.col("students") >= FEWEST_SHARING)
         .sort("item", "students", "attempts", "answer", descending=[False, True, True, False])
     )
@@ -151,7 +155,7 @@ def _kcs_of_items(histories: Histories) -> pl.Series:
     return numbers.join(lists, on="item", how="left", maintain_order="left")["kc"].fill_null([])
 
 
-def _numbers(histories: Histories, column: str) -> Floats:
+def _numbers(histories: Histories, column: str) -> Any:
     """NaN where the log has no value, and none at all where it lacks the column."""
     if column not in histories.columns:
         return read_only(np.empty(0, np.float32))

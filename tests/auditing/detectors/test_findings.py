@@ -133,6 +133,7 @@ def answering(answers, right):
         (["0.5"] * 30, ["marked_wrong"]),
         (list("ABC") * 20, []),  # The other choices of four.
         (["false"] * 40, []),  # The other choice of two.
+        (["false"] * 40 + [None] * 5, []),  # And some hints.
         (["false"] * 90, ["common_error"]),
         (["1/0", "9" * 5000] * 10, []),
     ],

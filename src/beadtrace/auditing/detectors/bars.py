@@ -1,6 +1,6 @@
 """The chart of a finding."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from beadtrace.evaluation.intervals import wilson
 
@@ -15,6 +15,6 @@ class Bar(NamedTuple):
     flagged: bool = False  # True for the fault, false for what it is compared with.
 
 
-def share_bar(label: str, hits: float, trials: float, flagged: bool = False) -> Bar:
+def share_bar(label: str, hits: Any, trials: Any, flagged: bool = False) -> Bar:
     low, high = wilson(hits, trials)
     return Bar(label, float(hits / max(trials, 1)), float(low), float(high), flagged)

@@ -38,7 +38,7 @@ def learning_curves(histories: Histories, bkt: BKT, kcs: Sequence[int]) -> pl.Da
     # Students who left go on learning at the fitted rate from the state in which they left.
     gone, known_gone = students[:, :1] - students, np.full(students.shape, np.nan)
     known_gone[:, 0] = 0
-    for n in range(1, min(_SINGLE_POINTS, np.count_nonzero(students.any(axis=0)))):
+    for n in range(1, min(_SINGLE_POINTS, int(students.any(axis=0).sum()))):
         carried = known_gone[:, n - 1] + learn * (gone[:, n - 1] - known_gone[:, n - 1])
         known_gone[:, n] = carried + after[:, n - 1] - before[:, n]
     guess, slip = guess[:, None], slip[:, None]

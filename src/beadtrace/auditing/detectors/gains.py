@@ -47,7 +47,7 @@ def gain_of(context: Context, saving: Saving) -> Gain:
     everyone, each = len(sample.chosen), np.arange(sample.students)
 
     def total(per_attempt: Floats | Bools) -> Estimate:
-        per_student = np.bincount(sample.student, per_attempt, sample.students)
+        per_student = np.bincount(sample.student, per_attempt, sample.students) * 1.0
         return _times(mean_interval(per_student, each, seed=None), everyone)
 
     hours = None

@@ -78,18 +78,20 @@ def _held_out_sample(workspace: FittedWorkspace) -> tuple[Sample, Floats, Floats
     """Some students that were held out, in whichever fold, and both models' predictions of them."""
     histories, folds = workspace.histories, workspace.folds
     lengths = np.diff(histories.student_starts)
-    tested = np.concatenate([fold.students for fold in folds])
+    numbers = [np.asarray(fold.students) for fold in folds]
+    tested = np.concatenate(numbers)
     order = np.random.default_rng([workspace.settings.seed, 1]).permutation(len(tested))
     wanted = max(round(len(tested) * _MOST_ATTEMPTS / lengths[tested].sum()), _FEWEST_STUDENTS)
     chosen = np.bincount(tested[order[:wanted]], minlength=len(lengths)) > 0
     sample, starts = Sample(histories, chosen), offsets(lengths * chosen)
     predicted = np.empty((2, len(sample)))
-    for fold in folds:
+    for fold, students in zip(folds, numbers, strict=True):
         own = fold.test.students.ids
-        rows = np.flatnonzero(chosen[fold.students][own])
-        places = starts[fold.students[own[rows]]] + rows - fold.test.student_starts[own[rows]]
+        rows = np.flatnonzero(chosen[students][own])
+        places = starts[students[own[rows]]] + rows - fold.test.student_starts[own[rows]]
         predicted[:, places] = fold.bkt[rows], fold.dkt[rows]
-    return sample, *predicted.clip(1e-4, 1 - 1e-4)
+    bkt, dkt = predicted.clip(1e-4, 1 - 1e-4)
+    return sample, bkt, dkt
 
 
 def _features(sample: Sample, bkt: Floats, departure: Floats) -> tuple[Features, list[Floats]]:
@@ -113,7 +115,9 @@ def _features(sample: Sample, bkt: Floats, departure: Floats) -> tuple[Features,
         place = np.zeros(len(sample), np.intp)
         for rows in sample.kcs:
             place[rows.attempts] = rows.opportunity
-    position = [by_group(kc * _POSITIONS + place.clip(max=_POSITIONS - 1), ones) - level]
+    position: list[Floats] = [
+        by_group(kc * _POSITIONS + place.clip(max=_POSITIONS - 1), ones) - level
+    ]
     if not sample.groupings:
         features[POSITION] = position
 

@@ -4,21 +4,6 @@ import polars as pl
 
 from beadtrace.auditing.steps import STEPS
 
-KINDS = (
-    "merged_kc",
-    "duplicate_kc",
-    "double_credit",
-    "unmapped_steps",
-    "predictable_step",
-    "gaming",
-    "no_learning",
-    "too_hard",
-    "wheel_spinning",
-    "too_easy",
-    "over_practice",
-    "degenerate_fit",
-)
-CURVE_KINDS = ("no_learning", "too_hard", "too_easy")  # Their chart is the KC's learning curve.
 SEVERITIES = HIGH, MEDIUM, LOW = ("high", "medium", "low")
 
 _TEXT, _COUNT, _NUMBER = pl.String(), pl.Int64(), pl.Float64()

@@ -35,7 +35,7 @@ def diagnose(workspace: FittedWorkspace) -> dict[str, pl.DataFrame]:
     tables |= {"steps": with_kcs_as_text(context.steps), "finding_steps": finding_steps}
     if kcs := _kcs_to_draw(context, {row["kc"] for row in rows["candidates"]}):
         curves = learning_curves(workspace.histories, workspace.bkt, kcs)
-        tables["curves"] = curves.cast(dict(DETAILS["curves"]))
+        tables["curves"] = curves.cast(DETAILS["curves"])
     return {name: tables.get(name, empty) for name, empty in _EMPTY.items()}
 
 

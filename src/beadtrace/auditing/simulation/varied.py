@@ -162,7 +162,7 @@ def planted_log(
             parts.append((who, np.full(len(who), number), problem[who], step, correct, gamed))
         if style.stops_at_mastery and fault != "over_practice":
             who = who[(belief[who] < 0.95).any(axis=1)]
-    student, number, problem, step, correct, gamed = map(np.concatenate, zip(*parts, strict=True))
+    student, turn, problem, step, correct, gamed = map(np.concatenate, zip(*parts, strict=True))
 
     hints = np.where(gamed, rng.integers(2, 5, len(step)), rng.poisson(0.7, len(step))) * ~correct
     errors = (rng.poisson(0.6, len(step)) + (hints == 0)) * ~correct
@@ -171,7 +171,7 @@ def planted_log(
     names = [[f"k{kc}"] for kc in range(style.kcs)] + [[]]
     if fault == "double_credit":
         names[0].append("twin")
-    problem = problem if style.bank else student * cap + number
+    problem = problem if style.bank else student * cap + turn
     step_name = step if style.shared_step_names else problem * len(kc_of) + step
     log = pl.DataFrame(
         {

@@ -26,6 +26,9 @@ def find(context: Context, limit: Thresholds) -> Results:
     students = pl.col("students")
     leaders = (
         context.shared(wrong_answers)
+        .with_columns(
+            pl.col("answered") - (pl.col("attempts") * pl.col("equal")).sum().over("item")
+        )
         .filter(~pl.col("equal"))
         .with_columns(rival=students.shift(-1).over("item").fill_null(FEWEST_SHARING - 1))
         .unique("item", keep="first", maintain_order=True)
@@ -37,7 +40,7 @@ def find(context: Context, limit: Thresholds) -> Results:
         pl.col("share") >= limit.of_errors,
         students >= limit.lead * pl.col("rival"),
         # With two choices all errors agree, which says nothing unless they outnumber right answers.
-        (pl.col("share") < 1) | (pl.col("error_rate") > 0.5),
+        (pl.col("attempts") < pl.col("answered")) | (pl.col("error_rate") > 0.5),
     ).sort("students", descending=True, maintain_order=True)
     for answers in common.partition_by("kc"):
         top, more = answers.row(0, named=True), answers.height - 1

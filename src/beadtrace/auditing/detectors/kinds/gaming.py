@@ -17,7 +17,7 @@ from beadtrace.auditing.detectors.finding import Finding, NotAssessed, Tested
 from beadtrace.auditing.detectors.gains import gain_of_mending
 from beadtrace.auditing.detectors.sample import Sample
 from beadtrace.evaluation.intervals import mean_interval
-from beadtrace.models.histories import Bools, Floats
+from beadtrace.models.histories import Bools, Floats, Ints
 
 
 class Thresholds(NamedTuple):
@@ -54,6 +54,7 @@ def find(context: Context, limit: Thresholds) -> Results:
     excess = rushed - by_chance
 
     yield Tested(len(limit.paces) * (1 + len(sample.testable_kcs)))
+    rows: Ints
     rows, kc, least = np.arange(len(sample)), None, limit.excess
     worst = max(sample.testable_kcs, key=lambda kc: excess[kc.attempts].mean())
     here = excess[worst.attempts]
@@ -98,7 +99,9 @@ def _rushed(
     answers that are as quick. Honest times also spread evenly about their median, on a log scale,
     so it is the number of failures that are as unusually slow, if that is fewer.
     """
-    readings = [(np.zeros(len(sample), bool), np.zeros(len(sample))) for _ in limit.paces]
+    readings: list[tuple[Bools, Floats]] = [
+        (np.zeros(len(sample), bool), np.zeros(len(sample))) for _ in limit.paces
+    ]
     timed = ~np.isnan(seconds)
     for kc in sample.testable_kcs:
         right = np.sort(seconds[kc.attempts[kc.correct & timed[kc.attempts]]])

@@ -67,9 +67,10 @@ def _finding(
         where = step_names(broken.sort("attempts", descending=True, maintain_order=True))
     rows = context.attempts_at(broken["item"].to_numpy())
     gain = gain_of_mending(context, rows, others_right / max(others, 1))
+    elsewhere = f" Elsewhere {others_right / others:.0%} are right." if others else ""
     bars = [share_bar("Here", attempts - errors, attempts, flagged=True)]
     return Finding(
-        kc=kc if errors >= limit.of_errors * of_kc["errors"].sum() else None,
+        kc=kc if errors >= limit.of_errors * int(of_kc["errors"].sum()) else None,
         # A student's tries at one broken step are alike, so only a few of each count.
         p_value=p_of_at_least(
             round(min(attempts, 3 * students) * errors / attempts),
@@ -77,7 +78,7 @@ def _finding(
             1 - limit.hardest,
         ),
         evidence=f"{attempts - errors:,} of {attempts:,} first attempts at {where} are right, from "
-        f"{students:,} students. Even lucky guesses would give more.",
+        f"{students:,} students." + elsewhere,
         action="Check the answer key, and that right answers are logged here: this is a fault of "
         "grading or logging, which teaching will not mend.",
         gain=gain,

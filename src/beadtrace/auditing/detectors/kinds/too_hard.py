@@ -72,7 +72,7 @@ def _stays_hard(kc: KcRows, limit: Thresholds) -> tuple[float, str] | None:
     if typical < limit.fewest_opportunities or judged.sum() < MIN_STUDENTS:
         return None
     last = (kc.starts + lengths - 1)[judged]
-    struggling = np.count_nonzero(sum(~kc.correct[last - back] * 1 for back in range(3)) >= 2)
+    struggling = int((kc.correct[last[:, None] - np.arange(3)].sum(axis=1) <= 1).sum())
     bar = limit.struggling + limit.rise * (limit.most_opportunities - typical)
     if struggling < bar * len(last):
         return None
