@@ -1,6 +1,6 @@
 """Checks of a finding's cause and remedy against a real log's raw rows.
 
-Nothing here uses beadtrace. Each check gives whether the finding holds, and the figures behind that.
+Nothing here uses beadtrace. Each check gives whether the finding holds, and the figures behind it.
 """
 
 import zipfile

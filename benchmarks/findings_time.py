@@ -1,4 +1,4 @@
-"""How much the findings, the gap's explanation, the curves and the what-if add to an audit.
+"""How much the findings, the steps table, the curves and the gap's explanation add to an audit.
 
 python -m benchmarks.findings_time LOG...
 """

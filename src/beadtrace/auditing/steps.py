@@ -172,7 +172,7 @@ def _add_up(
     last_student: Ints,
     totals: Floats,
 ) -> None:
-    """totals: each item's students, attempts, errors; and the sum and count of hints and seconds."""
+    """totals: each item's students, attempts, errors; then hints' and seconds' sum and count."""
     for student in range(len(starts) - 1):
         for row in range(starts[student], starts[student + 1]):
             item = items[row]

@@ -103,7 +103,10 @@ def test_a_cause_that_chance_explains_hides_nothing():
 
 def test_a_finding_barely_beyond_chance_stays_low():
     findings = select([{"kind": "too_hard", "p_value": 0.01}, {"kind": "too_easy", "score": 1.0}])
-    assert findings.select("kind", "severity").rows() == [("too_easy", "medium"), ("too_hard", "low")]
+    assert findings.select("kind", "severity").rows() == [
+        ("too_easy", "medium"),
+        ("too_hard", "low"),
+    ]
 
 
 def test_a_slight_fault_does_not_hide_a_grave_one():

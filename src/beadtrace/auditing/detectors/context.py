@@ -50,6 +50,11 @@ class Context:
         return shared_answers(self.workspace.histories, correct=False)
 
     @cached_property
+    def fitted_rates(self) -> dict[str, dict[str, Any]]:
+        """Each KC's row of BKT's fit to the answers."""
+        return {row["kc"]: row for row in self.workspace.bkt.params.iter_rows(named=True)}
+
+    @cached_property
     def replay(self) -> Replay | None:
         """The tutor's own rule on the sample, if answers decide when a student stops."""
         rule = self.workspace.rule

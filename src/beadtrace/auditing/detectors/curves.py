@@ -5,10 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from beadtrace.auditing.stopping.replay import rates_of
 from beadtrace.compiled import kernel
 from beadtrace.evaluation.intervals import wilson
-from beadtrace.models.bkt import BKT
 from beadtrace.models.bkt.compiled_step import update
 from beadtrace.models.bkt.step import p_correct
 from beadtrace.models.histories import Bools, Floats, Histories, Ints
@@ -19,9 +17,12 @@ _POINT_STARTS = np.append(np.arange(_SINGLE_POINTS), _SINGLE_POINTS * 1.25 ** np
 _STUDENTS, _ATTEMPTS, _ERRORS, _FIRST_ERRORS, _KNOWN_BEFORE, _KNOWN_AFTER = _SUMS = range(6)
 
 
-def learning_curves(histories: Histories, bkt: BKT, kcs: Sequence[int]) -> pl.DataFrame:
+def learning_curves(
+    histories: Histories, fitted_rates: dict[str, dict[str, float]], kcs: Sequence[int]
+) -> pl.DataFrame:
     """The `curves` table of these KCs, for as long as enough students remain."""
-    tags, rates = histories.tags, rates_of(bkt, histories)
+    tags, names = histories.tags, ("prior", "learn", "guess", "slip", "forget")
+    rates = np.array([[fitted_rates[kc][name] for name in names] for kc in tags.names["kc"]])
     sums = np.zeros((len(rates), len(_POINT_STARTS), len(_SUMS)))
     _add_up(
         histories.first_tags(histories.student_starts).astype(np.int64),

@@ -26,7 +26,6 @@ PRACTISED_KCS = Need(
 ORDER_ACROSS_KCS = Need(
     lambda context: not context.sample.histories.ordered_by_kc, "The log has no order across KCs."
 )
-NAMED_STEPS = Need(lambda context: context.sample.groupings, "The log names no problems or steps.")
 
 
 class Chart(StrEnum):

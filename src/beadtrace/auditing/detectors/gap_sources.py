@@ -7,7 +7,6 @@ from math import comb
 from typing import Any
 
 import numpy as np
-import polars as pl
 from scipy.special import logit
 
 from beadtrace.auditing.detectors.sample import Sample
@@ -16,6 +15,7 @@ from beadtrace.auditing.runs import place_in_run, recent_sum, sum_before
 from beadtrace.evaluation.metrics import auc, has_both_outcomes, placements
 from beadtrace.models.histories import Bools, Floats, Ints, offsets
 
+SMALLEST_GAP = 0.01  # Students who follow BKT exactly give gaps up to this.
 FOLDS = 5
 _MOST_ATTEMPTS, _FEWEST_STUDENTS = 12_000, 100
 _MOST_PLACES = 6
@@ -38,8 +38,8 @@ ITEMS, POSITION, RECENCY, ABILITY, DEPENDENCE, REMAINING = _MEANINGS = {
 
 
 def explain_gap(workspace: FittedWorkspace) -> dict[str, list[Row]]:
-    """Rows of `gap_sources`, `position_gap` and `gap_places`; none if there is no gap."""
-    if workspace.gap is None:
+    """Rows of `gap_sources`, `position_gap` and `gap_places`; none for a negligible gap."""
+    if workspace.gap is None or workspace.gap.auc_gap < SMALLEST_GAP:
         return {}
     sample, bkt, dkt = _held_out_sample(workspace)
     scored = sample.tags_per_attempt > 0
@@ -122,7 +122,7 @@ def _features(sample: Sample, bkt: Floats, departure: Floats) -> tuple[Features,
         features[POSITION] = position
 
     recency = np.zeros((4, len(sample)))
-    clock = sample.numbers(pl.col("time").dt.epoch("s")) if sample.has("time") else None
+    clock = sample.numbers("time") if sample.has("time") else None
     for rows in sample.kcs:
         attempts, again = rows.attempts, rows.opportunity > 0
         recency[0, attempts] = recent_sum(surprise[attempts], rows.opportunity, decay=0.1)

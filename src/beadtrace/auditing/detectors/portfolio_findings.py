@@ -18,8 +18,8 @@ from beadtrace.evaluation.intervals import Estimate
 # A fault on a KC recurs if this many workspaces have it, and this share of those with the KC. The
 # share keeps names such as "KC 1" from joining faults that have nothing in common.
 FEWEST_ON_A_KC, SHARE_ON_A_KC = 3, 0.5
-# A kind's low findings, and those with one fix that name no KC, say one thing about the portfolio if
-# this many workspaces have them, and this share of all.
+# A kind's low findings, and those with one fix that name no KC, say one thing about the portfolio
+# if this many workspaces have them, and this share of all.
 FEWEST_GENERAL, SHARE_GENERAL = 5, 0.25
 
 Row = dict[str, Any]
@@ -58,7 +58,9 @@ def _recurring(findings: list[Row], details: dict[str, pl.DataFrame]) -> list[li
         whole = list(chain(*parts))
         groups += [whole] if _workspaces(whole) >= pervasive else parts
     ranked = (sorted(group, key=gravest_first) for group in groups)
-    return sorted((group for group in ranked if group[1:]), key=lambda group: gravest_first(group[0]))
+    return sorted(
+        (group for group in ranked if group[1:]), key=lambda group: gravest_first(group[0])
+    )
 
 
 def _on_shared_kcs(findings: list[Row], having: Counter[str]) -> list[tuple[int, int]]:

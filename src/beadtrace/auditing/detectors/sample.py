@@ -9,7 +9,7 @@ import polars as pl
 from beadtrace.auditing.runs import opens_run, place_in_run, run_start
 from beadtrace.auditing.steps import LONGEST_STEP
 from beadtrace.auditing.stopping.problems import problem_numbers
-from beadtrace.models.histories import Bools, Coded, Floats, Histories, Ints, encode, offsets
+from beadtrace.models.histories import Bools, Coded, Floats, Histories, Ints, offsets
 
 MIN_STUDENTS = 20
 
@@ -80,9 +80,12 @@ class Sample:
     def column(self, name: str) -> pl.Series:
         return self._table[name].gather(self._rows)
 
-    def numbers(self, column: pl.Expr) -> Floats:
-        """NaN where the log has no value."""
-        return self._table.select(column.gather(self._rows).cast(pl.Float64)).to_series().to_numpy()
+    def numbers(self, name: str) -> Floats:
+        """NaN where the log has no value. Times are in seconds."""
+        column = self.column(name)
+        if column.dtype == pl.Datetime:
+            return column.dt.epoch("ms").to_numpy() / 1000
+        return column.cast(pl.Float64).to_numpy()
 
     @cached_property
     def kcs(self) -> list[KcRows]:
@@ -115,12 +118,17 @@ class Sample:
         starts = self.histories.sequence_starts
         return np.arange(len(self)) - np.repeat(starts[:-1], np.diff(starts))
 
+    @property
+    def names_steps(self) -> bool:
+        return self.has("step") or self.has("problem")
+
     @cached_property
     def groupings(self) -> dict[str, Coded]:
         """The ways in which the log names what was attempted: step, problem, and both together."""
         groupings = {}
         for column in filter(self.has, ("step", "problem")):
-            ids, names = encode(self.histories.items.names.select(column))
+            named = self.histories.items.names[column].fill_null("")
+            ids, names = named.rank("dense").to_numpy() - 1, named.unique().sort().to_frame()
             groupings[column] = Coded(ids.astype(np.intp)[self.histories.items.ids], names)
         if len(groupings) == 2:
             ids, names = self.histories.items
@@ -153,9 +161,9 @@ class Sample:
     def seconds(self) -> Floats | None:
         """Each attempt's duration, as logged or else until the next one; NaN where unknown."""
         if self.has("seconds"):
-            seconds = self.numbers(pl.col("seconds"))
+            seconds = self.numbers("seconds")
         elif self.has("time") and not self.histories.ordered_by_kc:
-            clock = self.numbers(pl.col("time").dt.epoch("ms")) / 1000
+            clock = self.numbers("time")
             seconds = np.roll(np.where(self.place > 0, np.diff(clock, prepend=0), np.nan), -1)
         else:
             return None

@@ -35,7 +35,12 @@ def select_findings(details: dict[str, pl.DataFrame]) -> pl.DataFrame:
 
 def by_gain(findings: pl.DataFrame) -> pl.DataFrame:
     return findings.sort(
-        pl.col("cause").is_not_null(), pl.col("severity").cast(pl.Enum(SEVERITIES)), -pl.col("score"), "q_value", "workspace", "finding"
+        pl.col("cause").is_not_null(),
+        pl.col("severity").cast(pl.Enum(SEVERITIES)),
+        -pl.col("score"),
+        "q_value",
+        "workspace",
+        "finding",
     )
 
 

@@ -25,7 +25,7 @@ def diagnose(workspace: FittedWorkspace) -> dict[str, pl.DataFrame]:
     results = {kind: detector.run(context) for kind, detector in DETECTORS.items()}
     rows, finding_steps = as_tables(context, results)
     rows |= explain_gap(workspace) | {"blockers": blocker_rows(context)}
-    rows["not_assessed"] += _limits(context, "gap_sources" in rows)
+    rows["not_assessed"] += _limits(context)
     named = {"workspace": workspace.name}
     tables = {
         name: pl.DataFrame([row | named for row in table], schema=DETAILS[name])
@@ -34,7 +34,7 @@ def diagnose(workspace: FittedWorkspace) -> dict[str, pl.DataFrame]:
     }
     tables |= {"steps": with_kcs_as_text(context.steps), "finding_steps": finding_steps}
     if kcs := _kcs_to_draw(context, {row["kc"] for row in rows["candidates"]}):
-        curves = learning_curves(workspace.histories, workspace.bkt, kcs)
+        curves = learning_curves(workspace.histories, context.fitted_rates, kcs)
         tables["curves"] = curves.cast(DETAILS["curves"])
     return {name: tables.get(name, empty) for name, empty in _EMPTY.items()}
 
@@ -53,7 +53,7 @@ def _kcs_to_draw(context: Context, flagged: set[str]) -> list[int]:
     return sorted(kcs[:MOST_CURVES].tolist())
 
 
-def _limits(context: Context, gap_explained: bool) -> list[dict[str, Any]]:
+def _limits(context: Context) -> list[dict[str, Any]]:
     """What the workspace as a whole cannot support."""
     kcs, reasons = context.workspace.histories.tags.names["kc"], {}
     testable = [kc.name for kc in context.sample.testable_kcs]
@@ -61,6 +61,6 @@ def _limits(context: Context, gap_explained: bool) -> list[dict[str, Any]]:
         reasons["kcs"] = f"Too few students practised {listed(rare)} to judge."
     if len(kcs) > MOST_CURVES:
         reasons["curves"] = f"Curves are drawn for {MOST_CURVES} KCs; beadtrace explore has all."
-    if not gap_explained:
+    if context.workspace.gap is None:
         reasons["gap"] = "There is no gap to explain: none could be measured."
     return [{"check": check, "reason": reason} for check, reason in reasons.items()]

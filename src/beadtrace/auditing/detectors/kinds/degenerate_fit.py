@@ -40,13 +40,13 @@ def find(context: Context, limit: Thresholds) -> Results:
                 yield Tested(1)
                 yield _tutors_own(context, rates, flaw)
 
-    kcs, fitted = sample.testable_kcs, workspace.bkt.params_for(sample.histories).to_dicts()
+    kcs, fitted = sample.testable_kcs, context.fitted_rates
     yield Tested(len(kcs))
     suspects = [
         (kc, name)
         for kc in kcs
         for name, most in (("guess", limit.guess), ("slip", limit.slip))
-        if fitted[kc.id][name] > most and kc.curve[1][0] >= limit.first_error * kc.students
+        if fitted[kc.name][name] > most and kc.curve[1][0] >= limit.first_error * kc.students
     ]
     # Where students improve gradually most KCs fit like this, and that is no fault of one of them.
     if len(kcs) < 2 or len(suspects) > max(len(kcs) / 3, 1):
@@ -54,15 +54,15 @@ def find(context: Context, limit: Thresholds) -> Results:
 
     def apart(suspect: tuple[KcRows, str]) -> float:
         kc, name = suspect
-        typical = median(fitted[other.id][name] for other in kcs if other is not kc)
-        return float(fitted[kc.id][name] - typical)
+        typical = median(fitted[other.name][name] for other in kcs if other is not kc)
+        return float(fitted[kc.name][name] - typical)
 
     suspects = [suspect for suspect in suspects if suspect[0].name not in flawed]
     if suspects and apart(worst := max(suspects, key=apart)) >= limit.apart:
         kc, name = worst
         lead = _lead_over_usual_rates(context, kc, limit)
         if lead >= max(limit.lead * len(kc.attempts), limit.total_lead):
-            yield _wanted_by_data(kc, fitted[kc.id], name, lead, limit)
+            yield _wanted_by_data(kc, fitted[kc.name], name, lead, limit)
 
 
 def _lead_over_usual_rates(context: Context, kc: KcRows, limit: Thresholds) -> float:

@@ -7,7 +7,6 @@ Paquette, de Carvalho and Baker (2014) applied to the mean pause, not their acti
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from beadtrace.auditing.detectors.bars import Bar, share_bar
 from beadtrace.auditing.detectors.chance import p_above
@@ -44,7 +43,7 @@ def find(context: Context, limit: Thresholds) -> Results:
         )
         return
     counts = {
-        column: np.nan_to_num(sample.numbers(pl.col(column)))
+        column: np.nan_to_num(sample.numbers(column))
         for column in filter(sample.has, ("hints", "errors"))
     }
     actions = sum(counts.values(), np.ones(len(sample))).clip(2)

@@ -65,7 +65,7 @@ def find(context: Context, limit: Thresholds) -> Results:
             continue
         later = kc.attempts[kc.opportunity >= 2]
         # Harder later steps would give the same curve, so a gain is claimed only without them.
-        sure = sample.groupings and fall.high >= 0
+        sure = sample.names_steps and fall.high >= 0
         gain = gain_of_mending(context, later) if sure else Gain()
         yield Finding(
             kc=kc.name,
@@ -73,7 +73,7 @@ def find(context: Context, limit: Thresholds) -> Results:
             evidence=f"The error rate's trend runs from {first:.0%} at the first opportunity to "
             f"{last:.0%} at opportunity {length}, allowing for ability and for students who had "
             f"left by then ({reached[-1] / kc.students:.0%} remain).",
-            action=_RISING if fall.high < 0 else _FLAT + _UNNAMED * (not sample.groupings),
+            action=_RISING if fall.high < 0 else _FLAT + _UNNAMED * (not sample.names_steps),
             gain=gain,
             supposing="that errors halve from the third opportunity on",
             benefit=f"Students now spend {sample.time_of(later)} on it after their second try.",
@@ -96,7 +96,7 @@ def _jumps(odds: Floats, reached: Ints, errors: Ints) -> float:
 
 def _order_fixed(sample: Sample, kc: KcRows, length: int) -> float:
     """The adjusted R² of the opportunity on the step: 1 where everyone meets steps in one order."""
-    if not sample.groupings:
+    if not sample.names_steps:
         return 0.0
     used = kc.opportunity < length
     _, step = np.unique(sample.histories.items.ids[kc.attempts[used]], return_inverse=True)
