@@ -1,4 +1,4 @@
-"""Held-out AUC of every model, at its defaults, on the real logs in ../shared/data."""
+"""Held-out AUC of every model, at its defaults, on the real logs."""
 
 import argparse
 

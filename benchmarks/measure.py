@@ -1,5 +1,6 @@
 """Timing and memory, measured the same way in every benchmark."""
 
+import os
 import subprocess
 import tempfile
 import time
@@ -9,7 +10,8 @@ from pathlib import Path
 
 import psutil
 
-REAL_LOGS = Path(__file__).resolve().parents[2] / "shared" / "data"
+_BESIDE = Path(__file__).resolve().parents[2] / "shared" / "data"
+REAL_LOGS = Path(os.environ.get("BEADTRACE_REAL_LOGS", _BESIDE))
 
 
 def best_of(repeats, work):

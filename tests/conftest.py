@@ -1,3 +1,4 @@
+import os
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -8,7 +9,8 @@ from hypothesis import settings
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True)
 settings.load_profile("quick")
 
-REAL_LOGS = Path(__file__).resolve().parents[2] / "shared" / "data"
+_BESIDE = Path(__file__).resolve().parents[2] / "shared" / "data"
+REAL_LOGS = Path(os.environ.get("BEADTRACE_REAL_LOGS", _BESIDE))
 
 
 @pytest.fixture(scope="session")
@@ -17,7 +19,7 @@ def real_log():
 
     def find(name):
         if not (REAL_LOGS / name).exists():
-            pytest.skip(f"the real log {name} is not in ../shared/data")
+            pytest.skip(f"the real log {name} is absent; BEADTRACE_REAL_LOGS names its folder")
         return REAL_LOGS / name
 
     return find
