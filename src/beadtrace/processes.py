@@ -1,18 +1,21 @@
-"""Worker processes that are safe from notebooks and scripts without a main guard."""
+"""Work side by side that stops at Ctrl-C, and is safe in notebooks and unguarded scripts."""
 
 import os
 import signal
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from contextlib import contextmanager, suppress
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from threading import Thread
 from typing import TypeVar
 
 import psutil
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_POLL_SECONDS = 0.2  # Once Polars is loaded, Ctrl-C no longer ends an endless wait.
 _THREAD_COUNTS = (
     "POLARS_MAX_THREADS",
     "OMP_NUM_THREADS",
@@ -35,9 +38,20 @@ def process_pool(count: int, *, threads_each: int | None = None) -> Iterator[Exe
         pool.shutdown(kill_workers=True)
 
 
+def thread_map(
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int
+) -> Iterator[Result]:
+    """Results in order. Unlike an executor's threads, these do not hold up Ctrl-C."""
+    with ThreadPool(threads) as pool:
+        for running in [pool.apply_async(work, (item,)) for item in items]:
+            while not running.ready():
+                running.wait(_POLL_SECONDS)
+            yield running.get()
+
+
 def first_finished(futures: Collection[Future[Result]]) -> set[Future[Result]]:
-    """Wait for one or more. Once Polars is loaded, Ctrl-C no longer ends an endless wait."""
-    while not (done := wait(futures, timeout=0.2, return_when=FIRST_COMPLETED).done):
+    """Wait for one or more."""
+    while not (done := wait(futures, timeout=_POLL_SECONDS, return_when=FIRST_COMPLETED).done):
         pass
     return done
 

@@ -76,7 +76,7 @@ def run(
     ]
     return Evaluation(
         protocol.tested,
-        p_correct,
+        dict(p_correct),
         protocol.input_rows,
         protocol.description,
         list(dict.fromkeys(warnings)),

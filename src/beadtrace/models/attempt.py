@@ -28,7 +28,7 @@ class Attempt(NamedTuple):
 
     def number(self, column: str) -> float | None:
         """A column that holds amounts, such as `seconds` or `hints`."""
-        value = self.columns.get(column)
+        value: Any = self.columns.get(column)
         try:
             amount = None if _is_missing(value) else float(value)
         except (TypeError, ValueError):

@@ -19,7 +19,7 @@ class Estimator:
     @property
     def options(self) -> dict[str, Any]:
         """The arguments that would make this model anew, unfitted."""
-        return {name: getattr(self, name) for name in declared(type(self))}
+        return {name: getattr(self, name) for name in declared(type(self))}  # type: ignore[arg-type]
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return self.options

@@ -215,7 +215,7 @@ def _rows(candidates: Any) -> Iterator[dict[str, Any]]:
     if isinstance(candidates, pl.DataFrame):
         return candidates.iter_rows(named=True)
     if hasattr(candidates, "iloc") and hasattr(candidates, "columns"):
-        return iter(candidates.to_dict("records"))
+        return iter(list[dict[str, Any]](candidates.to_dict("records")))
     if isinstance(candidates, str | Mapping) or not isinstance(candidates, Iterable):
         raise InputError(
             f"The candidates are {candidates!r}. Give a frame, or a list such as "

@@ -1,6 +1,7 @@
 """What other students' answers say about a KC, an item or a situation."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,13 +10,14 @@ import polars as pl
 from beadtrace.compiled import kernel
 from beadtrace.models.boosted.factors import loadings
 from beadtrace.models.boosted.keys import Index, Keys
+from beadtrace.models.boosted.past import TAGS
 from beadtrace.models.histories import Bools, Floats, Ints
 
-Evidence = Callable[[], tuple[Floats, Floats]]
+Residuals = Callable[[], tuple[Floats, Floats]]
 """Gives each event's residual and weight. Only learning asks for them."""
 
 
-class Table(NamedTuple):
+class EffectTable(NamedTuple):
     keys: Index
     columns: Floats  # (columns, keys + 1). The last, for unknown keys, is zero.
 
@@ -31,20 +33,26 @@ class Table(NamedTuple):
 class Effects:
     """Shrunken mean residuals by key, as training left them."""
 
-    def __init__(self, tables: dict[str, Table]) -> None:
+    def __init__(self, tables: dict[str, EffectTable]) -> None:
         self.tables = tables
 
     def of(
-        self, name: str, keys: Keys, evidence: Evidence, shrinkage: float, rows: Ints | None = None
+        self, name: str, keys: Keys, evidence: Residuals, shrinkage: float, rows: Ints | None = None
     ) -> Floats:
         """Two rows: sum(residuals) / (sum(weights) + shrinkage) over the key's events in training,
         and that sum of weights. rows: the attempt of each event, where the two differ.
         """
         return self.found(name, keys)
 
-    def loadings(self, name: str, keys: Keys, evidence: Evidence, starts: Ints) -> Floats:
+    def loadings(self, name: str, keys: Keys, evidence: Residuals, starts: Ints) -> Floats:
         """(factors, attempts): how much each attempt draws on each hidden skill."""
         return self.found(name, keys)
+
+    @cached_property
+    def learned(self) -> dict[str, set[int]]:
+        """The keys of the KCs and items that training saw."""
+        named = {name: self.tables[name] for name in (TAGS, "item") if name in self.tables}
+        return {name: set(table.keys.keys.tolist()) for name, table in named.items()}
 
     def found(self, name: str, keys: Keys) -> Floats:
         index, columns = self.tables[name]
@@ -60,22 +68,22 @@ class LearningEffects(Effects):
         self._teaching, self._coded = teaching, coded
 
     def of(
-        self, name: str, keys: Keys, evidence: Evidence, shrinkage: float, rows: Ints | None = None
+        self, name: str, keys: Keys, evidence: Residuals, shrinkage: float, rows: Ints | None = None
     ) -> Floats:
         index, ids = self._code(keys)
         sums = np.zeros((2, len(index.keys) + 1))
         _add_up(ids, self._teaching if rows is None else self._teaching[rows], *evidence(), sums)
         columns = sums.astype(np.float32)
         columns[0] /= columns[1] + np.float32(shrinkage)
-        self.tables[name] = Table(index, columns)
+        self.tables[name] = EffectTable(index, columns)
         return columns.take(ids, axis=1)
 
-    def loadings(self, name: str, keys: Keys, evidence: Evidence, starts: Ints) -> Floats:
+    def loadings(self, name: str, keys: Keys, evidence: Residuals, starts: Ints) -> Floats:
         """Nothing is learned from the loadings in turn, so none are returned."""
         index, ids = self._code(keys)
         residuals, weights = (each * self._teaching for each in evidence())
         found = np.pad(loadings(ids, starts, residuals, weights), ((0, 1), (0, 0)))
-        self.tables[name] = Table(index, np.ascontiguousarray(found.T))
+        self.tables[name] = EffectTable(index, np.ascontiguousarray(found.T))
         return found.T[:, :0]
 
     def _code(self, keys: Keys) -> tuple[Index, Ints]:

@@ -2,8 +2,8 @@
 
 import math
 from base64 import b64decode, b64encode
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +11,19 @@ import numpy as np
 from beadtrace.models.attempt import Attempt
 from beadtrace.models.boosted.effects import Effects
 from beadtrace.models.boosted.keys import name_key
-from beadtrace.models.boosted.past import BEHAVIOURS, NUMBER_COLUMNS, TAGS, Group, Past, item_groups
+from beadtrace.models.boosted.past import (
+    BEHAVIOURS,
+    NUMBER_COLUMNS,
+    TAGS,
+    KeyGroup,
+    Past,
+    item_groups,
+)
 from beadtrace.models.histories import Floats, offsets
 from beadtrace.models.tracer import Memory
 
 _WIDEST = 128  # Numbers that the features keep for one key, with room to spare.
+_key_of = lru_cache(4096)(name_key)
 Kept = dict[str, dict[int, bytes]]
 """By group and key, its row of numbers."""
 
@@ -46,9 +54,9 @@ class BoostedMemory(Memory):
         # How long an answer took, and the like, is not known when its chance is asked.
         lacking = set(self._columns) - set(BEHAVIOURS) - set(attempt.columns)
         return bool(lacking) or not all(
-            self._effects.found(group, np.array(keys[group], np.uint64))[1].all()
+            key in self._effects.learned[group]
             for group in (TAGS, "item")
-            if group in keys
+            for key in keys.get(group, ())
         )
 
     def update(self, attempt: Attempt, correct: bool) -> None:
@@ -102,10 +110,10 @@ class BoostedMemory(Memory):
         return Event(self._keys(attempt), numbers, correct)
 
     def _keys(self, attempt: Attempt) -> dict[str, list[int]]:
-        tags = [name_key((attempt.workspace, kc)) for kc in attempt.kcs] or [0]
+        tags = [_key_of((attempt.workspace, kc)) for kc in attempt.kcs] or [0]
         keys = {TAGS: tags, "anything": [0], "kcs": [sum(tags) % 2**64]}
         for group, (_, *columns) in self._named_by.items():
-            keys[group] = [name_key((attempt.workspace, *map(attempt.name, columns)))]
+            keys[group] = [_key_of((attempt.workspace, *map(attempt.name, columns)))]
         return keys
 
 
@@ -117,7 +125,8 @@ class _LivePast(Past):
     ) -> None:
         events, groups = answers + candidates, {}
         self._answered = answers[0].keys if answers else {}
-        self._kept, self._used = kept, Counter[str]()
+        self._kept, self._used = kept, dict.fromkeys(kept, 0)
+        self._answers_in = {group: len(self._answered.get(group, ())) for group in kept}
         self._tables: dict[str, Floats] = {}
         for group, rows in kept.items():
             keys = [key for event in events for key in event.keys[group]]
@@ -125,7 +134,7 @@ class _LivePast(Past):
             table = bytearray().join(rows.get(key, b"").ljust(8 * _WIDEST, b"\0") for key in ids)
             self._tables[group] = np.frombuffer(table, "<f8").reshape(len(ids), _WIDEST)
             numbered = np.array([ids[key] for key in keys], np.int32)
-            groups[group] = Group(numbered, np.array(keys, np.uint64), len(ids))
+            groups[group] = KeyGroup(numbered, np.array(keys, np.uint64), len(ids))
         numbers = {
             name: np.array([math.nan if (x := e.numbers[n]) is None else x for e in events], float)
             for n, name in enumerate(columns)
@@ -140,9 +149,10 @@ class _LivePast(Past):
                 self._kept[group][key] = row[: self._used[group]].tobytes()
 
     def _memory(self, group: str, width: int) -> tuple[Floats, int, int]:
-        self._used[group] += width
-        assert self._used[group] <= _WIDEST
-        return self._tables[group], self._used[group] - width, len(self._answered.get(group, ()))
+        first = self._used[group]
+        self._used[group] = end = first + width
+        assert end <= _WIDEST
+        return self._tables[group], first, self._answers_in[group]
 
 
 def _key(text: str) -> int:

@@ -1,7 +1,6 @@
 """The Boosted estimator: LightGBM, stopped on training students held back for validation."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain
 from typing import ClassVar
@@ -11,18 +10,18 @@ import polars as pl
 
 from beadtrace.models.base import Model, State
 from beadtrace.models.boosted.counted import counted_features
-from beadtrace.models.boosted.effects import Effects, LearningEffects, Table
+from beadtrace.models.boosted.effects import Effects, EffectTable, LearningEffects
 from beadtrace.models.boosted.keys import Index
 from beadtrace.models.boosted.learned import LearnedFeatures
 from beadtrace.models.boosted.memory import BoostedMemory
 from beadtrace.models.boosted.past import OPTIONAL_COLUMNS, TAGS, Past
-from beadtrace.models.boosted.trees import Growth, Sample, Trees
+from beadtrace.models.boosted.trees import Examples, TreePlan, Trees
 from beadtrace.models.features_version import check_features
 from beadtrace.models.histories import Bools, Floats, Histories, Ints
 from beadtrace.models.options import check_positive, check_whole, chosen
 from beadtrace.models.ragged import ranges
 from beadtrace.models.validation import unvalidated, validation_students
-from beadtrace.processes import first_finished
+from beadtrace.processes import thread_map
 
 # A saved model's trees mean nothing under other features. To change one, add it under a new
 # version, and go on computing the old one for the models that name theirs.
@@ -97,7 +96,7 @@ class Boosted(Model):
         one = Past.of(histories.of_students(np.arange(students) == 0), self._columns_used)
         counted = [name for name, _ in counted_features(one)]
         learned = [name for name, _ in LearnedFeatures(one, self._effects, self._base_logit)]
-        growth = Growth(
+        plan = TreePlan(
             self.trees,
             self.leaves or int(np.clip(n**0.5 / 10, 4, 127)),
             self.learning_rate or float(np.clip(n**0.5 / 4000, 0.05, 0.12)),
@@ -105,11 +104,11 @@ class Boosted(Model):
             int(rng.integers(2**31)),
         )
         self._trees = Trees.grow(
-            Sample(matrix[:n], correct[training]),
-            Sample(matrix[n:], correct[validating]),
+            Examples(matrix[:n], correct[training]),
+            Examples(matrix[n:], correct[validating]),
             counted + learned,
             np.repeat([False, True], [len(counted), len(learned)]),
-            growth,
+            plan,
         )
 
     def _learn_features(self, histories: Histories, folds: Ints, rows: Ints) -> Floats:
@@ -137,12 +136,7 @@ class Boosted(Model):
         self._effects = taught_without(-1)  # First, and alone: it fills what the others share.
         _, first = next(self._blocks(histories, np.arange(len(folds)) == 0))
         matrix = np.empty((len(rows), self._features(first, self._effects).shape[1]), np.float32)
-        pool = ThreadPoolExecutor(self._threads)
-        try:
-            for filling in [pool.submit(fill, fold) for fold in np.unique(folds)]:
-                first_finished([filling]).pop().result()
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+        list(thread_map(fill, np.unique(folds).tolist(), self._threads))
         return matrix
 
     def _blocks(self, histories: Histories, students: Bools) -> Iterator[tuple[Ints, Past]]:
@@ -201,5 +195,7 @@ class Boosted(Model):
         self._kcs = state.get("kcs", pl.DataFrame(schema={"workspace": pl.String}))
         self._columns_used, self._base_logit = state["columns"], state["base_logit"]
         self._validated = state["validated"]
-        tables = {name: Table.from_frame(state[f"effect {name}"]) for name in state["effects"]}
+        tables = {
+            name: EffectTable.from_frame(state[f"effect {name}"]) for name in state["effects"]
+        }
         self._effects = Effects(tables)

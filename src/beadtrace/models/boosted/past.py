@@ -5,7 +5,7 @@ student, whose past is only what those two have kept.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -26,12 +26,12 @@ SESSION_BREAK_SECONDS = 1800
 TAGS = "kc"  # The one group that has an event for each of an attempt's KCs, not one in all.
 
 
-class Group(NamedTuple):
+class KeyGroup(NamedTuple):
     """A way to tell which events are alike."""
 
     ids: Ints  # From 0, for these events.
     keys: Keys  # The same in every log.
-    count: int  # Of ids.
+    size: int  # The number of ids.
 
     @classmethod
     def of(cls, keys: Keys) -> Self:
@@ -55,7 +55,7 @@ class Past:
         correct: Bools,
         starts: Ints,
         tag_starts: Ints,
-        groups: Mapping[str, Group],
+        groups: Mapping[str, KeyGroup],
         numbers: Mapping[str, Floats],
     ) -> None:
         """groups: TAGS, then coarse to fine. numbers: the columns that the training log had."""
@@ -75,14 +75,14 @@ class Past:
         tag_starts, tag_ids = tags_on_every_attempt(histories)
         kc_keys = np.append(name_keys(histories.tags.names), np.uint64(0))
         groups = {
-            TAGS: Group(tag_ids, kc_keys[tag_ids], len(kc_keys)),
-            "anything": Group.of(np.zeros(len(histories), np.uint64)),
-            "kcs": Group.of(np.add.reduceat(kc_keys[tag_ids], tag_starts[:-1])),
+            TAGS: KeyGroup(tag_ids, kc_keys[tag_ids], len(kc_keys)),
+            "anything": KeyGroup.of(np.zeros(len(histories), np.uint64)),
+            "kcs": KeyGroup.of(np.add.reduceat(kc_keys[tag_ids], tag_starts[:-1])),
         }
         for group, named_by in item_groups(columns).items():
             ids, names = histories.items
             coarser, kept = encode(names.select(name for name in named_by if name in names))
-            groups[group] = Group(coarser[ids], name_keys(kept)[coarser][ids], kept.height)
+            groups[group] = KeyGroup(coarser[ids], name_keys(kept)[coarser][ids], kept.height)
         numbers = {
             name: histories.column(name).cast(pl.Float64).to_numpy()
             if name in histories.columns
@@ -103,7 +103,7 @@ class Past:
         summed = np.empty((len(values), values.shape[1] * len(decays)), np.float32)
         memory, column, answered = self._memory(group, summed.shape[1])
         values, ids = np.ascontiguousarray(values, np.float32), self._all_groups[group].ids
-        starts, rates = self._events[group], np.array(decays, np.float64)
+        starts, rates = self._events[group], _as_array(decays)
         _trace(ids, starts, answered, memory, column, values, rates, float(floor), summed)
         return summed
 
@@ -119,8 +119,8 @@ class Past:
             answered,
             memory.view(np.int64),
             column,
-            np.require(values, requirements="CW").view(np.int64),
-            np.array(fill, values.dtype).view(np.int64).item(),
+            values.view(np.int64),
+            _bits(fill, values.dtype),
             self._always if when is None else when,
             found,
         )
@@ -206,7 +206,7 @@ class Past:
 
     def since(self, group: str, then: Floats, now: Floats) -> Floats:
         """`now` at this attempt less `then` at the last earlier one in its group."""
-        return now - self.previous(group, then, np.nan)
+        return np.asarray(now - self.previous(group, then, np.nan))
 
     def at_opening(self, group: str, values: Floats, opens: Bools) -> Floats:
         """The value at the group's latest attempt marked in `opens`, which may be this one."""
@@ -242,6 +242,16 @@ class Past:
     @cached_property
     def _tag_counts(self) -> Ints:
         return np.diff(self.tag_starts)
+
+
+@cache
+def _bits(number: float, dtype: np.dtype[Any]) -> int:
+    return int(np.array(number, dtype).view(np.int64))
+
+
+@cache
+def _as_array(decays: tuple[float, ...]) -> Floats:
+    return np.array(decays, np.float64)
 
 
 @kernel

@@ -4,7 +4,7 @@ import os
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from beadtrace.compiled import kernel
 from beadtrace.models.histories import Bools, Floats
@@ -24,12 +24,12 @@ _LINEAR_ATTEMPTS = 100_000
 _NEWTON_STEPS = 4
 
 
-class Sample(NamedTuple):
+class Examples(NamedTuple):
     features: Floats  # (attempts, features)
     correct: Bools
 
 
-class Growth(NamedTuple):
+class TreePlan(NamedTuple):
     trees: int
     leaves: int
     learning_rate: float
@@ -47,14 +47,19 @@ class Trees(NamedTuple):
 
     @classmethod
     def grow(
-        cls, training: Sample, validation: Sample, names: list[str], linear: Bools, growth: Growth
+        cls,
+        training: Examples,
+        validation: Examples,
+        names: list[str],
+        linear: Bools,
+        plan: TreePlan,
     ) -> Self:
         """linear: marks the features that the regression reads."""
         weights = _regression(training, linear)
         settings = {
             "objective": "binary",
-            "learning_rate": growth.learning_rate,
-            "num_leaves": growth.leaves,
+            "learning_rate": plan.learning_rate,
+            "num_leaves": plan.leaves,
             "min_data_in_leaf": 50,
             "lambda_l2": 50,
             "feature_fraction": 0.3,
@@ -66,20 +71,18 @@ class Trees(NamedTuple):
             "feature_pre_filter": False,  # Or a tiny log may be left with no feature.
             "deterministic": True,
             "force_col_wise": True,
-            "num_threads": growth.threads,
-            "seed": growth.seed,
+            "num_threads": plan.threads,
+            "seed": plan.seed,
             "verbosity": -1,
         }
         start = _logits(training.features, weights)
         data = lightgbm.Dataset(*training, init_score=start, feature_name=names)
         if not len(validation.correct):
-            return cls(
-                lightgbm.train(settings, data, min(growth.trees, UNVALIDATED_TREES)), weights
-            )
+            return cls(lightgbm.train(settings, data, min(plan.trees, UNVALIDATED_TREES)), weights)
         judges = data.create_valid(*validation, init_score=_logits(validation.features, weights))
-        stopping = lightgbm.early_stopping(growth.patience, verbose=False)
+        stopping = lightgbm.early_stopping(plan.patience, verbose=False)
         return cls(
-            lightgbm.train(settings, data, growth.trees, [judges], callbacks=[stopping]), weights
+            lightgbm.train(settings, data, plan.trees, [judges], callbacks=[stopping]), weights
         )
 
     @classmethod
@@ -91,7 +94,7 @@ class Trees(NamedTuple):
 
     def p_correct(self, features: Floats, threads: int) -> Floats:
         leaves = np.asarray(self.booster.predict(features, raw_score=True, num_threads=threads))
-        return np.asarray(expit((leaves + _logits(features, self.linear)).clip(-15, 15)))
+        return np.asarray(expit(np.clip(leaves + _logits(features, self.linear), -15, 15)))
 
 
 def _logits(features: Floats, weights: Floats) -> Floats:
@@ -104,14 +107,14 @@ def _logits(features: Floats, weights: Floats) -> Floats:
 @kernel
 def _weigh(features: Floats, weights: Floats, logits: Floats) -> None:
     for row in range(len(features)):
-        logit = weights[-1]
+        total = weights[-1]
         for column in range(len(weights) - 1):
             value = features[row, column]
-            logit += weights[column] * value if abs(value) < np.inf else 0.0
-        logits[row] = logit
+            total += weights[column] * value if abs(value) < np.inf else 0.0
+        logits[row] = total
 
 
-def _regression(training: Sample, used: Bools) -> Floats:
+def _regression(training: Examples, used: Bools) -> Floats:
     """Ridge regression. The fewer the attempts, the nearer it stays to a constant."""
     attempts = len(training.correct)
     features, correct = (each[:: attempts // _LINEAR_ATTEMPTS + 1] for each in training)
@@ -120,7 +123,7 @@ def _regression(training: Sample, used: Bools) -> Floats:
     design = np.c_[(design - mean) / spread, np.ones(len(design))]
     ridge = np.append(np.full(len(mean), max(3e7 / attempts, 100)), 1)
     fitted = np.zeros(len(ridge))
-    fitted[-1] = np.log((correct.sum() + 1) / ((~correct).sum() + 1))
+    fitted[-1] = logit((correct.sum() + 1) / (len(correct) + 2))
     for _ in range(_NEWTON_STEPS):
         # einsum, because BLAS would sum by thread.
         p_correct = expit(np.einsum("rf,f->r", design, fitted))

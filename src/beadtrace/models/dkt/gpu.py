@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from beadtrace.errors import InputError
-from beadtrace.models.dkt.inputs import Sequences
+from beadtrace.models.dkt.inputs import EncodedAttempts
 from beadtrace.models.dkt.network import STAGE_GAIN, Layers, Network
 from beadtrace.models.dkt.windows import Windows
 from beadtrace.models.histories import Floats, Ints, offsets
@@ -18,7 +18,7 @@ from beadtrace.models.ragged import ranges
 class DeviceGradient:
     """Gives each step's gradient in turn, carrying the lanes' memory from one to the next."""
 
-    def __init__(self, network: Network, sequences: Sequences, windows: Windows, device: str):
+    def __init__(self, network: Network, sequences: EncodedAttempts, windows: Windows, device: str):
         try:
             self._device = torch.empty(0, device=device).device
         except (RuntimeError, AssertionError) as error:

@@ -108,7 +108,7 @@ class Attempts(NamedTuple):
     item_symbols: Ints
 
 
-class Counts(NamedTuple):
+class RunningCounts(NamedTuple):
     """A student's running counts: a row for each KC, for each item, and for all attempts."""
 
     kcs: Floats
@@ -122,7 +122,7 @@ class Counts(NamedTuple):
         return cls(*(np.zeros(shape, np.float32) for shape in shapes))
 
 
-class Sequences(NamedTuple):
+class EncodedAttempts(NamedTuple):
     """Attempt t is the sum of symbols[j] times shares[j], for j from bounds[t] to bounds[t + 1]."""
 
     starts: Ints
@@ -161,9 +161,9 @@ class Encoder:
         """The places in the histories of the sequences with these numbers."""
         return ranges(self.histories.sequence_starts[chosen], self.lengths[chosen])
 
-    def take(self, chosen: Ints, whitening: Floats) -> Sequences:
+    def take(self, chosen: Ints, whitening: Floats) -> EncodedAttempts:
         rows = tags = self.rows(chosen)
-        kc_starts = np.arange(len(rows) + 1)
+        kc_starts: Ints = np.arange(len(rows) + 1)
         if len(self.tags) > len(self.histories):
             kc_starts = offsets(self.tag_starts[rows + 1] - self.tag_starts[rows])
             tags = ranges(self.tag_starts[rows], np.diff(kc_starts))
@@ -176,13 +176,13 @@ class Encoder:
             self.kc_symbols,
             self.item_symbols,
         )
-        return encode(attempts, Counts.blank(attempts), whitening)
+        return encode(attempts, RunningCounts.blank(attempts), whitening)
 
 
-def encode(attempts: Attempts, counts: Counts, whitening: Floats) -> Sequences:
+def encode(attempts: Attempts, counts: RunningCounts, whitening: Floats) -> EncodedAttempts:
     """The first sequence goes on from `counts`, which are left as the last one ends."""
     rows, symbols = len(attempts.correct), len(attempts.kcs) + len(attempts.items)
-    sequences = Sequences(
+    sequences = EncodedAttempts(
         attempts.starts,
         attempts.correct,
         np.zeros(rows + 1, np.int64),
@@ -197,7 +197,7 @@ def encode(attempts: Attempts, counts: Counts, whitening: Floats) -> Sequences:
 
 @kernel
 def _encode(
-    attempts: Attempts, counts: Counts, whitening: Floats, raw: Floats, out: Sequences
+    attempts: Attempts, counts: RunningCounts, whitening: Floats, raw: Floats, out: EncodedAttempts
 ) -> None:
     starts, correct, kc_starts, kcs, items, kc_symbols, item_symbols = attempts
     by_kc, by_item, overall = counts

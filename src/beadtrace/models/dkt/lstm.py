@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from beadtrace.compiled import helper, kernel, subroutine
-from beadtrace.models.dkt.inputs import Sequences
+from beadtrace.models.dkt.inputs import EncodedAttempts
 from beadtrace.models.dkt.matrices import (
     TILE,
     add_outer_products,
@@ -25,7 +25,7 @@ from beadtrace.models.histories import Floats, Ints
 from beadtrace.models.simd import WIDTH, exp, load_at, store_at, total
 
 
-class Memory(NamedTuple):
+class Carried(NamedTuple):
     """What each lane carries from one window to the next. Each is (lanes, hidden)."""
 
     hidden: Floats
@@ -58,14 +58,14 @@ class Tape(NamedTuple):
 class Scratch(NamedTuple):
     """The kernels allocate nothing: this is all that they write to, but for their results."""
 
-    memory: Memory
+    memory: Carried
     folded: Folded
     tape: Tape
     transposed: Floats  # The gates' weights on the hidden state,
     embedding_transposed: Floats  # and on the embedding.
 
     @classmethod
-    def of(cls, layers: Layers, windows: Windows, sequences: Sequences) -> Self:
+    def of(cls, layers: Layers, windows: Windows, sequences: EncodedAttempts) -> Self:
         def floats(*shape: int) -> Floats:
             return np.zeros(shape, np.float32)
 
@@ -76,7 +76,7 @@ class Scratch(NamedTuple):
         widths = (floats(rows, width) for width in (inputs, hidden, gates, hidden, inputs))
         folded = floats(slots, embedding), floats(slots, gates), floats(slots, gates)
         return cls(
-            Memory(floats(lanes, hidden), floats(lanes, hidden)),
+            Carried(floats(lanes, hidden), floats(lanes, hidden)),
             Folded(np.full(symbols, -1), np.empty(symbols, np.int64), *folded),
             Tape(np.empty(rows, np.int64), *widths, *floats(2, TILE, hidden)),
             floats(gates, hidden),
@@ -84,7 +84,7 @@ class Scratch(NamedTuple):
         )
 
 
-def predict_logits(layers: Layers, sequences: Sequences) -> Floats:
+def predict_logits(layers: Layers, sequences: EncodedAttempts) -> Floats:
     windows = prediction_windows(sequences.starts)
     return run(layers, sequences, windows, Scratch.of(layers, windows, sequences))
 
@@ -93,7 +93,7 @@ def probabilities(logits: Floats) -> Floats:
     return np.asarray(1 / (1 + np.exp(-logits.astype(np.float64).clip(-15, 15))))
 
 
-def run(layers: Layers, sequences: Sequences, windows: Windows, scratch: Scratch) -> Floats:
+def run(layers: Layers, sequences: EncodedAttempts, windows: Windows, scratch: Scratch) -> Floats:
     """The logits of the attempts in the windows, going on from the scratch's memory."""
     logits = np.zeros(len(sequences.correct), np.float32)
     run_steps(layers, sequences, windows, 0, len(windows.firsts), scratch, logits, layers, 0.0)
@@ -103,7 +103,7 @@ def run(layers: Layers, sequences: Sequences, windows: Windows, scratch: Scratch
 @kernel
 def run_steps(
     layers: Layers,
-    sequences: Sequences,
+    sequences: EncodedAttempts,
     windows: Windows,
     first: int,
     end: int,
@@ -135,7 +135,9 @@ def run_steps(
 
 
 @subroutine
-def _fold(layers: Layers, sequences: Sequences, windows: Windows, step: int, folded: Folded) -> int:
+def _fold(
+    layers: Layers, sequences: EncodedAttempts, windows: Windows, step: int, folded: Folded
+) -> int:
     slots, used, embeddings, gates, gate_errors = folded
     count, asked = 0, len(slots) // 3 * 2
     for lane in range(windows.firsts.shape[1]):
@@ -170,7 +172,7 @@ def _unfold(folded: Folded, count: int, transposed: Floats, gradient: Layers) ->
 
 
 @helper
-def _start_tile(windows: Windows, step: int, tile: int, memory: Memory, tape: Tape) -> int:
+def _start_tile(windows: Windows, step: int, tile: int, memory: Carried, tape: Tape) -> int:
     """Lay out the tile's attempts and first states, and return how many rows it has."""
     longest = windows.lengths[step, windows.order[step, tile]]
     for i in range(TILE):
@@ -188,7 +190,12 @@ def _start_tile(windows: Windows, step: int, tile: int, memory: Memory, tape: Ta
 
 @subroutine
 def _forward(
-    layers: Layers, sequences: Sequences, rows: int, folded: Folded, tape: Tape, logits: Floats
+    layers: Layers,
+    sequences: EncodedAttempts,
+    rows: int,
+    folded: Folded,
+    tape: Tape,
+    logits: Floats,
 ) -> None:
     _, correct, bounds, symbols, shares, stages, summaries = sequences
     attempts, inputs, cells, gates, squashed, readouts, _, _ = tape
@@ -242,7 +249,7 @@ def _forward(
 
 @subroutine
 def _backward(
-    sequences: Sequences,
+    sequences: EncodedAttempts,
     rows: int,
     folded: Folded,
     tape: Tape,

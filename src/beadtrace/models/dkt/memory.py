@@ -12,9 +12,9 @@ from beadtrace.models.dkt.inputs import (
     OTHER_ITEM,
     UNSEEN_KC,
     Attempts,
-    Counts,
+    EncodedAttempts,
     Name,
-    Sequences,
+    RunningCounts,
     Vocabulary,
     encode,
 )
@@ -74,7 +74,7 @@ class DktMemory(Memory):
             if not kcs or len(items) != (self._vocabulary.items is not None):
                 raise ValueError("it is of another network")
 
-    def _step(self, attempt: Attempt, correct: bool) -> tuple[float, Floats, Counts]:
+    def _step(self, attempt: Attempt, correct: bool) -> tuple[float, Floats, RunningCounts]:
         """The attempt's chance, and the LSTM's state and the counts as it leaves them."""
         kcs, items = self._names(attempt)
         counts = self._counts(kcs, items)
@@ -88,14 +88,16 @@ class DktMemory(Memory):
         chance = probabilities(run(self._layers, sequences, windows, scratch))[-1]
         return float(chance), np.array([each[0] for each in scratch.memory]), counts
 
-    def _counts(self, kcs: list[Name], items: list[Name]) -> Counts:
+    def _counts(self, kcs: list[Name], items: list[Name]) -> RunningCounts:
         """A copy, of just these KCs' and items' counts."""
         overall = np.array([self._overall])
-        return Counts(_rows(self._kcs, kcs, KC_WIDTH), _rows(self._items, items, WIDTH), overall)
+        return RunningCounts(
+            _rows(self._kcs, kcs, KC_WIDTH), _rows(self._items, items, WIDTH), overall
+        )
 
     def _encoded(
-        self, kcs: list[Name], items: list[Name], right: bool, counts: Counts
-    ) -> Sequences:
+        self, kcs: list[Name], items: list[Name], right: bool, counts: RunningCounts
+    ) -> EncodedAttempts:
         ids = (np.arange(len(names), dtype=np.int32) for names in (kcs, items))
         symbols = (np.array(each, np.int64) for each in self._symbols(kcs, items))
         one = np.array([0, 1]), np.array([right]), np.array([0, len(kcs)])
@@ -129,8 +131,8 @@ def _numbers(values: Any, *shape: int) -> Floats:
     return found
 
 
-def _joined(first: Sequences, second: Sequences) -> Sequences:
+def _joined(first: EncodedAttempts, second: EncodedAttempts) -> EncodedAttempts:
     """Two attempts as one sequence."""
-    both = Sequences(*map(np.concatenate, zip(first, second, strict=True)))
+    both = EncodedAttempts._make(map(np.concatenate, zip(first, second, strict=True)))
     bounds = np.array([0, len(first.symbols), len(both.symbols)])
     return both._replace(starts=np.array([0, 2]), bounds=bounds)

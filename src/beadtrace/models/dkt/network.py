@@ -8,9 +8,10 @@ zero and gets no gradient.
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from beadtrace.models.dkt.inputs import CONSTANT, LAST_ANSWERS, SUMMARY_COLUMNS, UNSEEN_KC
 from beadtrace.models.histories import Floats, Ints
@@ -133,7 +134,7 @@ class Network:
 
     @property
     def _columns(self) -> Ints:
-        return SUMMARY_COLUMNS[: self.summaries]
+        return np.asarray(SUMMARY_COLUMNS[: self.summaries])
 
     @cached_property
     def _padded_shapes(self) -> Shapes:
@@ -155,7 +156,7 @@ def _size(shapes: Shapes) -> int:
     return sum(map(prod, shapes.values()))
 
 
-def _views(flat: Floats, shapes: Shapes) -> dict[str, Floats]:
+def _views(flat: NDArray[Any], shapes: Shapes) -> dict[str, NDArray[Any]]:
     pieces = np.split(flat, np.cumsum([prod(shape) for shape in shapes.values()])[:-1])
     return {name: piece.reshape(shapes[name]) for name, piece in zip(shapes, pieces, strict=True)}
 

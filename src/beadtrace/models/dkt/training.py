@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from beadtrace.errors import InputError
-from beadtrace.models.dkt.inputs import Encoder, Sequences
+from beadtrace.models.dkt.inputs import EncodedAttempts, Encoder
 from beadtrace.models.dkt.lstm import Scratch, predict_logits, run_steps
 from beadtrace.models.dkt.network import Network
 from beadtrace.models.dkt.optimizer import Optimizer, update
@@ -121,7 +121,7 @@ def _round(
 
 
 def _gradient(
-    network: Network, training: Sequences, windows: Windows, optimizer: Optimizer, plan: Plan
+    network: Network, training: EncodedAttempts, windows: Windows, optimizer: Optimizer, plan: Plan
 ) -> Callable[[int], None]:
     """A function that puts a step's gradient of the mean log loss in the optimiser."""
     scale = len(windows.firsts) / plan.attempts
