@@ -70,6 +70,13 @@ LOGS = {
         pl.when(workspace="2").then(-pl.col("order")).otherwise("order").alias("order")
     ),
     "timed copies": lambda: pl.concat([LOGS["timed"](), LOGS["timed"]().head(5)]),
+    "stored": lambda: read(made_up().sort("workspace")).with_columns(seconds=1.0),
+    "stored, but untidy": lambda: LOGS["stored"]().with_columns(
+        student=pl.when(order=1).then(pl.lit(" 0")).otherwise("student"),
+        seconds=pl.when(order=2).then(-1.0).when(order=3).then(float("nan")).otherwise("seconds"),
+        kcs=pl.when(order=4).then(["x", "x"]).when(order=5).then([" y"]).otherwise("kcs"),
+        correct=pl.when(pl.col("order") != 6).then("correct"),
+    ),
     "by kc": counted_by_kc,
     "by kc, grouped": lambda: counted_by_kc().sort("workspace"),
 }

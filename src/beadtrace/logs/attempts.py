@@ -11,11 +11,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import polars as pl
 
-from beadtrace.errors import InputError, Option
 from beadtrace.logs import where
 from beadtrace.logs.copies import (
     BARE,
-    FIRM,
     CopyEvidence,
     Kind,
     Neighbours,
@@ -23,9 +21,9 @@ from beadtrace.logs.copies import (
     tag_hashes,
 )
 from beadtrace.logs.first_attempts import Retries, first_attempts
-from beadtrace.logs.options import Condition, column_option
+from beadtrace.logs.options import Condition
 from beadtrace.logs.order import (
-    Counts,
+    Additive,
     Direction,
     OrderSource,
     Visits,
@@ -70,7 +68,7 @@ class Rule:
 
 
 @dataclass(frozen=True)
-class Restarts(Counts):
+class Restarts(Additive):
     """Why rows share an order, where they are no copies."""
 
     sequences: int = 0  # A student's rows on one KC, where that student has ties.
@@ -88,7 +86,7 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class Evidence(Counts):
+class Evidence(Additive):
     overlaps: Overlaps = field(default_factory=Overlaps)
     clock: Direction = field(default_factory=Direction)
     stretches: Stretches = field(default_factory=Stretches)
@@ -135,7 +133,7 @@ def resolve(events: pl.DataFrame, rule: Rule, verdict: Verdict | None = None) ->
     if events.is_empty():
         return found
 
-    def judged(**more: Counts) -> Verdict:
+    def judged(**more: Additive) -> Verdict:
         found.evidence = replace(found.evidence, **more)  # type: ignore[arg-type]
         return verdict or found.evidence.verdict(rule)
 
@@ -211,7 +209,7 @@ def _with_views_apart(rows: pl.DataFrame, visits: Visits) -> pl.DataFrame:
     only[members[repeats]] = True
     apart = untied(visits, only=only)
     return apart.with_columns(
-        pl.col("time") + pl.duration(microseconds=apart["order"] - rows["order"])
+        pl.col("time") + pl.duration(microseconds=pl.lit(apart["order"] - rows["order"]))
     )
 
 
@@ -250,57 +248,3 @@ def _restarts(neighbours: Neighbours, rule: Rule) -> Restarts:
     in_file = listed.sort("visit", POSITION)
     linked = np.diff(in_file["visit"].to_numpy()) == 0
     return replace(found, in_file=Visits(in_file, None, linked).direction("order"))
-
-
-def refuse_doubts(evidence: Evidence, rule: Rule, name: str) -> None:
-    """Raise where the log cannot say which of two readings is right, and they differ."""
-    verdict, in_file = evidence.verdict(rule), evidence.restarts.in_file
-    merge, keep = Option("copies", "merge"), Option("copies", "keep")
-    if rule.attempt_is_guess and evidence.retries.are_doubtful:
-        raise InputError(
-            f"{name}: the column 'attempt' does not start from 1 at each step, so it may count "
-            "something other than tries. If every row is a first attempt, add ",
-            (column_option(attempt=""), "; to keep only rows numbered 1, "),
-            (column_option(attempt="attempt"), "."),
-        )
-    if rule.copies == "keep":
-        return
-    overlaps = evidence.overlaps
-    if overlaps.renumbered or (overlaps.crossed and not verdict.by_kc):
-        raise InputError(
-            f"{name}: the files give different answers the same order, as when each counts from "
-            "its own start, and there are no times to go by. If they follow one another, name ",
-            ("them oldest first and add ", keep, "."),
-        )
-    if overlaps.unplaced and rule.copies is None:
-        raise InputError(
-            f"{name}: several files hold work of one student, with no order or time to show "
-            "whether they overlap. If they follow one another, name them oldest first and add ",
-            (keep, "; if they repeat each other, add ", merge, "."),
-        )
-    is_restart = in_file.falls and not in_file.stays and in_file.rises >= 2 * in_file.falls
-    if is_restart and not verdict.by_kc:
-        raise InputError(
-            f"{name}: a student's order starts again partway, and there are no times to go by. ",
-            ("If the rows are in the order made, add ", column_option(order=""), "."),
-        )
-    are_merged = rule.source is OrderSource.TIME and verdict.copies & set(FIRM)
-    if evidence.stretches.are_doubled and not are_merged:
-        raise InputError(
-            f"{name}: {evidence.stretches.repeated:,} runs of a student's rows come twice, as when "
-            "a file is added to itself, and copies would predict themselves. Remove the second of ",
-            ("each, or add ", keep, " if they are separate answers."),
-        )
-    doubts = evidence.copies.doubtful()
-    if rule.copies == "merge":
-        doubts = {kind: count for kind, count in doubts.items() if kind in BARE}
-    if doubts:
-        raise InputError(
-            f"{name}: about {sum(doubts.values()) / evidence.copies.rows:.0%} of the rows seem to "
-            "be copies of the row before, which would predict themselves, but the log cannot tell "
-            "copies from real repeats. ",
-            "Export it with times or problems, which tell them apart"
-            if doubts.keys() & set(BARE)
-            else ("Add ", merge, " to count rows that are alike as one answer"),
-            (", or add ", keep, " if every row is an answer of its own."),
-        )

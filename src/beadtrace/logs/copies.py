@@ -13,8 +13,8 @@ import numpy as np
 import polars as pl
 
 from beadtrace.logs.order import (
+    Additive,
     Bools,
-    Counts,
     Ints,
     OrderSource,
     Visits,
@@ -51,7 +51,7 @@ BARE = (Kind.BARE_SAME_KCS, Kind.BARE_OTHER_KCS)
 
 
 @dataclass(frozen=True)
-class Agreement(Counts):
+class Agreement(Additive):
     """A slip is a wrong answer after a right one, which learning alone never gives."""
 
     pairs: int = 0
@@ -87,7 +87,7 @@ class Agreement(Counts):
 
 
 @dataclass(frozen=True)
-class CopyEvidence(Counts):
+class CopyEvidence(Additive):
     agreements: tuple[Agreement, ...] = (Agreement(),) * len(Kind)
     # Answers on one KC agree more than others do. So a loose pair on one KC counts here only if
     # the earlier row is on that KC too.
@@ -288,7 +288,7 @@ def _with_like_rows_together(visits: Visits, tied: Bools, same_order: Bools) -> 
     members = np.flatnonzero(follows[:-1] | follows[1:])
     places = visits.places(members)
     moment = np.cumsum(~follows[members]).astype(np.uint64)
-    keys = {"moment": moment}
+    keys: dict[str, Ints] = {"moment": moment}
     if item:
         keys["item"] = hashed(rows.select(item)[places], item)
         if not has_repeats(keys["item"] + moment):

@@ -27,8 +27,9 @@ from beadtrace.logs.schema import ALWAYS, OPTIONAL
 from beadtrace.logs.tabular.cells import listed
 from beadtrace.logs.tabular.delimited import Top
 from beadtrace.logs.tabular.opening import as_frame, frame_sheet, open_sheets
+from beadtrace.logs.tabular.places import is_url, shown, stored_files
 from beadtrace.logs.tabular.sheet import NotATableError, Sheet, header_key
-from beadtrace.logs.tabular.sources import File, is_url, shown, stored_files, unzipped
+from beadtrace.logs.tabular.sources import File, unzipped
 
 
 class OnlyKcModelError(InputError):
@@ -188,7 +189,8 @@ def _kc_model_files(
 ) -> tuple[dict[str, pl.DataFrame], str | None]:
     """The mappings to apply, by name, and the KC model that is left to find in the log."""
     paths = [n for n in options.kc_model if is_url(n) or os.path.isfile(local_path(n))]  # noqa: PTH113
-    asked, *more = [name for name in options.kc_model if name not in paths] or [None]
+    names = [name for name in options.kc_model if name not in paths]
+    asked, more = next(iter(names), None), names[1:]
     if more:
         raise InputError(
             (Option("kc_model"), f": neither {asked!r} nor {more[0]!r} is a file, and a log is "),

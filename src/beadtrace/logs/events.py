@@ -92,7 +92,7 @@ class Converter:
         for mapping in layout.mappings:
             table, rules = mapped_kcs(table, mapping)
             mapped |= rules.null_count() < len(rules)
-        return Events(table, Remarks(+dropped, self._levels(block, table["workspace"]), mapped))
+        return Events(table, Remarks(+dropped, self.levels(block, table["workspace"]), mapped))
 
     def _cells(self, block: pl.DataFrame, role: str) -> Cells:
         return self.layout.sheet.cells(block, self.layout.roles[role])
@@ -236,7 +236,7 @@ class Converter:
             return joined_kcs(kc_lists(columns))
         return columns[0].names()
 
-    def _levels(self, block: pl.DataFrame, workspaces: pl.Series) -> pl.DataFrame | None:
+    def levels(self, block: pl.DataFrame, workspaces: pl.Series) -> pl.DataFrame | None:
         named = {header_key(level): at for level, at in self.layout.levels.items()}
         named = {level: at for level, at in named.items() if level not in ("", "workspace")}
         if not named:

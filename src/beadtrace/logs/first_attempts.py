@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import polars as pl
 
 from beadtrace.logs.copies import item_columns, tag_hashes
-from beadtrace.logs.order import VISIT, Counts, hashed
+from beadtrace.logs.order import VISIT, Additive, hashed
 from beadtrace.logs.schema import ATTEMPT, IS_HINT
 
 _UNOPENED_SHARE = 0.02  # An export can begin in the middle of a few steps.
 
 
 @dataclass(frozen=True)
-class Retries(Counts):
+class Retries(Additive):
     """Whether the numbers in the attempt column are those of tries at one step."""
 
     opened: int = 0

@@ -24,7 +24,7 @@ class OrderSource(Enum):
 
 
 @dataclass(frozen=True)
-class Counts:
+class Additive:
     """Evidence that adds up over the workspaces of a log."""
 
     def __add__(self, other: Self) -> Self:
@@ -33,7 +33,7 @@ class Counts:
 
 
 @dataclass(frozen=True)
-class Direction(Counts):
+class Direction(Additive):
     """How often one sequence rises, falls or stays while the rows are taken in order."""
 
     rises: int = 0
@@ -77,9 +77,10 @@ class Visits:
     linked: Bools  # For each pair, whether both are of one visit.
 
     @classmethod
-    def in_order(cls, rows: pl.DataFrame) -> "Visits":
+    def in_order(cls, rows: pl.DataFrame, visit: Ints | None = None) -> "Visits":
         """Ties keep the order of the file."""
-        visit = hashed(rows, [*VISIT, *(["kcs"] if is_ordered_by_kc(rows) else [])])
+        if visit is None:
+            visit = hashed(rows, [*VISIT, *(["kcs"] if is_ordered_by_kc(rows) else [])])
         order = rows["order"].to_numpy()
         # Most files have long runs that are in order already, and sorting those is enough.
         starts = np.flatnonzero(np.r_[True, (visit[1:] != visit[:-1]) | (order[1:] < order[:-1])])

@@ -6,14 +6,14 @@ import numpy as np
 import polars as pl
 
 from beadtrace.logs.copies import item_columns, tag_hashes
-from beadtrace.logs.order import VISIT, Counts, Visits, gathered, has_repeats, hashed
+from beadtrace.logs.order import VISIT, Additive, Visits, gathered, has_repeats, hashed
 from beadtrace.logs.schema import ATTEMPT, IS_HINT, SOURCE
 
 _SHORTEST_STRETCH = 4
 
 
 @dataclass(frozen=True)
-class Overlaps(Counts):
+class Overlaps(Additive):
     """Rows that the log gives no time for, and that their order does not place."""
 
     unplaced: int = 0  # Met in two files that have no order.
@@ -77,7 +77,7 @@ def _in_several_files(events: pl.DataFrame) -> pl.DataFrame:
 
 
 @dataclass(frozen=True)
-class Stretches(Counts):
+class Stretches(Additive):
     """A student's unbroken runs of rows in a file."""
 
     total: int = 0

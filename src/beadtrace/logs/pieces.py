@@ -3,11 +3,13 @@
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 from typing import Any, Unpack, cast
 
+import numpy as np
 import polars as pl
 
 from beadtrace.files import StrPath
@@ -27,7 +29,7 @@ from beadtrace.logs.options import Options, ReadOptions
 from beadtrace.logs.order import OrderSource
 from beadtrace.logs.pipeline import Reading, as_table
 from beadtrace.logs.summary import Summary
-from beadtrace.logs.tabular.sources import is_url
+from beadtrace.logs.tabular.places import is_url
 from beadtrace.progress import Progress, silent
 
 
@@ -98,16 +100,42 @@ def partition(
         ]
 
     # Whoever needs a URL for the scratch folder cannot see this machine's files.
-    summary, batches = survey(reading, scratch_folder, pieces_of, not is_url(scratch_folder))
+    in_place = not is_url(scratch_folder)
+    files = [
+        file
+        for some in (*reading.log.stored.values(), *reading.log.kc_files.values())
+        for file in some
+    ]
+    with ThreadPoolExecutor(1) as beside:
+        try:
+            hashing = {id(file): beside.submit(file.sha256) for file in files}
+            summary, batches = survey(reading, scratch_folder, pieces_of, in_place)
+            hashes = {key: digest.result() for key, digest in hashing.items()}
+        finally:
+            beside.shutdown(cancel_futures=True)
     pieces = sorted((piece for batch in batches for piece in batch), key=lambda piece: piece.name)
-    return Partitioned(summary, _input_digests(reading.log, summary.students), pieces)
+    return Partitioned(summary, _input_digests(reading.log, summary.students, hashes), pieces)
 
 
 def _row_hashes(table: pl.DataFrame) -> pl.Series:
-    return table.with_columns(pl.selectors.categorical().cast(pl.String)).hash_rows(seed=1)
+    """Polars hashes lists slowly, so only rows with several KCs are hashed as lists."""
+    kcs = table["kcs"]
+    lengths = kcs.list.len()
+    if lengths.max() in (0, 1):
+        tags = kcs.explode(empty_as_null=True).hash()
+    else:
+        several = (lengths > 1).arg_true()
+        tags = kcs.list.first().hash().scatter(several, kcs.filter(lengths > 1).hash())
+    names = (c.cast(pl.String) if c.dtype == pl.Categorical else c for c in table.drop("kcs"))
+    hashes = tags.to_numpy(writable=True)
+    for column in names:
+        hashes *= np.uint64(0x9E3779B97F4A7C15)
+        is_number = column.dtype.is_integer() and not column.has_nulls()
+        hashes += column.to_numpy().astype(np.uint64) if is_number else column.hash().to_numpy()
+    return pl.Series(hashes)
 
 
-def _input_digests(log: Log, students: int) -> dict[str, str]:
+def _input_digests(log: Log, students: int, hashes: dict[int, str]) -> dict[str, str]:
     """Keyed by what may be shared. A path can name a person, and so can one file of several."""
     logs = [file for files in log.stored.values() for file in files]
     named = {Path(place).name: files for place, files in log.kc_files.items()}
@@ -116,7 +144,7 @@ def _input_digests(log: Log, students: int) -> dict[str, str]:
         named = {Path(place).name or Path(place).absolute().name: logs} | named
     elif logs:
         named = {f"{len(logs):,} file{'s' * (len(logs) > 1)}": logs} | named
-    each = {name: [file.sha256() for file in files] for name, files in named.items()}
+    each = {name: [hashes[id(file)] for file in files] for name, files in named.items()}
     return {
         name: found[0] if len(found) == 1 else hashlib.sha256("".join(found).encode()).hexdigest()
         for name, found in each.items()

@@ -12,8 +12,9 @@ import polars as pl
 
 from beadtrace.arguments import checked
 from beadtrace.errors import InputError
-from beadtrace.logs.attempts import Resolved, Rule, refuse_doubts, resolve
+from beadtrace.logs.attempts import Resolved, Rule, resolve
 from beadtrace.logs.detection import Log, detect
+from beadtrace.logs.doubts import refuse_doubts
 from beadtrace.logs.events import Converter, Events, Remarks
 from beadtrace.logs.options import Options, ReadOptions
 from beadtrace.logs.order import OrderSource

@@ -1,10 +1,10 @@
 """Keeping the attempts that meet the user's conditions."""
 
-import operator
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
+from typing import Any
 
 import polars as pl
 
@@ -14,7 +14,12 @@ from beadtrace.logs.schema import ALWAYS, HIDDEN, OPTIONAL
 from beadtrace.logs.tabular.cells import TRUTH, code_of, tidy
 from beadtrace.logs.tabular.sheet import header_key
 
-_COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_COMPARISONS: dict[str, Callable[[pl.Expr, Any], pl.Expr]] = {
+    "<": pl.Expr.lt,
+    "<=": pl.Expr.le,
+    ">": pl.Expr.gt,
+    ">=": pl.Expr.ge,
+}
 
 
 def own_column(condition: Condition) -> str | None:
@@ -53,18 +58,18 @@ def kept(attempts: pl.DataFrame, conditions: Sequence[Condition]) -> pl.DataFram
 
 
 def _test(column: pl.Expr, dtype: pl.DataType, condition: Condition) -> pl.Expr:
-    compare, value = _COMPARISONS.get(condition.operator, operator.eq), condition.value
+    compare, value = _COMPARISONS.get(condition.operator, pl.Expr.eq), condition.value
     if dtype == pl.Datetime and value:
         start, end = _period(condition)
         if not is_comparison(condition):
             return column.is_between(start, end, closed="left")
         if condition.operator in ("<", ">="):
-            return compare(column, start)  # type: ignore[no-any-return]
+            return compare(column, start)
         return column < end if condition.operator == "<=" else column >= end
     if is_comparison(condition) or (dtype.is_numeric() and value):
         if not is_number(condition) or dtype == pl.List:
             raise _refuse(condition, "this takes a column of numbers and a number")
-        return compare(column.cast(pl.Float64, strict=False), float(value))  # type: ignore[no-any-return]
+        return compare(column.cast(pl.Float64, strict=False), float(value))
     name = tidy(pl.Series([value]))[0]
     if dtype == pl.List:
         return column.list.len() == 0 if name is None else column.list.contains(name)

@@ -1,11 +1,13 @@
 """Batches read straight from Parquet files that keep each workspace's rows together."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import partial
 
+import numpy as np
 import polars as pl
 
+from beadtrace.errors import InputError
 from beadtrace.logs.batches.parts import (
     BATCH_ROWS,
     CHUNK_ROWS,
@@ -17,12 +19,15 @@ from beadtrace.logs.batches.parts import (
     runs,
     stamp_of,
 )
-from beadtrace.logs.events import Converter
+from beadtrace.logs.events import Converter, Events, Remarks
 from beadtrace.logs.layout import Layout
 from beadtrace.logs.order import OrderSource
 from beadtrace.logs.pipeline import Reading
+from beadtrace.logs.schema import ALWAYS
+from beadtrace.logs.tabular.cells import distinct
 from beadtrace.logs.tabular.opening import parquet_block
 from beadtrace.logs.tabular.prefetch import grouped
+from beadtrace.logs.tabular.sheet import numbered
 
 _ROWS_A_SEEK = 20_000  # Reading in place pays where stretches are this long on average.
 
@@ -44,10 +49,16 @@ def in_place(reading: Reading) -> list[Batch] | None:
         sheet = convert.layout.sheet
         assert sheet.scan is not None
         block = parquet_block(sheet.scan, sheet.name, convert.layout.wanted, *stretch[2:])
-        events = convert(block)
-        rows = reading.joined([reading.placed(events.table, ranks[stretch.path], stretch.start)])
         stored = {sheet.header[at]: block[str(at)] for at in convert.layout.wanted}
-        if not reading.is_uniform or not _is_as_stored(events.table, stored):
+        table = _as_stored(convert, block, stored) if reading.is_uniform else None
+        if table is None:
+            events = convert(block)
+        else:
+            events = Events(
+                table, Remarks(Counter(), convert.levels(block, table["workspace"]), False)
+            )
+        rows = reading.joined([reading.placed(events.table, ranks[stretch.path], stretch.start)])
+        if table is None:
             return Chunk(rows, None, events.remarks)
         parts: dict[str, list[Part]] = defaultdict(list)
         for name, start, length in runs(rows["workspace"]):
@@ -109,13 +120,42 @@ def _cut(stretch: Stretch) -> Iterator[Stretch]:
         yield stretch._replace(start=start, length=min(CHUNK_ROWS, end - start))
 
 
-def _is_as_stored(table: pl.DataFrame, stored: dict[str, pl.Series]) -> bool:
-    shapes = {name: (len(column), column.dtype) for name, column in stored.items()}
-    if any(shapes.get(column.name) != (len(column), column.dtype) for column in table):
-        return False
-    if stored["kcs"].has_nulls():
-        return False
-    # Polars compares lists twenty times more slowly than their contents.
-    names, stored_names = (kcs.explode(empty_as_null=True) for kcs in (table["kcs"], stored["kcs"]))
-    others = (column.equals(stored[column.name]) for column in table if column.name != "kcs")
-    return names.equals(stored_names) and all(others)
+def _as_stored(
+    convert: Converter, block: pl.DataFrame, stored: dict[str, pl.Series]
+) -> pl.DataFrame | None:
+    """The block as it is, if converting would change none of its distinct values."""
+    kcs = stored.get("kcs")
+    if block.is_empty() or kcs is None or kcs.dtype != ALWAYS["kcs"] or kcs.has_nulls():
+        return None
+    several = kcs.filter(kcs.list.len() > 1) if kcs.list.len().to_numpy().max() > 1 else kcs.clear()
+    if (several.list.n_unique() != several.list.len()).any():
+        return None
+    values = {name: _telling_values(column) for name, column in stored.items()}
+    height = max(map(len, values.values()))
+    probe = {name: some.gather(np.arange(height) % len(some)) for name, some in values.items()}
+    header = convert.layout.sheet.header
+    numbers = {str(at): probe[header[at]] for at in convert.layout.wanted}
+    try:
+        table = convert(numbered(pl.DataFrame(numbers), 1)).table
+    except InputError:
+        return None  # The block itself will name the row.
+    if all(c.name in probe and c.equals(probe[c.name], check_dtypes=True) for c in table):
+        return pl.DataFrame({name: stored[name] for name in table.columns})
+    return None
+
+
+def _telling_values(column: pl.Series) -> pl.Series:
+    """Each distinct name, or the extremes of numbers; and a null if there is any."""
+    if column.dtype == pl.List:
+        names = column.explode(empty_as_null=False)
+        some = distinct(names).extend_constant(None, int(names.has_nulls()))
+        return some.reshape((-1, 1)).cast(column.dtype) if len(some) else column.head(1)
+    if column.dtype == pl.String:
+        some = distinct(column)
+    elif column.dtype.is_float():
+        some = pl.Series([column.min(), column.nan_max()], dtype=column.dtype)
+    elif column.dtype.is_integer():
+        some = pl.Series([column.min(), column.max()], dtype=column.dtype)
+    else:
+        some = column.head(1)
+    return some.extend_constant(None, int(column.has_nulls()))

@@ -14,8 +14,8 @@ from beadtrace.errors import InputError
 from beadtrace.files import StrPath
 from beadtrace.logs.batches.dictionary import decoded
 from beadtrace.logs.events import Remarks
+from beadtrace.logs.tabular.places import file_system, is_url, shown
 from beadtrace.logs.tabular.prefetch import prefetched
-from beadtrace.logs.tabular.sources import file_system, is_url, shown
 
 CHUNK_ROWS = 2**19
 BATCH_ROWS = 500_000  # Small workspaces are handled together, up to this.

@@ -8,15 +8,15 @@ from typing import Generic, TypeVar
 import polars as pl
 
 from beadtrace.files import StrPath
-from beadtrace.logs.attempts import Evidence, Resolved, Verdict, refuse_doubts, resolve
+from beadtrace.logs.attempts import Evidence, Resolved, Verdict, resolve
 from beadtrace.logs.batches.in_place import in_place
 from beadtrace.logs.batches.parts import Batch, Chunk
 from beadtrace.logs.batches.spilling import spilled
 from beadtrace.logs.copies import CopyEvidence
+from beadtrace.logs.doubts import refuse_doubts
 from beadtrace.logs.events import Remarks
 from beadtrace.logs.order import VISIT, OrderSource, Visits, clock_direction, hashed
 from beadtrace.logs.pipeline import Reading
-from beadtrace.logs.schema import POSITION
 from beadtrace.logs.summary import Summary, Tally
 from beadtrace.logs.tabular.prefetch import prefetched
 
@@ -103,14 +103,15 @@ class _Visitor(Generic[Item]):
                     raise _DependentRowsError
                 tallies.append(Tally.of(Resolved(rows)))
                 remarks.extend([chunk.remarks] if chunk.remarks else [])
-                keys.append(rows.select("order", "time", POSITION, student=hashed(rows, VISIT)))
+                keys.append(rows.select("order", "time", visit=hashed(rows, VISIT)))
                 yield chunk
 
         stream = chunks()
         item = self.work(stream)
         for _ in stream:  # Whatever `work` had no use for still counts.
             pass
-        visits = Visits.in_order(pl.concat(keys).with_columns(workspace=False))
+        every = pl.concat(keys, rechunk=True)
+        visits = Visits.in_order(every, every["visit"].to_numpy())
         clock = clock_direction(visits, self.reading.rule.source)
         if clock.stays or visits.direction("order").stays:
             raise _DependentRowsError

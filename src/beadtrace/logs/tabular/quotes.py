@@ -12,7 +12,7 @@ STRAY = "\0"  # Stands for a quote that is text, until the cells have been split
 
 _STEP = 2**17
 _MAX_LINES_IN_A_CELL = 1000
-_QUOTE, _NEWLINE = b'"\n'
+_QUOTE, _NEWLINE, _RETURN = b'"\n\r'
 
 
 class RowError(Exception):
@@ -25,7 +25,7 @@ class RowError(Exception):
 def count_bytes(block: bytes, character: str) -> int:
     """Several times faster than `bytes.count`, in steps that stay in the processor's cache."""
     codes, starts = np.frombuffer(block, np.uint8), range(0, len(block), _STEP)
-    return sum(np.count_nonzero(codes[at : at + _STEP] == ord(character)) for at in starts)
+    return sum(int(np.count_nonzero(codes[at : at + _STEP] == ord(character))) for at in starts)
 
 
 def _places(codes: NDArray[np.uint8], code: int) -> NDArray[np.intp]:
@@ -96,9 +96,11 @@ def _is_plainly_quoted(block: bytes, mark: bytes, width: int) -> bool:
     """A quick test that passes nearly all that programs write."""
     codes = np.frombuffer(block if block.endswith(b"\n") else block + b"\n", np.uint8)
     quotes = _places(codes, _QUOTE)
+    after = quotes[1::2] + 1
     # Before the first byte comes the last, which is a line end.
-    beside = np.concatenate([codes[quotes[::2] - 1], codes[quotes[1::2] + 1]])
-    if len(quotes) % 2 or not np.isin(beside, list(mark + b'"\r\n'), kind="table").all():
+    after += (codes[after] == _RETURN) & (codes[(after + 1) % len(codes)] == _NEWLINE)
+    beside = np.concatenate([codes[quotes[::2] - 1], codes[after]])
+    if len(quotes) % 2 or not np.isin(beside, list(mark + b'"\n'), kind="table").all():
         return False
     ends = np.r_[-1, _places(codes, _NEWLINE)]
     in_cell = np.searchsorted(quotes, ends) % 2 == 1

@@ -1,14 +1,12 @@
-"""Paths, folders, archives and URLs as files: the one place that decompresses and decodes."""
+"""Files and archives: the one place that decompresses and decodes."""
 
 import bz2
 import codecs
-import glob
 import gzip
 import hashlib
 import io
 import lzma
 import os
-import posixpath
 import re
 import tempfile
 import weakref
@@ -20,10 +18,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, cast
 
-from beadtrace.errors import InputError, Option, did_you_mean
-from beadtrace.files import RECORD_PATTERN, StrPath, local_path, own_outputs
+from beadtrace.errors import InputError, Option
 
 MIB = 2**20
 BLOCK_BYTES = 8 * MIB
@@ -73,7 +70,7 @@ class File:
     def chunks(self, size: int | None = None) -> Iterator[bytes]:
         """The content, decompressed if its first bytes say so."""
         size = size or BLOCK_BYTES
-        with _reporting_damage(self.name), self.open() as raw:
+        with reporting_damage(self.name), self.open() as raw:
             magic = raw.read(10)
             raw.seek(0)
             unpack = next((f for m, f in _DECOMPRESSORS.items() if re.match(m, magic)), None)
@@ -152,8 +149,8 @@ class File:
             )
 
     def sha256(self) -> str:
-        with _reporting_damage(self.name), self.open() as raw:
-            return hashlib.file_digest(raw, "sha256").hexdigest()  # type: ignore[arg-type]
+        with reporting_damage(self.name), self.open() as raw:
+            return hashlib.file_digest(cast("io.BufferedIOBase", raw), "sha256").hexdigest()
 
     def joined(self, blocks: Iterable[bytes], limit: int, advice: str) -> bytes:
         """All of `chunks` or `text`, for a reader that needs the whole."""
@@ -167,13 +164,13 @@ class File:
     @cached_property
     def unpacked_copy(self) -> Path:
         """The content as a plain file on disk, which lasts as long as this object does."""
-        copy = _scratch_file(self)
-        with _reporting_damage(self.name), copy.open("wb") as file:
+        copy = scratch_file(self)
+        with reporting_damage(self.name), copy.open("wb") as file:
             file.writelines(self.chunks())
         return copy
 
 
-def _scratch_file(owner: object) -> Path:
+def scratch_file(owner: object) -> Path:
     handle, name = tempfile.mkstemp(prefix="beadtrace-")
     os.close(handle)
     weakref.finalize(owner, Path(name).unlink, missing_ok=True)
@@ -190,7 +187,7 @@ def _to_line_end(file: IO[bytes], size: int) -> int:
 
 
 @contextmanager
-def _reporting_damage(name: str) -> Iterator[None]:
+def reporting_damage(name: str) -> Iterator[None]:
     try:
         yield
     except InputError:
@@ -217,118 +214,7 @@ def parsing(name: str, kind: str) -> Iterator[None]:
         ) from error
 
 
-def is_url(place: StrPath) -> bool:
-    return "://" in os.fspath(place)
-
-
-def file_system(place: StrPath) -> tuple[Any, str]:
-    """The fsspec file system of a path or URL, and the path within it."""
-    import fsspec
-
-    if not is_url(place):
-        return fsspec.filesystem("file", auto_mkdir=True), str(local_path(place).absolute())
-    try:
-        system, path = fsspec.core.url_to_fs(os.fspath(place))
-    except (ImportError, ValueError) as error:
-        raise InputError(f"{shown(place)}: cannot use this kind of address. {error}") from error
-    return system, path
-
-
-def shown(place: StrPath) -> str:
-    """A place's name for messages. A URL's password and query may be secrets."""
-    name = os.fspath(place)
-    if not is_url(name):
-        return name
-    scheme, _, rest = name.partition("?")[0].partition("://")
-    host, slash, path = rest.partition("/")
-    return f"{scheme}://{host.rpartition('@')[2]}{slash}{path}"
-
-
-def stored_files(place: StrPath, encoding: str | None = None) -> list[File]:
-    """The file at a place, or those in the folder or matching the pattern, in name order."""
-    if place == "":  # An unset shell variable must not mean the current folder.
-        raise InputError("A file's name is empty. Name a file or folder.")
-    with _reporting_damage(shown(place)):
-        files = _remote_files(place) if is_url(place) else _local_files(local_path(place))
-    if not files:
-        raise InputError(
-            f"{shown(place)}: there are no files here, other than beadtrace's own results. "
-            "Give a file or its folder."
-        )
-    return [replace(file, encoding=encoding) for file in files]
-
-
-def _local_files(path: Path) -> list[File]:
-    def found(file: Path, in_folder: bool) -> File:
-        return File(str(file), lambda: file.open("rb"), file.stat().st_size, file, in_folder)
-
-    if path.is_file():
-        return [found(path, in_folder=False)]
-    if path.is_dir():
-        inside = [p for p in path.rglob("*") if _is_visible(p.relative_to(path).as_posix())]
-        return [found(file, in_folder=True) for file in _not_our_own(inside)]
-    if path.exists():
-        raise InputError(f"{path}: a pipe or device cannot be read twice. Save it to a file first.")
-    if "*" in str(path):  # Windows shells leave patterns to the program.
-        matches = map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
-        return [found(file, in_folder=False) for file in _not_our_own(list(matches))]
-    beside = (p.name for p in path.parent.iterdir()) if path.parent.is_dir() else ()
-    raise InputError(f"{path}: no such file or folder.{did_you_mean(path.name, beside)}")
-
-
-def _not_our_own(paths: list[Path]) -> list[Path]:
-    files = {Path(os.path.abspath(path)): path for path in sorted(paths) if path.is_file()}  # noqa: PTH100
-    folders = {folder for parent in {f.parent for f in files} for folder in (parent, parent.parent)}
-    ours = own_outputs((r for folder in folders for r in folder.glob(RECORD_PATTERN)), files)
-    # Version 0.1 kept no record of what `refine` wrote.
-    refined = (file.parent for file in files if file.name == "refinement.json")
-    ours |= {f / name for f in refined for name in ("kc_model.txt", "refined_log.parquet")}
-    return [path for file, path in files.items() if file not in ours]
-
-
-def _remote_files(url: StrPath) -> list[File]:
-    system, root = file_system(url)
-
-    def found(path: str, name: str, in_folder: bool) -> File:
-        # A file is read several times and from its end, which not every server allows.
-        def opened() -> IO[bytes]:
-            return copy.open("rb")
-
-        copy = _scratch_file(opened)
-        with _reporting_download(name):
-            system.get_file(path, str(copy))
-        return File(name, opened, copy.stat().st_size, None, in_folder)
-
-    with _reporting_download(shown(url)):
-        if "*" in shown(url):
-            matches = system.glob(root, detail=True)
-            paths = sorted(path for path, info in matches.items() if info["type"] == "file")
-            return [found(path, shown(system.unstrip_protocol(path)), False) for path in paths]
-        if not shown(url).endswith("/") and system.isfile(root):
-            return [found(root, shown(url), in_folder=False)]
-        inside = {path: posixpath.relpath(path, root) for path in sorted(system.find(root))}
-    return [
-        found(path, posixpath.join(shown(url), relative), in_folder=True)
-        for path, relative in inside.items()
-        if _is_visible(relative)
-    ]
-
-
-@contextmanager
-def _reporting_download(name: str) -> Iterator[None]:
-    """Each file system has errors of its own, whose text may repeat a secret in the URL."""
-    try:
-        yield
-    except InputError:
-        raise
-    except Exception as error:
-        cause = getattr(error, "strerror", None) or getattr(error, "status", type(error).__name__)
-        raise InputError(
-            f"{name}: cannot be downloaded ({cause}). Check the address and your access to it."
-        ) from error
-
-
-def _is_visible(relative: str) -> bool:
+def is_visible(relative: str) -> bool:
     """False for what operating systems, Excel and Spark leave beside the data."""
     litter = (".", "~$", "__MACOSX", "_SUCCESS", "_metadata", "_common_metadata")
     return not any(part.startswith(litter) for part in relative.split("/"))
@@ -336,7 +222,7 @@ def _is_visible(relative: str) -> bool:
 
 def unzipped(file: File) -> list[File]:
     """The files in a ZIP archive. Any other file, and a spreadsheet, stands for itself."""
-    with _reporting_damage(file.name):
+    with reporting_damage(file.name):
         with file.open() as raw:
             if raw.read(4) != ZIP_MAGIC:
                 return [file]
@@ -345,7 +231,7 @@ def unzipped(file: File) -> list[File]:
     file.check_expansion(sum(member.file_size for member in members))
     if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
         return [file]
-    members = [m for m in members if not m.filename.endswith("/") and _is_visible(m.filename)]
+    members = [m for m in members if not m.filename.endswith("/") and is_visible(m.filename)]
     if not members:
         raise InputError(
             f"{file.name}: the archive is empty or damaged. Make or download it again."

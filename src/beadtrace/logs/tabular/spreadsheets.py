@@ -9,7 +9,7 @@ from xml.parsers import expat
 
 import polars as pl
 
-from beadtrace.errors import InputError
+from beadtrace.errors import InputError, Message
 from beadtrace.logs.tabular.sheet import (
     CLOSING_ROW_NOTE,
     HEADER_SEARCH_ROWS,
@@ -59,7 +59,7 @@ def spreadsheet_tabs(file: File, is_header: IsHeader) -> list[Sheet]:
 def _grid_sheet(grid: pl.DataFrame, name: str, is_header: IsHeader) -> Sheet:
     top = [[cell or "" for cell in row] for row in grid.head(HEADER_SEARCH_ROWS).rows()]
     above = header_row(top, is_header)
-    body, notes = grid.slice(above + 1), set()
+    body, notes = grid.slice(above + 1), set[Message]()
     if body.height and is_closing_row([cell or "" for cell in body.row(-1)]):
         body, notes = body.head(-1), {CLOSING_ROW_NOTE}
 

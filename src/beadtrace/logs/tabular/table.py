@@ -11,8 +11,9 @@ from beadtrace.errors import InputError, Message
 from beadtrace.logs.tabular.cells import Cells, listed
 from beadtrace.logs.tabular.delimited import Top
 from beadtrace.logs.tabular.opening import PARQUET_MAGIC, as_frame, frame_sheet, open_sheets
+from beadtrace.logs.tabular.places import stored_files
 from beadtrace.logs.tabular.sheet import ROW, IsHeader, Sheet, header_key
-from beadtrace.logs.tabular.sources import File, stored_files, unzipped
+from beadtrace.logs.tabular.sources import File, unzipped
 from beadtrace.logs.tabular.spreadsheets import SPREADSHEET_MAGIC, grids
 
 MAX_TABLE_CELLS = 20_000_000
