@@ -42,7 +42,7 @@ def test_faults_are_found_in_another_simulators_logs(findings_of, fault):
 def test_ability_and_attrition_do_not_pass_for_faults(findings_of, learner, stops):
     findings = findings_of(planted_log(Style(learner, stops, kcs=3, students=900, ability=1.3)))
     assert set(findings["kind"]) <= {"wheel_spinning", "degenerate_fit", "over_practice"}
-    assert "high" not in findings.filter(pl.col("kind") != "over_practice")["severity"]
+    assert "high" not in findings["severity"]
 
 
 def test_detectors_give_the_same_alone_as_after_all_the_others():

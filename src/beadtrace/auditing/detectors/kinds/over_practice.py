@@ -10,7 +10,7 @@ from beadtrace.auditing.detectors.blockers import judges_each_kc
 from beadtrace.auditing.detectors.chance import p_above
 from beadtrace.auditing.detectors.context import Context
 from beadtrace.auditing.detectors.detector import PRACTISED_KCS, Detector, Need, Results
-from beadtrace.auditing.detectors.finding import Finding, Tested
+from beadtrace.auditing.detectors.finding import Finding, Gain, Tested
 from beadtrace.auditing.detectors.gains import gain_of
 from beadtrace.auditing.stopping.replay import Replay, Saving
 from beadtrace.auditing.stopping.rule import Outcome, RuleKind, StoppingRule, Streak
@@ -20,6 +20,8 @@ from beadtrace.evaluation.intervals import mean_interval
 class Thresholds(NamedTuple):
     in_a_row: int = 3  # On every KC: the yardstick where the tutor has none, or too strict a one.
     share: float = 0.2  # Of all attempts.
+    # A fixed set always outlasts its quicker students, so a saving is claimed only from this share.
+    share_if_fixed: float = 0.4
     students: float = 0.3  # Who have any. A few who practise on by choice are no fault.
     error: float = 0.18  # On those attempts. With more, the practice is not wasted.
     margin: float = 0.8  # Chance must be ruled out against this part of `share`.
@@ -68,6 +70,7 @@ def _examine(
     failing = f" {saving.rescued.mean():.0%} of students get that far and still fail or quit."
     share = mean_interval(needless * 1.0, sample.student, seed=None)
     before = ~needless & (sample.tags_per_attempt > 0)
+    claimed = context.workspace.rule.has_mastery or share.value >= limit.share_if_fixed
     return Finding(
         kc=None,
         p_value=p_above(share, limit.margin * limit.share),
@@ -76,7 +79,8 @@ def _examine(
         + failing
         * bool(saving.rescued.mean() >= 0.01),
         action=action,
-        gain=gain_of(context, saving),
+        gain=gain_of(context, saving) if claimed else Gain(),
+        benefit="" if claimed else f"Those problems take {sample.time_of(needless)}.",
         measure="Error rate",
         bars=[
             share_bar("After mastery", (mapped & ~sample.correct).sum(), mapped.sum(), True),

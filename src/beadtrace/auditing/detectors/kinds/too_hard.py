@@ -48,7 +48,7 @@ def find(context: Context, limit: Thresholds) -> Results:
             p_value=min(p_value for p_value, _ in signs),
             evidence=f"The error rate is {kc.curve[1][0] / kc.students:.0%} at the first "
             f"opportunity and {1 - kc.correct.mean():.0%} overall. "
-            + " ".join(words for _, words in signs),
+            + " ".join(words for _, words in signs[:2]),
             action="Teach this before testing it, with a worked example or easier first problems. "
             "If errors stay high, break the step into smaller ones.",
             gain=gain_of_mending(context, kc.attempts),
@@ -103,8 +103,8 @@ def _blocks(context: Context, kc: KcRows, limit: Thresholds) -> tuple[float, str
     if blocked < max(limit.blocked * students, limit.of_failures * len(unmastered)):
         return None
     return p_of_at_least(blocked, students, limit.margin * limit.blocked), (
-        f"{len(unmastered) / students:.0%} of students fail the workspace, and by the tutor's rule "
-        f"{unmastered.mean():.0%} of those have not mastered this KC."
+        f"By the tutor's rule, {unmastered.mean():.0%} of the students who fail the workspace have "
+        "not mastered this KC."
     )
 
 
