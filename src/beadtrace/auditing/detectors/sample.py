@@ -84,7 +84,7 @@ class Sample:
         """NaN where the log has no value. Times are in seconds."""
         column = self.column(name)
         if column.dtype == pl.Datetime:
-            return column.dt.epoch("ms").to_numpy() / 1000
+            return (column.dt.epoch("ms") / 1000).to_numpy()
         return column.cast(pl.Float64).to_numpy()
 
     @cached_property
