@@ -33,7 +33,7 @@ class Design:
 
 
 @dataclass
-class Step:
+class SimulatedStep:
     skill: int  # What the student really needs.
     kcs: list[int]  # What the tutor credits.
     follows: int | None = None  # An earlier step whose outcome this one tends to repeat.
@@ -45,7 +45,7 @@ class Step:
 class Content:
     skills: list[Rates]  # How students really learn.
     kcs: list[Rates]  # What the tutor believes.
-    steps: list[Step]  # Each problem uses some of these, in this order.
+    steps: list[SimulatedStep]  # Each problem uses some of these, in this order.
     repeat_chance: float = 0.0
     gaming_share: float = 0.0
     blocked_share: float = 0.0  # Students who lack a prerequisite, and never learn skill 0.
@@ -65,5 +65,7 @@ def healthy_content(kcs: int, rng: np.random.Generator) -> Content:
         )
         for _ in range(kcs)
     ]
-    steps = [Step(int(kc), [int(kc)]) for kc in rng.permutation(np.repeat(np.arange(kcs), 2))]
+    steps = [
+        SimulatedStep(int(kc), [int(kc)]) for kc in rng.permutation(np.repeat(np.arange(kcs), 2))
+    ]
     return Content(skills, list(skills), steps)

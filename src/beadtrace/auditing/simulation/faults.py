@@ -5,7 +5,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from beadtrace.auditing.simulation.design import Content, Design, Rates, Step, healthy_content
+from beadtrace.auditing.simulation.design import (
+    Content,
+    Design,
+    Rates,
+    SimulatedStep,
+    healthy_content,
+)
 from beadtrace.errors import InputError
 
 
@@ -66,7 +72,7 @@ def unmapped_steps(content: Content, strength: float) -> Planted:
     mapped = len(content.steps)
     content.skills.append(content.skills[0])
     extra = max(1, round(mapped * _between(0.25, 0.8, strength)))
-    content.steps += [Step(len(content.skills) - 1, []) for _ in range(extra)]
+    content.steps += [SimulatedStep(len(content.skills) - 1, []) for _ in range(extra)]
     return Planted(steps=list(range(mapped, mapped + extra)))
 
 
@@ -78,7 +84,7 @@ def predictable_step(content: Content, strength: float) -> Planted:
     for number, step in enumerate(others):
         content.steps.append(step)
         if number < copied:
-            content.steps.append(Step(0, [0], follows=len(content.steps) - 1))
+            content.steps.append(SimulatedStep(0, [0], follows=len(content.steps) - 1))
     content.repeat_chance = _between(0.88, 0.99, strength)
     return Planted([0], _steps_of_first_kc(content))
 
