@@ -1,7 +1,7 @@
 """From typed rows to the attempts table: all that depends on a row's neighbours.
 
 No step looks beyond a student's rows in one workspace, so a log can be taken a few workspaces at a
-time. Only the `Evidence` is added up, to reach one `Verdict` on the whole log.
+time. Only the `Evidence` is added up, to reach one `LogVerdict` on the whole log.
 """
 
 from collections import Counter
@@ -15,7 +15,7 @@ from beadtrace.logs import where
 from beadtrace.logs.copies import (
     BARE,
     CopyEvidence,
-    Kind,
+    PairKind,
     Neighbours,
     item_columns,
     tag_hashes,
@@ -77,11 +77,11 @@ class Restarts(Additive):
 
 
 @dataclass(frozen=True)
-class Verdict:
+class LogVerdict:
     by_time: bool = False  # The order column goes against the times.
     backwards: bool = False  # The newest row comes first.
     file_by_file: bool = False
-    copies: frozenset[Kind] = frozenset()
+    copies: frozenset[PairKind] = frozenset()
     by_kc: bool = False  # Each KC counts its own opportunities.
 
 
@@ -94,24 +94,24 @@ class Evidence(Additive):
     copies: CopyEvidence = field(default_factory=CopyEvidence)
     restarts: Restarts = field(default_factory=Restarts)
 
-    def verdict(self, rule: Rule) -> Verdict:
+    def verdict(self, rule: Rule) -> LogVerdict:
         by_time = rule.source is OrderSource.COLUMN and self.clock.falls > 0
         copies = {
             None: self.copies.copies(),
-            "merge": frozenset(Kind) - frozenset(BARE),
-            "keep": frozenset[Kind](),
+            "merge": frozenset(PairKind) - frozenset(BARE),
+            "keep": frozenset[PairKind](),
         }[rule.copies]
         restarts = self.restarts
-        return Verdict(
+        return LogVerdict(
             by_time=by_time,
             backwards=not rule.in_sittings and self.clock.falls > _CLEARLY * self.clock.rises,
             file_by_file=rule.copies == "keep" and self.overlaps.renumbered > 0,
             copies=copies,
-            by_kc=Kind.OTHER_KCS_FIRM not in copies
+            by_kc=PairKind.OTHER_KCS_FIRM not in copies
             and restarts.by_kc >= _RESTARTING_SHARE * restarts.sequences > 0,
         )
 
-    def relevant(self, verdict: Verdict) -> Verdict:
+    def relevant(self, verdict: LogVerdict) -> LogVerdict:
         """As much of a verdict as makes a difference to these rows."""
         met = frozenset(kind for kind in verdict.copies if self.copies.of(kind).pairs)
         return replace(verdict, backwards=verdict.backwards and self.clock.stays > 0, copies=met)
@@ -125,7 +125,7 @@ class Resolved:
     unordered: int = 0  # Rows that had no order of their own.
 
 
-def resolve(events: pl.DataFrame, rule: Rule, verdict: Verdict | None = None) -> Resolved:
+def resolve(events: pl.DataFrame, rule: Rule, verdict: LogVerdict | None = None) -> Resolved:
     """`verdict` is the whole log's; by default these rows are taken as the whole log."""
     if "copies_kept" in events and events["copies_kept"].any():
         rule = replace(rule, copies="keep")
@@ -133,7 +133,7 @@ def resolve(events: pl.DataFrame, rule: Rule, verdict: Verdict | None = None) ->
     if events.is_empty():
         return found
 
-    def judged(**more: Additive) -> Verdict:
+    def judged(**more: Additive) -> LogVerdict:
         found.evidence = replace(found.evidence, **more)  # type: ignore[arg-type]
         return verdict or found.evidence.verdict(rule)
 
@@ -179,7 +179,7 @@ def resolve(events: pl.DataFrame, rule: Rule, verdict: Verdict | None = None) ->
             replace(neighbours, certain=certain).merged(frozenset()).with_columns(copies_kept=True)
         )
     elif ruling.by_kc:
-        same_kcs = np.isin(neighbours.kinds, [Kind.SAME_KCS_FIRM.value])
+        same_kcs = np.isin(neighbours.kinds, [PairKind.SAME_KCS_FIRM.value])
         rows = replace(neighbours, certain=neighbours.certain & same_kcs).merged(ruling.copies)
     else:
         rows = neighbours.merged(ruling.copies)

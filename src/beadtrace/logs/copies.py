@@ -35,7 +35,7 @@ _NEVER_NATURAL = 0.85  # Even against a row of other KCs.
 _IRREGULAR = 4  # Lengths of streak. With fewer, the answers are a made-up pattern, not chance.
 
 
-class Kind(Enum):
+class PairKind(Enum):
     """Neighbours that may be copies. The log gives firm ones the same order, step or instant."""
 
     SAME_KCS_FIRM = auto()
@@ -46,8 +46,8 @@ class Kind(Enum):
     BARE_OTHER_KCS = auto()
 
 
-FIRM = (Kind.SAME_KCS_FIRM, Kind.OTHER_KCS_FIRM)
-BARE = (Kind.BARE_SAME_KCS, Kind.BARE_OTHER_KCS)
+FIRM = (PairKind.SAME_KCS_FIRM, PairKind.OTHER_KCS_FIRM)
+BARE = (PairKind.BARE_SAME_KCS, PairKind.BARE_OTHER_KCS)
 
 
 @dataclass(frozen=True)
@@ -88,10 +88,10 @@ class Agreement(Additive):
 
 @dataclass(frozen=True)
 class CopyEvidence(Additive):
-    agreements: tuple[Agreement, ...] = (Agreement(),) * len(Kind)
+    agreements: tuple[Agreement, ...] = (Agreement(),) * len(PairKind)
     # Answers on one KC agree more than others do. So a loose pair on one KC counts here only if
     # the earlier row is on that KC too.
-    matched: tuple[Agreement, ...] = (Agreement(),) * len(Kind)
+    matched: tuple[Agreement, ...] = (Agreement(),) * len(PairKind)
     rows: int = 0
     streaks: frozenset[int] = frozenset()
 
@@ -103,7 +103,7 @@ class CopyEvidence(Additive):
             self.streaks | other.streaks,
         )
 
-    def leak(self, kind: Kind) -> float:
+    def leak(self, kind: PairKind) -> float:
         """The number of copies among these pairs, or 0 where real answers could look so."""
         every, matched = self.of(kind), self.matched[kind.value - 1]
         for counted, most in ((matched, _MOST_NATURAL), (every, _NEVER_NATURAL)):
@@ -111,20 +111,20 @@ class CopyEvidence(Additive):
                 return counted.copied_share * every.pairs
         return 0
 
-    def of(self, kind: Kind) -> Agreement:
+    def of(self, kind: PairKind) -> Agreement:
         return self.agreements[kind.value - 1]
 
-    def copies(self) -> frozenset[Kind]:
-        judged = {kind: self.of(kind) for kind in Kind}
+    def copies(self) -> frozenset[PairKind]:
+        judged = {kind: self.of(kind) for kind in PairKind}
         # Where rows of one KC disagree under one order, that order does not name an answer.
-        judged[Kind.OTHER_KCS_FIRM] += Agreement(0, judged[Kind.SAME_KCS_FIRM].disagreeing)
-        agreeing = {kind for kind in Kind if kind not in BARE and judged[kind].is_complete}
+        judged[PairKind.OTHER_KCS_FIRM] += Agreement(0, judged[PairKind.SAME_KCS_FIRM].disagreeing)
+        agreeing = {kind for kind in PairKind if kind not in BARE and judged[kind].is_complete}
         is_sure = sum(judged[kind].expected_slips for kind in agreeing) >= _SURE
         return frozenset(agreeing if is_sure else agreeing & set(FIRM))
 
-    def doubtful(self) -> dict[Kind, float]:
+    def doubtful(self) -> dict[PairKind, float]:
         """The kinds that hold both copies and real answers, if the copies would matter."""
-        judged = (k for k in Kind if k not in BARE or len(self.streaks) >= _IRREGULAR)
+        judged = (k for k in PairKind if k not in BARE or len(self.streaks) >= _IRREGULAR)
         leaks = {k: n for k in judged if k not in self.copies() and (n := self.leak(k))}
         return leaks if sum(leaks.values()) > _LEAK_THAT_MATTERS * self.rows else {}
 
@@ -198,15 +198,15 @@ class Neighbours:
         pattern = (self.kinds * ~self.certain).astype(np.uint8)
         for bit in (self.matched, triple, earlier, before, after):
             pattern = 2 * pattern + bit
-        tables = np.bincount(pattern, minlength=32 * (len(Kind) + 1)).reshape(-1, *[2] * 5)
-        agreements = tuple(_agreement(tables[kind.value].sum(axis=0)) for kind in Kind)
-        matched = tuple(_agreement(tables[kind.value, 1]) for kind in Kind)
+        tables = np.bincount(pattern, minlength=32 * (len(PairKind) + 1)).reshape(-1, *[2] * 5)
+        agreements = tuple(_agreement(tables[kind.value].sum(axis=0)) for kind in PairKind)
+        matched = tuple(_agreement(tables[kind.value, 1]) for kind in PairKind)
         changes = np.flatnonzero((correct[1:] != correct[:-1]) | ~linked)
         inside = linked[changes[1:]] & linked[changes[:-1]] & correct[changes[1:]]
         streaks = np.flatnonzero(np.bincount(np.diff(changes)[inside]))
         return CopyEvidence(agreements, matched, len(correct), frozenset(streaks.tolist()))
 
-    def merged(self, copies: frozenset[Kind]) -> pl.DataFrame:
+    def merged(self, copies: frozenset[PairKind]) -> pl.DataFrame:
         """The rows with each answer once, at the place of its first row and with all its KCs."""
         pairs, rows = self.pairs, self.visits.rows
         if not (self.certain.any() or (copies and len(pairs))):

@@ -24,7 +24,7 @@ from beadtrace.logs.tabular.prefetch import grouped, prefetched
 from beadtrace.progress import Progress, silent
 
 _ROWS_AT_ONCE = 200_000
-_SAMPLE_ROWS = 16_000
+_SAMPLE_ROWS = 4000
 
 
 @checked
@@ -91,11 +91,13 @@ def _checked_again(attempts: pl.DataFrame) -> pl.DataFrame:
         found = resolve(placed, Rule()).attempts
         return rows if found is placed or "copies_kept" in rows else as_table(found)
 
-    if attempts.height > 2 * _SAMPLE_ROWS:
-        starts = np.linspace(0, attempts.height - _SAMPLE_ROWS // 8, 8, dtype=int)
-        at = (starts[:, None] + np.arange(_SAMPLE_ROWS // 8)).ravel()
-        first = (attempts["order"] == attempts["order"][0]).arg_true().head(_SAMPLE_ROWS)
-        sample = attempts[np.union1d(at, first.to_numpy())]
+    if attempts.height > 8 * _SAMPLE_ROWS:
+        # Stretches show copies side by side, and the first row's order shows those far apart.
+        chosen = (attempts["order"] == attempts["order"][0]).to_numpy(writable=True)
+        chosen[np.flatnonzero(chosen)[_SAMPLE_ROWS:-_SAMPLE_ROWS]] = False
+        for start in np.linspace(0, attempts.height - _SAMPLE_ROWS // 8, 8, dtype=int):
+            chosen[start : start + _SAMPLE_ROWS // 8] = True
+        sample = attempts.filter(pl.Series(chosen))
         if resolved(sample) is sample:
             return attempts
     return resolved(attempts)

@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 import polars as pl
 
 from beadtrace.files import StrPath
-from beadtrace.logs.attempts import Evidence, Resolved, Verdict, resolve
+from beadtrace.logs.attempts import Evidence, Resolved, LogVerdict, resolve
 from beadtrace.logs.batches.in_place import in_place
 from beadtrace.logs.batches.parts import Batch, Chunk
 from beadtrace.logs.batches.spilling import spilled
@@ -64,7 +64,7 @@ class _Done(Generic[Item]):
     item: Item
     tally: Tally
     remarks: list[Remarks]
-    verdict: Verdict | None = None  # None where the batch went by its own evidence.
+    verdict: LogVerdict | None = None  # None where the batch went by its own evidence.
 
 
 @dataclass
@@ -82,7 +82,7 @@ class _Visitor(Generic[Item]):
             self.hopeful = False
             return None
 
-    def whole(self, batch: Batch, verdict: Verdict | None = None) -> _Done[Item]:
+    def whole(self, batch: Batch, verdict: LogVerdict | None = None) -> _Done[Item]:
         chunks = list(map(call, batch))
         remarks = [chunk.remarks for chunk in chunks if chunk.remarks]
         events = self.reading.joined([chunk.rows for chunk in chunks])
@@ -117,4 +117,4 @@ class _Visitor(Generic[Item]):
             raise _DependentRowsError
         tally = Tally.total(tallies)
         evidence = Evidence(clock=clock, copies=CopyEvidence(rows=tally.attempts))
-        return _Done(item, replace(tally, evidence=evidence), remarks, Verdict())
+        return _Done(item, replace(tally, evidence=evidence), remarks, LogVerdict())

@@ -25,6 +25,7 @@ EXTENDED = ("kcs", "problem", "order", "hints", "errors", "status", *FLAGS)
 _ANSWERS = ("answered", "evaluated")  # The second is Open edX's.
 _STANDARD = ("student", "correct", "workspace", "step", "time", "seconds", "view", "dropped")
 _SITTING = re.compile(r"/attempt\.php|/activities/attempt\b|/activity-type/attempt\b")
+_DURATION = re.compile(ISO_DURATION)
 _JSON_START = re.compile(r'((//|```).*)?\s*(\[\s*[\[\]{]|\{\s*["}])')
 _STATEMENTS_A_BLOCK = 20_000
 
@@ -66,7 +67,7 @@ class _Statements:
         return [*options.columns.values(), *options.factors, *options.extras, *where]
 
     def survey(self, file: File) -> None:
-        optional = [*EXTENDED, "answer", *self.asked_for]
+        optional, ours = ["answer", *self.asked_for], {OURS + name: name for name in EXTENDED}
         for number, statement in enumerate(self._each(file), 1):
             self.first_seen.setdefault(_identity(statement), (file.name, number))
             verb, extensions = str(_at(statement, "verb", "id")), _extensions(statement)
@@ -78,7 +79,8 @@ class _Statements:
             if not self.verbs[verb] and (status := extensions.get(OURS + "status")) in STATUSES:
                 visit = _visit(statement, extensions)
                 self.statuses[visit] = min(self.statuses.get(visit, 9), STATUSES.index(status))
-            self.has_workspace = self.has_workspace or self._workspace(statement) is not None
+            self.has_workspace = self.has_workspace or bool(self._workspace(_parents(statement)))
+            self.columns.update(map(ours.__getitem__, ours.keys() & extensions.keys()))
             self.columns.update(
                 name
                 for name in optional
@@ -146,8 +148,8 @@ class _Statements:
             return "voided"
         return None if self.first_seen.get(identity, place) == place else "sent twice"
 
-    def _workspace(self, statement: Any) -> Any:
-        choice, parents = self.options.parent, _parents(statement)
+    def _workspace(self, parents: list[tuple[Any, str]]) -> Any:
+        choice = self.options.parent
         if choice is None:  # Moodle lists the student's own sitting before the quiz.
             fitting = [name for name, about in parents if not _SITTING.search(about)]
         elif choice.isdecimal():
@@ -157,21 +159,22 @@ class _Statements:
         return next(iter(fitting), None)
 
     def _standard_cells(self, statement: Any, extensions: dict[str, Any]) -> list[Any]:
-        workspace, step = self._workspace(statement), _at(statement, "object", "id")
+        parents = _parents(statement)
+        workspace, step = self._workspace(parents), _at(statement, "object", "id")
         if str(step).startswith(OURS):
             workspace, step = (extensions.get(OURS + name) for name in ("workspace", "step"))
         outcomes = [_at(statement, "result", "success"), _score(_at(statement, "result", "score"))]
         if self.options.pass_score is not None:
             outcomes.reverse()
         duration = _text(_at(statement, "result", "duration"))
-        sittings = (name for name, about in _parents(statement) if _SITTING.search(about))
+        sittings = (name for name, about in parents if _SITTING.search(about))
         return [
             _student(statement),
             next((outcome for outcome in outcomes if outcome is not None), None),
             workspace,
             step,
             _at(statement, "timestamp") or _at(statement, "stored"),
-            duration if re.fullmatch(ISO_DURATION, duration or "") else None,
+            duration if _DURATION.match(duration or "") else None,
             next(sittings, None) or _at(statement, "context", "registration"),
         ]
 
@@ -255,6 +258,8 @@ def _visit(statement: Any, extensions: dict[str, Any]) -> tuple[str | None, ...]
 
 def _score(score: Any) -> float | None:
     """As a share of full marks, where the statement gives those."""
+    if score is None:
+        return None
     scaled, raw, low, high = (_at(score, key) for key in ("scaled", "raw", "min", "max"))
     try:
         if scaled is not None or high is None:
