@@ -35,7 +35,7 @@ def find(context: Context, limit: Thresholds) -> Results:
     workspace, sample, flawed = context.workspace, context.sample, set()
     if workspace.given is not None:
         for rates in workspace.given.params_for(sample.histories).iter_rows(named=True):
-            if flaw := _flaw(rates, workspace.settings.threshold):
+            if not rates["fallback"] and (flaw := _flaw(rates, workspace.settings.threshold)):
                 flawed.add(rates["kc"])
                 yield Tested(1)
                 yield _tutors_own(context, rates, flaw)
@@ -83,8 +83,6 @@ def _lead_over_usual_rates(context: Context, kc: KcRows, limit: Thresholds) -> f
 
 def _flaw(rates: Rates, threshold: float) -> str | None:
     prior, learn, guess, slip = (rates[name] for name in ("prior", "learn", "guess", "slip"))
-    if rates["fallback"]:
-        return None
     if guess + slip >= 1:
         return "a right answer is no evidence of knowing, or evidence against it"
     if guess > 0.5:
