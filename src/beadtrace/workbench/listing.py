@@ -6,7 +6,7 @@ from functools import cached_property
 
 import polars as pl
 
-from beadtrace.auditing.edits.edit import Step
+from beadtrace.auditing.edits.edit import StepName
 from beadtrace.auditing.exploring.open_workspace import OpenWorkspace
 from beadtrace.auditing.exploring.selection import KEYS, Selection, listed_steps
 from beadtrace.auditing.pages.briefs import Row
@@ -72,13 +72,15 @@ class Listing:
         return self.steps.slice((self.page - 1) * PAGE_ROWS, PAGE_ROWS)
 
     @property
-    def selected_elsewhere(self) -> list[Step]:
+    def selected_elsewhere(self) -> list[StepName]:
         """On the other pages, where no hand has unticked them."""
         on_page = (pl.int_range(pl.len()) // PAGE_ROWS) == self.page - 1
-        return [Step(*key) for key in self.steps.filter("_selected", ~on_page).select(KEYS).rows()]
+        return [
+            StepName(*key) for key in self.steps.filter("_selected", ~on_page).select(KEYS).rows()
+        ]
 
-    def ticked(self) -> list[Step]:
-        here = (Step(*_pair(value)) for value in self.request.fields.get("step", []))
+    def ticked(self) -> list[StepName]:
+        here = (StepName(*_pair(value)) for value in self.request.fields.get("step", []))
         return [*here, *self.selected_elsewhere]
 
 

@@ -94,6 +94,14 @@ def test_hard_problems_do_not_pass_for_a_predictable_step(findings_of):
     assert of_kc_model(findings_of(log)).is_empty()
 
 
+def test_a_step_served_again_is_not_a_predictable_step(findings_of):
+    log = simulate_workspace(Design(students=300, kcs=3)).log.drop("step", "time")
+    log = log.with_columns(order=2 * pl.col("order"), problem=pl.col("kcs").list.first())
+    slips = np.random.default_rng(0).random(log.height) < 0.05
+    again = log.with_columns(pl.col("order") + 1, pl.col("correct") ^ slips)
+    assert "predictable_step" not in findings_of(pl.concat([log, again]))["kind"]
+
+
 def test_dataset_76_keeps_its_three_merged_kcs(findings_of, real_log):
     log = bt.read(real_log("ds76_step.txt.gz"), kc_model="Original")
     found = findings_of(log).filter(kind="merged_kc")
@@ -120,4 +128,5 @@ def test_statics_is_not_split_for_the_difficulty_of_its_steps(findings_of, real_
     log = bt.read([real_log(f"statics_{part}.tsv.gz") for part in ("train", "test")])
     biggest = log["kcs"].list.first().value_counts(sort=True)["kcs"][:20]
     found = findings_of(log).filter(pl.col("kc").is_in(biggest.implode()), kind="merged_kc")
-    assert found.height < 10 and found.filter(pl.col("severity") != "low").height <= 2
+    assert found["cause"].null_count() < 10
+    assert found.filter(pl.col("severity") != "low").height <= 2

@@ -12,14 +12,14 @@ from beadtrace.auditing.detectors.finding import Gain
 from beadtrace.auditing.detectors.gains import gain_of_waiving
 from beadtrace.auditing.detectors.phrases import listed
 from beadtrace.auditing.edits.answers import Answers
-from beadtrace.auditing.edits.edit import Edit, Operation, Step, steps_in
+from beadtrace.auditing.edits.edit import Edit, Operation, StepName, steps_in
 from beadtrace.auditing.edits.held_out import Scorer, Verdict
 from beadtrace.auditing.edits.parts import StepFacts
 from beadtrace.auditing.edits.search import Search
 from beadtrace.evaluation.intervals import Z, normal
 from beadtrace.models.histories import Ints
 
-_KEYS = list(Step._fields)
+_KEYS = list(StepName._fields)
 
 
 class Changed(NamedTuple):
@@ -59,7 +59,7 @@ def in_whole_workspace(context: Context, edit: Edit) -> Changed:
 
 
 def _like_the_chosen(
-    context: Context, steps: pl.DataFrame, chosen: tuple[Step, ...]
+    context: Context, steps: pl.DataFrame, chosen: tuple[StepName, ...]
 ) -> pl.DataFrame:
     """A step that the sample missed goes with most of its name, its name's shape or its problem."""
     sampled = context.sample.histories.items.names

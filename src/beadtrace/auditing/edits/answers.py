@@ -6,7 +6,7 @@ from itertools import repeat
 import numpy as np
 from scipy.special import expit, logit
 
-from beadtrace.auditing.edits.edit import Step
+from beadtrace.auditing.edits.edit import StepName
 from beadtrace.auditing.runs import opens_run, place_in_run
 from beadtrace.compiled import kernel
 from beadtrace.models.histories import Bools, Floats, Histories, Ints
@@ -25,7 +25,7 @@ class Answers:
         self.histories = histories
         self.correct = np.array(histories.correct)
         self.student = histories.students.ids.astype(np.intp)
-        given = (key for key in Step._fields if key in histories.columns)
+        given = (key for key in StepName._fields if key in histories.columns)
         self.named_by = [key for key in given if histories.items.names[key].count()]
         self.names_steps = bool(self.named_by)
 
@@ -58,15 +58,18 @@ class Answers:
         opportunity = opportunity.clip(max=_MOST_OPPORTUNITIES - 1)
         return np.asarray(self.first_kc * _MOST_OPPORTUNITIES + opportunity)
 
-    def steps_at(self, items: Ints) -> tuple[Step, ...]:
+    def steps_at(self, items: Ints) -> tuple[StepName, ...]:
         """The names of these items, in a log that names steps."""
         names = self.histories.items.names[items]
         return tuple(
-            map(Step, *(names[key] if key in names else repeat(None) for key in Step._fields))
+            map(
+                StepName,
+                *(names[key] if key in names else repeat(None) for key in StepName._fields),
+            )
         )
 
     @cached_property
-    def step_ids(self) -> dict[Step, int]:
+    def step_ids(self) -> dict[StepName, int]:
         items = np.arange(self.histories.items.names.height)
         return dict(zip(self.steps_at(items), items.tolist(), strict=True))
 

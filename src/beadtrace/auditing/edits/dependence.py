@@ -74,8 +74,14 @@ def _decided(facts: StepFacts, attempts: int, least_correlation: float) -> tuple
 def _pairs(facts: StepFacts, attempts: int) -> tuple[Ints, Ints]:
     """Attempts near each other in one problem, or in one history where problems have no steps."""
     if facts.visit[-1] < 0.9 * len(facts.visit):
-        return pairs_within(facts.visit[:attempts], _REACH_IN_PROBLEM)
-    return pairs_within(facts.answers.student[:attempts], _REACH_OTHERWISE)
+        earlier, later = pairs_within(facts.visit[:attempts], _REACH_IN_PROBLEM)
+    else:
+        earlier, later = pairs_within(facts.answers.student[:attempts], _REACH_OTHERWISE)
+    # To remember a step that is served again is learning.
+    differ = (facts.answers.item[earlier] != facts.answers.item[later]) | (
+        not facts.answers.names_steps
+    )
+    return earlier[differ], later[differ]
 
 
 def _kinds_of_pair(facts: StepFacts, earlier: Ints, later: Ints) -> Iterator[Ints]:

@@ -20,7 +20,7 @@ class Operation(StrEnum):
     RENAME = "rename"
 
 
-class Step(NamedTuple):
+class StepName(NamedTuple):
     """None stands for a name that the log does not give."""
 
     problem: str | None
@@ -50,7 +50,7 @@ class Edit:
     operation: Operation
     kcs: tuple[str, ...]
     new_kc: str | None
-    steps: tuple[Step, ...] = ()  # A merge or a renaming reaches every step of `kcs`.
+    steps: tuple[StepName, ...] = ()  # A merge or a renaming reaches every step of `kcs`.
 
     def __post_init__(self) -> None:
         if self.operation is not Operation.REMOVE_TAG:
@@ -122,12 +122,12 @@ class Edit:
         return cls(Operation(name), kcs, new_kc, steps_in(values.get("steps") or ()))
 
 
-def steps_in(steps: StepList) -> tuple[Step, ...]:
+def steps_in(steps: StepList) -> tuple[StepName, ...]:
     if isinstance(steps, pl.DataFrame):
-        columns = (steps.get_column(key, default=None) for key in Step._fields)
+        columns = (steps.get_column(key, default=None) for key in StepName._fields)
         steps = zip(*([None] * len(steps) if c is None else c for c in columns), strict=True)
     pairs = [(step,) if isinstance(step, str) else tuple(step) for step in steps]
     if odd := next((pair for pair in pairs if len(pair) != 2), None):
         raise InputError(f"A step is a pair of a problem's name and its own, not {odd!r}.")
-    named = (Step(*(None if name is None else str(name) for name in pair)) for pair in pairs)
+    named = (StepName(*(None if name is None else str(name) for name in pair)) for pair in pairs)
     return tuple(dict.fromkeys(named))

@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 
 from beadtrace.auditing.edits.answers import Answers, KcRows, union
-from beadtrace.auditing.edits.edit import Edit, Operation, Step
-from beadtrace.auditing.edits.held_out import Outcome, Scorer, Verdict, verdict_on
+from beadtrace.auditing.edits.edit import Edit, Operation, StepName
+from beadtrace.auditing.edits.held_out import Conclusion, Scorer, Verdict, verdict_on
 from beadtrace.auditing.edits.parts import StepFacts
 from beadtrace.auditing.edits.patch import step_keys, step_mapping, step_patch
 from beadtrace.auditing.edits.search import Search, Suggestion
@@ -96,7 +96,7 @@ class Editor:
         if self.answers.histories.ordered_by_kc:
             new = _differing(self.scorer.kcs, after.scorer.kcs)[1]
             if any(np.ptp(self.answers.first_kc[after.scorer.kcs[kc]]) for kc in new):
-                return Verdict(Outcome.NO_ORDER, verdict.attempts, verdict.students)
+                return Verdict(Conclusion.NO_ORDER, verdict.attempts, verdict.students)
         return verdict
 
     def gains(self, after: "Editor") -> tuple[Ints, Floats]:
@@ -233,7 +233,7 @@ class Editor:
             raise InputError(f"{self.workspace} has no KC {kc!r}.{did_you_mean(kc, kcs)}")
         return kcs[kc]
 
-    def _rows_at(self, steps: Sequence[Step]) -> Ints:
+    def _rows_at(self, steps: Sequence[StepName]) -> Ints:
         if not self.answers.names_steps:
             raise InputError(
                 "The log names no problems or steps, so its KCs can only be merged or renamed."

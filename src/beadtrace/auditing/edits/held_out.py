@@ -28,7 +28,7 @@ _LEAST_Z = 1.28
 _MOST_INTERCEPTS = 6  # For the parts of one KC.
 
 
-class Outcome(StrEnum):
+class Conclusion(StrEnum):
     BETTER = "better"
     WORSE = "worse"
     UNCLEAR = "unclear"
@@ -38,18 +38,18 @@ class Outcome(StrEnum):
 
 
 _WORDING = {
-    Outcome.BETTER: "Predicts held-out students better: {gain}.",
-    Outcome.WORSE: "Predicts held-out students worse: {gain}.",
-    Outcome.UNCLEAR: "Makes no clear difference to held-out students: {gain}.",
-    Outcome.SAME: "Changes no prediction.",
-    Outcome.TOO_FEW_STUDENTS: f"Cannot be tested on fewer than {FEWEST_STUDENTS} students.",
-    Outcome.NO_ORDER: "Cannot be tested: the log has no order across KCs.",
+    Conclusion.BETTER: "Predicts held-out students better: {gain}.",
+    Conclusion.WORSE: "Predicts held-out students worse: {gain}.",
+    Conclusion.UNCLEAR: "Makes no clear difference to held-out students: {gain}.",
+    Conclusion.SAME: "Changes no prediction.",
+    Conclusion.TOO_FEW_STUDENTS: f"Cannot be tested on fewer than {FEWEST_STUDENTS} students.",
+    Conclusion.NO_ORDER: "Cannot be tested: the log has no order across KCs.",
 }
 
 
 @dataclass(frozen=True)
 class Verdict:
-    outcome: Outcome
+    outcome: Conclusion
     attempts: int  # Those whose prediction the change reaches.
     students: int
     gain: float | None = None  # In nats of held-out log-likelihood, over all those attempts.
@@ -85,11 +85,11 @@ def verdict_on(gains: Floats, student: Ints) -> Verdict:
     """gains: each attempt's rise in log-likelihood, student by student."""
     attempts, students = len(gains), int(np.count_nonzero(place_in_run(student) == 0))
     if not attempts or np.abs(gains).max() < 1e-9:
-        return Verdict(Outcome.SAME, attempts, students, 0.0, 0.0, 0.0)
+        return Verdict(Conclusion.SAME, attempts, students, 0.0, 0.0, 0.0)
     if students < FEWEST_STUDENTS:
-        return Verdict(Outcome.TOO_FEW_STUDENTS, attempts, students)
+        return Verdict(Conclusion.TOO_FEW_STUDENTS, attempts, students)
     gain, low, high, _ = (attempts * each for each in mean_interval(gains, student, seed=None))
-    outcome = Outcome.BETTER if low > 0 else Outcome.WORSE if high < 0 else Outcome.UNCLEAR
+    outcome = Conclusion.BETTER if low > 0 else Conclusion.WORSE if high < 0 else Conclusion.UNCLEAR
     return Verdict(outcome, attempts, students, gain, low, high)
 
 

@@ -1,7 +1,6 @@
 """Refining a whole log, workspace by workspace."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import polars as pl
@@ -21,6 +20,7 @@ from beadtrace.errors import InputError, Option, did_you_mean
 from beadtrace.logs.schema import ALWAYS, OPTIONAL
 from beadtrace.models.histories import Histories
 from beadtrace.models.logistic import AFM
+from beadtrace.processes import thread_map
 from beadtrace.progress import Progress
 
 
@@ -57,11 +57,10 @@ def refine(
     def refined(own_rows: pl.Series) -> Refined:
         return refine_workspace(needed[own_rows], factors, unnamed, seed if validate else None)
 
-    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
-        progress("Refining workspaces", 0, len(names))
-        for name, result in zip(names, pool.map(refined, rows), strict=True):
-            results[name] = result
-            progress("Refining workspaces", len(results), len(names))
+    progress("Refining workspaces", 0, len(names))
+    for name, result in zip(names, thread_map(refined, rows, pl.thread_pool_size()), strict=True):
+        results[name] = result
+        progress("Refining workspaces", len(results), len(names))
     kcs = pl.concat(each.kcs for each in results.values()).gather(rows.explode().arg_sort())
     if any(each.changes for each in results.values()):
         after = _fit_afm(needed.with_columns(kcs))

@@ -10,8 +10,8 @@ from scipy import sparse
 
 from beadtrace.auditing.edits.answers import members, renumbered, union
 from beadtrace.auditing.edits.copies import Copy, find_copies
-from beadtrace.auditing.edits.edit import Edit, Operation, Step
-from beadtrace.auditing.edits.held_out import SIGNIFICANCE, Outcome, Scorer, Verdict, verdict_on
+from beadtrace.auditing.edits.edit import Edit, Operation, StepName
+from beadtrace.auditing.edits.held_out import SIGNIFICANCE, Conclusion, Scorer, Verdict, verdict_on
 from beadtrace.auditing.edits.history import rough_split_gains, transfer_scores
 from beadtrace.auditing.edits.names import merged_name, own_name, part_name
 from beadtrace.auditing.edits.parts import LEAST_ATTEMPTS, Basis, Kc, StepFacts
@@ -144,7 +144,7 @@ class Search:
             if both == either:
                 edit = Edit.merge((wider, narrower), merged_name(wider, narrower, self.kcs))
                 rows = self.kcs[narrower]
-                verdict = Verdict(Outcome.SAME, both, Kc(self.answers, rows).students, 0, 0, 0)
+                verdict = Verdict(Conclusion.SAME, both, Kc(self.answers, rows).students, 0, 0, 0)
                 twins.append(Suggestion(edit, verdict, Basis.SAME_STEPS, 0.0, rows))
         return twins
 
@@ -179,7 +179,7 @@ class Search:
         edit = Edit(Operation.ADD_TAG, (), kc, self.steps(rows))
         return Suggestion(edit, verdict, basis, verdict.p_value(candidates), rows, factor=factor)
 
-    def steps(self, rows: Ints) -> tuple[Step, ...]:
+    def steps(self, rows: Ints) -> tuple[StepName, ...]:
         if not self.answers.names_steps:
             return ()
         return self.answers.steps_at(np.flatnonzero(np.bincount(self.answers.item[rows])))

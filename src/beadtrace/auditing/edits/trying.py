@@ -9,7 +9,7 @@ import polars as pl
 
 from beadtrace.auditing.edits.edit import Edit
 from beadtrace.auditing.edits.editor import Editor, workspace_rows
-from beadtrace.auditing.edits.held_out import Outcome, Verdict, verdict_on
+from beadtrace.auditing.edits.held_out import Conclusion, Verdict, verdict_on
 from beadtrace.auditing.edits.patch import step_keys
 from beadtrace.errors import InputError, Option, did_you_mean
 from beadtrace.logs import apply_kc_mapping, read_kc_mapping
@@ -63,7 +63,9 @@ def try_edit(attempts: pl.DataFrame, change: Any, workspace: str | None) -> Trie
         for side in ("before", "after")
     )
     verdict = comparisons[pairs[0][0].workspace].verdict
-    testable = [p for p in pairs if comparisons[p[0].workspace].verdict.outcome != Outcome.NO_ORDER]
+    testable = [
+        p for p in pairs if comparisons[p[0].workspace].verdict.outcome != Conclusion.NO_ORDER
+    ]
     if len(pairs) > 1 and testable:
         verdict = _overall(testable)
     patch = pl.concat([after.patch() for _, after in pairs], how="diagonal")

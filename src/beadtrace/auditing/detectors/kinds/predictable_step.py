@@ -73,6 +73,6 @@ DETECTOR = Detector(
     thresholds=Thresholds(),
     find=find,
     one_fix=True,
-    causes=("duplicate_kc",),
-    imitates=("merged_kc", "degenerate_fit", "no_learning", "too_hard", "wheel_spinning"),
+    causes=("duplicate_kc", "merged_kc"),
+    imitates=("degenerate_fit", "no_learning", "too_hard", "wheel_spinning"),
 )
