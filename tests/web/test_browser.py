@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from beadtrace.soroban import BEGINNING, SKILLS, help_for, lesson_for, skills_for, spoken, steps_for
 from beadtrace.web import credentials, histories, sittings, teaching
-from beadtrace.web.models import Answer, Classroom, Sitting
+from beadtrace.web.models import Answer, Classroom, Sitting, Student
 from tests.web.devices import KEEP_IN, RODS, read_terms
 from tests.web.people import PASSWORD, Child, enrol, on_sqlite_only, teacher_client
 
@@ -127,6 +127,7 @@ def test_from_a_new_class_to_a_weak_skill_on_the_dashboard(screen, device, suppo
 @on_sqlite_only
 def test_beads_push_their_neighbours_by_mouse_and_keyboard(child, support):
     support(0)
+    Student.objects.update(reached=20)  # With carries open, there are always three rods.
     child.press("Start")
     child.problem(1)
     page, reading = child.page, child.page.locator("#reading")

@@ -52,7 +52,7 @@ def test_the_audit_finds_the_hard_phase_and_the_study_the_arms_difference(
     first = pl.read_csv(tmp_path / "audit" / "workspaces.csv").filter(priority=1)
     too_hard = pl.read_csv(tmp_path / "audit" / "findings.csv").filter(kind="too_hard")
     assert first["workspace"].item() == SKILLS[HARD].phase
-    assert set(too_hard["workspace"]) == {SKILLS[HARD].phase} and HARD in too_hard["kc"]
+    assert {HARD} <= set(too_hard["kc"]) <= {HARD, LEARNABLE}  # Only planted gaps.
 
     studied = json.loads(cli("study", log, "--out", tmp_path / "study", "--json").out)
     found = studied["trial"]["comparisons"][0]

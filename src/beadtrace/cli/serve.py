@@ -194,8 +194,9 @@ def audit(
     _open(data, database)
     import beadtrace
     from beadtrace.web import exports
+    from beadtrace.web.report_pages import practice_in
 
-    attempts = exports.attempts(exports.students_in(class_code))
+    attempts = practice_in(exports.attempts(exports.students_in(class_code)))
     with progress_bars() as progress:
         beadtrace.audit(attempts, out=out, seed=seed, progress=progress)
     print(f"The report is at {out / 'report.html'}")

@@ -67,7 +67,7 @@ class Start(forms.Form):
         return make(**shape) if make else None
 
 
-class Attempt(forms.Form):
+class GivenAnswer(forms.Form):
     number = forms.IntegerField(min_value=0, max_value=1000)
     given = forms.IntegerField(min_value=0, max_value=10**12 - 1, required=False)
     seconds = forms.FloatField(min_value=0)

@@ -8,9 +8,14 @@ import polars as pl
 import beadtrace
 
 
+def practice_in(attempts: pl.DataFrame) -> pl.DataFrame:
+    """Check-ins ask what is not yet taught, which an audit would take for phases given up."""
+    return attempts.filter(~pl.col("probe"))
+
+
 def audit_page(attempts: pl.DataFrame, ratings: pl.DataFrame) -> str:
     with TemporaryDirectory() as folder:
-        beadtrace.audit(attempts, out=folder, jobs=1)
+        beadtrace.audit(practice_in(attempts), out=folder, jobs=1)
         return Path(folder, "report.html").read_text(encoding="utf-8")
 
 

@@ -13,7 +13,7 @@ _GRACE = timedelta(seconds=3)
 
 
 @dataclass(frozen=True)
-class Summary:
+class SittingSummary:
     answers: list[Answer]
     out_of: int  # All of a test's problems; otherwise those that were answered.
     right: int
@@ -32,7 +32,7 @@ class Summary:
         return self.out_of - len(self.answers)
 
 
-def summary_of(sitting: Sitting) -> Summary:
+def summary_of(sitting: Sitting) -> SittingSummary:
     answers = list(sitting.answers.order_by("number"))
     if deadline := sitting.deadline:
         answers = [answer for answer in answers if answer.time <= deadline + _GRACE]
@@ -40,7 +40,7 @@ def summary_of(sitting: Sitting) -> Summary:
     shown = sum(answer.help == SOLUTION for answer in right)
     drill = sittings.drill_of(sitting)
     passed = drill.passed(len(right), seconds=0) if drill and drill.pass_mark else None
-    return Summary(
+    return SittingSummary(
         answers,
         out_of=len(answers) if passed is None else sitting.length,
         right=len(right),

@@ -103,7 +103,7 @@ def practice(request: HttpRequest, student: Student, sitting: Sitting) -> HttpRe
 @for_child
 @require_POST
 def answer(request: HttpRequest, student: Student, sitting: Sitting) -> HttpResponse:
-    form = forms.Attempt(request.POST)
+    form = forms.GivenAnswer(request.POST)
     if not form.is_valid():
         return JsonResponse(form.errors, status=400)
     sent, now = form.cleaned_data, timezone.now()
