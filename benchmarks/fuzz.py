@@ -32,7 +32,10 @@ def serve(connection, path):
 
     connection.send(list(READERS))
     while True:
-        reader, seed = connection.recv()
+        try:
+            reader, seed = connection.recv()
+        except EOFError:
+            return
         try:
             READERS[reader](Random(seed), path)
         except BaseException as error:  # Polars' panics are not Exceptions.

@@ -160,6 +160,15 @@ def test_answers_on_one_kc_may_agree_more_than_others_do(columns):
     assert read(only(log, columns)).height == log.height
 
 
+@pytest.mark.parametrize("columns", [["problem"], ["order", "problem", "step"]])
+def test_a_row_for_each_kc_is_noticed_in_a_file_sorted_by_kc(columns):
+    log = by_kc(only(coin_flips(), columns)).sort("kc", maintain_order=True).pipe(renumbered)
+    with pytest.raises(InputError, match="under several KCs"):
+        read(log)
+    graded_apart = log.with_columns(pl.col("correct").shuffle(0))
+    assert read(graded_apart).height == log.height
+
+
 def test_files_that_each_count_from_zero_are_added_up_only_on_request(save):
     months = [only(coin_flips(5, seed=seed), ["order"]) for seed in (0, 1)]
     paths = [save(month.write_csv(), f"{n}.csv") for n, month in enumerate(months)]

@@ -15,8 +15,8 @@ from beadtrace.logs import where
 from beadtrace.logs.copies import (
     BARE,
     CopyEvidence,
-    PairKind,
     Neighbours,
+    PairKind,
     item_columns,
     tag_hashes,
 )
@@ -35,6 +35,7 @@ from beadtrace.logs.order import (
 )
 from beadtrace.logs.overlaps import (
     Overlaps,
+    Scattered,
     Stretches,
     one_file_after_another,
     overlaps_left,
@@ -90,6 +91,7 @@ class Evidence(Additive):
     overlaps: Overlaps = field(default_factory=Overlaps)
     clock: Direction = field(default_factory=Direction)
     stretches: Stretches = field(default_factory=Stretches)
+    scattered: Scattered = field(default_factory=Scattered)
     retries: Retries = field(default_factory=Retries)
     copies: CopyEvidence = field(default_factory=CopyEvidence)
     restarts: Restarts = field(default_factory=Restarts)
@@ -186,6 +188,8 @@ def resolve(events: pl.DataFrame, rule: Rule, verdict: LogVerdict | None = None)
     keep(rows, "a copy of another row's answer")
     if ruling.by_kc:
         rows = rows.with_columns(ordered_by_kc=True)
+    elif "time" not in rows and item_columns(rows) and not is_ordered_by_kc(rows):
+        judged(scattered=Scattered.of(rows))
     if VIEW in rows and rule.source is OrderSource.TIME:
         rows = _with_views_apart(rows, visits if rows is visits.rows else listed(rows))
     if rule.where:

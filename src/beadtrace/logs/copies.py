@@ -24,10 +24,10 @@ from beadtrace.logs.order import (
 )
 from beadtrace.logs.schema import VIEW
 
-_STRAY_SHARE = 0.1  # Of copies, the share that may be two answers in one tick of the clock.
+STRAY_SHARE = 0.1  # Of copies, the share that may be two answers in one tick of the clock.
 _SURE = 4  # Expected slips. With fewer, real answers often agree throughout by chance.
 _SIGNIFICANT = 3.5  # Standard errors.
-_LEAK_THAT_MATTERS = 0.03  # As a share of all rows; it adds about half as much to an AUC.
+LEAK_THAT_MATTERS = 0.03  # As a share of all rows; it adds about half as much to an AUC.
 # Real answers are most like the very last one, the more so the more they persist. On real logs
 # stripped to their outcomes, up to a fifth of neighbours look like copies.
 _NATURAL_SHARE, _PER_PERSISTENCE, _MOST_NATURAL = 0.07, 2.5, 0.3
@@ -51,7 +51,7 @@ BARE = (PairKind.BARE_SAME_KCS, PairKind.BARE_OTHER_KCS)
 
 
 @dataclass(frozen=True)
-class Agreement(Additive):
+class PairCounts(Additive):
     """A slip is a wrong answer after a right one, which learning alone never gives."""
 
     pairs: int = 0
@@ -67,7 +67,7 @@ class Agreement(Additive):
 
     @property
     def is_complete(self) -> bool:
-        return self.pairs > 0 and self.disagreeing <= _STRAY_SHARE * 2 * self.expected_slips
+        return self.pairs > 0 and self.disagreeing <= STRAY_SHARE * 2 * self.expected_slips
 
     @property
     def copied_share(self) -> float:
@@ -88,10 +88,10 @@ class Agreement(Additive):
 
 @dataclass(frozen=True)
 class CopyEvidence(Additive):
-    agreements: tuple[Agreement, ...] = (Agreement(),) * len(PairKind)
+    agreements: tuple[PairCounts, ...] = (PairCounts(),) * len(PairKind)
     # Answers on one KC agree more than others do. So a loose pair on one KC counts here only if
     # the earlier row is on that KC too.
-    matched: tuple[Agreement, ...] = (Agreement(),) * len(PairKind)
+    matched: tuple[PairCounts, ...] = (PairCounts(),) * len(PairKind)
     rows: int = 0
     streaks: frozenset[int] = frozenset()
 
@@ -111,13 +111,13 @@ class CopyEvidence(Additive):
                 return counted.copied_share * every.pairs
         return 0
 
-    def of(self, kind: PairKind) -> Agreement:
+    def of(self, kind: PairKind) -> PairCounts:
         return self.agreements[kind.value - 1]
 
     def copies(self) -> frozenset[PairKind]:
         judged = {kind: self.of(kind) for kind in PairKind}
         # Where rows of one KC disagree under one order, that order does not name an answer.
-        judged[PairKind.OTHER_KCS_FIRM] += Agreement(0, judged[PairKind.SAME_KCS_FIRM].disagreeing)
+        judged[PairKind.OTHER_KCS_FIRM] += PairCounts(0, judged[PairKind.SAME_KCS_FIRM].disagreeing)
         agreeing = {kind for kind in PairKind if kind not in BARE and judged[kind].is_complete}
         is_sure = sum(judged[kind].expected_slips for kind in agreeing) >= _SURE
         return frozenset(agreeing if is_sure else agreeing & set(FIRM))
@@ -126,7 +126,7 @@ class CopyEvidence(Additive):
         """The kinds that hold both copies and real answers, if the copies would matter."""
         judged = (k for k in PairKind if k not in BARE or len(self.streaks) >= _IRREGULAR)
         leaks = {k: n for k in judged if k not in self.copies() and (n := self.leak(k))}
-        return leaks if sum(leaks.values()) > _LEAK_THAT_MATTERS * self.rows else {}
+        return leaks if sum(leaks.values()) > LEAK_THAT_MATTERS * self.rows else {}
 
 
 @dataclass(frozen=True)
@@ -244,10 +244,10 @@ class Neighbours:
         return rows.filter(pl.Series(kept)).with_columns(replaced[source[kept]])
 
 
-def _agreement(table: Ints) -> Agreement:
+def _agreement(table: Ints) -> PairCounts:
     """From counts by whether there is an earlier row, and by the three rows' outcomes."""
     triples = table[1]
-    return Agreement(
+    return PairCounts(
         pairs=int(table.sum()),
         disagreeing=int(table[..., 0, 1].sum() + table[..., 1, 0].sum()),
         slips=int(triples[:, 1, 0].sum()),

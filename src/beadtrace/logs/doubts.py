@@ -51,6 +51,16 @@ def refuse_doubts(evidence: Evidence, rule: Rule, name: str) -> None:
             "a file is added to itself, and copies would predict themselves. Remove the second of ",
             ("each, or add ", keep, " if they are separate answers."),
         )
+    if evidence.scattered.are_copies:
+        raise InputError(
+            f"{name}: students have the same problem under several KCs with the same outcome, as "
+            "when each answer was exported once for each KC and the file was then sorted by KC. ",
+            (
+                "Export it with times, or in the order answered; or add ",
+                keep,
+                " to count each row.",
+            ),
+        )
     doubts = evidence.copies.doubtful()
     if rule.copies == "merge":
         doubts = {kind: count for kind, count in doubts.items() if kind in BARE}

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from beadtrace.logs.copies import item_columns, tag_hashes
+from beadtrace.logs.copies import LEAK_THAT_MATTERS, STRAY_SHARE, item_columns, tag_hashes
 from beadtrace.logs.order import VISIT, Additive, Visits, gathered, has_repeats, hashed
 from beadtrace.logs.schema import ATTEMPT, IS_HINT, SOURCE
 
 _SHORTEST_STRETCH = 4
+_SAMPLE_ROWS = 100_000
 
 
 @dataclass(frozen=True)
@@ -104,6 +105,40 @@ class Stretches(Additive):
     @property
     def are_doubled(self) -> bool:
         return self.repeated >= max(2, self.total / 4)
+
+
+@dataclass(frozen=True)
+class Scattered(Additive):
+    """Items that a student has under several KCs, in rows that lie apart. Counted in a sample."""
+
+    rows: int = 0
+    items: int = 0
+    disagreeing: int = 0
+    by_chance: float = 0
+
+    @classmethod
+    def of(cls, rows: pl.DataFrame) -> "Scattered":
+        item = item_columns(rows)
+        rows = rows.select(*VISIT, *item, "kcs", "correct")
+        if one_in := rows.height // _SAMPLE_ROWS:
+            rows = rows.filter(rows["student"].hash() % (one_in + 1) == 0)
+        keys = pl.DataFrame({"item": hashed(rows, [*VISIT, *item]), "kcs": tag_hashes(rows["kcs"])})
+        items = (
+            keys.with_columns(rows["correct"])
+            .group_by("item", "kcs")
+            .agg(pl.col("correct").mean())
+            .group_by("item")
+            .agg(pl.len(), pl.col("correct").mean(), differ=pl.col("correct").n_unique() > 1)
+            .filter(pl.col("len") > 1)
+        )
+        right = items["correct"].sum() / max(items.height, 1)
+        by_chance = float(2 * right * (1 - right) * items.height)
+        return cls(rows.height, items.height, int(items["differ"].sum()), by_chance)
+
+    @property
+    def are_copies(self) -> bool:
+        is_sure = self.by_chance >= 10 and self.disagreeing <= STRAY_SHARE * self.by_chance
+        return is_sure and self.items > LEAK_THAT_MATTERS * self.rows
 
 
 def one_file_after_another(events: pl.DataFrame) -> pl.DataFrame:

@@ -78,8 +78,8 @@ def _test(column: pl.Expr, dtype: pl.DataType, condition: Condition) -> pl.Expr:
             raise _refuse(condition, "write true or false")
         return column == TRUTH[code_of(value)]
     if name is not None and name.lower() in ("true", "false"):  # Each program has its own case.
-        return column.str.to_lowercase() == name.lower()
-    return column.is_null() if name is None else column == name
+        return column.str.to_lowercase().eq(name.lower())
+    return column.is_null() if name is None else column.eq(name)
 
 
 def _period(condition: Condition) -> tuple[pl.Expr, pl.Expr]:

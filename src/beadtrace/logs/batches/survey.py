@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 import polars as pl
 
 from beadtrace.files import StrPath
-from beadtrace.logs.attempts import Evidence, Resolved, LogVerdict, resolve
+from beadtrace.logs.attempts import Evidence, LogVerdict, Resolved, resolve
 from beadtrace.logs.batches.in_place import in_place
 from beadtrace.logs.batches.parts import Batch, Chunk
 from beadtrace.logs.batches.spilling import spilled
