@@ -94,7 +94,7 @@ def learners(seeds):
 
 
 def estimates(seeds):
-    numbers = range(FIRST_SEED, FIRST_SEED + seeds // 2)
+    numbers = range(FIRST_SEED, FIRST_SEED + seeds)
     print("| Children | Correlation | Within a child | RMSE | Covered |")
     for group, _, _, *figures in estimate_accuracy({"": PAIR["planner"]}, numbers).iter_rows():
         print(f"| {group} | " + " | ".join(f"{value:.2f}" for value in figures) + " |")

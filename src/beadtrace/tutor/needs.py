@@ -50,7 +50,9 @@ def curiosity(belief: Belief, answers: int, skills: int) -> float:
 
     With clear gaps, closing them matters most. With skills at every level, the order of work
     depends on knowing them all. The longer a child has practised, the less a test costs them.
+    Direct addition is in most problems, so while it is weak, no other estimate can be trusted.
     """
     uneven = belief.learner.sum(axis=0) @ _UNEVEN
     patience = min((answers + 5) / 75, 1.7) ** 2.5 * min(12 / skills, 1)
-    return float(LEAST_CURIOSITY + (10 + 14_000 * uneven**3) * patience)
+    confounded = max(0.75 - belief.mean[0], 0) * min(answers / 60, 1)
+    return float(LEAST_CURIOSITY + (10 + 14_000 * uneven**3) * patience + 3000 * confounded)

@@ -195,7 +195,7 @@ class Planner:
         counts.attempts[used] += 1
         counts.right[used] += 1
         counts.tested[used] += problem.support < DECOMPOSITION
-        counts.alone[used] += len(used) == 1
+        counts.alone[used] += len(used) == 1 and problem.support < DECOMPOSITION
         counts.problems_since[:] += 1
         counts.problems_since[used] = self._review[used] = 0
         self._budget.expect(right, problem.support)

@@ -18,7 +18,7 @@ class SkillCounts(NamedTuple):
     tested: Floats  # Attempts with no more than a hint.
     own_work: Floats  # Seen to work with no more than a hint.
     unaided: Floats  # Seen to work with no help at all.
-    alone: Floats  # Problems with no other skill.
+    alone: Floats  # Tested with no other skill.
     streak: Floats
     problems_since: Floats
     managed_with: Floats  # The help behind the last answer, if it was right; else infinite.
@@ -66,7 +66,7 @@ def _count(rows: Rows, n_skills: int) -> Floats:
                 tested[skill] += row["help"] < 2
                 own_work[skill] += (worked >> skill & 1) * (row["help"] < 2)
                 unaided[skill] += (worked >> skill & 1) * (row["help"] == 0)
-                alone[skill] += row["skills"] == 1 << skill
+                alone[skill] += row["skills"] == 1 << skill and row["help"] < 2
                 streak[skill] = (streak[skill] + 1) * row["correct"]
                 since[skill] = 0
                 managed_with[skill] = row["help"] if row["correct"] else np.inf
