@@ -69,7 +69,9 @@ def test_an_explanation_uses_no_later_result(policy):
     results, _ = practise(tutor, make_learner(weak=[WEAK]), 60)
     explained = tutor.explain(results)
     assert explained[:40] == tutor.explain(results[:40])
-    np.testing.assert_allclose(tutor.predictions(results), [e.predicted for e in explained])
+    predictions = tutor.predictions(results)
+    assert abs(predictions - [e.predicted for e in explained]).mean() < 0.02
+    np.testing.assert_array_equal(predictions[:40], tutor.predictions(results[:40]))
     assert explained[5].predicted == pytest.approx(
         tutor.predict(results[:5], results[5].terms), 1e-4
     )

@@ -187,10 +187,13 @@ class Tutor:
         return float(joint.answer_chance(chances[[INDEX[s] for s in skills_for(terms)]].prod()))
 
     def predictions(self, history: Results) -> Floats:
-        """The `predicted` of each result's explanation, without the rest."""
+        """Each result's chance of being right unaided, from earlier results alone.
+
+        It is `explain`'s figure for whole exports: several times quicker, and a little rougher.
+        """
         rows = as_history(history).rows
         if self.policy == "planner":
-            before = joint.trail(rows, self._tables())[0]
+            before = joint.trail(rows, self._tables(), spacing=3)[0]
         else:
             before = conjunctive.chance(conjunctive.trail(rows, self.blame)[:-1])
         chances: Floats = joint.answer_chance(before.prod(axis=1, where=joint.uses(rows)))

@@ -27,7 +27,7 @@ INTERVAL_LEVEL = 0.95
 # Posteriors kept skill by skill are a little too sure, most of all where a skill stands still.
 _INTERVAL_MASS = 0.96
 WINDOW = 256  # Answers this recent are explained again in the light of later ones.
-_SWEEPS, _EXACT_ROWS = 2, 6
+_SWEEPS = 2
 _N_SKILLS = len(SKILLS)
 _MODEL = np.pad(
     [[*moves, LANDING, np.tile(LEVELS, N_PACES)] for moves in (MOVES, MOVES_WITH_WORKED_HELP)],
@@ -99,17 +99,17 @@ def replay(rows: Rows, tables: PriorTables) -> Belief:
     return Belief(now, _normalised(prior * carried * later), learner, floors)
 
 
-def trail(rows: Rows, tables: PriorTables) -> tuple[Floats, Floats]:
+def trail(rows: Rows, tables: PriorTables, spacing: float = 1.3) -> tuple[Floats, Floats]:
     """Mean levels before and after each row, (n_rows, n_skills), from earlier rows alone.
 
     A skill that the row does not use has 1. A full replay for every row would cost too much, so
-    it filters on from ever rarer ones.
+    it filters on from ones that are each `spacing` times further along.
     """
     used = uses(rows)
     entries = np.concatenate([[0], used.sum(axis=1).cumsum()])
     levels, start = np.empty((entries[-1], 2), np.float32), 0
     while start < len(rows):
-        end = min(start + 1 if start < _EXACT_ROWS else start * 8 // 5, len(rows))
+        end = min(max(start + 1, int(start * spacing)), len(rows))
         belief, these = replay(rows[:start], tables), levels[entries[start] : entries[end]]
         beliefs = _padded(belief.now)
         forward(rows[start:end], beliefs, _NOTHING, _MODEL, belief.floors, _NOTHING, these)
