@@ -21,7 +21,7 @@ _POLICY = (
 
 
 @dataclass
-class Site:
+class Workbench:
     exploration: Exploration
     link: Links
     audit: Future[AuditTables]
