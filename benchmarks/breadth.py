@@ -19,7 +19,7 @@ import beadtrace as bt
 from benchmarks.breadth_logs import SHAPES, write_logs
 from benchmarks.measure import best_of, run_command, show, with_peak
 
-MODELS = ("bkt", "bkt-forgets", "bkt-ability", "dkt", "irt", "afm", "pfa", "best-lr", "boosted")
+MODELS = "bkt bkt-forgets bkt-ability dkt irt afm pfa das3h best-lr boosted".split()  # noqa: SIM905
 SIZES = {"small": 0.1, "usual": 1, "10x": 10}
 USUAL_HISTORY, USUAL_SHEET = 2000, 100
 
@@ -30,7 +30,14 @@ COMMANDS = {
     **{f"fit {name}": f"fit LOG --model {name} --out OUT/model.bt" for name in MODELS},
     "predict": "predict MODEL LOG --out OUT/predictions.csv",
     "evaluate": "evaluate LOG --model bkt --model best-lr",
+    "score": "score MODEL LOG",
+    "mastery": "mastery MODEL LOG --out OUT/mastery.csv",
+    "params": "params LOG --out OUT/params.csv",
     "audit": "audit LOG --out OUT",
+    "audit --by": "audit CLASSES --by class --out OUT",
+    "compare-audits": "compare-audits AUDIT AUDIT",
+    "try-edit": "try-edit LOG --workspace 0 --merge kc-0 --merge kc-1 --name merged",
+    "rank-kc-models": "rank-kc-models CLASSES --model step --model problem",
     "what-if": "what-if LOG --threshold 0.9",
     "refine": "refine LOG --out OUT",
     "compare": "compare LOG OTHER",
@@ -44,23 +51,37 @@ COMMANDS = {
 
 
 def calls():
-    from beadtrace.auditing.stopping.scenarios import what_if
     from beadtrace.models.catalog import create
-    from beadtrace.study.analysis import study
+
+    def merge(files):
+        edit = bt.Edit.merge(["kc-0", "kc-1"], "merged")
+        return bt.try_edit(files["LOG"], edit, workspace="0")
+
+    def trace(files):
+        return bt.load(files["MODEL"]).tracer(log=files["LOG"], student="simulated-1-0")
 
     def fit(name, files):
         return create(name).fit(files["LOG"])
 
     return {
         "read": lambda files: bt.read(files["CSV"]),
+        "read --where": lambda files: bt.read(files["CLASSES"], where=["class=1"]),
+        "read wide": lambda files: bt.read(files["WIDE"], format="wide"),
         **{f"fit {name}": partial(fit, name) for name in MODELS},
         "predict": lambda files: bt.load(files["MODEL"]).predict(files["LOG"]),
         "evaluate": lambda files: bt.evaluate(files["LOG"], ["bkt", "best-lr"]),
+        "score": lambda files: bt.score(files["MODEL"], files["LOG"]).scores,
+        "mastery": lambda files: bt.load(files["MODEL"]).mastery(files["LOG"]),
+        "tracer": trace,
+        "params": lambda files: bt.tutor_params(files["LOG"]),
         "audit": lambda files: bt.audit(files["LOG"]),
-        "what-if": lambda files: what_if(files["LOG"], threshold=0.9),
+        "audit --by": lambda files: bt.audit(files["CLASSES"], by="class"),
+        "try-edit": merge,
+        "rank-kc-models": lambda files: bt.rank_kc_models(files["CLASSES"], ["step", "problem"]),
+        "what-if": lambda files: bt.what_if(files["LOG"], threshold=0.9),
         "refine": lambda files: bt.refine(files["LOG"]),
         "compare": lambda files: bt.compare(files["LOG"], files["OTHER"]),
-        "study": lambda files: study(files["LOG"]),
+        "study": lambda files: bt.study(files["LOG"]),
     }
 
 
@@ -85,6 +106,8 @@ def through_api(feature, inputs):
 def through_cli(command, inputs, out):
     measured = []
     for files, factor in zip(inputs, SIZES.values(), strict=True):
+        if "AUDIT" in command:
+            bt.audit(files["LOG"], out=files["AUDIT"])
         numbers = {"SCALE": 0.08, "SEEDS": 2, "PROBLEMS": USUAL_SHEET}
         words = files | {name: type(n)(n * factor) or n for name, n in numbers.items()}
         arguments = [words.get(word, word.replace("OUT", str(out))) for word in command.split()]

@@ -55,11 +55,15 @@ def simulate(attempts, shape, seed):
 
 
 def write_logs(folder, attempts, shape=None):
-    """The paths of a log as Parquet and as CSV, of a second like it, and of a fitted model."""
+    """The paths of a log as Parquet and as CSV, of its variants, and of a fitted model."""
     names = {"LOG": "log.parquet", "CSV": "log.csv", "OTHER": "other.parquet", "MODEL": "model.bt"}
+    names |= {"CLASSES": "classes.parquet", "WIDE": "wide.csv", "AUDIT": "audit"}
     files = {word: folder / name for word, name in names.items()}
     log, other = (bt.read(simulate(attempts, SHAPES.get(shape, Shape()), seed)) for seed in (1, 2))
     for table, word in ((log, "LOG"), (log, "CSV"), (other, "OTHER")):
         write_native(table, files[word])
+    log.with_columns((pl.col("student").hash() % 3).alias("class")).write_parquet(files["CLASSES"])
+    marks = log["correct"].cast(pl.Int8).to_numpy()[: log.height // 50 * 50].reshape(-1, 50)
+    pl.DataFrame(marks, orient="row").with_row_index("student").write_csv(files["WIDE"])
     bt.BKT().fit(Histories(log)).save(files["MODEL"])
     return files
