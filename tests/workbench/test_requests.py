@@ -18,7 +18,7 @@ from beadtrace.auditing.exploring.saved_edits import SavedEdits, default_patch
 from beadtrace.logs import partition
 from beadtrace.workbench import listing
 from beadtrace.workbench.http import Guarded, Links
-from beadtrace.workbench.site import Workbench
+from beadtrace.workbench.site import ViewContext
 from beadtrace.workbench.views import answer
 from tests.workbench.names import ODD_WORKSPACE
 
@@ -30,7 +30,7 @@ class Client:
             future.set_result(bt.open_audit(audit))
         pieces = partition(log, folder / "pieces", **reading)
         self.log = Exploration(pieces, SavedEdits(self.patch), reading.get("factors", []))
-        self.site = Workbench(self.log, self.link, future, lambda: 0.0)
+        self.site = ViewContext(self.log, self.link, future, lambda: 0.0)
         self.workspace = next(name for name in self.log.pieces if name != ODD_WORKSPACE)
 
     @property

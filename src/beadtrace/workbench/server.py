@@ -20,7 +20,7 @@ from beadtrace.errors import InputError, Option
 from beadtrace.logs import ReadOptions, partition, read_kc_mapping
 from beadtrace.progress import Progress, silent
 from beadtrace.workbench.http import HOST, MOST_BODY_BYTES, Guarded, Links
-from beadtrace.workbench.site import Workbench
+from beadtrace.workbench.site import ViewContext
 from beadtrace.workbench.views import answer
 
 
@@ -60,10 +60,10 @@ def open_workbench(
             exploration.check_audit(finished := open_audit(audit), audit)
             tables: Future[AuditTables] = Future()
             tables.set_result(finished)
-            site = Workbench(exploration, links, tables, lambda: 1.0)
+            site = ViewContext(exploration, links, tables, lambda: 1.0)
         else:
             running = background_audit(partial(audit, logs, **reading), scratch)
-            site = Workbench(exploration, links, *held.enter_context(running))
+            site = ViewContext(exploration, links, *held.enter_context(running))
         exploration.warm_up()
         address = f"http://{HOST}:{server.effective_port}{links('/')}"
         yield Workbench(address, exploration, server.run)

@@ -21,7 +21,7 @@ _POLICY = (
 
 
 @dataclass
-class Workbench:
+class ViewContext:
     exploration: Exploration
     link: Links
     audit: Future[AuditTables]

@@ -19,12 +19,12 @@ from beadtrace.pages.page import asset
 from beadtrace.workbench.curves import curves_of, with_links
 from beadtrace.workbench.http import Request, Response, redirect
 from beadtrace.workbench.listing import Listing, form_value
-from beadtrace.workbench.site import Workbench
+from beadtrace.workbench.site import ViewContext
 
 _MOST_CURVES = 120  # On one page.
 
 
-def answer(site: Workbench, request: Request) -> Response:
+def answer(site: ViewContext, request: Request) -> Response:
     if request.method == "GET" and (quick := _NEED_NO_LOCK.get(request.path)):
         return quick(site)
     with site.lock:
@@ -41,19 +41,19 @@ def answer(site: Workbench, request: Request) -> Response:
             return site.page("refusal", title, HTTPStatus.BAD_REQUEST, message=message)
 
 
-def _script(site: Workbench) -> Response:
+def _script(site: ViewContext) -> Response:
     parts = ("auditing/pages/static/tables.js", "workbench/static/workbench.js")
     return Response(
         "\n".join(str(asset(name)) for name in parts), content_type="text/javascript; charset=utf-8"
     )
 
 
-def _progress(site: Workbench) -> Response:
+def _progress(site: ViewContext) -> Response:
     figures = {"done": site.audit.done(), "share": site.share_audited()}
     return Response(json.dumps(figures), content_type="application/json")
 
 
-def _home(site: Workbench, request: Request) -> Response:
+def _home(site: ViewContext, request: Request) -> Response:
     pieces = site.exploration.pieces
     if len(pieces) == 1:
         return redirect(site.link("/workspace", workspace=next(iter(pieces))))
@@ -67,11 +67,11 @@ def _home(site: Workbench, request: Request) -> Response:
     return site.page("ranking", **shown)
 
 
-def _opened(site: Workbench, request: Request) -> OpenWorkspace:
+def _opened(site: ViewContext, request: Request) -> OpenWorkspace:
     return site.exploration.workspace(request.text("workspace"))
 
 
-def _workspace(site: Workbench, request: Request) -> Response:
+def _workspace(site: ViewContext, request: Request) -> Response:
     workspace = _opened(site, request)
     brief = site.briefs.get(workspace.name)
     faults = {f["kc"]: f for f in reversed(brief.findings)} if brief else {}
@@ -90,7 +90,7 @@ def _workspace(site: Workbench, request: Request) -> Response:
     )
 
 
-def _listing(site: Workbench, request: Request) -> Listing:
+def _listing(site: ViewContext, request: Request) -> Listing:
     workspace, steps = _opened(site, request), None
     if (finding := request.number("finding")) is not None and site.briefs:
         steps = site.audit.result().details["finding_steps"]
@@ -100,7 +100,7 @@ def _listing(site: Workbench, request: Request) -> Listing:
     return Listing(request, workspace, steps)
 
 
-def _steps(site: Workbench, request: Request, error: str | None = None) -> Response:
+def _steps(site: ViewContext, request: Request, error: str | None = None) -> Response:
     listing = _listing(site, request)
     workspace, kc, at = listing.workspace, listing.kc, listing.opportunity
     try:
@@ -141,7 +141,7 @@ def _steps(site: Workbench, request: Request, error: str | None = None) -> Respo
     )
 
 
-def _current(site: Workbench, request: Request) -> OpenWorkspace:
+def _current(site: ViewContext, request: Request) -> OpenWorkspace:
     """A form from before the last change, or one sent twice, would act on another model."""
     workspace = _opened(site, request)
     if request.text("revision") != workspace.revision:
@@ -152,11 +152,11 @@ def _current(site: Workbench, request: Request) -> OpenWorkspace:
     return workspace
 
 
-def _verdict_of(site: Workbench, workspace: OpenWorkspace) -> Response:
+def _verdict_of(site: ViewContext, workspace: OpenWorkspace) -> Response:
     return redirect(site.link("/edits", workspace=workspace.name))
 
 
-def _edit(site: Workbench, request: Request) -> Response:
+def _edit(site: ViewContext, request: Request) -> Response:
     workspace = _current(site, request)
     kc, name = request.text("kc"), " ".join(request.text("name").split())
     ticked = _listing(site, request).ticked
@@ -177,7 +177,7 @@ def _edit(site: Workbench, request: Request) -> Response:
     return _verdict_of(site, workspace)
 
 
-def _try(site: Workbench, request: Request) -> Response:
+def _try(site: ViewContext, request: Request) -> Response:
     """An edit that the audit or the search suggested."""
     workspace = _current(site, request)
     brief = site.briefs.get(workspace.name)
@@ -194,19 +194,19 @@ def _try(site: Workbench, request: Request) -> Response:
     return _verdict_of(site, workspace)
 
 
-def _undo(site: Workbench, request: Request) -> Response:
+def _undo(site: ViewContext, request: Request) -> Response:
     workspace = _current(site, request)
     workspace.undo()
     return _verdict_of(site, workspace)
 
 
-def _redo(site: Workbench, request: Request) -> Response:
+def _redo(site: ViewContext, request: Request) -> Response:
     workspace = _current(site, request)
     workspace.redo()
     return _verdict_of(site, workspace)
 
 
-def _edits(site: Workbench, request: Request) -> Response:
+def _edits(site: ViewContext, request: Request) -> Response:
     workspace = _opened(site, request)
     count = len(workspace.edits)
     number = 0 if request.text("all") else min(request.number("number") or count, count)
@@ -224,17 +224,17 @@ def _edits(site: Workbench, request: Request) -> Response:
     )
 
 
-def _suggestions(site: Workbench, request: Request) -> Response:
+def _suggestions(site: ViewContext, request: Request) -> Response:
     return site.page("suggestions", "Suggested edits", workspace=_opened(site, request))
 
 
-def _brief(site: Workbench, request: Request) -> Response:
+def _brief(site: ViewContext, request: Request) -> Response:
     if (brief := site.briefs.get(request.text("workspace"))) is None:
         raise InputError("The audit has no brief for that workspace yet.")
     return Response(render_brief(site.audit.result(), brief))
 
 
-def _export(site: Workbench, request: Request) -> Response:
+def _export(site: ViewContext, request: Request) -> Response:
     name = request.text("name").strip()
     with TemporaryDirectory(prefix="beadtrace-") as scratch:
         file = Path(scratch, "kc_model.txt")
@@ -247,7 +247,7 @@ def _export(site: Workbench, request: Request) -> Response:
 
 
 _NEED_NO_LOCK = {"/workbench.js": _script, "/progress": _progress}
-_VIEWS: dict[tuple[str, str], Callable[[Workbench, Request], Response]] = {
+_VIEWS: dict[tuple[str, str], Callable[[ViewContext, Request], Response]] = {
     ("GET", "/"): _home,
     ("GET", "/workspace"): _workspace,
     ("GET", "/steps"): _steps,
