@@ -1,7 +1,7 @@
 """How often a tutor's stopping rule is named, and how true the rates and their intervals are.
 
 python -m benchmarks.stopping rules [WORKSPACES_A_KIND]
-python -m benchmarks.stopping coverage [LOGS_A_SIZE]
+python -m benchmarks.stopping coverage [LOGS_A_SIZE [SIZE...]]
 python -m benchmarks.stopping real FOLDER_OF_REAL_LOGS
 """
 
@@ -14,9 +14,9 @@ import polars as pl
 
 import beadtrace as bt
 from beadtrace.auditing.fitted import fit_log, fit_workspace
+from beadtrace.auditing.rates import stopping_figures
 from beadtrace.auditing.settings import Settings
 from beadtrace.auditing.simulation.tutors import TutorDesign, simulate_tutor
-from beadtrace.auditing.stopping.rates import stopping_figures
 from beadtrace.auditing.stopping.rule import RuleKind
 from beadtrace.models.histories import Histories
 
@@ -95,32 +95,29 @@ def rules(count=20):
     return rows
 
 
-def coverage(count=100):
+def coverage(count=150, *sizes):
     """The truth is the tutor's rate over 20,000 students."""
     rows = []
     for seed in range(10):
         design = draw_design(("in a row, cap", "BKT, cap", "BKT, cap", "BKT")[seed % 4], seed)
-        truth = simulate_tutor(replace(design, students=20_000))
-        for students in (25, 50, 100, 400):
+        run = simulate_tutor(replace(design, students=20_000))
+        truth = {"failure": run.failure_rate, "quit": run.quit_rate}
+        for students in map(int, sizes or (25, 50, 100, 400)):
             for draw in range(int(count) // 10):
                 log = simulate_tutor(replace(design, students=students), draw + 1).log
                 found = judged(bt.read(log.drop("status")))
-                if found["failure_status"] in ("measured", "no_cap"):
-                    rows.append(
-                        {"students": students}
-                        | {
-                            name: found[f"{name}_low"] <= rate <= found[f"{name}_high"]
-                            for name, rate in (
-                                ("failure", truth.failure_rate),
-                                ("quit", truth.quit_rate),
-                            )
-                        }
-                    )
+                ranked = {
+                    "failure": found["failure_status"] in ("measured", "no_cap"),
+                    "quit": "quit_rate" in found,
+                }
+                for name in filter(ranked.get, ranked):
+                    low, high = found[f"{name}_low"], found[f"{name}_high"]
+                    rows.append((name, students, low <= truth[name] <= high))
+    table = pl.DataFrame(rows, ["rate", "students", "covered"], orient="row")
     print(
-        pl.DataFrame(rows)
-        .group_by("students")
-        .agg(pl.all().mean(), ranked=pl.len())
-        .sort("students")
+        table.group_by("rate", "students")
+        .agg(pl.mean("covered"), pl.len())
+        .sort("rate", "students")
     )
 
 

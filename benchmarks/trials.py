@@ -1,6 +1,8 @@
 """Simulated trials: how often `compare` finds a difference that is not there, and one that is.
 
-python -m benchmarks.trials [identical_arms] [identical_classes] [identical_gaps] [gap_coverage] [powers]
+python -m benchmarks.trials [PART...]
+
+The parts are identical_arms, identical_classes, identical_gaps, gap_coverage and powers.
 """
 
 import sys
@@ -57,10 +59,10 @@ def identical_classes(trials=200, classes=6, size=20):
         report(label, bt.compare(trial, gap=False))
 
 
-def gap_coverage(logs=100):
+def gap_coverage(logs=60):
     """The truth is the mean gap of all the logs of that size."""
     for fault in (None, "predictable_step"):
-        for size in (20, 50, 100, 200, 500):
+        for size in (20, 100, 200):
             design = Design(students=size * logs, kcs=3, max_problems=10, fault=fault)
             everyone = Histories(simulate_workspace(design).log)
             samples = (

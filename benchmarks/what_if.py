@@ -14,9 +14,9 @@ import beadtrace as bt
 from beadtrace.auditing.fitted import fit_log
 from beadtrace.auditing.settings import Settings
 from beadtrace.auditing.simulation.tutors import TutorDesign, simulate_tutor
-from beadtrace.auditing.stopping.forecast import FURTHEST_CAP
 from beadtrace.auditing.stopping.problems import number_problems
 from beadtrace.auditing.stopping.rule import RuleKind
+from beadtrace.auditing.what_if.forecast import FURTHEST_CAP
 
 CAP = 15
 CHANGES = {

@@ -115,7 +115,7 @@ def what_if(
     as the `current_` options state it. Parameters are a `BKT`, or what `BKT.from_params` takes.
     """
     from beadtrace.auditing.settings import Settings
-    from beadtrace.auditing.stopping import scenarios
+    from beadtrace.auditing.what_if import scenarios
     from beadtrace.models.bkt import BKT
 
     current = Settings.stating(

@@ -8,6 +8,8 @@ import polars as pl
 import pytest
 
 import beadtrace as bt
+from beadtrace.auditing.detectors.tables import DETAILS
+from beadtrace.auditing.tables import FORMAT_VERSION, METRIC_DETAILS, WORKSPACES
 
 STORED = sorted((Path(__file__).parent / "stored").glob("*.zip"))
 
@@ -32,6 +34,26 @@ def test_a_stored_folder_opens_whole_and_gives_a_report(folder, tmp_path):
     for name in ("workspaces.csv", "kcs.csv", "findings.csv"):
         stored = pl.read_csv(folder / name)
         assert pl.read_csv(tmp_path / "again" / name)[stored.columns].equals(stored)
+
+
+def test_a_stored_folder_has_every_table_and_status_of_today(folder):
+    opened = bt.open_audit(folder)
+    assert opened.summary["format_version"] == FORMAT_VERSION
+    assert opened.workspaces.columns[: len(WORKSPACES)] == WORKSPACES.names()
+    assert all(
+        opened.details[name].schema == each for name, each in (DETAILS | METRIC_DETAILS).items()
+    )
+    rows = opened.workspaces
+    assert (
+        rows["failure_status"].is_in(["measured", "no_cap"]) == rows["failure_rank"].is_not_null()
+    ).all()
+    assert ((rows["gap_status"] == "measured") == rows["gap_rank"].is_not_null()).all()
+    assert opened.details["workspace_findings"].height >= opened.findings.height > 0
+
+
+def test_an_audit_can_be_run_again_into_a_stored_folder(folder, small_log):
+    bt.audit(small_log.head(300), out=folder)
+    assert bt.open_audit(folder).workspaces["workspace"].to_list() == ["w0"]
 
 
 def test_a_newer_or_damaged_folder_is_refused_by_name(folder):

@@ -9,12 +9,11 @@ import polars as pl
 
 from beadtrace.auditing.gap import Gap, HeldOut
 from beadtrace.auditing.settings import Settings
-from beadtrace.auditing.stopping.inference import Inference, infer_rule
+from beadtrace.auditing.stopping.inference import Inference, has_status, infer_rule
 from beadtrace.auditing.stopping.outcomes import (
     Activity,
     Verdicts,
     activity,
-    has_status,
     inferred_outcomes,
     logged_outcomes,
 )

@@ -19,6 +19,8 @@ MIN_STUDENTS = 20
 MIN_OF_EACH_OUTCOME = 10
 _FOLDS = 5
 _STUDENTS_FOR_ONE_SPLIT = 200  # With fewer, every fold is tested in turn.
+_MOST_ATTEMPTS_TESTED, _FEWEST_DRAWN = 150_000, 2_000
+_ATTEMPTS_A_KC = 40_000  # More no longer improve BKT.
 _MOST_ATTEMPTS_RENAMED = 300_000
 # Test students show only their own part of a gap's error. Training adds the rest: among simulated
 # logs from one population, gaps vary this many times as much (see benchmarks/trials.py).
@@ -77,7 +79,12 @@ def held_out_folds(histories: Histories, seed: int) -> tuple[HeldOut, ...]:
     tested = [
         fold == number for number in range(_FOLDS if students < _STUDENTS_FOR_ONE_SPLIT else 1)
     ]
-    parts = [(histories.of_students(~each), histories.of_students(each), each) for each in tested]
+    # In a large workspace, a random part of the fold fixes the gap to a thousandth.
+    enough = max(_MOST_ATTEMPTS_TESTED * _FOLDS * students // len(histories), _FEWEST_DRAWN)
+    drawn = np.random.default_rng([seed, 1]).permutation(students) < enough
+    parts = [
+        (histories.of_students(~e), histories.of_students(e & drawn), e & drawn) for e in tested
+    ]
     answers = [test.correct[_mapped(test)] for _, test, _ in parts]
     usable = [
         len(train.kcs.ids) > 0 and has_both_outcomes(answers[n])
@@ -90,7 +97,7 @@ def held_out_folds(histories: Histories, seed: int) -> tuple[HeldOut, ...]:
         raise CannotJudge(GapStatus.TOO_FEW_ANSWERS)
 
     def predicted(train: Histories, test: Histories, chosen: Bools) -> HeldOut:
-        bkt = BKT(seed=seed, jobs=1).fit(train).p_correct(test)
+        bkt = BKT(seed=seed, jobs=1).fit(_enough_for_bkt(train)).p_correct(test)
         dkt = DKT(items=False, seed=seed).fit(train)
         return HeldOut(
             train, test, bkt, dkt.p_correct(test), _mapped(test), dkt.undertrained, original[chosen]
@@ -141,6 +148,13 @@ def _independent_of_ids(histories: Histories) -> tuple[Histories, Ints]:
     names = pl.Series(place).cast(pl.String).str.zfill(len(str(students)))
     renamed = names.gather(histories.in_caller_order(histories.students.ids))
     return Histories(histories.attempts.with_columns(student=renamed)), place.argsort()
+
+
+def _enough_for_bkt(train: Histories) -> Histories:
+    attempts = max(_ATTEMPTS_A_KC * train.kcs.names.height, _MOST_ATTEMPTS_RENAMED)
+    if len(train) <= attempts:
+        return train
+    return train.of_students(splits.sample_students(train, attempts, len(train)))
 
 
 def _mapped(histories: Histories) -> Bools:

@@ -1,37 +1,31 @@
 """The choices that an audit's results depend on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from beadtrace.auditing.stopping.rule import RuleKind, UsualRule
+from beadtrace.auditing.stopping.rule import MOST_ROWS_HELPED, KnownRule, UsualRule
 from beadtrace.errors import InputError, Option
 from beadtrace.models.bkt.step import MASTERY
 from beadtrace.models.catalog import create
 
-MOST_ROWS_HELPED = 20_000  # A larger workspace has evidence enough of its own rule.
 MOST_PROBLEMS = 1_000_000
 
 
-@dataclass(frozen=True)
-class Settings:
-    threshold: float = MASTERY
-    max_problems: int | None = None
+@dataclass(frozen=True, kw_only=True)
+class Settings(KnownRule):
     models: tuple[str, ...] = ()
     seed: int = 0
-    in_a_row: int | None = None
-    rule: RuleKind | None = None  # As stated by the user.
-    threshold_stated: bool = False  # If not, other thresholds are tried with given parameters.
     by: str | None = None  # The column whose values are compared.
-    usual: UsualRule = field(default_factory=UsualRule)
 
     @classmethod
     def stating(cls, threshold: float | None, models: Sequence[str] = (), **others: Any) -> Self:
         """From a user's options, in which a threshold of None is one not stated."""
         named = dict.fromkeys([models] if isinstance(models, str) else models)
         further = tuple(name for name in named if name not in ("bkt", "dkt"))
-        stated = {} if threshold is None else {"threshold": threshold, "threshold_stated": True}
-        return cls(models=further, **(others | stated))
+        if threshold is not None:
+            others |= {"threshold": threshold, "threshold_stated": True}
+        return cls(models=further, **others)
 
     def helped_by(self, usual: UsualRule, rows: int) -> Self:
         """For a workspace of this size."""

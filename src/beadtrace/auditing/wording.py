@@ -5,7 +5,7 @@ from typing import Any
 
 from beadtrace.auditing.gap import MIN_OF_EACH_OUTCOME, MIN_STUDENTS, GapStatus
 from beadtrace.auditing.stopping.problems import Counted, Unit
-from beadtrace.auditing.stopping.rule import Parameters, RuleKind, Streak
+from beadtrace.auditing.stopping.rule import ParameterSource, RuleKind, Streak
 from beadtrace.auditing.tables import FailureStatus, Flag
 
 CONTRADICTED = "The log contradicts the stopping rule that was stated, so nothing rests on it."
@@ -62,10 +62,10 @@ FLAGS = {
 }
 
 _PARAMETERS = {
-    Parameters.GIVEN: "by the parameters given",
-    Parameters.CONVENTIONAL: "by conventional parameters",
-    Parameters.FITTED_TO_ANSWERS: "by parameters fitted to the answers",
-    Parameters.FITTED_TO_STOPS: "by parameters estimated from where students stop",
+    ParameterSource.GIVEN: "by the parameters given",
+    ParameterSource.CONVENTIONAL: "by conventional parameters",
+    ParameterSource.FITTED_TO_ANSWERS: "by parameters fitted to the answers",
+    ParameterSource.FITTED_TO_STOPS: "by parameters estimated from where students stop",
 }
 _STREAKS = {
     Streak.ANSWERS: "{} right in a row",
@@ -76,7 +76,7 @@ _STREAKS = {
 
 def note(row: Mapping[str, Any], rule: Mapping[str, Any] | None = None) -> str | None:
     """For a row of `workspaces`, and its row of `rules`."""
-    flags = (row["flags"] or "").split()
+    flags = list(map(Flag, (row["flags"] or "").split()))
     sentences = [FAILURE_STATUSES[row["failure_status"]]]
     if rule and (
         row["failure_status"] == FailureStatus.CONTRADICTED or Flag.RULE_CONTRADICTED in flags
@@ -131,9 +131,7 @@ def plural(unit: Unit) -> str:
 
 def counting_in_words(unit: Unit) -> str | None:
     if unit.counted is Counted.KC:
-        return (
-            f"The log names no problems, so they are counted by “{unit.kc}”, which each has once."
-        )
+        return f"The log names no problems, so each attempt at “{unit.kc}” counts as one."
     if unit.counted is Counted.OPPORTUNITIES:
         return "The log names no problems, so these are opportunities at the most practised KC."
     if unit.counted is Counted.ATTEMPTS and unit.attempts > 1:

@@ -5,14 +5,13 @@ from typing import Any
 
 import polars as pl
 
+from beadtrace.auditing import rates
 from beadtrace.auditing.detectors import diagnose
 from beadtrace.auditing.fitted import FittedWorkspace, fit_workspace
 from beadtrace.auditing.gap import CannotJudge, GapStatus, fold_shares, gap_of, held_out_folds
 from beadtrace.auditing.settings import Settings
 from beadtrace.auditing.slices import slice_tables
-from beadtrace.auditing.stopping import rates
 from beadtrace.auditing.stopping.rule import Outcome
-from beadtrace.auditing.stopping.scenarios import forecast_tables
 from beadtrace.auditing.tables import (
     REMAP_COLUMNS,
     RULES,
@@ -21,6 +20,7 @@ from beadtrace.auditing.tables import (
     auc_column,
     measured_schema,
 )
+from beadtrace.auditing.what_if.scenarios import forecast_tables
 from beadtrace.auditing.wording import GAP_STATUSES
 from beadtrace.errors import InputError
 from beadtrace.evaluation.metrics import auc

@@ -75,7 +75,7 @@ def audit(
             workspace_info=workspace_info,
             models=[name.strip() for names in models or () for name in names.split(",")],
             remap=remap,
-            **({"by": by} if by else {}),
+            by=by,
             seed=seed,
             jobs=jobs,
             scheduler=scheduler,

@@ -6,6 +6,8 @@ import polars as pl
 from beadtrace.errors import InputError
 from beadtrace.models.histories import Bools, Histories, Ints
 
+_FEWEST_SAMPLED, _ENOUGH_STUDENTS = 30, 200
+
 
 def held_out(students: int, share: float = 0.2, seed: int = 0) -> Bools:
     """Mark the test students, leaving at least one student on each side."""
@@ -38,13 +40,15 @@ def split(histories: Histories, share: float = 0.2, seed: int = 0) -> tuple[Hist
     return histories.of_students(~tested), histories.of_students(tested)
 
 
-def sample_students(histories: Histories, attempts: int, fewest: int, most: int) -> Bools:
+def sample_students(histories: Histories, attempts: int, most: int) -> Bools:
     """Students with about this many attempts between them, chosen by a hash of the id.
 
     A student who joins or leaves the log therefore changes the sample by one at most.
     """
     students = histories.students.names.height
-    wanted = min(max(students * attempts // len(histories), fewest), most)
+    fitting = students * attempts // len(histories)
+    # Long histories may take five times the attempts, since it is students that are the evidence.
+    wanted = min(max(fitting, min(5 * fitting, _ENOUGH_STUDENTS), _FEWEST_SAMPLED), most)
     hashes = histories.students.names["student"].hash(0)
     return (hashes.rank("ordinal") <= wanted).to_numpy()
 
@@ -54,5 +58,9 @@ def order_by_answers(histories: Histories) -> Ints:
     starts = histories.student_starts
     place = np.arange(len(histories)) - np.repeat(starts[:-1], np.diff(starts))
     kcs = np.bincount(histories.tag_rows, histories.kcs.ids + 1, len(histories)).astype(np.int64)
-    rows = pl.DataFrame({"place": place, "kcs": kcs, "correct": histories.correct}).hash_rows()
-    return np.add.reduceat(rows.to_numpy(), starts[:-1]).argsort(kind="stable").argsort()
+    rows = pl.DataFrame({"place": place, "correct": histories.correct, "kcs": kcs})
+    # KCs only break ties, so that another KC model is tested on the same split.
+    keys = (
+        np.add.reduceat(t.hash_rows().to_numpy(), starts[:-1]) for t in (rows, rows.drop("kcs"))
+    )
+    return np.lexsort(tuple(keys)).argsort()

@@ -17,8 +17,8 @@ from beadtrace.study import misfit
 from beadtrace.study.cascades import Cascades, find_cascades
 from beadtrace.study.curves.contest import Contest, compare_families
 from beadtrace.study.evidence import practice_histories
-from beadtrace.study.ratings import Agreement, measure_agreement, read_ratings
-from beadtrace.study.trial import Trial, analyse_trials
+from beadtrace.study.ratings import RatingAgreement, measure_agreement, read_ratings
+from beadtrace.study.trial import TrialResult, analyse_trials
 
 FORMAT_VERSION = 1
 
@@ -45,13 +45,15 @@ class Study:
     attempts: int
     simulated: bool
     curves: Contest
-    trial: Trial
-    agreement: Agreement
+    trial: TrialResult
+    agreement: RatingAgreement
     calibration: misfit.Calibration
     error_patterns: misfit.Habit
     cascades: Cascades
     bypasses: misfit.Habit
-    earlier_trials: tuple[Trial, ...] = ()  # Where classes ran several; `trial` is the latest.
+    earlier_trials: tuple[
+        TrialResult, ...
+    ] = ()  # Where classes ran several; `trial` is the latest.
 
     def figures(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION, **asdict(self)}

@@ -7,8 +7,8 @@ from beadtrace.pages.words import count, fixed, listed, percent, plural, points,
 from beadtrace.study.analysis import Study
 from beadtrace.study.curves.contest import FEWEST_ANSWERS, Contest
 from beadtrace.study.misfit import BIAS_THAT_MATTERS
-from beadtrace.study.ratings import FEWEST_RATINGS, WIDEST_INTERVAL, Agreement
-from beadtrace.study.trial import FEWEST_IN_AN_ARM, MOST_ARMS, Comparison, Trial
+from beadtrace.study.ratings import FEWEST_RATINGS, WIDEST_INTERVAL, RatingAgreement
+from beadtrace.study.trial import FEWEST_IN_AN_ARM, MOST_ARMS, ArmComparison, TrialResult
 
 FAMILY_NAMES = {
     "hill": "Hill",
@@ -25,18 +25,20 @@ _SHAPES = {
 }
 
 
-class Answer(NamedTuple):
+class StudyAnswer(NamedTuple):
     question: str
     settled: bool
     text: str
 
 
-def answers(study: Study) -> dict[str, Answer]:
+def answers(study: Study) -> dict[str, StudyAnswer]:
     return {
-        "curves": Answer("Do students follow Hill curves?", *_curves(study.curves)),
-        "trial": Answer("Did adaptive practice speed up mastery?", *_trials(study)),
-        "agreement": Answer("Do the estimates agree with the teacher?", *_ratings(study.agreement)),
-        "failures": Answer("Where does the model fail?", *_failures(study)),
+        "curves": StudyAnswer("Do students follow Hill curves?", *_curves(study.curves)),
+        "trial": StudyAnswer("Did adaptive practice speed up mastery?", *_trials(study)),
+        "agreement": StudyAnswer(
+            "Do the estimates agree with the teacher?", *_ratings(study.agreement)
+        ),
+        "failures": StudyAnswer("Where does the model fail?", *_failures(study)),
     }
 
 
@@ -90,7 +92,7 @@ def _trials(study: Study) -> tuple[bool, str]:
     return all(settled for settled, _ in judged.values()), text
 
 
-def _trial(trial: Trial) -> tuple[bool, str]:
+def _trial(trial: TrialResult) -> tuple[bool, str]:
     if not trial.arms:
         return False, "The log holds no trial: that takes an arm column."
     if not 2 <= len(trial.arms) <= MOST_ARMS:
@@ -116,11 +118,11 @@ def _trial(trial: Trial) -> tuple[bool, str]:
     return settled, " ".join(_comparison(one) for one in judged if one in leading or _is_clear(one))
 
 
-def _is_clear(one: Comparison) -> bool:
+def _is_clear(one: ArmComparison) -> bool:
     return one.verdict != "unclear"
 
 
-def _comparison(one: Comparison) -> str:
+def _comparison(one: ArmComparison) -> str:
     if one.measure == "probe_accuracy":
         size = f"{points(one.difference)} points on the probes "
         size += f"({points(one.low)} to {points(one.high)})"
@@ -140,7 +142,7 @@ def _comparison(one: Comparison) -> str:
     return f"{arm} did {one.verdict} than {control}: {size}."
 
 
-def _ratings(agreement: Agreement) -> tuple[bool, str]:
+def _ratings(agreement: RatingAgreement) -> tuple[bool, str]:
     if not agreement.ratings:
         return False, "There are no teacher's ratings to compare with."
     if agreement.low is None or agreement.high is None:

@@ -67,9 +67,10 @@ def calibrate(answers: pl.DataFrame, source: str, seed: int) -> Calibration:
     size = answers.height, answers["student"].n_unique()
     if not _is_enough(answers):
         return Calibration(source, *size)
-    table = calibration_table(
-        *(answers[c].to_numpy() for c in ("correct", "predicted", "student")), seed
+    correct, predicted, student = (
+        answers[c].to_numpy() for c in ("correct", "predicted", "student")
     )
+    table = calibration_table(correct, predicted, student, seed)
     bands = (
         table.filter(pl.col("attempts") >= FEWEST_ANSWERS, pl.col("students") >= FEWEST_STUDENTS)
         .select(

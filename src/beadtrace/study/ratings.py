@@ -18,7 +18,7 @@ _RATINGS = pl.Schema({"student": str, "kc": str, "rating": float, "estimate": fl
 
 
 @dataclass(frozen=True)
-class Agreement:
+class RatingAgreement:
     ratings: int = 0
     students: int = 0
     correlation: float | None = None  # Spearman's; None where the ratings cannot support one.
@@ -47,11 +47,11 @@ def read_ratings(sources: Sequence[StrPath | pl.DataFrame]) -> pl.DataFrame:
     return pl.concat(parts).drop_nulls().unique(key, keep="last").sort(key)
 
 
-def measure_agreement(ratings: pl.DataFrame, seed: int) -> Agreement:
+def measure_agreement(ratings: pl.DataFrame, seed: int) -> RatingAgreement:
     students = ratings["student"].n_unique()
     varied = min(ratings["rating"].n_unique(), ratings["estimate"].n_unique()) > 1
     if students < FEWEST_STUDENTS or ratings.height < FEWEST_RATINGS or not varied:
-        return Agreement(ratings.height, students)
+        return RatingAgreement(ratings.height, students)
 
     x, y = pl.col("x"), pl.col("y")
     sums = (
@@ -70,7 +70,7 @@ def measure_agreement(ratings: pl.DataFrame, seed: int) -> Agreement:
         median=estimate.median(),
         q3=estimate.quantile(0.75, "linear"),
     )
-    return Agreement(
+    return RatingAgreement(
         ratings.height,
         students,
         value,

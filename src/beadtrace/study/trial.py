@@ -19,7 +19,7 @@ ACCURACY_THAT_MATTERS, SAVING_THAT_MATTERS = 0.05, 0.15
 
 
 @dataclass(frozen=True)
-class Comparison:
+class ArmComparison:
     arm: str
     control: str
     measure: str  # "probe_accuracy" or "attempts_to_mastery"
@@ -35,15 +35,15 @@ class Comparison:
 
 
 @dataclass(frozen=True)
-class Trial:
+class TrialResult:
     arms: dict[str, int] = field(default_factory=dict)  # Students in each, the control first.
     level: float = 0.95  # Of each interval; higher where several arms share one control.
     whole_classes: bool = False  # Whether classes, not students, were assigned to arms.
-    comparisons: list[Comparison] = field(default_factory=list)
+    comparisons: list[ArmComparison] = field(default_factory=list)
     number: int | None = None  # Where the log holds several trials.
 
 
-def analyse_trials(attempts: pl.DataFrame) -> list[Trial]:
+def analyse_trials(attempts: pl.DataFrame) -> list[TrialResult]:
     """Each of the classes' successive trials apart, with mastery as it stood at that one's end."""
     attempts = attempts.with_columns(status=pl.coalesce("trial_status", "status"))
     numbers = attempts["class_trial"].drop_nulls().unique().sort()
@@ -55,15 +55,15 @@ def analyse_trials(attempts: pl.DataFrame) -> list[Trial]:
     ]
 
 
-def analyse_trial(attempts: pl.DataFrame) -> Trial:
+def analyse_trial(attempts: pl.DataFrame) -> TrialResult:
     """A student counts in the arm that they were first assigned to."""
     if attempts["arm"].is_null().all():
-        return Trial()
+        return TrialResult()
     students = _outcomes(attempts)
     names = control_first(students["arm"].unique())
     arms = {name: int((students["arm"] == name).sum()) for name in names}
     if not 2 <= len(names) <= MOST_ARMS:
-        return Trial(arms)
+        return TrialResult(arms)
     level = 1 - 0.05 / (len(names) - 1)
     mixed = students.select(pl.col("arm").n_unique().over("class") > 1).to_series()
     whole_classes = 2 * mixed.sum() < students.height
@@ -76,7 +76,7 @@ def analyse_trial(attempts: pl.DataFrame) -> Trial:
         for measure in filter(measures.get, measures)
         for arm in names[1:]
     ]
-    return Trial(arms, level, whole_classes, comparisons)
+    return TrialResult(arms, level, whole_classes, comparisons)
 
 
 def _outcomes(attempts: pl.DataFrame) -> pl.DataFrame:
@@ -112,12 +112,12 @@ def _outcomes(attempts: pl.DataFrame) -> pl.DataFrame:
 
 def _compare(
     students: pl.DataFrame, arm: str, control: str, measure: str, whole_classes: bool, level: float
-) -> Comparison:
+) -> ArmComparison:
     on_probes = measure == "probe_accuracy"
     counted = pl.col("probe").is_not_null() if on_probes else pl.col("attempts") > 0
     students = students.filter(counted, pl.col("arm").is_in([control, arm]))
     treated = (students["arm"] == arm).to_numpy()
-    too_little = Comparison(arm, control, measure, students.height, "too little data")
+    too_little = ArmComparison(arm, control, measure, students.height, "too little data")
     informative = np.ones_like(treated) if on_probes else (students["mastered"] > 0).to_numpy()
     if np.bincount(treated[informative], minlength=2).min() < FEWEST_IN_AN_ARM:
         return too_little
@@ -136,7 +136,9 @@ def _compare(
         verdict = "unclear"
         needed = students_needed(students.height, (found.high - found.low) / (2 * Z), matters)
         needed = max(needed, students.height + 1)
-    return Comparison(arm, control, measure, students.height, verdict, *found[:5], matters, needed)
+    return ArmComparison(
+        arm, control, measure, students.height, verdict, *found[:5], matters, needed
+    )
 
 
 def _adjusted_accuracy(students: pl.DataFrame, treated: Bools) -> Floats:

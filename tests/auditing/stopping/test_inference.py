@@ -5,12 +5,12 @@ import polars as pl
 import pytest
 
 import beadtrace as bt
+from beadtrace.auditing.rates import stopping_figures
 from beadtrace.auditing.simulation import Design, simulate_workspace
 from beadtrace.auditing.simulation.tutors import TutorDesign, simulate_tutor
 from beadtrace.auditing.stopping.hazard import find_cap, held_out_log_likelihood, stop_counts
 from beadtrace.auditing.stopping.problems import Counted
-from beadtrace.auditing.stopping.rates import stopping_figures
-from beadtrace.auditing.stopping.rule import Parameters, RuleKind, UsualRule
+from beadtrace.auditing.stopping.rule import ParameterSource, RuleKind, UsualRule
 
 STREAK = TutorDesign(kind=RuleKind.IN_A_ROW, stragglers=0.03)
 BKT = TutorDesign(kind=RuleKind.BKT, kcs=4, steps=2, max_problems=18, stragglers=0.03, seed=1)
@@ -22,6 +22,7 @@ WORKSHEET = TutorDesign(kind=RuleKind.FIXED_LENGTH, max_problems=20, quitting=0)
     [
         STREAK,
         replace(STREAK, in_a_row=2, tail=4),
+        replace(STREAK, tail=3, max_problems=8),
         replace(STREAK, in_a_row=5, max_problems=12),
         replace(STREAK, kcs=3, steps=2, max_problems=14),
         BKT,
@@ -47,7 +48,7 @@ def test_given_parameters_agree_with_the_tutor_student_by_student(judge, fault):
     simulated = simulate_workspace(Design(students=600, max_problems=18, fault=fault, seed=3))
     status = simulated.log.unique("student").sort("student")["status"].to_numpy()
     workspace = judge(simulated.log.sample(fraction=1, shuffle=True, seed=0), simulated.bkt_params)
-    assert (workspace.rule.parameters, workspace.max_problems) == (Parameters.GIVEN, 18)
+    assert (workspace.rule.parameters, workspace.max_problems) == (ParameterSource.GIVEN, 18)
     np.testing.assert_array_equal(workspace.failed, status == "promoted")
     np.testing.assert_array_equal(workspace.completed, status != "incomplete")
 
@@ -55,9 +56,9 @@ def test_given_parameters_agree_with_the_tutor_student_by_student(judge, fault):
 def test_the_threshold_of_given_parameters_is_found_and_wrong_ones_are_set_aside(judge):
     run = simulate_tutor(replace(BKT, threshold=0.85))
     rule = judge(run.log, run.bkt_params).rule
-    assert (rule.parameters, rule.threshold) == (Parameters.GIVEN, 0.85)
+    assert (rule.parameters, rule.threshold) == (ParameterSource.GIVEN, 0.85)
     wrong = judge(run.log, run.bkt_params.with_columns(guess=0.02, prior=0.9))
-    assert wrong.rule.parameters is Parameters.FITTED_TO_STOPS
+    assert wrong.rule.parameters is ParameterSource.FITTED_TO_STOPS
 
 
 @pytest.mark.parametrize(
@@ -114,9 +115,11 @@ def test_a_stated_rule_is_used_only_if_the_log_bears_it_out(judge, stated, statu
     assert (workspace.inference.rule.in_a_row, workspace.inference.rule.max_problems) == (3, 10)
 
 
-def test_a_streak_stated_for_a_worksheet_is_contradicted(judge):
-    log = simulate_tutor(replace(WORKSHEET, max_problems=5)).log
-    assert judge(log, in_a_row=3).inference.contradicted
+@pytest.mark.parametrize(("length", "quitting"), [(5, 0), (12, 0.02), (40, 0.01)])
+def test_no_stated_rule_gives_a_worksheet_a_failure_rate(judge, length, quitting):
+    run = simulate_tutor(replace(WORKSHEET, max_problems=length, quitting=quitting))
+    assert judge(run.log, in_a_row=3).inference.contradicted
+    assert judge(run.log, run.bkt_params).rule.kind is RuleKind.FIXED_LENGTH
 
 
 def test_a_small_workspace_takes_the_usual_rule_only_if_it_fits(judge):
@@ -166,3 +169,35 @@ def test_each_decision_is_scored_as_if_it_were_left_out():
         hazard = (stops[cell].sum() + 4 * overall) / (cell.sum() + 4)
         expected += np.log(hazard if stops[left_out] else 1 - hazard)
     assert held_out_log_likelihood(problem, state, stops * 1.0) == pytest.approx(expected)
+
+
+def test_a_stated_rule_that_nobody_meets_does_not_make_quitters_of_everyone(judge):
+    log = simulate_tutor(replace(WORKSHEET, max_problems=None, quitting=0.1)).log
+    assert judge(log, in_a_row=200).inference.contradicted
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(30))
+def test_any_log_is_judged_and_its_rates_lie_in_their_intervals(judge, seed):
+    rng = np.random.default_rng(seed)
+    student = np.repeat(
+        np.arange(n := rng.choice([1, 2, 25])), rng.integers(1, rng.choice([2, 4, 30]), n)
+    )
+    kcs = [
+        list(map(str, rng.permutation(3)[:k]))
+        for k in rng.integers(seed % 2, 1 + seed % 3 + seed % 2, len(student))
+    ]
+    log = pl.DataFrame(
+        {
+            "student": student,
+            "kcs": pl.Series(kcs, dtype=pl.List(pl.String)),
+            "correct": rng.random(len(student)) < rng.choice([0, 0.7, 1]),
+        }
+    )
+    if seed % 5 < 2:
+        log = log.with_columns(problem=rng.integers(1 + 3 * (seed % 5), size=len(student)))
+    stated = [{}, {"in_a_row": 2}, {"max_problems": 3, "rule": RuleKind.BKT}][rng.integers(3)]
+    found = stopping_figures(judge(log, **stated))
+    for name in ("failure", "quit"):
+        low, rate, high = (found.get(f"{name}_{end}", 0) for end in ("low", "rate", "high"))
+        assert 0 <= low <= rate <= high <= 1

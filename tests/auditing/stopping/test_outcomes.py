@@ -9,7 +9,7 @@ from beadtrace.auditing.simulation.tutors import TutorDesign, simulate_tutor
 from beadtrace.auditing.stopping.problems import problem_numbers
 from beadtrace.auditing.stopping.replay import Decisions, Replay
 from beadtrace.auditing.stopping.rule import Outcome, RuleKind, StoppingRule, Streak
-from beadtrace.auditing.stopping.stop_model import Answers, Form, StopModel
+from beadtrace.auditing.stopping.stop_model import Form, RequiredAnswers, StopModel
 from beadtrace.models.histories import Histories
 
 RATES = {"prior": 0.3, "learn": 0.2, "guess": 0.2, "slip": 0.1}
@@ -95,7 +95,7 @@ def test_the_stop_model_follows_bkt_and_its_slopes_are_true(keeps):
     decisions, kcs = Decisions(histories, rule.unit), tuple(run.bkt_params["kc"])
     rates = np.array(run.bkt_params.select(*RATES).to_numpy(), order="C")
     model = StopModel(Form(kcs, 0.95, 1, keeps), rates, 1.0, 0.9, (-4.0, 0.0))
-    given = Answers(decisions, kcs)
+    given = RequiredAnswers(decisions, kcs)
 
     sharp = given.passing(model._replace(sharpness=1e6))
     np.testing.assert_array_equal(sharp > 0.5, Replay(histories, rule).passes())

@@ -4,8 +4,8 @@ import pytest
 
 import beadtrace as bt
 from beadtrace.auditing.fitted import fit_log
+from beadtrace.auditing.rates import stopping_figures
 from beadtrace.auditing.settings import Settings
-from beadtrace.auditing.stopping.rates import stopping_figures
 
 CTA1_CAPS = {"10-2": 5, "10-3": 6, "10-6": 7, "02-3": 4, "04-3": 12, "04-4": 12, "06-4": 7}
 CTA1_CAPS |= {"01-4": 6, "06-2": 11, "04-2": 13}
@@ -24,6 +24,7 @@ def test_skill_builders_without_their_status_give_the_logged_share(real_log):
         abs(1 - (1 - found[name]["failure_rate"]) * (1 - found[name]["quit_rate"]) - share)
         for name, share in logged.rows()
     ]
+    assert {(each["in_a_row"], each["max_problems"]) for each in found.values()} == {(3, None)}
     assert max(misses) < 0.1 and np.mean(misses) < 0.05
 
 

@@ -7,10 +7,10 @@ import pytest
 import beadtrace as bt
 from beadtrace.auditing.simulation import Design, simulate_workspace
 from beadtrace.auditing.simulation.tutors import TutorDesign, simulate_tutor
-from beadtrace.auditing.stopping.advice import PRESENT, recommend
-from beadtrace.auditing.stopping.forecast import Prediction
 from beadtrace.auditing.stopping.rule import RuleKind
-from beadtrace.auditing.stopping.scenarios import forecast_tables
+from beadtrace.auditing.what_if.advice import PRESENT, recommend
+from beadtrace.auditing.what_if.forecast import Prediction
+from beadtrace.auditing.what_if.scenarios import forecast_tables
 
 BKT = TutorDesign(kind=RuleKind.BKT, students=1500, kcs=4, steps=2, max_problems=15, seed=2)
 STREAK = TutorDesign(kind=RuleKind.IN_A_ROW, students=1500, max_problems=10)
@@ -27,6 +27,8 @@ def simulated(cap, fault=None):
         (BKT, {"max_problems": 24}),
         (BKT, {"threshold": 0.98}),
         (STREAK, {"in_a_row": 4}),
+        (replace(STREAK, in_a_row=5, max_problems=7, seed=3), {"in_a_row": 2}),
+        (replace(STREAK, in_a_row=5, max_problems=7, seed=3), {"in_a_row": 4, "max_problems": 6}),
         (STREAK, {"in_a_row": 2, "max_problems": 14}),
     ],
 )

@@ -81,7 +81,7 @@ def test_identical_arms_differ_about_one_time_in_twenty():
 
 def test_a_student_who_strayed_into_both_arms_is_left_out_and_counted():
     arms = [OLD.with_columns(arm=pl.lit("old")), NEW.with_columns(arm=pl.lit("new"))]
-    stray = arms[1].filter(student="n0").with_columns(student=pl.lit("o0"))
+    stray = arms[1].filter(student="n0").with_columns(pl.col("order") + 9, student=pl.lit("o0"))
     row = bt.compare(pl.concat([*arms, stray]), gap=False).row(0, named=True)
     assert (row["before_students"], row["after_students"]) == (49, 50)
     assert row["note"] == "1 student is in both arms, and left out."

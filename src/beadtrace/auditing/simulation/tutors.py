@@ -102,17 +102,17 @@ def simulate_tutor(design: TutorDesign, students_seed: int = 0) -> TutorRun:
         end[who[leaves]] = problem
         end[who[masters]] = problem + design.tail + extra[who[masters]]
         end[who[capped]] = problem + extra[who[capped]]
-    student, problem, step, kc, right = map(np.concatenate, zip(*rows, strict=True))
+    student, problems, steps, kc, right = map(np.concatenate, zip(*rows, strict=True))
     kcs = pl.Series([f"skill-{number + 1:02}" for number in range(design.kcs)])
     log = pl.DataFrame(
         {
             "student": pl.Series([f"{SIMULATED_PREFIX}{n:06}" for n in everyone])[student],
             "workspace": design.name,
-            "problem": "p" + pl.Series(problem).cast(pl.String),
-            "step": "s" + pl.Series(step).cast(pl.String),
+            "problem": "p" + pl.Series(problems).cast(pl.String),
+            "step": "s" + pl.Series(steps).cast(pl.String),
             "kc": kcs[kc],
             "correct": right,
-            "order": problem * design.steps + step,
+            "order": problems * design.steps + steps,
             "status": pl.Series(status)[student],
         }
     )

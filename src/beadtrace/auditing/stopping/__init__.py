@@ -1,1 +1,1 @@
-"""The tutor's stopping rule: who mastered, failed or quit, and what other settings would do."""
+"""The tutor's stopping rule, and who mastered, failed or quit by it."""

@@ -7,7 +7,6 @@ from itertools import product
 
 import numpy as np
 
-from beadtrace.auditing.settings import Settings
 from beadtrace.auditing.stopping.hazard import (
     find_cap,
     find_minimum,
@@ -16,12 +15,18 @@ from beadtrace.auditing.stopping.hazard import (
 )
 from beadtrace.auditing.stopping.problems import Unit
 from beadtrace.auditing.stopping.replay import Decisions, Replay, rates_of
-from beadtrace.auditing.stopping.rule import Parameters, RuleKind, StoppingRule, Streak
+from beadtrace.auditing.stopping.rule import (
+    KnownRule,
+    ParameterSource,
+    RuleKind,
+    StoppingRule,
+    Streak,
+)
 from beadtrace.auditing.stopping.stop_model import (
     CONVENTIONAL,
     MOST_KCS,
-    Answers,
     Form,
+    RequiredAnswers,
     StopModel,
     fit_stops,
 )
@@ -34,10 +39,11 @@ CLEAR_NATS = 10.0  # What a rule must gain over the problem number alone.
 # or misses, whichever is less.
 _BETTER_NATS, _BETTER_SHARE = 4.0, 0.08
 _TIED_NATS = 2.0
+_PLAINLY_BY_KC = 0.4  # If a rule on each KC explains this share, no streak across KCs is tried.
 _LONGEST_STREAK, _WARM_UPS = 10, (1, 2)
 _THRESHOLDS = (0.8, 0.85, 0.9, 0.98, 0.99)
 _CHANCE_BINS = (0.02, 0.1, 0.3, 0.6, 0.9)
-_FEWEST_TO_FIT = 20  # Students.
+FEWEST_TO_FIT = 20  # Students.
 # A fit starts blunt, so that every KC steers its first steps. Where few pass, that can lose them.
 _BLUNT, _SHARP = 0.4, 2.0
 _NEVER_IN_THE_WAY = (0.9999, 0.2, 0.45, 0.45, 0)  # The rates of a KC that is not required.
@@ -52,14 +58,12 @@ class Candidate:
     model: StopModel | None = None  # Where those are fitted to the stops.
 
 
-class Contest:
+class RuleContest:
     """Makes and compares candidates, on a sample of one workspace's students."""
 
-    def __init__(
-        self, decisions: Decisions, unit: Unit, everyone: Ints, settings: Settings
-    ) -> None:
+    def __init__(self, decisions: Decisions, unit: Unit, everyone: Ints, known: KnownRule) -> None:
         """`everyone` has the problems that each student did, in the sample or not."""
-        self.decisions, self.unit, self.settings = decisions, unit, settings
+        self.decisions, self.unit, self.known = decisions, unit, known
         self.counts = stop_counts(everyone)
         self.pile_up = find_cap(*self.counts)
         self._histories, self._stops = decisions.histories, decisions.stops.astype(float)
@@ -68,7 +72,9 @@ class Contest:
 
     def groups(self, given: BKT | None, fitted: BKT | None) -> list[list[Candidate]]:
         """In order of preference: what the user gave, then the simpler before the more flexible."""
-        streaks, assumed = list(self._streaks()), list(self._assumed_parameters(fitted))
+        assumed = list(self._assumed_parameters(fitted))
+        by_kc = any(each.nats > (1 - _PLAINLY_BY_KC) * self.blind for each in assumed)
+        streaks = list(self._streaks(by_kc and not self.known.in_a_row))
         to_beat = max(each.nats for each in (*streaks, *assumed))
         bkt = [*assumed, *self._fitted_to_stops(to_beat)]
         # Few tutors count a streak on several KCs, so there BKT wins a tie.
@@ -77,7 +83,8 @@ class Contest:
         )
         return [
             list(self._given_parameters(given)) if given else [],
-            bkt if self.settings.threshold_stated or likelier else [],
+            bkt if self.known.threshold_stated or likelier else [],
+            [each for each in streaks if not each.rule.warm_up and self._is_usual(each)],
             [each for each in streaks if not each.rule.warm_up],
             [*bkt, *(each for each in streaks if each.rule.warm_up)],
         ]
@@ -99,16 +106,16 @@ class Contest:
             return self._replayed(candidate.rule, candidate.rates, others).nats
         return self._soft_nats(self._answers.passing(candidate.model, others))
 
-    def _streaks(self) -> Iterator[Candidate]:
+    def _streaks(self, by_kc: bool) -> Iterator[Candidate]:
         histories, several_kcs = self._histories, self._histories.kcs.names.height > 1
         possible = {
             Streak.ANSWERS: not (histories.ordered_by_kc and several_kcs),
             Streak.PROBLEMS: len(self.decisions) < len(histories) and not histories.ordered_by_kc,
             Streak.EACH_KC: several_kcs,
         }
-        for streak in filter(possible.get, possible):
+        for streak in [Streak.EACH_KC] if by_kc and several_kcs else filter(possible.get, possible):
             rule = StoppingRule(kind=RuleKind.IN_A_ROW, unit=self.unit, streak=streak)
-            if stated := self.settings.in_a_row:
+            if stated := self.known.in_a_row:
                 yield self._replayed(replace(rule, in_a_row=stated))
             tried: list[Candidate] = []
             for length in range(1, _LONGEST_STREAK + 1):
@@ -126,42 +133,44 @@ class Contest:
                     yield replace(later, nats=later.nats - _BETTER_NATS)
 
     def _given_parameters(self, given: BKT) -> Iterator[Candidate]:
-        rule = replace(self._bkt_rule(Parameters.GIVEN), bkt=given)
+        rule = replace(self._bkt_rule(ParameterSource.GIVEN), bkt=given)
         rates = rates_of(given, self._histories)
         yield self._replayed(rule, rates)
         yield self._replayed(replace(rule, keeps_mastery=True), rates)
-        for threshold in () if self.settings.threshold_stated else _THRESHOLDS:
+        for threshold in () if self.known.threshold_stated else _THRESHOLDS:
             yield self._replayed(replace(rule, threshold=threshold), rates)
 
     def _assumed_parameters(self, fitted: BKT | None) -> Iterator[Candidate]:
         if kcs := self._histories.kcs.names.height:
             rates = np.tile([*CONVENTIONAL.values(), 0], (kcs, 1))
-            yield self._replayed(self._bkt_rule(Parameters.CONVENTIONAL), rates)
+            yield self._replayed(self._bkt_rule(ParameterSource.CONVENTIONAL), rates)
         if kcs and fitted:
-            rule = replace(self._bkt_rule(Parameters.FITTED_TO_ANSWERS), bkt=fitted)
+            rule = replace(self._bkt_rule(ParameterSource.FITTED_TO_ANSWERS), bkt=fitted)
             yield self._replayed(rule, rates_of(fitted, self._histories))
 
     def _fitted_to_stops(self, to_beat: float) -> Iterator[Candidate]:
-        if len(self.decisions.done) < _FEWEST_TO_FIT or not 0 < len(self._required) <= MOST_KCS:
+        if len(self.decisions.done) < FEWEST_TO_FIT or not 0 < len(self._required) <= MOST_KCS:
             return
         yield (plain := self._best_fit(1, to_beat))
         for fewest in self._minimums[1:]:
             # Students who are right from the start pile up too, with no minimum to hold them.
             piled = self.decisions.stops & (self.decisions.problem == fewest)
-            early = plain.passing[self.decisions.problem < fewest].sum()
+            early = plain.passing[(self.decisions.problem < fewest) & ~self.decisions.stops].sum()
             if plain.passing[piled].sum() - early < 0.8 * piled.sum():
                 yield self.choose([[plain], [self._best_fit(fewest, to_beat)]])
 
     def _best_fit(self, min_problems: int, to_beat: float) -> Candidate:
-        form = Form(self._required, self.settings.threshold, min_problems)
+        form = Form(self._required, self.known.threshold, min_problems)
         fit = self._fitted(form, _BLUNT)
-        if fit.nats < to_beat:  # BKT can imitate most rules, so this may be a poor optimum.
+        if (
+            fit.nats < to_beat - CLEAR_NATS
+        ):  # BKT can imitate most rules, so this may be a poor optimum.
             fit = max(fit, self._fitted(form, _SHARP), key=lambda each: each.nats)
         # Fit a tutor that keeps mastery only if it does better with these same rates.
         if fit.model and len(self._required) > 1:
             keeping = form._replace(keeps_mastery=True)
             kept = self._answers.passing(fit.model._replace(form=keeping))
-            if self._soft_nats(kept) > self._soft_nats(fit.passing):
+            if self._soft_nats(kept) > self._soft_nats(fit.passing) + _TIED_NATS:
                 fit = self._first_of_the_best([fit, self._fitted(keeping, _BLUNT)])
         return fit
 
@@ -172,7 +181,7 @@ class Contest:
         rates = np.tile(_NEVER_IN_THE_WAY, (len(names), 1))
         rates[names.is_in(form.required).to_numpy(), :4] = model.rates
         rule = replace(
-            self._bkt_rule(Parameters.FITTED_TO_STOPS),
+            self._bkt_rule(ParameterSource.FITTED_TO_STOPS),
             min_problems=form.min_problems,
             keeps_mastery=form.keeps_mastery,
         )
@@ -190,8 +199,8 @@ class Contest:
         return tuple(self._histories.kcs.names["kc"].filter(required))
 
     @cached_property
-    def _answers(self) -> Answers:
-        return Answers(self.decisions, self._required)
+    def _answers(self) -> RequiredAnswers:
+        return RequiredAnswers(self.decisions, self._required)
 
     def _replayed(
         self, rule: StoppingRule, rates: Floats | None = None, correct: Bools | None = None
@@ -213,7 +222,7 @@ class Contest:
         return max((each for each in candidates if each.nats >= bar), key=self._is_usual)
 
     def _is_usual(self, candidate: Candidate) -> bool:
-        return self.settings.usual.includes(candidate.rule.kind, candidate.rule.in_a_row)
+        return self.known.usual.includes(candidate.rule.kind, candidate.rule.in_a_row)
 
     def _soft_nats(self, passing: Floats) -> float:
         return self._nats(np.digitize(passing, _CHANCE_BINS))
@@ -221,8 +230,8 @@ class Contest:
     def _nats(self, state: Ints) -> float:
         return held_out_log_likelihood(self.decisions.problem, state, self._stops)
 
-    def _bkt_rule(self, source: Parameters) -> StoppingRule:
-        threshold = self.settings.threshold
+    def _bkt_rule(self, source: ParameterSource) -> StoppingRule:
+        threshold = self.known.threshold
         return StoppingRule(
             kind=RuleKind.BKT, unit=self.unit, parameters=source, threshold=threshold
         )

@@ -38,6 +38,14 @@ def find_cap(
     return int(np.argmax(jump * found)) if found.any() else None
 
 
+def start_of_pile_up(reached: Floats, stopped: Floats, cap: int) -> int:
+    """Where problems are miscounted, a pile-up spreads over several. The cap is the first."""
+    jump = _jumps(reached, stopped)
+    while jump[cap - 1] >= _JUMP_NATS and 3 * stopped[cap - 1] >= reached[cap - 1]:
+        cap -= 1
+    return cap
+
+
 def find_minimum(reached: Floats, stopped: Floats) -> int | None:
     """The first problem at which many stop, if hardly any did before."""
     hazard = stopped / np.maximum(reached, 1)

@@ -10,13 +10,14 @@ from scipy.special import expit, logit
 from beadtrace.auditing.stopping.inference import Inference
 from beadtrace.auditing.stopping.problems import Counted
 from beadtrace.auditing.stopping.replay import Decisions, Replay
-from beadtrace.auditing.stopping.rule import Outcome, Parameters, RuleKind
-from beadtrace.auditing.stopping.stop_model import Answers, StopModel
+from beadtrace.auditing.stopping.rule import Outcome, ParameterSource, RuleKind
+from beadtrace.auditing.stopping.stop_model import RequiredAnswers, StopModel
 from beadtrace.logs.schema import INCOMPLETE, PROMOTED
 from beadtrace.models.histories import Bools, Floats, Histories, Ints
 
 # A tutor whose odds of passing a student are this much higher or lower, in logits, is plausible.
 _DOUBT = 2.0
+_NEAR_THE_LONGEST = 0.8
 _PAUSE_QUANTILE = 0.98
 _SHARE_OF_SPAN, _LONGEST_GRACE = 0.02, timedelta(days=7)
 
@@ -27,6 +28,7 @@ class Verdicts(NamedTuple):
     best: Ints
     lenient: Ints
     strict: Ints
+    capped: Ints  # If there is a cap that too few reached for it to show.
 
     def replacing(self, old: Outcome, new: Outcome, among: Bools | bool = True) -> "Verdicts":
         return Verdicts(*(np.where((each == old) & among, np.int8(new), each) for each in self))
@@ -38,10 +40,6 @@ class Activity(NamedTuple):
     end: datetime
     grace: timedelta  # How long a student can be away without having left.
     recent: Bools  # Per student: last seen within that time of the end.
-
-
-def has_status(histories: Histories) -> bool:
-    return "status" in histories.columns and histories.attempts["status"].count() > 0
 
 
 def logged_outcomes(histories: Histories) -> Verdicts:
@@ -61,26 +59,22 @@ def inferred_outcomes(decisions: Decisions, inference: Inference) -> Verdicts:
         return _certain(np.full(len(done), Outcome.UNKNOWN, np.int8))
     if rule.kind is RuleKind.FIXED_LENGTH:
         return _certain(np.where(at_cap, Outcome.UNKNOWN, Outcome.QUIT).astype(np.int8))
-    passed_at = None
-    if rule.parameters is not Parameters.FITTED_TO_STOPS:
+    if inference.model is not None:
+        log_odds = _log_odds_of_a_pass(decisions, inference.model, rule.max_problems, at_cap)
+        chances = (expit(log_odds + shift) for shift in (0, _DOUBT, -_DOUBT))
+        best, lenient, strict = (_likeliest(chance, at_cap) for chance in chances)
+    if rule.parameters is not ParameterSource.FITTED_TO_STOPS:
         passed_at = Replay(decisions.histories, rule, decisions=decisions).passed_at
         # A student who leaves during the tail has not finished, as a logged status would say.
-        passed = (passed_at > 0) & (at_cap | (done >= passed_at + rule.tail))
+        best = (passed_at > 0) & (at_cap | (done >= passed_at + rule.tail))
     if inference.model is None:
-        return _certain(_outcomes(passed, at_cap))
-    log_odds = _log_odds_of_a_pass(decisions, inference.model, rule.max_problems, at_cap)
-    best, lenient, strict = (
-        _likeliest(expit(log_odds + by), at_cap) for by in (0, _DOUBT, -_DOUBT)
-    )
-    if decisions.histories.ordered_by_kc and rule.unit.counted is Counted.KC:
+        lenient = strict = best
+    elif decisions.histories.ordered_by_kc and rule.unit.counted is Counted.KC:
         # The order of the answers is a guess, so it may be that every early stop was a pass.
         lenient, strict = lenient | ~at_cap, strict & ~at_cap
-    return Verdicts(
-        *(
-            _outcomes(each, at_cap)
-            for each in (best if passed_at is None else passed, lenient, strict)
-        )
-    )
+    near_the_end = at_cap if rule.max_problems else done >= _NEAR_THE_LONGEST * done.max()
+    capped = _outcomes(np.where(near_the_end, strict, lenient), near_the_end)
+    return Verdicts(*(_outcomes(each, at_cap) for each in (best, lenient, strict)), capped)
 
 
 def activity(histories: Histories) -> Activity | None:
@@ -110,7 +104,7 @@ def _outcomes(passed: Bools, at_cap: Bools) -> Ints:
 
 
 def _certain(outcomes: Ints) -> Verdicts:
-    return Verdicts(outcomes, outcomes, outcomes)
+    return Verdicts(outcomes, outcomes, outcomes, outcomes)
 
 
 def _likeliest(chance: Floats, at_cap: Bools) -> Bools:
@@ -127,7 +121,7 @@ def _log_odds_of_a_pass(
 ) -> Floats:
     """Per student, given their answers and that they stopped where they did."""
     last = np.where(at_cap, cap or 0, decisions.done)
-    passing = Answers(decisions, model.form.required).passing(model)[
+    passing = RequiredAnswers(decisions, model.form.required).passing(model)[
         decisions.starts[:-1] + last - 1
     ]
     # Before the cap, stopping is itself evidence of a pass, since few quit.

@@ -6,7 +6,7 @@ from enum import StrEnum
 import numpy as np
 
 from beadtrace.auditing.stopping.hazard import find_cap, stop_counts
-from beadtrace.models.histories import Bools, Histories, Ints, encode
+from beadtrace.models.histories import Bools, Histories, Ints
 
 _NEARLY_ALL = 0.9
 _MOST_STEPS = 30  # Of a problem.
@@ -80,9 +80,9 @@ def number_problems(histories: Histories, unit: Unit) -> Ints:
     total = totals[histories.students.ids]
     if histories.ordered_by_kc:
         # With no order across KCs, each KC's attempts are spread evenly over the problems.
-        return -(-(place + 1) * total // np.repeat(np.diff(starts), np.diff(starts)))
+        return np.asarray(-(-(place + 1) * total // np.repeat(np.diff(starts), np.diff(starts))))
     opens = (place == 0) | (np.roll(marked, unit.attempts + 1) & (place > unit.attempts))
-    return np.minimum(_count_from_one(opens, starts), total)
+    return np.asarray(np.minimum(_count_from_one(opens, starts), total))
 
 
 def problems_done(histories: Histories, numbers: Ints) -> Ints:
@@ -93,7 +93,7 @@ def problems_done(histories: Histories, numbers: Ints) -> Ints:
 def problem_numbers(histories: Histories, repeats: bool = True) -> Ints:
     """`number_problems` for a log that names them."""
     item, names = histories.items
-    problem = encode(names.select("problem")).ids[item]
+    problem = names["problem"].rank("dense").fill_null(0).to_numpy()[item]
     opens: Bools = np.append(True, problem[1:] != problem[:-1])
     opens[histories.student_starts[:-1]] = True
     if repeats and "step" in names and names["step"].count():

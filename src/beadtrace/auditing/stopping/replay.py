@@ -57,7 +57,7 @@ class Decisions:
         stops: Bools = self.problem == self.done[self.student]
         return stops
 
-    def running_sum(self, changes: Floats) -> Floats:
+    def running_sum(self, changes: Ints) -> Ints:
         """Within each student."""
         total = np.cumsum(changes)
         return total - np.repeat((total - changes)[self.starts[:-1]], self.done)

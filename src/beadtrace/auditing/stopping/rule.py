@@ -7,6 +7,8 @@ from beadtrace.auditing.stopping.problems import Unit
 from beadtrace.models.bkt import BKT
 from beadtrace.models.bkt.step import MASTERY
 
+MOST_ROWS_HELPED = 50_000  # A larger workspace has evidence enough without a `UsualRule`.
+
 
 class RuleKind(StrEnum):
     IN_A_ROW = "in_a_row"
@@ -23,7 +25,7 @@ class Streak(StrEnum):
     EACH_KC = "each_kc"
 
 
-class Parameters(StrEnum):
+class ParameterSource(StrEnum):
     """Where a BKT rule's parameters come from."""
 
     GIVEN = "given"
@@ -53,7 +55,7 @@ class StoppingRule:
     warm_up: int = 0  # Opening problems that count towards no streak, such as a pre-test.
 
     bkt: BKT | None = None
-    parameters: Parameters | None = None
+    parameters: ParameterSource | None = None
     threshold: float = MASTERY
     keeps_mastery: bool = False  # Whether a KC stays mastered through later errors.
 
@@ -73,3 +75,15 @@ class UsualRule:
 
     def includes(self, kind: RuleKind, in_a_row: int | None) -> bool:
         return (kind, in_a_row) == (self.kind, self.in_a_row)
+
+
+@dataclass(frozen=True, kw_only=True)
+class KnownRule:
+    """What is known of a workspace's rule before its log is read: stated, or usual elsewhere."""
+
+    threshold: float = MASTERY
+    threshold_stated: bool = False  # If not, other thresholds are tried with given parameters.
+    max_problems: int | None = None
+    in_a_row: int | None = None
+    rule: RuleKind | None = None
+    usual: UsualRule = field(default_factory=UsualRule)

@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterable, Mapping
 
 import polars as pl
 
-from beadtrace.auditing.settings import MOST_ROWS_HELPED, Settings
 from beadtrace.auditing.stopping.inference import infer_rule
-from beadtrace.auditing.stopping.rule import StoppingRule, UsualRule
+from beadtrace.auditing.stopping.rule import MOST_ROWS_HELPED, KnownRule, StoppingRule, UsualRule
 from beadtrace.models.histories import Histories
 
 _TELLING_ROWS = 5_000  # Workspaces nearest this size say most for the time that they take.
@@ -22,7 +21,7 @@ def usual_rule(rows: Mapping[str, int], load: Callable[[str], pl.DataFrame]) -> 
         return UsualRule()
     found: list[StoppingRule] = []
     for seen, name in enumerate(_witnesses(rows), 1):
-        if (rule := infer_rule(Histories(load(name)), Settings())[0].rule).has_mastery:
+        if (rule := infer_rule(Histories(load(name)), KnownRule())[0].rule).has_mastery:
             found.append(rule)
         if seen == len(found) == _UNANIMOUS and len({(r.kind, r.in_a_row) for r in found}) == 1:
             break

@@ -47,7 +47,7 @@ class StopModel(NamedTuple):
         return hazard
 
 
-class Answers:
+class RequiredAnswers:
     """The answers on the required KCs, in the order in which the tutor's decisions met them."""
 
     def __init__(self, decisions: Decisions, required: tuple[str, ...]) -> None:
@@ -95,7 +95,7 @@ class _Trial(NamedTuple):
 
 
 def fit_stops(
-    answers: Answers, form: Form, cap: int | None, first_sharpness: float
+    answers: RequiredAnswers, form: Form, cap: int | None, first_sharpness: float
 ) -> tuple[StopModel, float]:
     """By damped Fisher scoring on the decisions before the cap.
 

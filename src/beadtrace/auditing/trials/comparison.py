@@ -1,7 +1,6 @@
 """Did a redesign work? Two logs, or two arms of one, compared workspace by workspace."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from typing import Any
 
@@ -16,6 +15,7 @@ from beadtrace.auditing.trials.outcomes import gap_measure, judge_arms, student_
 from beadtrace.evaluation.arms import UNIT, ArmLog
 from beadtrace.evaluation.difference import difference
 from beadtrace.models.histories import Histories
+from beadtrace.processes import thread_map
 from beadtrace.progress import Progress
 
 COMPARISON = pl.Schema(
@@ -64,10 +64,9 @@ def compare(arms: list[ArmLog], settings: Settings, gap: bool, progress: Progres
 
     rows: list[dict[str, Any]] = []
     labels = {"before_arm": arms[0].name, "after_arm": arms[1].name}
-    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
-        for done, found in enumerate(pool.map(compared, names)):
-            progress("Comparing workspaces", done + 1, len(names))
-            rows += [{"workspace": names[done], **labels, **row} for row in found]
+    for done, found in enumerate(thread_map(compared, names, pl.thread_pool_size())):
+        progress("Comparing workspaces", done + 1, len(names))
+        rows += [{"workspace": names[done], **labels, **row} for row in found]
     return _with_verdicts(pl.DataFrame(rows, COMPARISON).fill_nan(None))
 
 

@@ -10,9 +10,10 @@ import polars as pl
 from beadtrace.auditing import wording
 from beadtrace.auditing.fitted import FittedWorkspace, fit_workspace
 from beadtrace.auditing.gap import CannotJudge, gap_pulls, held_out_folds
+from beadtrace.auditing.rates import failure_status, rule_row
 from beadtrace.auditing.settings import Settings
-from beadtrace.auditing.stopping.outcomes import has_status, logged_outcomes
-from beadtrace.auditing.stopping.rates import failure_status, rule_row
+from beadtrace.auditing.stopping.inference import has_status
+from beadtrace.auditing.stopping.outcomes import logged_outcomes
 from beadtrace.auditing.stopping.rule import Outcome, RuleKind, UsualRule
 from beadtrace.auditing.tables import FailureStatus
 from beadtrace.evaluation.difference import ratio_values
@@ -143,8 +144,8 @@ def _rules_differ(own: list[FittedWorkspace], both: FittedWorkspace) -> bool:
 
 def _error_rates(arm: Arm) -> Floats:
     histories = arm.workspace.histories
-    errors: Floats = np.bincount(histories.students.ids, ~histories.correct)[arm.students]
-    return errors / arm.attempts
+    errors = np.bincount(histories.students.ids, ~histories.correct)[arm.students]
+    return np.asarray(errors / arm.attempts)
 
 
 def _how_judged(workspace: FittedWorkspace) -> str | None:

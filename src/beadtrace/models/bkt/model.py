@@ -119,7 +119,11 @@ class BKT(Model):
             if source.class_params.height or source.ability_spread:
                 raise InputError("This BKT has rates by class or ability. Give a plain BKT.")
             source = source.params
-        given = parameter_files.read_parameters(source, model._variant)
+        given = (
+            source
+            if isinstance(source, Parameters)
+            else parameter_files.read_parameters(source, model._variant)
+        )
         if otherwise is not None:
             rest = otherwise._parameters_if_fitted()
             lacking = rest.kcs.filter(given.rows_for(rest.kcs.select(KEY)) < 0)

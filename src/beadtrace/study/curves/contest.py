@@ -1,7 +1,6 @@
 """The families compared on held-out students."""
 
 import os
-from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -11,6 +10,7 @@ from threadpoolctl import threadpool_limits
 from beadtrace.evaluation.intervals import FEWEST_STUDENTS, Estimate, mean_interval
 from beadtrace.evaluation.splits import fold_numbers
 from beadtrace.models.histories import Floats, Histories
+from beadtrace.processes import thread_map
 from beadtrace.progress import Progress, silent
 from beadtrace.study.curves.families import (
     FAMILIES,
@@ -20,7 +20,7 @@ from beadtrace.study.curves.families import (
     log_likelihoods,
     typical_curve,
 )
-from beadtrace.study.curves.sequences import Sequences, sequences_of
+from beadtrace.study.curves.sequences import PracticeSequences, sequences_of
 from beadtrace.study.evidence import students_needed
 
 FOLDS = 4
@@ -30,7 +30,7 @@ _Z_ONE_SIDED = 1.645
 
 
 @dataclass(frozen=True)
-class Standing:
+class FamilyStanding:
     family: str
     log_loss: float  # Per held-out answer.
     behind: float  # Its log loss minus the best family's.
@@ -44,7 +44,9 @@ class Contest:
     students: int
     answers: int
     kcs: int
-    standings: list[Standing] = field(default_factory=list)  # Best first; "flat" is among them.
+    standings: list[FamilyStanding] = field(
+        default_factory=list
+    )  # Best first; "flat" is among them.
     best: str | None = None  # None where the data are too few or show no learning.
     rivals: list[str] = field(default_factory=list)  # Those that `best` does not clearly beat.
     students_needed: int | None = None  # To settle it, if the present differences are real.
@@ -63,10 +65,10 @@ def compare_families(histories: Histories, seed: int = 0, progress: Progress = s
     entrants = {**FAMILIES, "flat": FLAT}
     losses: dict[str, Floats] = {}
     typical = {}
-    with threadpool_limits(1), ThreadPoolExecutor(min(FOLDS, os.cpu_count() or 1)) as pool:
+    with threadpool_limits(1):
         for name, family in entrants.items():
             progress("Fitting learning curves", len(losses), len(entrants))
-            losses[name], typical[name] = _cross_validate(family, sequences, seed, pool)
+            losses[name], typical[name] = _cross_validate(family, sequences, seed)
     lengths = np.diff(sequences.starts)
     students = np.repeat(sequences.student, lengths)
 
@@ -81,7 +83,9 @@ def compare_families(histories: Histories, seed: int = 0, progress: Progress = s
             ranked.sort(key=lambda name: name != "exponential")
     behind = {name: per_answer(losses[name] - losses[ranked[0]]) for name in ranked}
     standings = [
-        Standing(name, float(losses[name].sum() / lengths.sum()), *behind[name][:3], typical[name])
+        FamilyStanding(
+            name, float(losses[name].sum() / lengths.sum()), *behind[name][:3], typical[name]
+        )
         for name in ranked
     ]
     if behind["flat"].low <= _LEAST_LEARNING:
@@ -94,13 +98,15 @@ def compare_families(histories: Histories, seed: int = 0, progress: Progress = s
 
 
 def _cross_validate(
-    family: Family, sequences: Sequences, seed: int, pool: Executor
+    family: Family, sequences: PracticeSequences, seed: int
 ) -> tuple[Floats, list[float]]:
     """Each sequence's loss under a fit that left its student out, and the fits' typical curve."""
     folds = fold_numbers(sequences.students, FOLDS, seed)[sequences.student]
     trained = [np.flatnonzero(folds != fold) for fold in range(FOLDS)]
     losses = np.empty(len(folds))
-    fits = list(pool.map(partial(fit, family, sequences), trained))
+    fits = list(
+        thread_map(partial(fit, family, sequences), trained, min(FOLDS, os.cpu_count() or 1))
+    )
     for fold, parameters in enumerate(fits):
         tested = np.flatnonzero(folds == fold)
         losses[tested] = -log_likelihoods(family, parameters, sequences, tested)[0]

@@ -15,7 +15,7 @@ from scipy.special import expit
 
 from beadtrace.models.histories import Floats, Ints
 from beadtrace.study.curves.likelihood import sequence_likelihoods
-from beadtrace.study.curves.sequences import Sequences
+from beadtrace.study.curves.sequences import PracticeSequences
 
 
 class Path(NamedTuple):
@@ -81,7 +81,7 @@ _SHARED = {
 
 
 def log_likelihoods(
-    family: Family, parameters: Floats, sequences: Sequences, chosen: Ints
+    family: Family, parameters: Floats, sequences: PracticeSequences, chosen: Ints
 ) -> tuple[Floats, Floats]:
     """Each chosen sequence's log-likelihood, and the gradient of their sum.
 
@@ -146,7 +146,7 @@ def typical_curve(family: Family, parameters: Floats, opportunities: int) -> Flo
     return np.asarray(expit(ceiling) + (expit(start) - expit(ceiling)) * climbing)
 
 
-def fit(family: Family, sequences: Sequences, chosen: Ints) -> Floats:
+def fit(family: Family, sequences: PracticeSequences, chosen: Ints) -> Floats:
     """The parameters that best explain the chosen sequences, with KCs drawn toward their mean."""
     kcs = sequences.kcs
     own = [(-0.5, -7, 7), (np.log(family.first_rate), -8, 2), (-2.0, -9, 5)]

@@ -13,7 +13,7 @@ MOST_KCS, MOST_ANSWERS = 150, 300_000
 
 
 @dataclass(frozen=True)
-class Sequences:
+class PracticeSequences:
     """Sequence s is one student on one KC: the answers starts[s]:starts[s + 1].
 
     A cell is one opportunity of one KC. Students and KCs are numbered from 0.
@@ -39,7 +39,7 @@ class Sequences:
         return int(self.student.max(initial=-1)) + 1
 
 
-def sequences_of(histories: Histories, seed: int) -> Sequences:
+def sequences_of(histories: Histories, seed: int) -> PracticeSequences:
     """A step with several KCs is practice for each, but is evidence on its hardest alone.
 
     A log too large to need all of it gives its most practised KCs and a sample of students.
@@ -70,7 +70,7 @@ def sequences_of(histories: Histories, seed: int) -> Sequences:
     runs = answers.group_by("kc", "student", maintain_order=True).len()
     keys = (answers["kc"] * OPPORTUNITIES + answers["practice"]).to_numpy()
     cells, cell = np.unique(keys, return_inverse=True)
-    return Sequences(
+    return PracticeSequences(
         answers["correct"].to_numpy(writable=True),
         cell,
         offsets(runs["len"].to_numpy()),

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from beadtrace.auditing.stopping.forecast import Prediction
+from beadtrace.auditing.what_if.forecast import Prediction
 
 PRESENT = "Present settings"
 _LEAST_WORTH = 0.015

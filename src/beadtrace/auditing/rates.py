@@ -8,7 +8,7 @@ import polars as pl
 from beadtrace.auditing.fitted import FittedWorkspace
 from beadtrace.auditing.gap import MIN_STUDENTS
 from beadtrace.auditing.stopping.outcomes import Verdicts
-from beadtrace.auditing.stopping.rule import Outcome, Parameters, RuleKind
+from beadtrace.auditing.stopping.rule import Outcome, ParameterSource, RuleKind
 from beadtrace.auditing.tables import LOGGED, REPLAYED, RULES, STOPS, FailureStatus, Flag
 from beadtrace.evaluation.intervals import wilson
 
@@ -31,7 +31,7 @@ def failure_status(workspace: FittedWorkspace) -> FailureStatus:
 def stopping_figures(workspace: FittedWorkspace) -> dict[str, Any]:
     """The columns of `workspaces` on the rule, failing and quitting."""
     rule = workspace.rule
-    figures = {
+    figures: dict[str, Any] = {
         "rule": LOGGED if workspace.logged else rule.kind,
         "in_a_row": rule.in_a_row,
         "max_problems": rule.max_problems,
@@ -43,9 +43,6 @@ def stopping_figures(workspace: FittedWorkspace) -> dict[str, Any]:
         counts = [_counts(each) for each in workspace.verdicts]
         failed = [each[Outcome.FAILED] for each in counts]
         completed = [each[Outcome.FAILED] + each[Outcome.MASTERED] for each in counts]
-        if not (workspace.logged or rule.max_problems):
-            failed[-1] = _may_have_met_a_cap(workspace)
-            completed[-1] += failed[-1]
         figures |= _rate("failure", failed, completed) | {
             "failures": failed[0],
             "completions": completed[0],
@@ -64,7 +61,7 @@ def quit_figures(verdicts: Verdicts) -> dict[str, Any]:
 def stopping_flags(workspace: FittedWorkspace, named_kcs: set[str] | None) -> list[Flag]:
     """`named_kcs` are those for which parameters were given, if any were."""
     rule, settings, inference = workspace.rule, workspace.settings, workspace.inference
-    used = rule.parameters is Parameters.GIVEN
+    used = rule.parameters is ParameterSource.GIVEN
     applies = {
         Flag.RULE_CONTRADICTED: workspace.logged and inference.contradicted,
         Flag.RULE_BORROWED: inference.borrowed and not workspace.logged,
@@ -114,9 +111,3 @@ def _rate(name: str, hits: list[int], students: list[int]) -> dict[str, float]:
         f"{name}_low": float(low.min()),
         f"{name}_high": float(high.max()),
     }
-
-
-def _may_have_met_a_cap(workspace: FittedWorkspace) -> int:
-    """Too few to show as a pile-up: those who stopped unmastered after the longest practice."""
-    longest = workspace.problems == workspace.problems.max()
-    return int(np.sum(longest & (workspace.verdicts.strict != Outcome.MASTERED)))

@@ -1,9 +1,9 @@
 """What a workspace's students would need under another stopping rule, by simulation."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from beadtrace.auditing.fitted import FittedWorkspace
 from beadtrace.auditing.stopping.replay import Replay, rates_of
@@ -13,8 +13,8 @@ from beadtrace.models.bkt.step import update
 from beadtrace.models.histories import Bools, Floats, Histories, Ints
 
 FURTHEST_CAP = 1.6  # Times the present one. Beyond that the log says too little.
-_SAMPLE_ATTEMPTS, _SAMPLE_STUDENTS = 60_000, (200, 5_000)
-_SEQUENCES, _MOST_KCS = 8_000, 40  # Simulated students times KCs; the most practised KCs.
+_SAMPLE_ATTEMPTS, _SAMPLE_STUDENTS = 40_000, 3_000
+_SEQUENCES, _MOST_KCS = 5_000, 40  # Simulated students times KCs; the most practised KCs.
 _HORIZON = 80  # Opportunities. Whoever needs more is taken never to finish.
 _FADING = 0.5  # The power of the problem number by which a steady pace of finishing falls.
 _LONGEST_STEP = 600.0  # Seconds. A longer one holds a break.
@@ -47,9 +47,10 @@ class Forecast:
 
     def __init__(self, workspace: FittedWorkspace) -> None:
         self._present = present = workspace.rule
-        chosen = sample_students(workspace.histories, _SAMPLE_ATTEMPTS, *_SAMPLE_STUDENTS)
+        chosen = sample_students(workspace.histories, _SAMPLE_ATTEMPTS, _SAMPLE_STUDENTS)
         self._sample = sample = workspace.histories.of_students(chosen)
         replay, outcomes = Replay(sample, present), workspace.outcomes[chosen]
+        self._replay, self._outcomes = replay, outcomes
         student, kc, last = replay.last_tags(replay.decisions.done)
         self._kcs = np.argsort(-np.bincount(sample.kcs.ids), kind="stable")[:_MOST_KCS]
         self._read_problems(replay, student, kc)
@@ -81,6 +82,10 @@ class Forecast:
         logged, now, then = self._logged, self._now, self._simulate(rule)
         longer = then.problems / now.problems
         failing = (logged.failure_rate or 0) + then.failure_rate - now.failure_rate
+        quitting = 1 - (1 - logged.quit_rate) ** longer
+        if self._is_easier(rule):
+            failing, quitting, longer = self._held_to_the_log(rule, (failing, quitting, longer))
+            then = self._simulate(rule, shortened=longer * now.problems / then.problems)
         unknown = logged.unknown_share
         if unknown is not None:
             # Gains scale with what the log has to gain. Harm is never scaled down.
@@ -89,12 +94,54 @@ class Forecast:
             unknown = min(unknown + change * (max(scale, 1) if change > 0 else scale), 1)
         return Prediction(
             failure_rate=float(np.clip(failing, 0, 1)) if rule.max_problems else None,
-            quit_rate=1 - (1 - logged.quit_rate) ** longer,
+            quit_rate=max(quitting, 0),
             problems=logged.problems * longer,
             attempts=logged.attempts * longer,
             minutes=None if logged.minutes is None else logged.minutes * longer,
             unknown_share=unknown,
         )
+
+    def _is_easier(self, rule: StoppingRule) -> bool:
+        """Whether it is the same test of mastery, with a lower bar."""
+        now = self._present
+        alike = rule.bkt is now.bkt and rule.streak is now.streak
+        return alike and (rule.in_a_row or rule.threshold) < (now.in_a_row or now.threshold)
+
+    def _held_to_the_log(self, rule: StoppingRule, simulated: tuple[float, ...]) -> list[float]:
+        """A lower bar needs no unseen answers, so the log itself can be replayed under it.
+
+        That is exact for one sequence of answers. Otherwise it is only an upper bound, since the
+        tutor would have turned to other KCs sooner.
+        """
+        logged, present = self._logged, self._present
+        cap = min(filter(None, (rule.max_problems, present.max_problems)), default=None)
+        now, then = self._replayed(present), self._replayed(replace(rule, max_problems=cap))
+        replayed = [
+            (logged.failure_rate or 0) + then[0] - now[0],
+            logged.quit_rate + then[1] - now[1],
+            then[2] / now[2],
+        ]
+        if cap != rule.max_problems:  # The simulation says what the higher cap adds.
+            low, high = (
+                self._simulate(replace(rule, max_problems=c)) for c in (cap, rule.max_problems)
+            )
+            replayed[0] *= high.failure_rate / max(low.failure_rate, 1e-9)
+            replayed[1:] = (each * high.problems / low.problems for each in replayed[1:])
+        one_sequence = len(self._kcs) == 1 or present.streak in (Streak.ANSWERS, Streak.PROBLEMS)
+        return replayed if one_sequence else list(map(min, simulated, replayed))
+
+    def _replayed(self, rule: StoppingRule) -> tuple[float, float, float]:
+        """The sample's failure rate, quit rate and problems, had it been stopped by this rule."""
+        decisions, cap = self._replay.decisions, rule.max_problems or np.inf
+        passed_at = Replay(self._sample, rule, decisions=decisions).passed_at
+        done = np.minimum(decisions.done, np.where(passed_at > 0, passed_at + rule.tail, cap))
+        was_mastered = (self._outcomes == Outcome.MASTERED) & (decisions.done < cap)
+        mastered = was_mastered | (
+            (passed_at > 0) & (done >= np.minimum(passed_at + rule.tail, cap))
+        )
+        failed = ~mastered & (done >= cap)
+        left = ~mastered & ~failed & (self._outcomes == Outcome.QUIT)
+        return failed.sum() / max(np.sum(mastered | failed), 1), left.mean(), done.mean()
 
     def _read_problems(self, replay: Replay, student: Ints, kc: Ints) -> None:
         """Note what one problem holds."""
@@ -118,7 +165,7 @@ class Forecast:
         self._jitter = rng.random(shape[1])
         self._best_beliefs: dict[int, Floats] = {}
 
-    def _simulate(self, rule: StoppingRule) -> _Simulated:
+    def _simulate(self, rule: StoppingRule, shortened: float = 1.0) -> _Simulated:
         opportunities = self._opportunities(rule)
         need = self._ideal_problems(opportunities) * self._stretch
         problems = self._problems(need, rule)
@@ -129,6 +176,7 @@ class Forecast:
             opportunities * np.minimum(problems / need.clip(1e-9), 1),
             problems * self._shares[:, None],
         )
+        given = given * shortened
         return _Simulated(
             failure_rate=float(np.average(need > problems, weights=finishing)),
             problems=float(np.average(problems, weights=np.sqrt(finishing)) + rule.tail),
@@ -142,7 +190,7 @@ class Forecast:
     def _opportunities(self, rule: StoppingRule) -> Floats:
         """(KCs, students): how many each needs before the tutor first calls the KC mastered."""
         if rule.bkt is None:
-            return self._until_a_streak(rule) * self._meets
+            return np.asarray(self._until_a_streak(rule) * self._meets)
         if id(rule.bkt) not in self._best_beliefs:
             prior, *rates = rates_of(rule.bkt, self._sample)[self._kcs].T.astype(np.float32)[
                 ..., None
@@ -224,9 +272,5 @@ def _mean_seconds(histories: Histories) -> float | None:
         seconds = histories.column("time").diff().dt.total_milliseconds() / 1000
     else:
         return None
-    believable = seconds.filter(seconds.is_between(0, _LONGEST_STEP, "right"))
-    return (
-        believable.cast(pl.Float64).sum() / len(believable)
-        if 2 * len(believable) > len(seconds)
-        else None
-    )
+    believable = seconds.filter(seconds.is_between(0, _LONGEST_STEP, "right")).to_numpy()
+    return float(believable.mean()) if 2 * len(believable) > len(seconds) else None

@@ -11,10 +11,10 @@ from beadtrace.auditing import wording
 from beadtrace.auditing.fitted import FittedWorkspace, fit_log
 from beadtrace.auditing.gap import MIN_STUDENTS
 from beadtrace.auditing.settings import Settings
-from beadtrace.auditing.stopping.advice import PRESENT, recommend
-from beadtrace.auditing.stopping.forecast import FURTHEST_CAP, Forecast
-from beadtrace.auditing.stopping.rule import Parameters, RuleKind, StoppingRule, Streak
+from beadtrace.auditing.stopping.rule import ParameterSource, RuleKind, StoppingRule, Streak
 from beadtrace.auditing.tables import WHAT_IF
+from beadtrace.auditing.what_if.advice import PRESENT, recommend
+from beadtrace.auditing.what_if.forecast import FURTHEST_CAP, Forecast
 from beadtrace.errors import InputError, Option
 from beadtrace.models.bkt import BKT
 
@@ -119,7 +119,7 @@ def _tests_of_mastery(workspace: FittedWorkspace) -> dict[str, StoppingRule]:
         f"A threshold of {threshold:.4g}": replace(present, threshold=round(threshold, 4))
         for threshold in (max(1 - 2 * doubt, present.threshold / 2), 1 - 0.4 * doubt)
     }
-    if present.parameters is not Parameters.FITTED_TO_ANSWERS:
+    if present.parameters is not ParameterSource.FITTED_TO_ANSWERS:
         rules["The fitted parameters"] = replace(present, bkt=workspace.bkt)
     return rules
 

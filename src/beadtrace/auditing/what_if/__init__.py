@@ -1,0 +1,1 @@
+"""Forecasts of failing, quitting and practice under another stopping rule."""
