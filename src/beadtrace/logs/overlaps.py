@@ -119,9 +119,10 @@ class Scattered(Additive):
     @classmethod
     def of(cls, rows: pl.DataFrame) -> "Scattered":
         item = item_columns(rows)
-        rows = rows.select(*VISIT, *item, "kcs", "correct")
         if one_in := rows.height // _SAMPLE_ROWS:
-            rows = rows.filter(rows["student"].hash() % (one_in + 1) == 0)
+            chosen = rows["student"].hash() < 2**64 // (one_in + 1)
+            # A frame's filter would first copy each column into one chunk.
+            rows = pl.DataFrame([rows[n].filter(chosen) for n in (*VISIT, *item, "kcs", "correct")])
         keys = pl.DataFrame({"item": hashed(rows, [*VISIT, *item]), "kcs": tag_hashes(rows["kcs"])})
         items = (
             keys.with_columns(rows["correct"])
