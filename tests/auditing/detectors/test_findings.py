@@ -21,6 +21,20 @@ def simulated(**design):
     return simulate_workspace(Design(**{"students": 400, "kcs": 4, "ability": 0.3} | design))
 
 
+def until_streak(length, right, students=200):
+    """The log of a tutor that lets students go after so many right in a row."""
+    rng, streak = np.random.default_rng(0), "1" * length
+    words = ("".join(rng.choice(["0", "1"], 300, p=[1 - right, right])) for _ in range(students))
+    rows = [
+        (str(student), mark == "1")
+        for student, word in enumerate(words)
+        for mark in word[: word.index(streak) + length]
+    ]
+    return pl.DataFrame(rows, ["student", "correct"], orient="row").with_columns(
+        order=pl.int_range(pl.len()), kcs=pl.lit(["k"]), workspace=pl.lit("w")
+    )
+
+
 @pytest.mark.parametrize("fault", DETECTORS)
 def test_each_kind_has_a_planted_fault_that_is_found_as_a_root_cause(findings_of, fault):
     planted = simulated(students=600, fault=fault, strength=0.7)
@@ -77,19 +91,14 @@ def test_an_easy_kc_saves_practice_only_where_the_tutor_waits_for_it(findings_of
     assert (harmless["severity"], harmless["attempts_saved"]) == ("low", None)
     assert "saves nothing" in harmless["gain"]
 
-    rng = np.random.default_rng(0)
-    words = ("".join(rng.choice(["0", "1"], 30, p=[0.05, 0.95])) for _ in range(200))
-    rows = [
-        (str(student), mark == "1")
-        for student, word in enumerate(words)
-        for mark in word[: word.index("111") + 3]
-    ]
-    log = pl.DataFrame(rows, ["student", "correct"], orient="row").with_columns(
-        order=pl.int_range(pl.len()), kcs=pl.lit(["k"]), workspace=pl.lit("w")
-    )
+    log = until_streak(3, right=0.95)
     finding = findings_of(log).row(0, named=True)
     assert (finding["kind"], finding["severity"]) == ("too_easy", "high")
     assert 200 <= finding["attempts_saved"] <= 250
+
+
+def test_students_whom_the_tutor_passes_at_two_in_a_row_are_not_stuck(findings_of):
+    assert "wheel_spinning" not in findings_of(until_streak(2, right=0.4))["kind"]
 
 
 def test_no_practice_is_saved_where_answers_do_not_decide_when_students_stop(findings_of):

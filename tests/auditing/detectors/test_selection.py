@@ -61,12 +61,12 @@ def test_q_values_are_benjamini_and_hochbergs_over_every_test():
 def test_an_illusion_of_another_fault_is_dropped():
     findings = select(
         [
-            {"kind": "merged_kc"},
+            {"kind": "too_hard"},
             {"kind": "predictable_step"},
-            {"kind": "merged_kc", "kc": "c"},
+            {"kind": "too_hard", "kc": "c"},
         ]
     )
-    assert findings["kind"].to_list() == ["predictable_step", "merged_kc"]
+    assert findings["kind"].to_list() == ["predictable_step", "too_hard"]
     assert findings["kc"].to_list() == ["a", "c"]
 
 
@@ -97,8 +97,8 @@ def test_gaming_is_not_drowned_by_its_effects_on_every_kc():
 
 
 def test_a_cause_that_chance_explains_hides_nothing():
-    findings = select([{"kind": "predictable_step", "p_value": 0.3}, {"kind": "merged_kc"}])
-    assert findings["kind"].to_list() == ["merged_kc"]
+    findings = select([{"kind": "predictable_step", "p_value": 0.3}, {"kind": "too_hard"}])
+    assert findings["kind"].to_list() == ["too_hard"]
 
 
 def test_a_finding_barely_beyond_chance_stays_low():

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from beadtrace.auditing.detectors.context import Context
 from beadtrace.auditing.detectors.sample import KcRows
 from beadtrace.evaluation.intervals import wilson
 from beadtrace.models.histories import Bools
@@ -14,7 +15,7 @@ _STUCK = 0.06  # The chance an opportunity of getting out afterwards.
 
 class Spinning(NamedTuple):
     who: Bools  # One entry for each student who met the KC.
-    masters: int  # Students with three in a row in time.
+    masters: int  # Students with the streak in time.
     further: int  # The opportunities that those who spin go on for.
     escapes: int  # How many of them get there.
 
@@ -29,8 +30,15 @@ class Spinning(NamedTuple):
         return bool(surely and self.escapes <= _STUCK * self.further)
 
 
-def spinning_on(kc: KcRows) -> Spinning:
-    streak = kc.correct & np.roll(kc.correct, 1) & np.roll(kc.correct, 2) & (kc.opportunity >= 2)
+def streak_needed(context: Context) -> int:
+    """Three, unless the tutor lets students go after fewer."""
+    return min(context.workspace.rule.in_a_row or 3, 3)
+
+
+def spinning_on(context: Context, kc: KcRows) -> Spinning:
+    length = streak_needed(context)
+    earlier = [np.roll(kc.correct, back) for back in range(length)]
+    streak = np.logical_and.reduce(earlier) & (kc.opportunity >= length - 1)
     needed = np.minimum.reduceat(np.where(streak, kc.opportunity + 1, np.inf), kc.starts)
     who = (needed > PATIENCE) & (kc.lengths >= PATIENCE)
     further = (np.minimum(needed, kc.lengths) - PATIENCE)[who].sum()

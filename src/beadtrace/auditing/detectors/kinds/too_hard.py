@@ -40,7 +40,7 @@ def find(context: Context, limit: Thresholds) -> Results:
     for kc in kcs:
         seen = _blocks(context, kc, limit), _stays_hard(kc, limit), _starts_hard(kc, limit)
         signs = [sign for sign in seen if sign]
-        if not signs or _only_some_are_stuck(kc, limit):
+        if not signs or _only_some_are_stuck(context, kc, limit):
             continue
         wrong = context.sample.time_of(kc.attempts[~kc.correct])
         yield Finding(
@@ -57,9 +57,9 @@ def find(context: Context, limit: Thresholds) -> Results:
         )
 
 
-def _only_some_are_stuck(kc: KcRows, limit: Thresholds) -> bool:
+def _only_some_are_stuck(context: Context, kc: KcRows, limit: Thresholds) -> bool:
     """Then the others learn it well enough, and the fault is wheel-spinning."""
-    spinning = spinning_on(kc)
+    spinning = spinning_on(context, kc)
     long_stuck = spinning.stuck and spinning.further >= limit.stuck_for * spinning.spinners
     return long_stuck and spinning.spinners <= limit.only_some * kc.students
 

@@ -12,7 +12,7 @@ from beadtrace.auditing.detectors.finding import Finding, NotAssessed, Tested
 from beadtrace.auditing.detectors.gains import gain_of_mending
 from beadtrace.auditing.detectors.sample import KcRows
 from beadtrace.auditing.detectors.shared_errors import kcs_with_errors_of_their_own
-from beadtrace.auditing.detectors.spinning import PATIENCE, Spinning, spinning_on
+from beadtrace.auditing.detectors.spinning import PATIENCE, Spinning, spinning_on, streak_needed
 
 
 class Thresholds(NamedTuple):
@@ -29,7 +29,7 @@ class Thresholds(NamedTuple):
 
 def find(context: Context, limit: Thresholds) -> Results:
     kcs = context.shared(kcs_with_errors_of_their_own)
-    measured = [(kc, spinning_on(kc)) for kc in kcs if kc.lengths.max() >= PATIENCE]
+    measured = [(kc, spinning_on(context, kc)) for kc in kcs if kc.lengths.max() >= PATIENCE]
     if not measured:
         yield NotAssessed(f"No student has {PATIENCE} opportunities at a KC.")
     yield Tested(len(measured))
@@ -50,6 +50,7 @@ def _examine(
         least = limit.share_if_stuck
     if spinners < least * kc.students or escapes >= limit.get_there * spinners:
         return
+    streak = f"{streak_needed(context)} right in a row"
     afterwards = (
         f" They go on for {further / spinners:.0f} more on average, and "
         f"{escapes / spinners:.0%} of them get there."
@@ -60,8 +61,8 @@ def _examine(
     yield Finding(
         kc=kc.name,
         p_value=p_of_at_least(spinners, kc.students, limit.margin * least),
-        evidence=f"{spinners / kc.students:.0%} of students have not had three right answers in a "
-        f"row after {PATIENCE} opportunities (up to {1 - masters / kc.students:.0%} with "
+        evidence=f"{spinners / kc.students:.0%} of students have not had {streak} "
+        f"after {PATIENCE} opportunities (up to {1 - masters / kc.students:.0%} with "
         f"those who stopped sooner).{afterwards if followed else ''}",
         action="When a student keeps erring here, stop serving more of the same. Check the "
         "prerequisites, show a worked example or call the teacher.",
@@ -72,7 +73,7 @@ def _examine(
         bars=[
             share_bar("Wheel-spinning", spinners, kc.students, flagged=True),
             share_bar("Stopped too soon to tell", kc.students - spinners - masters, kc.students),
-            share_bar("Three in a row within ten", masters, kc.students),
+            share_bar(f"{streak} within ten", masters, kc.students),
         ],
     )
 
