@@ -1,7 +1,7 @@
 """A school's load on the real server, ended by `kill -9`. The children are simulated.
 
 python -m benchmarks.web [--children 300] [--history 2000] [--seconds 30] [--database URL]
-python -m benchmarks.web --pages --history N    # every page and button, for one class, as JSON
+python -m benchmarks.web --pages --history N [--no-analyses]    # each page of one class, as JSON
 """
 
 import argparse

@@ -285,8 +285,8 @@ def test_the_exports_figures_equal_the_tutors_own_for_each_answer(otter, classro
             otter.answer(off_by, [] if off_by else [sum(otter.step["terms"])])
     results = histories.results_of(Answer.objects.all())
     table = exports.class_attempts(classroom)
-    explained = priors.tutor_for(Student.objects.get(), None).explain(results)
-    assert table["predicted"].to_list() == pytest.approx([e.predicted for e in explained], abs=0.05)
+    predicted = priors.tutor_for(Student.objects.get(), None).predictions(results)
+    assert table["predicted"].to_list() == pytest.approx(predicted)
     assert table["time"].to_list() == [result.time.replace(tzinfo=None) for result in results]
     assert table["support"].to_list() == [result.support for result in results]
     kinds = (error_signature(result.terms, result.given) for result in results)

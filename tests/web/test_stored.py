@@ -1,7 +1,7 @@
-"""What a school stored with 0.1 must open whole in every later version.
+"""What a school stored with any release must open whole in every later one.
 
-`stored/0.1.zip` holds a data folder and a backup of it, with simulated children. Never remake it;
-add another beside it when a release changes the schema.
+Each archive in `stored/` holds a data folder and a backup of it, with simulated children. Never
+remake one; add another when a release changes the schema.
 """
 
 import json
