@@ -102,3 +102,12 @@ def test_a_full_disk_is_named(method):
     table = pl.DataFrame({"a": range(100_000)})
     with pytest.raises(InputError, match=r"out: cannot write .*No space left"), writing_to("out"):
         getattr(table.lazy() if "sink" in method else table, method)("/dev/full")
+
+
+def test_version_1_of_the_record_still_vouches_for_its_files(tmp_path):
+    digest = "6b86b273ff34fce19d6b804eff5a3f5747ada4eaa22f1d49c01e52ddb7875b4b"
+    record = f'{{"files": {{"a": ["{digest}"]}}, "format_version": 1, "logs": {{}}}}'
+    (tmp_path / ".beadtrace-audit.json").write_text(record)
+    (tmp_path / "a").write_text("1")
+    write(tmp_path, a="2")
+    assert texts(tmp_path) == {"a": "2"}
