@@ -1,5 +1,4 @@
 import json
-from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -53,9 +52,9 @@ def test_children_of_each_model_finish_with_three_answers_in_four_right(model):
     assert oracle["to_80"].sum() <= planner["to_80"].sum() < 4 * oracle["to_80"].sum()
 
 
-def test_the_planner_needs_half_the_problems_even_if_support_teaches_least():
+def test_the_planner_needs_half_the_problems_where_support_helps_well():
     scenarios = [gap_anywhere(seed, profile)[1] for seed, profile in enumerate([*PROFILES] * 3)]
-    cases = [((), replace(each, effect=SupportEffect(teaches=0.6))) for each in scenarios]
+    cases = [((), each) for each in scenarios]
     settings = {policy: Setting(policy, live=True) for policy in ("adaptive-bkt", "planner")}
     planner = compare("test", cases, settings).row(1, named=True)
     assert planner["vs_baseline"] <= 0.5

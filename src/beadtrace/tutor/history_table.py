@@ -15,7 +15,7 @@ from beadtrace.soroban.abacus import digit_mask
 from beadtrace.soroban.signatures import slips
 from beadtrace.soroban.skills import mask_of
 from beadtrace.soroban.technique import SET_DIRECTLY, Technique
-from beadtrace.tutor.history import DAY, RECENT_RESULTS, ROW, History, Result, Rows
+from beadtrace.tutor.history import DAY, ROW, History, Result, Rows
 
 _DIGIT = ["shown", "digit"]
 
