@@ -74,7 +74,8 @@ def inferred_outcomes(decisions: Decisions, inference: Inference) -> Verdicts:
         lenient, strict = lenient | ~at_cap, strict & ~at_cap
     near_the_end = at_cap if rule.max_problems else done >= _NEAR_THE_LONGEST * done.max()
     capped = _outcomes(np.where(near_the_end, strict, lenient), near_the_end)
-    return Verdicts(*(_outcomes(each, at_cap) for each in (best, lenient, strict)), capped)
+    guess, most, fewest = (_outcomes(each, at_cap) for each in (best, lenient, strict))
+    return Verdicts(guess, most, fewest, capped)
 
 
 def activity(histories: Histories) -> Activity | None:
