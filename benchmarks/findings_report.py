@@ -35,7 +35,7 @@ def repeated(audit, workspaces):
 
 
 def seconds_to_use(browser, path):
-    """Until the table answers a search, and then until a brief has opened and drawn a curve."""
+    """Until the table answers a search, and then until a brief has opened."""
     page = browser.new_page(viewport={"width": 1366, "height": 768})
     start = time.perf_counter()
     page.goto(path.as_uri())
@@ -43,11 +43,10 @@ def seconds_to_use(browser, path):
     page.wait_for_selector("#matches:has-text('workspaces')")
     usable = time.perf_counter()
     page.evaluate("location.hash = document.querySelector('.brief:not(.featured)').id")
-    page.locator(".brief:target .chart").first.scroll_into_view_if_needed()
-    page.wait_for_selector(".brief:target .chart svg")
-    drawn = time.perf_counter()
+    page.locator(".brief:target > :visible").first.wait_for()
+    opened = time.perf_counter()
     page.close()
-    return usable - start, drawn - usable
+    return usable - start, opened - usable
 
 
 def main():
@@ -62,8 +61,8 @@ def main():
         print(f"{path.stat().st_size / 1e6:.1f} MB, written in {time.perf_counter() - start:.1f} s")
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         runs = [seconds_to_use(browser, path) for _ in range(3)]
-    usable, drawn = map(median, zip(*runs, strict=True))
-    print(f"Usable in {usable:.2f} s; a brief and its first curve in {drawn:.2f} s more")
+    usable, opened = map(median, zip(*runs, strict=True))
+    print(f"Usable in {usable:.2f} s; a brief in {opened:.2f} s more")
 
 
 if __name__ == "__main__":
