@@ -45,6 +45,15 @@ def test_a_fitted_prior_near_one_does_not_make_practice_needless(audited, worksp
     assert "too_easy" not in findings.filter(pl.col("kc").str.starts_with("Entering"))["kind"]
 
 
+def test_a_kc_that_is_too_hard_in_several_workspaces_is_one_finding(audited):
+    tables = audited("cta1.csv.gz", "CTA1_10-2", "CTA1_10-3", "CTA1_10-6")
+    joined, own = (
+        tables[name].filter(kind="too_hard") for name in ("findings", "workspace_findings")
+    )
+    assert joined["workspaces"].to_list() == [3]
+    assert joined["students_saved"].item() == pytest.approx(own["students_saved"].sum())
+
+
 def test_a_curve_shows_its_late_peak(audited):
     curves = audited("cta1.csv.gz", "CTA1_04-3")["curves"]
     point = curves.filter(kc="Entering a given-1", opportunity=34)

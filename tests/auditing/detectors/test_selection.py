@@ -140,7 +140,7 @@ def test_a_fault_on_a_kc_that_workspaces_share_is_one_finding_with_the_gain_of_a
 def test_faults_stay_apart_where_only_a_common_name_or_a_kind_joins_them():
     many = [f"w{number}" for number in range(30)]
     assert concluded(in_each(many[:4], kind="too_easy"), workspaces=many)[0].height == 4
-    assert concluded(in_each(many, kind="too_hard"), workspaces=many)[0].height == 30
+    assert concluded(in_each(many, kind="wheel_spinning"), workspaces=many)[0].height == 30
 
 
 def test_low_findings_that_pervade_a_portfolio_are_one_and_a_grave_one_stands_out():

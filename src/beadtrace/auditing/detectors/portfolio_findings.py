@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from beadtrace.auditing.detectors.finding import Gain
+from beadtrace.auditing.detectors.phrases import listed
 from beadtrace.auditing.detectors.records import GAIN_COLUMNS, gain_columns, gain_in_words
 from beadtrace.auditing.detectors.registry import DETECTORS
 from beadtrace.auditing.detectors.sample import MIN_STUDENTS
@@ -96,14 +97,14 @@ def _workspaces(findings: list[Row]) -> int:
 
 def _joined(group: list[Row]) -> Row:
     """The finding of the workspace that gains most, with the gains of all."""
-    first, workspaces = group[0], _workspaces(group)
+    first, workspaces = group[0], list(dict.fromkeys(row["workspace"] for row in group))
     gain = Gain(*(_total(group, name) for name in GAIN_COLUMNS))
     words = gain_in_words(gain)
     return first | {
         **gain_columns(gain),
-        "workspaces": workspaces,
+        "workspaces": len(workspaces),
         "steps": sum(row["steps"] for row in group),
-        "evidence": f"Found in {workspaces:,} workspaces, which workspace_findings.csv lists. "
+        "evidence": f"Found in {len(workspaces):,} workspaces: {listed(workspaces, most=12)}. "
         f"In “{first['workspace']}”: {first['evidence']}",
         "gain": f"In all: {words[0].lower()}{words[1:]}" if words else first["gain"],
     }

@@ -117,4 +117,5 @@ DETECTOR = Detector(
     chart=Chart.CURVE,
     causes=("no_learning", "wheel_spinning", "degenerate_fit", "common_error"),
     holds_students_back=True,
+    one_fix=True,
 )
