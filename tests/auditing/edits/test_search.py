@@ -215,3 +215,9 @@ def test_steps_that_only_share_a_problem_are_not_merged(practice):
     log = pl.concat([first, second]).with_columns(pl.col("order") * 2 + pl.col("step").cast(int))
     assert bt.try_edit(log, bt.Edit.merge("ab", "x")).verdict.outcome == "better"
     assert refine(log).changes.is_empty()
+
+
+def test_a_kc_that_few_students_met_is_not_merged_on_their_word(practice):
+    log = practice("aabb", "aaaa")
+    rare = (pl.col("student").cast(int) >= 8) & pl.col("kcs").list.contains("b")
+    assert bt.Editor(log.filter(~rare)).search.paired == ["a"]

@@ -58,6 +58,10 @@ class Answers:
         opportunity = opportunity.clip(max=_MOST_OPPORTUNITIES - 1)
         return np.asarray(self.first_kc * _MOST_OPPORTUNITIES + opportunity)
 
+    def students(self, rows: Ints) -> int:
+        """How many made these attempts, which must ascend."""
+        return int(np.count_nonzero(opens_run(self.student[rows])))
+
     def steps_at(self, items: Ints) -> tuple[StepName, ...]:
         """The names of these items, in a log that names steps."""
         names = self.histories.items.names[items]

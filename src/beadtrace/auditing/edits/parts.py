@@ -73,7 +73,7 @@ class Kc:
         self.attempts = np.bincount(self.step)
         self.items = np.empty(len(self.attempts), np.intp)
         self.items[self.step] = items
-        self.students = int(np.count_nonzero(np.diff(self.student))) + 1
+        self.students = answers.students(rows)
 
     def mostly(self, values: Bools | Ints) -> Floats:
         """Each step's mean."""

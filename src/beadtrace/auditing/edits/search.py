@@ -64,8 +64,10 @@ class Search:
         by_size = sorted(self.kcs, key=lambda kc: (-len(self.kcs[kc]), kc))
         self.practised = [kc for kc in by_size if len(self.kcs[kc]) >= LEAST_ATTEMPTS]
         self.splittable = [kc for kc in self.practised if self._has_histories(self.kcs[kc])]
-        self.paired = [] if self.answers.histories.ordered_by_kc else self.practised
-        self.paired = self.paired[:MOST_PAIRED_KCS]
+        met = (
+            kc for kc in self.practised if self.answers.students(self.kcs[kc]) >= FEWEST_STUDENTS
+        )
+        self.paired = [] if self.answers.histories.ordered_by_kc else list(met)[:MOST_PAIRED_KCS]
 
     def suggestions(self) -> list[Suggestion]:
         """Those that hold at a false discovery rate of 5% within each kind, best first."""
@@ -144,7 +146,7 @@ class Search:
             if both == either:
                 edit = Edit.merge((wider, narrower), merged_name(wider, narrower, self.kcs))
                 rows = self.kcs[narrower]
-                verdict = Verdict(Conclusion.SAME, both, Kc(self.answers, rows).students, 0, 0, 0)
+                verdict = Verdict(Conclusion.SAME, both, self.answers.students(rows), 0, 0, 0)
                 twins.append(Suggestion(edit, verdict, Basis.SAME_STEPS, 0.0, rows))
         return twins
 
@@ -186,7 +188,7 @@ class Search:
 
     def _has_histories(self, rows: Ints) -> bool:
         """A split shows only in the attempts that follow a student's first."""
-        return int(np.count_nonzero(np.diff(self.answers.student[rows]) == 0)) >= _LEAST_TO_SPLIT
+        return len(rows) - self.answers.students(rows) >= _LEAST_TO_SPLIT
 
     def _split(self, name: str) -> Suggestion | None:
         kc = Kc(self.answers, self.kcs[name])

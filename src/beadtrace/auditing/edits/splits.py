@@ -8,9 +8,10 @@ from scipy.special import chdtrc, expit, logit, ndtr
 
 from beadtrace.auditing.edits.answers import renumbered
 from beadtrace.auditing.edits.clusters import answer_parts, parts_by_learning
-from beadtrace.auditing.edits.held_out import SIGNIFICANCE, Scorer, Verdict
+from beadtrace.auditing.edits.held_out import SIGNIFICANCE, Conclusion, Scorer, Verdict
 from beadtrace.auditing.edits.history import history, rough_split_gains
 from beadtrace.auditing.edits.parts import LEAST_ATTEMPTS, Basis, Kc, Part, StepFacts
+from beadtrace.evaluation.intervals import FEWEST_STUDENTS
 from beadtrace.models.histories import Bools, Floats
 
 HOPELESS, _WORTH_TESTING = -3.0, 4.0  # Of rough gain.
@@ -22,7 +23,7 @@ _FROM_ANSWERS = (Basis.LEARNING, Basis.DIFFICULTY)
 _PLAINNESS = dict.fromkeys(Basis, 0.65) | dict.fromkeys(_FROM_ANSWERS, 0.5)
 _PLAINNESS |= {Basis.FACTOR: 1.0, Basis.STEP_WORD: 0.85, Basis.STEP_NAME: 0.85}
 # With fewer students than this, learning apart seldom shows, and a large difference counts too.
-FEW_STUDENTS = 100
+_SMALL_SAMPLE = 100
 _MUCH_HARDER = 0.9  # In logits: an error rate of 38% against 20%.
 _LEAST_GAIN = 0.5
 
@@ -41,7 +42,7 @@ def best_split(scorer: Scorer, facts: StepFacts, kc: Kc) -> Split | None:
     if not parts:
         return None
     splits = list(_learned_apart(scorer, kc, parts))
-    if kc.students < FEW_STUDENTS and facts.step_names is not None:
+    if kc.students < _SMALL_SAMPLE and facts.step_names is not None:
         splits += _much_harder(scorer, kc, parts)
     return max((s for s in splits if s.p_value < SIGNIFICANCE), key=_merit, default=None)
 
@@ -142,7 +143,10 @@ def _much_harder(scorer: Scorer, kc: Kc, parts: list[Part]) -> Iterator[Split]:
 
 
 def _verdict(scorer: Scorer, kc: Kc, part: Part) -> Verdict:
-    return scorer.verdict([kc.rows], [kc.rows[part.tested], kc.rows[~part.tested]])
+    sides = [kc.rows[part.tested], kc.rows[~part.tested]]
+    if min(map(kc.answers.students, sides)) < FEWEST_STUDENTS:
+        return Verdict(Conclusion.TOO_FEW_STUDENTS, len(kc.rows), kc.students)
+    return scorer.verdict([kc.rows], sides)
 
 
 def _plainness(parts: list[Part]) -> Floats:
