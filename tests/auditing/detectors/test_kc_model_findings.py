@@ -106,6 +106,7 @@ def test_dataset_76_keeps_its_three_merged_kcs(findings_of, real_log):
     log = bt.read(real_log("ds76_step.txt.gz"), kc_model="Original")
     found = findings_of(log).filter(kind="merged_kc")
     kcs = ["ALT:CIRCLE-RADIUS", "ALT:COMPOSE-BY-ADDITION", "ALT:TRIANGLE-SIDE"]
+    assert "CIRCLE_O: (RADIUS QUESTION1)" in found.filter(kc=kcs[0])["evidence"].item()
     assert set(kcs) <= set(found["kc"]) and found.height <= 4
     assert (found["held_out_gain"] > 0).all()
 

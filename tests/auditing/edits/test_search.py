@@ -147,6 +147,8 @@ def test_an_untagged_step_gets_the_kc_that_it_needs(practice):
     found = refine(practice(["a", "a", "", "b", "b"], "aaabb"))
     assert found.changes["operation", "new_kc"].rows() == [("add_tag", "a")]
     assert groups(found) == ["012", "34"]
+    assert found.before["attempts"] == found.after["attempts"] and found.before["kcs"] == 2
+    assert found.after["bic"] < found.before["bic"]
 
 
 @pytest.mark.parametrize("mark", ["shape of step name", "word in step name"])

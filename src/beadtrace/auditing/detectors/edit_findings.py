@@ -82,7 +82,11 @@ def commonest_steps(answers: Answers, rows: Ints, most: int = 3) -> str:
     counts = np.bincount(answers.item[rows])
     items = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
     named = answers.steps_at(items)
-    return listed(list(dict.fromkeys(step.step or str(step) for step in named)), most)
+    # A step's own name is enough where it stands for no other step.
+    names = list(dict.fromkeys(step.step or "" for step in named))
+    if all(names) and answers.histories.items.names["step"].is_in(names).sum() == len(named):
+        return listed(names, most)
+    return listed(list(map(str, named)), most)
 
 
 def error_bar(label: str, answers: Answers, rows: Ints, flagged: bool = False) -> Bar:

@@ -17,7 +17,7 @@ from beadtrace.auditing.edits.result import (
     kc_table,
 )
 from beadtrace.errors import InputError, Option, did_you_mean
-from beadtrace.logs.schema import ALWAYS, OPTIONAL
+from beadtrace.logs.schema import ALWAYS, KC_SEPARATOR, OPTIONAL
 from beadtrace.models.histories import Histories
 from beadtrace.models.logistic import AFM
 from beadtrace.processes import thread_map
@@ -52,7 +52,6 @@ def refine(
 
     names, rows = workspace_rows(needed)
     results: dict[str, Refined] = {}
-    before = after = _fit_afm(needed)
 
     def refined(own_rows: pl.Series) -> Refined:
         return refine_workspace(needed[own_rows], factors, unnamed, seed if validate else None)
@@ -62,8 +61,10 @@ def refine(
         results[name] = result
         progress("Refining workspaces", len(results), len(names))
     kcs = pl.concat(each.kcs for each in results.values()).gather(rows.explode().arg_sort())
+    scored = (needed["kcs"].list.len() > 0) | (kcs.list.len() > 0)
+    before = after = _fit_afm(needed, scored)
     if any(each.changes for each in results.values()):
-        after = _fit_afm(needed.with_columns(kcs))
+        after = _fit_afm(needed.with_columns(kcs), scored)
 
     def table(schema: pl.Schema, rows_of: Callable[[Refined], list[Row]]) -> pl.DataFrame:
         listed = [{"workspace": name, **row} for name in results for row in rows_of(results[name])]
@@ -104,7 +105,11 @@ def _check_factors(attempts: pl.DataFrame, factors: list[str]) -> None:
             )
 
 
-def _fit_afm(attempts: pl.DataFrame) -> _Fit:
-    histories = Histories(attempts)
+def _fit_afm(attempts: pl.DataFrame, scored: pl.Series) -> _Fit:
+    """AFM skips attempts without a KC. Those `scored` share a stand-in, so fits compare."""
+    lacking = pl.lit(scored) & (pl.col("kcs").list.len() == 0)
+    kcs = pl.when(lacking).then(pl.lit([KC_SEPARATOR])).otherwise("kcs")
+    histories = Histories(attempts.with_columns(kcs=kcs))
     afm = AFM().fit(histories)
-    return _Fit({**afm.fit_statistics(histories), "kcs": afm.params.height}, afm.params)
+    curves = afm.params.filter(pl.col("kc") != KC_SEPARATOR)
+    return _Fit({**afm.fit_statistics(histories), "kcs": curves.height}, curves)
