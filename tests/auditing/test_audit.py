@@ -183,6 +183,12 @@ def test_a_badly_stated_rule_is_refused_by_row(mixed, tmp_path, table, message):
         bt.audit(mixed, workspace_info=tmp_path / "info.csv")
 
 
+def test_groups_that_do_not_differ_are_not_reported_as_differing(mixed, tmp_path):
+    twins = [mixed.with_columns(school=pl.lit(s), student=s + pl.col("student")) for s in "xy"]
+    bt.audit(pl.concat(twins), by="school", out=tmp_path)
+    assert "No school differs" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
 def test_names_stay_text_in_a_spreadsheet(small_log, tmp_path):
     bt.audit(small_log.filter(workspace="w0").with_columns(workspace=pl.lit("=1+1")), out=tmp_path)
     for name in ("workspaces.csv", "kcs.csv"):

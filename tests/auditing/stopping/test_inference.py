@@ -77,6 +77,11 @@ def test_a_step_that_recurs_within_problems_does_not_hide_their_number(judge):
     assert (rule.kind, rule.max_problems) == (RuleKind.FIXED_LENGTH, 20)
 
 
+def test_a_few_alike_are_no_worksheet_where_many_go_further(judge, answers):
+    log = answers(a="0101", b="0101", c="0101", d="0101010", e="0101010101")
+    assert judge(log).rule.kind is RuleKind.UNKNOWN
+
+
 def test_quitting_after_errors_is_no_mastery_rule(judge):
     design = replace(WORKSHEET, max_problems=None, quitting=0.08)
     found = stopping_figures(judge(simulate_tutor(design).log))

@@ -8,6 +8,7 @@ from beadtrace.models.histories import Floats, Ints
 _LEAST_AT_A_CAP = 0.55  # The rest are stragglers, or students whose problems were miscounted.
 _LEAST_AT_A_MINIMUM = 0.25
 _LEAST_FINISHING = 0.4  # Of the students who start a worksheet.
+_LEAST_AT_A_LENGTH = 0.8  # Of those who reach its end.
 _JUMP_NATS = 5.0
 _COMPARED = 3  # A problem's hazard is held against that of this many before it.
 _SHRINKAGE = 4.0  # Students' worth of weight on a state's hazard over all problems.
@@ -58,7 +59,8 @@ def is_fixed_length(reached: Floats, stopped: Floats, length: int) -> bool:
     """Whether those who stop short of a pile-up look like quitters. Mastery rises with time."""
     halves = slice(1, length // 2 + 1), slice(length // 2 + 1, length)
     early, late = (stopped[half].sum() / max(reached[half].sum(), 1) for half in halves)
-    return bool(stopped[length] >= _LEAST_FINISHING * reached[1] and late <= 2 * early + 0.01)
+    enough = max(_LEAST_FINISHING * reached[1], _LEAST_AT_A_LENGTH * reached[length])
+    return bool(stopped[length] >= enough and late <= 2 * early + 0.01)
 
 
 def held_out_log_likelihood(problem: Ints, state: Ints, stops: Floats) -> float:
