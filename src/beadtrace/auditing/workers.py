@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from beadtrace.auditing.cache import source_digest
 from beadtrace.auditing.workspace import Job, Tables, audit_workspace
 from beadtrace.errors import InputError, Option
-from beadtrace.processes import first_finished, free_memory, process_pool
+from beadtrace.parallel import first_finished, free_memory, process_pool
 
 Outcomes = Generator[tuple[Job, Tables | BaseException], None, None]
 Workers = Callable[[list[Job]], Outcomes]

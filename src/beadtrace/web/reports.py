@@ -8,7 +8,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from beadtrace.errors import InputError
-from beadtrace.processes import process_pool
+from beadtrace.parallel import process_pool
 from beadtrace.web import exports
 from beadtrace.web.models import Classroom, Report
 from beadtrace.web.report_pages import KINDS

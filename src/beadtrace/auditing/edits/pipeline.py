@@ -20,7 +20,7 @@ from beadtrace.errors import InputError, Option, did_you_mean
 from beadtrace.logs.schema import ALWAYS, KC_SEPARATOR, OPTIONAL
 from beadtrace.models.histories import Histories
 from beadtrace.models.logistic import AFM
-from beadtrace.processes import thread_map
+from beadtrace.parallel import thread_map
 from beadtrace.progress import Progress
 
 

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from beadtrace.auditing.tables import AuditTables
-from beadtrace.processes import process_pool
+from beadtrace.parallel import process_pool
 
 
 @contextmanager

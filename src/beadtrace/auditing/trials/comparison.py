@@ -15,7 +15,7 @@ from beadtrace.auditing.trials.outcomes import gap_measure, judge_arms, student_
 from beadtrace.evaluation.arms import UNIT, ArmLog
 from beadtrace.evaluation.difference import difference
 from beadtrace.models.histories import Histories
-from beadtrace.processes import thread_map
+from beadtrace.parallel import thread_map
 from beadtrace.progress import Progress
 
 COMPARISON = pl.Schema(

@@ -21,7 +21,7 @@ from beadtrace.models.histories import Bools, Floats, Histories, Ints
 from beadtrace.models.options import check_positive, check_whole, chosen
 from beadtrace.models.ragged import ranges
 from beadtrace.models.validation import unvalidated, validation_students
-from beadtrace.processes import thread_map
+from beadtrace.parallel import thread_map
 
 # A saved model's trees mean nothing under other features. To change one, add it under a new
 # version, and go on computing the old one for the models that name theirs.

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from beadtrace.evaluation.intervals import FEWEST_STUDENTS, Estimate, mean_interval
 from beadtrace.evaluation.splits import fold_numbers
 from beadtrace.models.histories import Floats, Histories
-from beadtrace.processes import thread_map
+from beadtrace.parallel import thread_map
 from beadtrace.progress import Progress, silent
 from beadtrace.study.curves.families import (
     FAMILIES,
