@@ -19,7 +19,7 @@ import beadtrace as bt
 from benchmarks.breadth_logs import SHAPES, write_logs
 from benchmarks.measure import best_of, run_command, show, with_peak
 
-MODELS = "bkt bkt-forgets bkt-ability dkt irt afm pfa das3h best-lr boosted".split()  # noqa: SIM905
+MODELS = ("bkt", "bkt-forgets", "bkt-ability", "dkt", "irt", "afm", "pfa", "best-lr", "boosted")
 SIZES = {"small": 0.1, "usual": 1, "10x": 10}
 USUAL_HISTORY, USUAL_SHEET = 2000, 100
 
@@ -28,6 +28,7 @@ COMMANDS = {
     "inspect": "inspect CSV",
     "convert": "convert CSV --out OUT/log.parquet",
     **{f"fit {name}": f"fit LOG --model {name} --out OUT/model.bt" for name in MODELS},
+    "fit das3h": "fit CLASSES --model das3h --out OUT/model.bt",
     "predict": "predict MODEL LOG --out OUT/predictions.csv",
     "evaluate": "evaluate LOG --model bkt --model best-lr",
     "score": "score MODEL LOG",
@@ -68,6 +69,7 @@ def calls():
         "read --where": lambda files: bt.read(files["CLASSES"], where=["class=1"]),
         "read wide": lambda files: bt.read(files["WIDE"], format="wide"),
         **{f"fit {name}": partial(fit, name) for name in MODELS},
+        "fit das3h": lambda files: bt.DAS3H().fit(files["CLASSES"]),
         "predict": lambda files: bt.load(files["MODEL"]).predict(files["LOG"]),
         "evaluate": lambda files: bt.evaluate(files["LOG"], ["bkt", "best-lr"]),
         "score": lambda files: bt.score(files["MODEL"], files["LOG"]).scores,

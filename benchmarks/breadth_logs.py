@@ -62,7 +62,9 @@ def write_logs(folder, attempts, shape=None):
     log, other = (bt.read(simulate(attempts, SHAPES.get(shape, Shape()), seed)) for seed in (1, 2))
     for table, word in ((log, "LOG"), (log, "CSV"), (other, "OTHER")):
         write_native(table, files[word])
-    log.with_columns((pl.col("student").hash() % 3).alias("class")).write_parquet(files["CLASSES"])
+    times = pl.from_epoch(1_700_000_000 + 40 * pl.col("order")).alias("time")
+    classes = (pl.col("student").hash() % 3).alias("class")
+    log.with_columns(times, classes).write_parquet(files["CLASSES"])
     marks = log["correct"].cast(pl.Int8).to_numpy()[: log.height // 50 * 50].reshape(-1, 50)
     pl.DataFrame(marks, orient="row").with_row_index("student").write_csv(files["WIDE"])
     bt.BKT().fit(Histories(log)).save(files["MODEL"])
