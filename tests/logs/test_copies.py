@@ -169,6 +169,13 @@ def test_a_row_for_each_kc_is_noticed_in_a_file_sorted_by_kc(columns):
     assert read(graded_apart).height == log.height
 
 
+def test_a_file_sorted_by_kc_gives_no_model_an_order_across_kcs():
+    """Without items its copies cannot be found, but then they cannot predict each other either."""
+    log = only(coin_flips(), [])
+    assert read(by_kc(log).sort("kc", maintain_order=True))["ordered_by_kc"].all()
+    assert "ordered_by_kc" not in read(log)
+
+
 def test_files_that_each_count_from_zero_are_added_up_only_on_request(save):
     months = [only(coin_flips(5, seed=seed), ["order"]) for seed in (0, 1)]
     paths = [save(month.write_csv(), f"{n}.csv") for n, month in enumerate(months)]

@@ -189,7 +189,7 @@ def test_logs_by_http(save, served):
     assert read(f"{served}/logs/b.parquet?token=1")["student"].to_list() == ["b"]
     assert read(f"{served}/logs/*.gz")["student"].to_list() == ["a"]
     assert read(f"{served}/logs/")["student"].to_list() == ["a", "b"]
-    with pytest.raises(InputError, match=r"c\.csv: ") as refusal:
+    with pytest.raises(InputError, match=r"c\.csv: no file was found") as refusal:
         read(f"{served}/c.csv?token=secret")
     assert "secret" not in str(refusal.value)
 

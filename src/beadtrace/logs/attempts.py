@@ -23,11 +23,13 @@ from beadtrace.logs.copies import (
 from beadtrace.logs.first_attempts import Retries, first_attempts
 from beadtrace.logs.options import Condition
 from beadtrace.logs.order import (
+    VISIT,
     Additive,
     Direction,
     OrderSource,
     Visits,
     clock_direction,
+    hashed,
     is_ordered_by_kc,
     ordered_by_time,
     untied,
@@ -45,6 +47,8 @@ from beadtrace.logs.schema import POSITION, SOURCE, VIEW
 
 OUTSIDE_WHERE = "outside the filter"
 
+_GLANCE = 10_000  # Rows.
+_FEWEST_SORTED = 10  # Students with several KCs. With fewer, a file may look sorted by chance.
 _RESTARTING_SHARE = 0.9  # Dropped rows can take the first answer from some sequences.
 _CLEARLY = 4  # Times as many steps one way as the other.
 
@@ -70,10 +74,10 @@ class Rule:
 
 @dataclass(frozen=True)
 class Restarts(Additive):
-    """Why rows share an order, where they are no copies."""
+    """Whether the order starts again: with each KC, or partway through the file."""
 
     sequences: int = 0  # A student's rows on one KC, where that student has ties.
-    by_kc: int = 0  # Those that count from 0 or 1.
+    by_kc: int = 0  # Those that count from 0 or 1. In a file with no order, both count rows.
     in_file: Direction = field(default_factory=Direction)  # Of the order, where rows disagree.
 
 
@@ -186,10 +190,11 @@ def resolve(events: pl.DataFrame, rule: Rule, verdict: LogVerdict | None = None)
     else:
         rows = neighbours.merged(ruling.copies)
     keep(rows, "a copy of another row's answer")
+    counts_by_kc = is_ordered_by_kc(rows) or (ruling.by_kc and rule.is_numbered)
+    if "time" not in rows and item_columns(rows) and not counts_by_kc:
+        judged(scattered=Scattered.of(rows))
     if ruling.by_kc:
         rows = rows.with_columns(ordered_by_kc=True)
-    elif "time" not in rows and item_columns(rows) and not is_ordered_by_kc(rows):
-        judged(scattered=Scattered.of(rows))
     if VIEW in rows and rule.source is OrderSource.TIME:
         rows = _with_views_apart(rows, visits if rows is visits.rows else listed(rows))
     if rule.where:
@@ -217,8 +222,26 @@ def _with_views_apart(rows: pl.DataFrame, visits: Visits) -> pl.DataFrame:
     )
 
 
+def _sorted_by_kc(rows: pl.DataFrame) -> Restarts:
+    """A file that lists one KC for everyone, and then the next, has lost its order across KCs."""
+
+    def comes_back(part: pl.DataFrame) -> bool:
+        kcs = pl.col("kcs")
+        tags = pl.DataFrame([part["workspace"], tag_hashes(part["kcs"]).alias("kcs")])
+        runs = tags.group_by("workspace").agg(kcs.rle_id().max() >= kcs.n_unique())
+        return runs["kcs"].any()
+
+    if comes_back(rows.head(_GLANCE)) or comes_back(rows):
+        return Restarts(rows.height)
+    met = pl.DataFrame({"visit": hashed(rows, VISIT), "kcs": tag_hashes(rows["kcs"])})
+    several = met.group_by("visit").agg(pl.col("kcs").n_unique() > 1)["kcs"].sum()
+    return Restarts(rows.height, rows.height) if several >= _FEWEST_SORTED else Restarts()
+
+
 def _restarts(neighbours: Neighbours, rule: Rule) -> Restarts:
     visits, rows = neighbours.visits, neighbours.visits.rows
+    if rule.source is OrderSource.FILE and "time" not in rows and not is_ordered_by_kc(rows):
+        return _sorted_by_kc(rows)
     if not rule.is_numbered or rule.order_is_id or is_ordered_by_kc(rows):
         return Restarts()
     if not (tied := visits.linked & visits.same("order")).any():

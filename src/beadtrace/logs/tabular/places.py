@@ -47,6 +47,8 @@ def stored_files(place: StrPath, encoding: str | None = None) -> list[File]:
         raise InputError("A file's name is empty. Name a file or folder.")
     with reporting_damage(shown(place)):
         files = _remote_files(place) if is_url(place) else _local_files(local_path(place))
+    if not files and is_url(place):
+        raise InputError(f"{shown(place)}: no file was found. Check the address and your access.")
     if not files:
         raise InputError(
             f"{shown(place)}: there are no files here, other than beadtrace's own results. "

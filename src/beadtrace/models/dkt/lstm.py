@@ -197,10 +197,9 @@ def _forward(
     tape: Tape,
     logits: Floats,
 ) -> None:
-    _, correct, bounds, symbols, shares, stages, summaries = sequences
+    _, _, bounds, symbols, shares, stages, summaries = sequences
     attempts, inputs, cells, gates, squashed, readouts, _, _ = tape
-    hidden, asked = cells.shape[1], len(folded.slots) // 3 * 2
-    plain = not len(layers.stage_bias)
+    hidden, plain = cells.shape[1], not len(layers.stage_bias)
     for top in range(0, rows, TILE):
         for n in range(top, top + TILE):
             t = attempts[n]
@@ -210,10 +209,8 @@ def _forward(
                 continue
             for column in range(0, summaries.shape[1], WIDTH):
                 store_at(inputs, n, hidden + column, load_at(summaries, t, column))
-            follows = top > 0 or attempts[rows + n] > 0
-            for j in range(bounds[t - follows], bounds[t if plain else t + 1]):
-                row = asked + symbols[j] if j >= bounds[t] else 2 * symbols[j] + correct[t - 1]
-                add_row(folded.gates, folded.slots[row], shares[j], gates, n)
+            for j in _entries(bounds, t, top > 0 or attempts[rows + n] > 0, plain):
+                add_row(folded.gates, _slot(sequences, folded, t, j), shares[j], gates, n)
         add_product(gates, inputs, layers.gates, top, top + TILE)
         # A short loop for each activation lets the processor overlap the lanes.
         # The third gate's is tanh, which is a sigmoid stretched both ways.
@@ -260,8 +257,7 @@ def _backward(
 ) -> None:
     _, correct, bounds, symbols, shares, stages, _ = sequences
     attempts, inputs, cells, gates, squashed, readouts, hidden_errors, cell_errors = tape
-    hidden, asked = cells.shape[1], len(folded.slots) // 3 * 2
-    plain = not len(gradient.stage_bias)
+    hidden, plain = cells.shape[1], not len(gradient.stage_bias)
     clear(hidden_errors, TILE)
     clear(cell_errors, TILE)
     for top in range(rows - TILE, -1, -TILE):
@@ -292,13 +288,24 @@ def _backward(
                 add_row(readouts, n, shares[j], gradient.readout, symbols[j])
                 if stages[j] >= 0 and not plain:
                     gradient.stage_bias[stages[j]] += STAGE_GAIN * shares[j] * error
-            follows = top > 0 or attempts[rows + n] > 0
-            for j in range(bounds[t - follows], bounds[t if plain else t + 1]):
-                row = asked + symbols[j] if j >= bounds[t] else 2 * symbols[j] + correct[t - 1]
-                add_row(gates, n, shares[j], folded.gate_errors, folded.slots[row])
+            for j in _entries(bounds, t, top > 0 or attempts[rows + n] > 0, plain):
+                add_row(gates, n, shares[j], folded.gate_errors, _slot(sequences, folded, t, j))
         if top:
             add_product(hidden_errors, gates[top : top + TILE], transposed, 0, TILE)
     add_outer_products(gradient.gates, inputs, gates, rows)
+
+
+@helper
+def _entries(bounds: Ints, t: int, follows: bool, plain: bool) -> range:
+    """The symbols that the gates read: the attempt's before, if any, and then its own."""
+    return range(bounds[t - follows], bounds[t if plain else t + 1])
+
+
+@helper
+def _slot(sequences: EncodedAttempts, folded: Folded, t: int, j: int) -> Any:
+    symbol, asked = sequences.symbols[j], len(folded.slots) // 3 * 2
+    answered = 2 * symbol + sequences.correct[t - 1]
+    return folded.slots[asked + symbol if j >= sequences.bounds[t] else answered]
 
 
 @helper
