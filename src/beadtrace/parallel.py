@@ -31,6 +31,8 @@ def process_pool(count: int, *, threads_each: int | None = None) -> Iterator[Exe
     from loky import ProcessPoolExecutor
 
     limits = dict.fromkeys(_THREAD_COUNTS, str(threads_each)) if threads_each else {}
+    # loky would take memory that grows with a large workspace for a leak, and warn.
+    limits["LOKY_MAX_MEMORY_LEAK_SIZE"] = "1e15"
     pool = ProcessPoolExecutor(count, initializer=_serve, initargs=(os.getpid(),), env=limits)
     try:
         yield pool

@@ -25,8 +25,8 @@ def kc_lists(
     cells, *more = (column.holding(_joined(column.values, separator)) for column in columns)
     text, unquote = cells.values, not cells.typed
     if more:
-        names = [column.names() for column in (cells, *more)]
-        joined = pl.concat_str(names, separator=separator, ignore_nulls=True)
+        each = [column.names() for column in (cells, *more)]
+        joined = pl.concat_str(each, separator=separator, ignore_nulls=True)
         text, unquote = pl.select(joined).to_series(), False
     # Each distinct cell is split once.
     coded = text.fill_null("").cast(pl.Categorical(pl.Categories.random()))
@@ -34,7 +34,11 @@ def kc_lists(
     blanks = ["", *no_kc, *(() if cells.typed else NO_NAME)]
     lists = _split(tidy(kinds, unquote), separator, blanks)
     by_code = kinds.to_physical().arg_sort()  # Fresh categories are numbered from 0, gapless.
-    return lists.gather(by_code).gather(coded.to_physical()).alias("kcs")
+    lists = lists.gather(by_code).alias("kcs")
+    if len(lists) and (lists.list.len() == 1).all():  # Text is gathered much faster than lists.
+        names = lists.explode(empty_as_null=False).gather(coded.to_physical())
+        return names.reshape((-1, 1)).arr.to_list()
+    return lists.gather(coded.to_physical())
 
 
 def _is_tidy_list(column: pl.Series) -> bool:

@@ -185,9 +185,7 @@ def _notes(
     if unordered:
         notes.append(f"{unordered:,} rows have no order or time; each keeps its place in the file.")
     if "ordered_by_kc" in columns:
-        notes.append(
-            "Rows are in order within each KC, so the log has no order across KCs."
-        )
+        notes.append("Rows are in order within each KC, so the log has no order across KCs.")
     return _distinct(worded(note, flags=True) for note in notes)
 
 

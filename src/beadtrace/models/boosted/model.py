@@ -1,6 +1,5 @@
 """The Boosted estimator: LightGBM, stopped on training students held back for validation."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 from typing import ClassVar
@@ -129,38 +128,40 @@ class Boosted(Model):
 
         def fill(fold: int) -> None:
             effects = taught_without(fold)
-            for own, block in self._blocks(histories, folds == fold):
+            for students in _blocks(histories, folds == fold):
+                own, block = self._block(histories, students)
                 to = places[own]
                 matrix[to[to >= 0]] = self._features(block, effects)[to >= 0]
 
         self._effects = taught_without(-1)  # First, and alone: it fills what the others share.
-        _, first = next(self._blocks(histories, np.arange(len(folds)) == 0))
+        _, first = self._block(histories, np.arange(len(folds)) == 0)
         matrix = np.empty((len(rows), self._features(first, self._effects).shape[1]), np.float32)
         list(thread_map(fill, np.unique(folds).tolist(), self._threads))
         return matrix
 
-    def _blocks(self, histories: Histories, students: Bools) -> Iterator[tuple[Ints, Past]]:
-        """The marked students a few at a time, with their rows."""
+    def _block(self, histories: Histories, students: Bools) -> tuple[Ints, Past]:
+        """The marked students' rows, and their past."""
         starts = histories.student_starts
-        lengths = np.diff(starts)
-        blocks = np.where(students, np.cumsum(lengths * students) // BLOCK, -1)
-        for block in np.unique(blocks[students]):
-            own = blocks == block
-            past = Past.of(histories.of_students(own), self._columns_used)
-            yield ranges(starts[:-1][own], lengths[own]), past
+        past = Past.of(histories.of_students(students), self._columns_used)
+        return ranges(starts[:-1][students], np.diff(starts)[students]), past
 
     def _features(self, past: Past, effects: Effects) -> Floats:
         """(attempts, features)"""
         features = chain(counted_features(past), LearnedFeatures(past, effects, self._base_logit))
         return np.ascontiguousarray(np.array([values for _, values in features], np.float32).T)
 
-    def _chances(self, past: Past, threads: int = 1) -> Floats:
-        return self._trees.p_correct(self._features(past, self._effects), threads)
+    def _chances(self, past: Past) -> Floats:
+        return self._trees.p_correct(self._features(past, self._effects))
 
     def _p_correct(self, histories: Histories) -> Floats:
         p_correct = np.empty(len(histories))
-        for rows, past in self._blocks(histories, np.ones(histories.students.names.height, bool)):
-            p_correct[rows] = self._chances(past, self._threads)
+
+        def fill(block: Bools) -> None:
+            rows, past = self._block(histories, block)
+            p_correct[rows] = self._chances(past)
+
+        everyone = np.ones(histories.students.names.height, bool)
+        list(thread_map(fill, _blocks(histories, everyone), self._threads))
         return p_correct
 
     def _fallback(self, histories: Histories) -> Bools:
@@ -199,3 +200,11 @@ class Boosted(Model):
             name: EffectTable.from_frame(state[f"effect {name}"]) for name in state["effects"]
         }
         self._effects = Effects(tables)
+
+
+def _blocks(histories: Histories, students: Bools) -> list[Bools]:
+    """The marked students, a few at a time."""
+    blocks = np.where(
+        students, np.cumsum(np.diff(histories.student_starts) * students) // BLOCK, -1
+    )
+    return [blocks == block for block in np.unique(blocks[students])]

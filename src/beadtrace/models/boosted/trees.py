@@ -92,8 +92,8 @@ class Trees(NamedTuple):
         size = booster.num_feature() + 1
         return cls(booster, np.zeros(size) if linear is None else np.array(linear).reshape(size))
 
-    def p_correct(self, features: Floats, threads: int) -> Floats:
-        leaves = np.asarray(self.booster.predict(features, raw_score=True, num_threads=threads))
+    def p_correct(self, features: Floats) -> Floats:
+        leaves = np.asarray(self.booster.predict(features, raw_score=True, num_threads=1))
         return np.asarray(expit(np.clip(leaves + _logits(features, self.linear), -15, 15)))
 
 
