@@ -10,6 +10,7 @@ import json
 import shutil
 import sys
 import tempfile
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
@@ -39,7 +40,7 @@ COMMANDS = {
     "compare-audits": "compare-audits AUDIT AUDIT",
     "try-edit": "try-edit LOG --workspace 0 --merge kc-0 --merge kc-1 --name merged",
     "rank-kc-models": "rank-kc-models CLASSES --model step --model problem",
-    "what-if": "what-if LOG --threshold 0.9",
+    "what-if": "what-if TUTOR --threshold 0.9",
     "refine": "refine LOG --out OUT",
     "compare": "compare LOG OTHER",
     "study": "study LOG --out OUT",
@@ -80,7 +81,7 @@ def calls():
         "audit --by": lambda files: bt.audit(files["CLASSES"], by="class"),
         "try-edit": merge,
         "rank-kc-models": lambda files: bt.rank_kc_models(files["CLASSES"], ["step", "problem"]),
-        "what-if": lambda files: bt.what_if(files["LOG"], threshold=0.9),
+        "what-if": lambda files: bt.what_if(files["TUTOR"], threshold=0.9),
         "refine": lambda files: bt.refine(files["LOG"]),
         "compare": lambda files: bt.compare(files["LOG"], files["OTHER"]),
         "study": lambda files: bt.study(files["LOG"]),
@@ -88,6 +89,7 @@ def calls():
 
 
 def _call_on_each(feature, inputs):
+    warnings.simplefilter("ignore", bt.FitWarning)
     call, measured = calls()[feature], []
     for files in (inputs[0], *inputs):
         try:

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 import beadtrace as bt
+from beadtrace.auditing.simulation import Design, simulate_workspace
 from beadtrace.logs import write_native
 from beadtrace.models.histories import Histories
 
@@ -58,6 +59,8 @@ def write_logs(folder, attempts, shape=None):
     """The paths of a log as Parquet and as CSV, of its variants, and of a fitted model."""
     names = {"LOG": "log.parquet", "CSV": "log.csv", "OTHER": "other.parquet", "MODEL": "model.bt"}
     names |= {"CLASSES": "classes.parquet", "WIDE": "wide.csv", "AUDIT": "audit"}
+    names["TUTOR"] = "tutor.parquet"  # Students who stop at mastery, about 60 attempts each.
+    attempts = round(attempts)
     files = {word: folder / name for word, name in names.items()}
     log, other = (bt.read(simulate(attempts, SHAPES.get(shape, Shape()), seed)) for seed in (1, 2))
     for table, word in ((log, "LOG"), (log, "CSV"), (other, "OTHER")):
@@ -67,5 +70,6 @@ def write_logs(folder, attempts, shape=None):
     log.with_columns(times, classes).write_parquet(files["CLASSES"])
     marks = log["correct"].cast(pl.Int8).to_numpy()[: log.height // 50 * 50].reshape(-1, 50)
     pl.DataFrame(marks, orient="row").with_row_index("student").write_csv(files["WIDE"])
+    write_native(simulate_workspace(Design(students=attempts // 60, kcs=6)).log, files["TUTOR"])
     bt.BKT().fit(Histories(log)).save(files["MODEL"])
     return files
