@@ -132,8 +132,8 @@ class Scattered(Additive):
             .agg(pl.len(), pl.col("correct").mean(), differ=pl.col("correct").n_unique() > 1)
             .filter(pl.col("len") > 1)
         )
-        right = items["correct"].sum() / max(items.height, 1)
-        by_chance = float(2 * right * (1 - right) * items.height)
+        right = float(items["correct"].sum()) / max(items.height, 1)
+        by_chance = 2 * right * (1 - right) * items.height
         return cls(rows.height, items.height, int(items["differ"].sum()), by_chance)
 
     @property

@@ -20,7 +20,7 @@ def simulate_class(
     else:
         progress = 1 - 0.5 ** (practice / halfway)
     if family == "all-or-none":
-        progress = (progress > rng.random((students, kcs, 1))) * 1.0
+        progress = (progress > rng.random((students, kcs, 1))).astype(np.float64)
     start, ceiling = rng.uniform(0.05, 0.35, (kcs, 1)), rng.uniform(0.88, 0.97)
     p_correct = expit(logit(start + (ceiling - start) * progress) + 0.4 * ability)
     correct = rng.random(p_correct.shape) < p_correct
