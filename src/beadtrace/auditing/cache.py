@@ -12,6 +12,8 @@ import beadtrace
 from beadtrace.auditing.workspace import Job, Tables
 from beadtrace.files import replacing
 
+LIBRARIES = ("lightgbm", "numba", "numpy", "polars", "scipy")  # Whose versions may move a result.
+
 
 class ResultCache:
     """One file a workspace, named by a digest of everything that its result depends on."""
@@ -43,8 +45,7 @@ class ResultCache:
 
 @cache
 def _software() -> list[str]:
-    libraries = ("lightgbm", "numba", "numpy", "polars", "scipy", "torch")
-    return [source_digest(), *map(version, libraries)]
+    return [source_digest(), *map(version, LIBRARIES)]
 
 
 @cache
