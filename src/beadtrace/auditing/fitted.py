@@ -69,10 +69,6 @@ class FittedWorkspace:
         return self.folds[0] if self.folds else None
 
     @property
-    def tutor_bkt(self) -> BKT:
-        return self.rule.bkt or self.given or self.bkt
-
-    @property
     def max_problems(self) -> int | None:
         return self.rule.max_problems
 

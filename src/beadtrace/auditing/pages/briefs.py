@@ -13,6 +13,7 @@ import polars as pl
 from beadtrace.auditing import wording
 from beadtrace.auditing.detectors import DETECTORS
 from beadtrace.auditing.detectors.detector import Chart
+from beadtrace.auditing.detectors.gap_sources import SMALLEST_GAP
 from beadtrace.auditing.detectors.sample import MIN_STUDENTS
 from beadtrace.auditing.detectors.selection import FALSE_DISCOVERY_RATE
 from beadtrace.auditing.detectors.tables import LOW
@@ -31,7 +32,6 @@ _CHECKS = {
     "what_if": "other settings",
     "kcs": "rare KCs",
 }
-_SMALLEST_GAP = 0.01  # Students who follow BKT exactly give gaps up to this.
 _AS_THEY_ARE = ("gap_sources", "gap_places", "blockers", "what_if")
 _STEP_KEY = ["workspace", "problem", "step"]
 _IS_NAMED = pl.any_horizontal(pl.col("problem", "step").is_not_null())
@@ -136,7 +136,7 @@ class Brief:
     @property
     def has_gap(self) -> bool:
         """Whether the gap is large enough to be worth explaining."""
-        return bool((self.row["auc_gap"] or 0) >= _SMALLEST_GAP)
+        return bool((self.row["auc_gap"] or 0) >= SMALLEST_GAP)
 
 
 def slug(name: str) -> str:

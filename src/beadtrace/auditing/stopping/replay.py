@@ -103,15 +103,6 @@ class Replay:
         self._rates = rates_of(rule.bkt, histories) if rates is None and rule.bkt else rates
         self._by_kc = self._rates is not None or rule.streak is Streak.EACH_KC
 
-    @property
-    def mastered_before(self) -> Bools:
-        """Per KC tag. Under a streak over the whole workspace, all KCs are mastered together."""
-        return self._tags.before
-
-    @property
-    def mastered_after(self) -> Bools:
-        return self._tags.after
-
     @cached_property
     def required(self) -> Bools:
         """Per KC."""
