@@ -42,8 +42,8 @@ def test_a_kernel_runs_where_no_cache_can_be_written(monkeypatch):
 
 def test_two_processes_that_need_one_kernel_compile_it_once(tmp_path):
     (tmp_path / "script.py").write_text(
-        "import pathlib, sys, time\nfrom beadtrace.compiled import is_uncached, kernel\n"
-        "@kernel\ndef total(n):\n    return sum(sorted([n, 2, 1]))\n"
+        "import pathlib, sys, time\nfrom beadtrace.compiled import *\n"
+        "@allocating_kernel\ndef total(n):\n    return sum(sorted([n, 2, 1]))\n"
         "assert is_uncached(total)\npathlib.Path(sys.argv[1]).touch()\n"
         "while not all(pathlib.Path(name).exists() for name in 'ab'):\n    time.sleep(0.01)\n"
         "print(total(3), len(total.stats.cache_hits), is_uncached(total))\n"

@@ -1,5 +1,6 @@
 """Decorators that compile inner loops with numba, and cache their machine code on disk."""
 
+import gc
 import hashlib
 import inspect
 from collections.abc import Callable
@@ -23,16 +24,23 @@ _LONGEST_COMPILE_SECONDS = 60
 def kernel(function: Function, **options: Any) -> Function:
     """Decorate an inner loop so that numba compiles it on first use, and caches the result.
 
-    Division by zero gives infinity or NaN, as in NumPy.
+    Division by zero gives infinity or NaN, as in NumPy. The loop may make no arrays, so that
+    numba need not count references to them, and it compiles and runs faster.
     """
+    options = _OPTIONS | {"_nrt": False} | options
     # numba names its cache after the function, and notices changes only in that function's file.
     function.__qualname__ += f"_{_digest_of_imports(function.__globals__)}"
     try:
-        dispatcher = njit(cache=True, **_OPTIONS, **options)(function)
+        dispatcher = njit(cache=True, **options)(function)
     except RuntimeError:  # Neither the install nor the user's cache folder can be written.
-        dispatcher = njit(**_OPTIONS, **options)(function)
+        dispatcher = njit(**options)(function)
     dispatcher.compile = partial(_compile_once, dispatcher, dispatcher.compile)
     return cast(Function, dispatcher)
+
+
+def allocating_kernel(function: Function, **options: Any) -> Function:
+    """Decorate an inner loop that makes arrays of its own, as `kernel` does any other."""
+    return kernel(function, _nrt=True, **options)
 
 
 def is_uncached(compiled: Any) -> bool:
@@ -50,6 +58,9 @@ def _compile_once(dispatcher: Any, compile: Callable[[Any], Any], signature: Any
         if is_uncached(dispatcher):
             from filelock import FileLock
 
+            if gc.isenabled():  # Searching the compiler's objects for cycles takes a tenth longer.
+                gc.disable()
+                held.callback(gc.enable)
             path = Path(dispatcher.stats.cache_path, f"{dispatcher.__qualname__}.lock")
             with suppress(OSError, NotImplementedError):  # It is then compiled twice, no worse.
                 held.enter_context(FileLock(path, timeout=_LONGEST_COMPILE_SECONDS))
@@ -61,7 +72,7 @@ def helper(function: Function) -> Function:
 
     It stays an ordinary function when Python calls it.
     """
-    return cast(Function, register_jitable(error_model="numpy", forceinline=True)(function))
+    return cast(Function, register_jitable(**_OPTIONS, forceinline=True)(function))
 
 
 def subroutine(function: Function) -> Function:
@@ -69,7 +80,7 @@ def subroutine(function: Function) -> Function:
 
     It suits a function too large for `helper`, which copies the code into each caller.
     """
-    return cast(Function, register_jitable(error_model="numpy")(function))
+    return cast(Function, register_jitable(**_OPTIONS)(function))
 
 
 def _digest_of_imports(names: dict[str, Any]) -> str:

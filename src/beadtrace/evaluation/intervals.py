@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from beadtrace.compiled import kernel
+from beadtrace.compiled import allocating_kernel
 from beadtrace.evaluation.metrics import has_both_outcomes, placements
 from beadtrace.models.histories import Bools, Floats, Ints
 
@@ -153,7 +153,7 @@ def auc_interval(
     return bootstrap(resampled, count, seed)._replace(value=value)
 
 
-@kernel
+@allocating_kernel
 def _add_wins(ranked: Floats, cells: Ints, half: float, wins: Floats) -> None:
     """Count into wins[i, j] the pairs in which student i's right answer outscores j's wrong one.
 

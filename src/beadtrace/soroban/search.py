@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from beadtrace.compiled import kernel
+from beadtrace.compiled import allocating_kernel
 from beadtrace.soroban.abacus import digit_mask
 
 Ints = NDArray[np.int64]
@@ -43,7 +43,7 @@ def transitions(digits: int, totals: int) -> tuple[Ints, Ints]:
     return terms, masks
 
 
-@kernel
+@allocating_kernel
 def find_terms(
     terms: Ints,
     masks: Ints,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from beadtrace.compiled import kernel
+from beadtrace.compiled import allocating_kernel
 from beadtrace.models.bkt.compiled_step import likelihoods, p_correct, posterior, transition
 from beadtrace.soroban.skills import SKILLS
 from beadtrace.tutor.history import Floats, Rows
@@ -65,7 +65,7 @@ def _weights(rows: Rows) -> Floats:
     return weights
 
 
-@kernel
+@allocating_kernel
 def _replay(rows: Rows, weights: Floats, exact: bool, keep_trail: bool) -> Floats:
     trail = np.empty((len(rows) + 1 if keep_trail else 1, len(PRIOR)))
     known, used = PRIOR.copy(), np.empty(len(PRIOR), np.int64)

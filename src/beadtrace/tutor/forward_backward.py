@@ -13,7 +13,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from beadtrace.compiled import helper, kernel
+from beadtrace.compiled import allocating_kernel, helper
 from beadtrace.soroban.skills import SUMS
 from beadtrace.tutor.factors import BIT_OF, FIRST_TRANSFER, N_FACTORS
 from beadtrace.tutor.growth import REFERENCE_LOAD
@@ -61,7 +61,7 @@ def _load(row: np.void, factor: int) -> int:
     return np.int64(row["load"]) if factor == row["ability"] else REFERENCE_LOAD  # type: ignore[return-value]
 
 
-@partial(kernel, fastmath=_VECTORISE)
+@partial(allocating_kernel, fastmath=_VECTORISE)
 def forward(
     rows: Rows,
     beliefs: Singles,
@@ -161,7 +161,7 @@ def forward(
     return chances
 
 
-@partial(kernel, fastmath=_VECTORISE)
+@partial(allocating_kernel, fastmath=_VECTORISE)
 def backward(
     rows: Rows, future: Singles, model: Singles, levels: Singles, messages: Singles
 ) -> Singles:

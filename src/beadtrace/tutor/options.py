@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from beadtrace.compiled import kernel
+from beadtrace.compiled import allocating_kernel
 from beadtrace.soroban.aiming import skill_sets
 from beadtrace.tutor.factors import N_FACTORS, factors_of
 from beadtrace.tutor.history import Floats
@@ -47,7 +47,7 @@ def candidates(allowed: int) -> tuple[NDArray[np.int64], NDArray[np.int8]]:
     return masks, members[:, :width].astype(np.int8, order="C")
 
 
-@kernel
+@allocating_kernel
 def score_options(
     members: NDArray[np.int8],
     values: SkillValues,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from beadtrace.compiled import kernel
+from beadtrace.compiled import allocating_kernel
 from beadtrace.soroban.skills import SKILLS, SUM_SKILLS, SUMS, operation_of
 from beadtrace.tutor.factors import BIT_OF, FIRST_TRANSFER, N_FACTORS
 from beadtrace.tutor.history import DAY, Floats, Rows, Time, timestamp
@@ -62,7 +62,7 @@ def tally(rows: Rows, now: Time | None = None) -> SkillCounts:
     return counts._replace(days_since=np.maximum(present - times[last], 0) / DAY)
 
 
-@kernel
+@allocating_kernel
 def _count(rows: Rows, operations: NDArray[np.int64], n_fields: int, n_skills: int) -> Floats:
     counts, (was_helped, run) = np.zeros((n_fields, n_skills)), np.zeros((2, n_skills))
     attempts, right, tested, own_work = counts[0], counts[1], counts[2], counts[3]

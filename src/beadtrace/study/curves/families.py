@@ -14,7 +14,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from beadtrace.compiled import kernel
+from beadtrace.compiled import allocating_kernel
 from beadtrace.models.histories import Bools, Floats, Ints
 from beadtrace.study.curves.sequences import PracticeSequences
 
@@ -187,7 +187,7 @@ def fit(family: Family, sequences: PracticeSequences, chosen: Ints) -> Floats:
     return np.asarray(found.x * unit)
 
 
-@partial(kernel, fastmath={"contract", "reassoc"})
+@partial(allocating_kernel, fastmath={"contract", "reassoc"})
 def sequence_likelihoods(
     correct: Bools,
     cell: Ints,
