@@ -66,7 +66,7 @@ class RepeatedSteps:
         Returns the arrays `at`, `same_step`, `same_visit`, `is_copy` and `visits` for these rows.
         """
         rows = sequences.rows
-        keys = sequences.keys + _step_keys(sequences, actions)
+        keys = hash_counts(sequences.ids) + _step_keys(sequences, actions)
         listing, ranked = sort_keys(keys if among is None else keys[among])
         listing = listing if among is None else np.flatnonzero(among)[listing]
         if ATTEMPT in rows:  # Tries in one tick of the clock may lie in any order.
@@ -89,7 +89,7 @@ class RepeatedSteps:
         else:
             same_visit = same_step.copy()
             if not actions:
-                opens, student = ~_stays_on_problem(sequences), np.cumsum(~sequences.linked)
+                opens, student = ~_stays_on_problem(sequences), sequences.ids
                 same_visit &= repeats_last(np.cumsum(opens)[listing]) | sequences.has(VIEW)[listing]
                 visits = np.bincount(student, opens)[student[listing]]
         is_copy = same_step & is_instant & repeats_last(correct)

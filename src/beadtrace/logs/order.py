@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from beadtrace.logs.kc_names import flat
 from beadtrace.logs.schema import STORED
 from beadtrace.logs.verdict import Evidence, OrderSource
-from beadtrace.parallel import cached_property
+from beadtrace.parallel import cached_property, prefetched
 
 Array = NDArray[Any]
 
@@ -63,6 +63,38 @@ def sort_keys(keys: Array) -> tuple[Array, Array]:
     return places, ranked
 
 
+def runs(rows: pl.DataFrame, order: pl.Series | None = None) -> tuple[Array, Array]:
+    """Find the runs of equal rows in a table. Returns each run's first row, and that row's hash.
+
+    order: a number for each row. If it is given, a run also ends wherever that number falls.
+    """
+
+    def in_block(first: int) -> tuple[Array, Array]:
+        some = slice(before := max(first - 1, 0), first + _BLOCK_ROWS)
+        goes_on = repeats_last(keys := hashed(rows[some], rows.columns))
+        if order is not None:
+            goes_on[1:] &= ~((numbers := order[some].to_numpy())[1:] < numbers[:-1])
+        starts = np.flatnonzero(~goes_on)[first - before :]
+        return before + starts, keys[starts]
+
+    found = prefetched(in_block, range(0, max(rows.height, 1), _BLOCK_ROWS))
+    starts, keys = map(np.concatenate, zip(*found, strict=True))
+    return starts, keys
+
+
+def sequence_columns(rows: pl.DataFrame) -> list[str]:
+    """Return the columns that name a sequence. A log with no order across KCs has one a KC."""
+    return [*SEQUENCE, *["kcs"] * is_flagged(rows, "ordered_by_kc")]
+
+
+def unmoved_starts(rows: pl.DataFrame) -> Array | None:
+    """Return each sequence's first row if its rows all lie together and in order, or else None."""
+    if rows.height > _BLOCK_ROWS and unmoved_starts(rows.head(_BLOCK_ROWS)) is None:
+        return None  # The start of a shuffled log is enough to tell.
+    starts, keys = runs(rows[sequence_columns(rows)], rows["order"])
+    return None if repeats_last(np.sort(keys)).any() else starts
+
+
 @dataclass(frozen=True)
 class Sequences:
     """An index that lists a table's rows by student and workspace, each in order of attempt.
@@ -72,22 +104,26 @@ class Sequences:
 
     rows: pl.DataFrame
     places: Array | slice  # Where each listed row is in `rows`; all of it, if it is listed so.
-    keys: Array  # Of each listed row's sequence.
     linked: Array  # Whether each listed row continues the sequence of the one before it.
 
     @classmethod
     def of(cls, rows: pl.DataFrame) -> "Sequences":
-        keys = hashed(rows, [*SEQUENCE, *["kcs"] * is_flagged(rows, "ordered_by_kc")])
-        order, linked, listed = rows["order"].to_numpy(), repeats_last(keys), keys
-        places: Array | slice = slice(None)
-        if 2 * np.count_nonzero(linked) < len(keys) or repeats_last(np.sort(keys[~linked])).any():
-            places, listed = sort_keys(keys)
-            linked = repeats_last(listed)
-        if ((own := order[places])[1:] < own[:-1])[linked[1:]].any():
+        if (starts := unmoved_starts(rows)) is not None:
+            linked = np.ones(rows.height, bool)
+            linked[starts] = False
+            return cls(rows, slice(None), linked)
+        keys, order = hashed(rows, sequence_columns(rows)), rows["order"].to_numpy()
+        places, listed = sort_keys(keys)
+        if (((own := order[places])[1:] < own[:-1]) & repeats_last(listed)[1:]).any():
             by_order = np.argsort(order, kind="stable")
             places, listed = sort_keys(keys[by_order])
-            places, linked = by_order[places], repeats_last(listed)
-        return cls(rows, places, listed, linked)
+            places = by_order[places]
+        return cls(rows, places, repeats_last(listed))
+
+    @cached_property
+    def ids(self) -> Array:
+        """The number of each listed row's sequence, from 1."""
+        return np.cumsum(~self.linked)
 
     @property
     def at(self) -> Array:
@@ -109,7 +145,7 @@ class Sequences:
         firsts, at = starts[~repeats_last(starts // _BLOCK_ROWS)].tolist(), self.at
         for some in map(slice, firsts, [*firsts[1:], rows.height]):
             own = rows[some if isinstance(self.places, slice) else at[some]].rechunk()
-            yield some, at[some], Sequences(own, slice(None), self.keys[some], self.linked[some])
+            yield some, at[some], Sequences(own, slice(None), self.linked[some])
 
     def hashed(self, *names: str) -> Array:
         """Hash each row's values in the named columns, and return the keys in the listed order."""
@@ -131,10 +167,10 @@ class Sequences:
     def reordered(self, first: pl.Expr, then: pl.Expr) -> pl.DataFrame:
         """Return the table with a new `order` column, which is `first` with ties broken by `then`.
 
-        Both expressions may use `sequence`, the key of a row's sequence, and `at`, its row number.
+        Both expressions may use `sequence`, the id of a row's sequence, and `at`, its row number.
         """
         table = self.rows.select(name for name in ("order", "time", STORED) if name in self.rows)
-        table = table[self.at].with_columns(sequence=self.keys, at=self.at)
+        table = table[self.at].with_columns(sequence=self.ids, at=self.at)
         rank = then.rank("dense").over("sequence", "first").fill_null(1).cast(pl.Int64)
         table = table.with_columns(first=first).with_columns(order=pl.col("first") + rank - 1)
         return self.rows.with_columns(table.sort("at")["order"])
@@ -154,18 +190,17 @@ def with_every_order(rows: pl.DataFrame) -> pl.DataFrame:
 
 def clock_evidence(sequences: Sequences, source: OrderSource) -> Evidence:
     """Count how often the times agree and disagree with the order column, or the file's order."""
-    linked = sequences.linked
     if source is OrderSource.FILE or "time" not in sequences.rows:
         return Evidence()
-    if source is OrderSource.COLUMN:
-        steps = np.diff(sequences.numbers("time"))[linked[1:]]
-    else:
+    clock, linked = sequences.numbers("time"), sequences.linked
+    if source is OrderSource.TIME:
         firsts = ~(linked & sequences.same_order)  # Of each moment.
-        steps = np.diff(sequences.at[firsts])[linked[firsts][1:]]
-    falls, undated = int((steps < 0).sum()), False
+        clock, linked = sequences.at[firsts], linked[firsts]
+    steps = clock[1:] > clock[:-1], clock[1:] < clock[:-1]
+    (rises, falls), undated = (int(np.count_nonzero(step & linked[1:])) for step in steps), False
     if falls and (sequences.rows["time"].dt.year() < 1973).all():
         undated = sequences.rows.select(*SEQUENCE, "time").drop_nulls().is_duplicated().any()
-    return Evidence(clock_rises=int((steps > 0).sum()), clock_falls=falls, undated=undated)
+    return Evidence(clock_rises=rises, clock_falls=falls, undated=undated)
 
 
 def restart_evidence(sequences: Sequences) -> Evidence:
@@ -181,7 +216,7 @@ def restart_evidence(sequences: Sequences) -> Evidence:
     differ = tied & ~repeats_last(sequences.hashed("correct", "problem", "step"))
     if not differ.any():
         return Evidence()
-    number, kcs = np.cumsum(~sequences.linked), sequences.hashed("kcs")
+    number, kcs = sequences.ids, sequences.hashed("kcs")
     table = pl.DataFrame({"number": number, "kcs": kcs, "order": sequences.numbers("order")})
     table = table.with_columns(clash=differ & repeats_last(kcs), at=sequences.at)
     table = table.filter(np.bincount(number[tied], minlength=number[-1] + 1)[number] > 0)

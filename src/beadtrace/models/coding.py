@@ -8,6 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from beadtrace.compiled import kernel
+from beadtrace.logs.order import runs
 from beadtrace.logs.tabular import NAMES
 
 Ints = NDArray[np.integer[Any]]
@@ -66,8 +67,8 @@ def encode_column(column: pl.Series) -> Coded | Runs:
     middle = column.slice(max(len(column) - _PROBE, 0) // 2, _PROBE)
     if len(column) <= _PROBE or len(middle.rle()) * _SHORTEST_USEFUL_RUN >= _PROBE:
         return _encode_values(column)
-    runs = column.rle().struct.unnest()
-    return Runs(offsets(runs["len"].to_numpy()), *_encode_values(runs["value"].alias(column.name)))
+    starts, _ = runs(column.to_physical().to_frame("value"))
+    return Runs(np.append(starts, len(column)), *_encode_values(column[starts]))
 
 
 def expanded(coded: Coded | Runs) -> Coded:

@@ -1,7 +1,6 @@
 """An attempts table as the integer arrays that models and statistics work on."""
 
 from collections.abc import Container
-from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 
 from beadtrace.compiled import kernel
 from beadtrace.logs.kc_names import as_lists, decoded
+from beadtrace.logs.order import hashed, is_flagged, sequence_columns, unmoved_starts
 from beadtrace.logs.schema import KC_SEPARATOR
 from beadtrace.logs.tabular import NAMES
 from beadtrace.models.coding import Coded as Coded
@@ -62,7 +62,7 @@ class Histories:
     @cached_property
     def ordered_by_kc(self) -> bool:
         """Whether the log orders a student's attempts only within each KC, and not across KCs."""
-        return "ordered_by_kc" in self._table and self._table["ordered_by_kc"].any()
+        return is_flagged(self._table, "ordered_by_kc")
 
     @cached_property
     def rows(self) -> Ints:
@@ -79,10 +79,9 @@ class Histories:
         A sequence is here a student's attempts in a workspace or, in a log with no order across
         KCs, on one of its KCs.
         """
-        keys = "student", "workspace", *["kcs"] * self.ordered_by_kc
-        rows = decoded(self.coded.select(*keys, "order")[self.rows_of(attempts)])
-        sequence = rows.drop("order").hash_rows()
-        return rows.select(pl.col("student").hash(), "order", sequence=sequence)
+        keys = sequence_columns(self._table)
+        rows = decoded(self.coded[[*keys, "order"]][self.rows_of(attempts)])
+        return rows.select("order", student=hashed(rows, ["student"]), sequence=hashed(rows, keys))
 
     def column(self, name: str) -> pl.Series:
         """Return one of the table's columns, in the order of these histories."""
@@ -132,12 +131,11 @@ class Histories:
         student's attempts in a workspace already lie together and in order. Then no row is moved,
         and `sequence_starts` bounds those stretches.
         """
-        if "_moves" in vars(self):  # The order is settled already.
+        if "_moves" in vars(self) or (self.ordered_by_kc and not self.one_kc_each):
             return self
-        if threads_for(len(self), jobs) > 1:
-            run_all([lambda: self._kc_names, lambda: (self._students, self._workspaces)], True)
-        stretches = self._stretch_starts()
-        return self if stretches is None else _Unmoved(self, stretches)
+        tasks = lambda: unmoved_starts(self._table), lambda: self._kc_ids
+        starts, _ = run_all(tasks, threads_for(len(self), jobs) > 1)
+        return self if starts is None else _Unmoved(self, np.append(starts, len(self)))
 
     @cached_property
     def correct(self) -> Bools:
@@ -313,24 +311,6 @@ class Histories:
             return Tags(np.arange(len(self) + 1), *self._kc_ids)
         return _take_tags(Tags(starts, *self._kc_ids), np.arange(len(self)))
 
-    def _stretch_starts(self) -> Ints | None:
-        """Return the first row of each student's attempts in each workspace, and then the end.
-
-        The result is None unless each such group lies together and in order in the table.
-        """
-        keys = [self._workspaces, self._students, *[self._kc_names[1]] * self.ordered_by_kc]
-        runs = [key for key in keys if isinstance(key, Runs)]
-        if len(runs) < len(keys) or (self.ordered_by_kc and not self.one_kc_each):
-            return None
-        opens = np.zeros(len(self) + 1, np.bool_)
-        opens[np.concatenate([key.starts for key in runs])] = True
-        starts, order = np.flatnonzero(opens), self._table["order"]
-        stretches = reduce(pair, (key.at(starts[:-1]) for key in runs))
-        falls = (order.slice(1) < order.head(-1)).arg_true().to_numpy() + 1
-        return (
-            starts if stretches.names.height == len(stretches.ids) and opens[falls].all() else None
-        )
-
     @cached_property
     def _moves(self) -> Ints | None:
         """The permutation that sorts the table by student and order, or None if it is sorted."""
@@ -356,11 +336,7 @@ class _Unmoved(Histories):
     """Histories that keep the caller's order of rows, unsorted. See `Histories.by_workspace`."""
 
     def __init__(self, whole: Histories, stretch_starts: Ints) -> None:
-        super().__init__(whole._table)
-        self._moves = None
-        self.sequence_starts = stretch_starts
-        self._workspaces, self._kc_names = whole._workspaces, whole._kc_names
-        self._kc_ids, self._students = whole._kc_ids, whole._students
+        vars(self).update(vars(whole), _moves=None, sequence_starts=stretch_starts)
 
 
 class _Subset(Histories):
@@ -427,7 +403,9 @@ def _flattened(lists: pl.Series) -> tuple[Ints | None, Coded | Runs]:
 
     The offsets are None if every list has exactly one KC.
     """
-    starts, flat = None, lists.explode(empty_as_null=True, keep_nulls=True)
+    # Polars would copy the chunks into one before it flattened them.
+    chunks = (chunk.explode(empty_as_null=True, keep_nulls=True) for chunk in lists.get_chunks())
+    starts, flat = None, pl.concat(chunks)
     if flat.has_nulls() or len(flat) != len(lists):
         lists = lists.list.drop_nulls() if flat.has_nulls() else lists
         starts, flat = offsets(lists.list.len().fill_null(0).to_numpy()), flat.drop_nulls()
