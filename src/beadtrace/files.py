@@ -23,6 +23,7 @@ from tempfile import TemporaryFile, gettempdir, mkdtemp
 from typing import TYPE_CHECKING
 
 from beadtrace.errors import InputError
+from beadtrace.parallel import thread_map
 
 if TYPE_CHECKING:
     import polars as pl
@@ -31,6 +32,7 @@ StrPath = str | os.PathLike[str]
 
 RECORD_PATTERN = ".beadtrace-*.json"
 _RECORD_VERSION = 1
+_FLUSHES_AT_ONCE = 8  # Each waits for the disk, which can serve several together.
 _OTHERS, _CHANGED = "did not write it", "it has changed since it was written"
 _SCRATCH = ".beadtrace-scratch-"
 # A spreadsheet runs a cell that starts like this. Apostrophes count so that quoting can be undone.
@@ -247,9 +249,9 @@ class OutputFolder:
             for name in record.files.keys() - new.keys()
             if record.holds(name) and not _is_among(folder / name, read)
         ]
+        list(thread_map(_flush, new.values(), _FLUSHES_AT_ONCE))
         # The record comes first and allows either version, so a killed command can run again.
         for name, file in new.items():
-            _flush(file)
             versions = (version for version in (file, folder / name) if version.exists())
             record.files[name] = list(dict.fromkeys(map(_digest, versions)))
         record.logs = {name: [] for name in self.logs}
