@@ -51,17 +51,19 @@ class RepeatedSteps:
         actions: whether the log has a row for every action. All its rows are then listed.
         among: a mask of the only rows to look at.
         """
-        blocks = sequences.blocks(*_STEP, "kcs", "order", "time", "correct", ATTEMPT)
-        tasks = ((block, at, None if among is None else among[some]) for some, at, block in blocks)
-        found = prefetched(lambda task: cls._compared(*task, actions), tasks)
-        arrays = map(np.concatenate, zip(*found, strict=True))
+        names = *_STEP, "kcs", "order", "time", "correct", ATTEMPT
+
+        def compared(some: slice) -> tuple[Array, ...]:
+            chosen = None if among is None else among[some]
+            listing, *found = cls._compared(sequences.block(some, *names), chosen, actions)
+            return sequences.at[some][listing], *found
+
+        arrays = map(np.concatenate, zip(*prefetched(compared, sequences.blocks()), strict=True))
         return cls(sequences.rows, actions or VIEW in sequences.rows, *arrays)
 
     @staticmethod
-    def _compared(sequences: Sequences, at: Array, among: Any, actions: bool) -> tuple[Array, ...]:
+    def _compared(sequences: Sequences, among: Any, actions: bool) -> tuple[Array, ...]:
         """Compare each row of some students with their previous row on the same step.
-
-        at: each row's place in the whole table.
 
         Returns the arrays `at`, `same_step`, `same_visit`, `is_copy` and `visits` for these rows.
         """
@@ -76,7 +78,7 @@ class RepeatedSteps:
         if not actions:
             recurs = same_step | np.roll(same_step, -1)
             listing, same_step = listing[recurs], same_step[recurs]
-        visits = np.ones(len(listing))
+        visits: Array = np.ones(len(listing))
         time, correct = (sequences.numbers(name)[listing] for name in ("time", "correct"))
         pause = np.diff(time, prepend=0)
         # A clock that shows only minutes or days gives separate answers one time.
@@ -93,7 +95,7 @@ class RepeatedSteps:
                 same_visit &= repeats_last(np.cumsum(opens)[listing]) | sequences.has(VIEW)[listing]
                 visits = np.bincount(student, opens)[student[listing]]
         is_copy = same_step & is_instant & repeats_last(correct)
-        return at[listing], same_step, same_visit | is_copy, is_copy, visits
+        return listing, same_step, same_visit | is_copy, is_copy, visits
 
     def evidence(self) -> Evidence:
         """Count the retries and the later returns to a step.

@@ -125,7 +125,7 @@ class Sequences:
         """The number of each listed row's sequence, from 1."""
         return np.cumsum(~self.linked)
 
-    @property
+    @cached_property
     def at(self) -> Array:
         """The row numbers of the table, in the listed order."""
         return np.arange(self.rows.height) if isinstance(self.places, slice) else self.places
@@ -135,17 +135,20 @@ class Sequences:
         """Whether each listed row has the same `order` as the one before it."""
         return repeats_last(self.numbers("order"))
 
-    def blocks(self, *names: str) -> Iterator[tuple[slice, Array, "Sequences"]]:
-        """Yield the rows in blocks of whole students, with only the named columns.
+    def blocks(self) -> Iterator[slice]:
+        """Divide the listed rows into blocks of whole sequences.
 
-        Each block comes as its slice of the listed order, its row numbers, and a `Sequences` of its
-        own. Work on a block stays in the processor's cache, which makes it about twice as fast.
+        Work on a block stays in the processor's cache, which makes it about twice as fast.
         """
-        rows, starts = self.rows[[n for n in names if n in self.rows]], np.flatnonzero(~self.linked)
-        firsts, at = starts[~repeats_last(starts // _BLOCK_ROWS)].tolist(), self.at
-        for some in map(slice, firsts, [*firsts[1:], rows.height]):
-            own = rows[some if isinstance(self.places, slice) else at[some]].rechunk()
-            yield some, at[some], Sequences(own, slice(None), self.linked[some])
+        starts = np.flatnonzero(~self.linked)
+        firsts = starts[~repeats_last(starts // _BLOCK_ROWS)].tolist()
+        return map(slice, firsts, [*firsts[1:], self.rows.height])
+
+    def block(self, some: slice, *names: str) -> "Sequences":
+        """Return one of the `blocks` as a table of its own, with only the named columns."""
+        rows = self.rows[[name for name in names if name in self.rows]]
+        own = rows[some if isinstance(self.places, slice) else self.places[some]]
+        return Sequences(own, slice(None), self.linked[some])
 
     def hashed(self, *names: str) -> Array:
         """Hash each row's values in the named columns, and return the keys in the listed order."""
