@@ -21,6 +21,7 @@ from beadtrace import InputError
 from beadtrace.logs import read, read_cells, read_kc_mapping, read_table, read_with_summary
 from beadtrace.logs.schema import ALWAYS, OPTIONAL
 from beadtrace.logs.tabular import sources
+from beadtrace.logs.tabular.table import MAX_TABLE_CELLS
 from tests.logs.samples import PYKT_LINES, QUESTIONS, STATEMENTS, TEXTS
 
 PIECES = [
@@ -169,7 +170,7 @@ def tables(random, path):
         mapping = read_kc_mapping(path)
         assert mapping.schema["kcs"] == ALWAYS["kcs"], "wrong types"
     with suppress(InputError):
-        read_cells(path.read_bytes())
+        read_cells(path.read_bytes(), "the file", MAX_TABLE_CELLS)
     with suppress(InputError):
         prior = read_table(path, required=["prior"]).numbers("prior", 0, 1)
         assert prior.is_between(0, 1).all(), "a number is out of its bounds"

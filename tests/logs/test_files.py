@@ -23,6 +23,7 @@ from beadtrace import InputError
 from beadtrace.logs import read, read_cells, read_table, read_with_summary
 from beadtrace.logs.detection import detect
 from beadtrace.logs.options import Options
+from beadtrace.logs.tabular import open_table, text_cells
 from tests.logs.samples import TEXTS
 
 CLEAN = 'student,kc,seconds,correct\n007,"é, b",1.5,1\n7,c,1200.25,0\n'
@@ -265,8 +266,8 @@ def test_a_pipe(tmp_path):
 
 def test_raw_cells_keep_titles_and_ragged_rows():
     rows = [["Class 7"], [], ["Ann", "Lee"], ["Bo", "Li, Jr"]]
-    assert read_cells(b"Class 7\r\n\r\nAnn;Lee\r\nBo; Li, Jr") == [rows]
-    assert read_cells(workbook({"A1": ["Ann", 7]})) == [[["Ann", "7"]]]
+    assert read_cells(b"Class 7\r\n\r\nAnn;Lee\r\nBo; Li, Jr", "roster", 100) == [rows]
+    assert read_cells(workbook({"A1": ["Ann", 7]}), "roster", 1000) == [[["Ann", "7"]]]
 
 
 REFUSED = {
@@ -436,7 +437,7 @@ def test_a_small_table_of_one_column_or_from_a_frame():
     assert quoted.rows["name"].to_list() == ["Red\nFox", "Otter, Sea"]
     assert read_table(pl.DataFrame({"A b": [1.0, None]})).rows.to_dicts() == [{"a_b": "1"}]
     assert read_table("name\nJosé\n".encode("cp1252")).rows.rows() == [("José",)]
-    assert read_cells("name\nJosé\n".encode("utf-16")) == [[["name"], ["José"]]]
+    assert read_cells("name\nJosé\n".encode("utf-16"), "roster", 100) == [[["name"], ["José"]]]
 
 
 @given(
@@ -462,7 +463,13 @@ def test_numbers_read_as_python_wrote_them(number, layout, european):
 def test_an_upload_can_be_held_to_a_lower_limit(content, message):
     assert read_table(content, required=["name"]).rows.height
     with pytest.raises(InputError, match=message):
-        read_table(content, required=["name"], most_cells=100)
+        read_cells(content, "roster.csv", most_cells=100)
+
+
+def test_a_table_with_too_many_cells_is_refused():
+    sheet = open_table(b"name\n" + b"a\n" * 101, is_header=any)
+    with pytest.raises(InputError, match="limit of 100 cells"):
+        text_cells(sheet, most_cells=100)
 
 
 def test_empty_lines_under_a_wide_header_are_refused_before_they_fill_memory():

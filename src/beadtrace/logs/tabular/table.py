@@ -52,7 +52,6 @@ def read_table(
     required: Sequence[str] = (),
     aliases: Mapping[str, Iterable[str]] | None = None,
     name: str | None = None,
-    most_cells: int = MAX_TABLE_CELLS,
 ) -> Table:
     """Read any small table or workbook as text, with the header in snake case.
 
@@ -60,7 +59,6 @@ def read_table(
     required: the columns that it must have. They also show which row is the header.
     aliases: for some columns, the other names that they may have.
     name: what messages call bytes or a frame.
-    most_cells: the limit on its size. It also bounds the unpacked bytes, at 100 a cell.
     """
     others = {key: [header_key(alias) for alias in names] for key, names in (aliases or {}).items()}
 
@@ -74,12 +72,12 @@ def read_table(
     def is_header(row: Sequence[str]) -> bool:
         return {*renamed(row)} >= {*required} if required else bool(others.keys() & renamed(row))
 
-    sheet = open_table(source, is_header, name, most_cells)
+    sheet = open_table(source, is_header, name)
     keys = renamed(sheet.header)
     if missing := [column for column in required if column not in keys]:
         cause = f"{sheet.name}: no column named {listed(missing)}. Found {listed(sheet.header)}."
         raise InputError(f"{cause} The header row needs: {', '.join(required)}.")
-    cells = text_cells(sheet, most_cells)
+    cells = text_cells(sheet)
     columns: dict[str, pl.Series] = {}
     for key, column in zip(keys, cells.drop(ROW), strict=True):
         if key and columns.setdefault(key, column) is not column and column.count():
@@ -87,10 +85,12 @@ def read_table(
     return Table(sheet.name, pl.DataFrame(columns), cells[ROW])
 
 
-def read_cells(
-    content: bytes, *, name: str = "the file", most_cells: int = MAX_TABLE_CELLS
-) -> list[list[list[str]]]:
-    """Read an uploaded CSV or spreadsheet, with no header, as lists of sheets, rows and cells."""
+def read_cells(content: bytes, name: str, most_cells: int) -> list[list[list[str]]]:
+    """Read an uploaded CSV or spreadsheet, with no header, as lists of sheets, rows and cells.
+
+    name: what messages call the file.
+    most_cells: the limit on its size. It also bounds the unpacked bytes, at 100 a cell.
+    """
     file = _one_file(content, name, most_cells)
     if file.head().startswith(SPREADSHEET_MAGIC):
         tabs = grids(file).values()
@@ -109,9 +109,7 @@ def read_text(path: os.PathLike[str]) -> str:
     return whole.decode().replace("\r\n", "\n")
 
 
-def open_table(
-    source: Any, is_header: IsHeader, name: str | None = None, most: int = MAX_TABLE_CELLS
-) -> Sheet:
+def open_table(source: Any, is_header: IsHeader, name: str | None = None) -> Sheet:
     """Open a file or frame as one sheet.
 
     Of a workbook's tabs, it takes the first whose header `is_header` accepts, or else the first
@@ -119,7 +117,7 @@ def open_table(
     """
     if (frame := as_frame(source)) is not None:
         return frame_sheet(frame, name or "the frame")
-    sheets = open_sheets(_one_file(source, name, most), is_header)
+    sheets = open_sheets(_one_file(source, name, MAX_TABLE_CELLS), is_header)
     return next((sheet for sheet in sheets if is_header(sheet.header)), sheets[0])
 
 
