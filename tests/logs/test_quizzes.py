@@ -170,6 +170,12 @@ def test_a_row_of_points_possible_gives_full_marks(load):
     assert load(text, pass_score=0.6)["correct"].to_list() == [True, False, False, True]
 
 
+def test_a_row_of_full_marks_is_no_student_where_names_take_two_columns(load):
+    log = load("Last name,First name,Q1,Q2\nPoints possible,,5,10\nLee,Ann,5,4\nKey,Bo,2,7\n")
+    assert log["student"].to_list() == ["Lee, Ann", "Lee, Ann", "Key, Bo", "Key, Bo"]
+    assert log["score"].to_list() == [1, 0.4, 0.4, 0.7]
+
+
 @pytest.mark.parametrize("label", ["Average score", "% correct", "Mittelwert", "Class mean:"])
 def test_a_row_of_averages_is_no_student(load, label):
     log = load(f"ID,Name,Q1,Q2\n1,ann,1,0\n2,bo,0,0\n,{label},0.5,0\n")

@@ -167,9 +167,12 @@ def _find_plain(quiz: Quiz) -> None:
         sheet.notes.add(f"Columns left out for having no key in the content: {listed(unmarked)}.")
     if not (quiz.ids or quiz.names) and 0 not in (*chosen, quiz.time):
         quiz.ids = [0]
-    full = quiz.block.filter(pl.any_horizontal(pl.col(pl.String).str.contains(_FULL_MARKS)))
-    for at in (*quiz.ids, *quiz.names[:1] * (len(quiz.names) == 1)):
-        if (is_summary := quiz.text(at).str.contains(_NO_STUDENT).fill_null(False)).any():
+    labels = pl.exclude(ROW, *map(str, chosen))
+    full = quiz.block.filter(pl.any_horizontal(False, labels.str.contains(_FULL_MARKS)))
+    for at in (*quiz.ids, *quiz.names):
+        # Beside a first name, "Key" or "Mean" is a surname.
+        pattern = _FULL_MARKS if at in quiz.names and len(quiz.names) > 1 else _NO_STUDENT
+        if (is_summary := quiz.text(at).str.contains(pattern).fill_null(False)).any():
             sheet.notes.add(f"Rows left out: {listed(quiz.text(at).filter(is_summary))}.")
             quiz.block = quiz.block.filter(~is_summary)
     answers = {_ANSWER_WORD.sub("", n): at for at, n in free.items() if _ANSWER_WORD.search(n)}
