@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from beadtrace.logs.formats.quiz_tables import Question, Quiz, quiz_format
+from beadtrace.logs.formats.quiz_tables import Question, Quiz, quiz_format, shares_of
 from beadtrace.logs.tabular import code_of, loose_key
 
 _NUMBER = r"(\d+(?:[.,]\d+)?)"
@@ -23,13 +23,6 @@ _GRADESCOPE_QUESTION = re.compile(rf"(?si)(.+?)(?::.*)? \({_NUMBER} pts?\)")
 def _points(text: pl.Series) -> pl.Series:
     """Parse a column of points as numbers. Any word, such as "ungraded", becomes null."""
     return text.str.replace(",", ".").cast(pl.Float64, strict=False)
-
-
-def _shares(points: pl.Series, full_marks: str | pl.Series) -> pl.Series:
-    """Divide points by full marks to get scores from 0 to 1. A question worth nothing gets null."""
-    full = float(code_of(full_marks)) if isinstance(full_marks, str) else full_marks
-    share = pl.when(pl.lit(full) > 0).then(pl.lit(points) / full)
-    return pl.select(share.round(9).clip(0, 1)).to_series()
 
 
 def _moodle_grade(header: Sequence[str]) -> int | None:
@@ -55,10 +48,10 @@ def _find_moodle(quiz: Quiz) -> None:
         quiz.block = quiz.block.filter(quiz.cells(quiz.time).filled().is_not_null())
     is_finished = grade is not None and quiz.cells(grade - 2).filled().is_not_null()
     for at, question in enumerate(map(_MOODLE_QUESTION.fullmatch, quiz.sheet.header)):
-        if question and float(code_of(question[2])):
+        if question and (full := float(code_of(question[2]))):
             # Moodle counts a question that was skipped in a finished sitting as wrong.
             points = _points(quiz.text(at)).set(quiz.text(at).eq_missing("-") & is_finished, 0)
-            quiz.questions.append(Question(f"Q. {question[1]}", at, _shares(points, question[2])))
+            quiz.questions.append(Question(f"Q. {question[1]}", at, shares_of(points, full)))
 
 
 def _moodle_name(name: str) -> str:
@@ -67,12 +60,12 @@ def _moodle_name(name: str) -> str:
     return f"{found[1] or ''}Q. {found[2]}" if found else name
 
 
-def _canvas_pairs(header: Sequence[str]) -> list[tuple[int, str, str]]:
+def _canvas_pairs(header: Sequence[str]) -> list[tuple[int, str, float]]:
     """Find the questions in a Canvas header. Returns each one's position, id and full marks."""
     # A frame makes repeated names such as 1.0 distinct by adding to them.
     ids, points = re.compile(r"(\d+):"), re.compile(rf"{_NUMBER}(?![\d:])")
     found = ((at, ids.match(n), points.match(header[at + 1])) for at, n in enumerate(header[:-4]))
-    return [(at, name[1], full[1]) for at, name, full in found if name and full]
+    return [(at, name[1], float(code_of(full[1]))) for at, name, full in found if name and full]
 
 
 def _find_canvas(quiz: Quiz) -> None:
@@ -86,7 +79,7 @@ def _find_canvas(quiz: Quiz) -> None:
         quiz.names, quiz.ids = [0], [1]
     # Ungraded work exports 0 points, but is not counted in `n incorrect`. A row's zeros beyond that
     # count are taken to be those of its longest answers, as only essays and uploads wait.
-    pairs = [pair for pair in pairs if float(code_of(pair[2]))] or pairs
+    pairs = [pair for pair in pairs if pair[2]] or pairs
     points = {at: _points(quiz.text(at + 1)) for at, _, _ in pairs}
     lengths = (pl.when(p == 0).then(quiz.text(at).str.len_chars()) for at, p in points.items())
     rank = pl.element().rank("ordinal", descending=True)
@@ -95,7 +88,7 @@ def _find_canvas(quiz: Quiz) -> None:
     waiting = zeros - _points(quiz.text(len(quiz.sheet.header) - 2))
     for number, (at, name, full) in enumerate(pairs):
         is_waiting = (ranks.list.get(number) <= waiting).fill_null(False)
-        shares = _shares(points[at].set(is_waiting, None), full)
+        shares = shares_of(points[at].set(is_waiting, None), full)
         quiz.questions.append(Question(name, at + 1, shares, at))
 
 
@@ -120,7 +113,7 @@ def _find_new_quiz(quiz: Quiz) -> None:
     for at in starts:
         full = quiz.text(at).replace_strict(best, default=1.0).cast(pl.Float64).replace(0, 1)
         is_waiting = quiz.text(at + 4).str.contains(_WAITING).fill_null(False)
-        shares = _shares(points[at].set(is_waiting, None), full)
+        shares = shares_of(points[at].set(is_waiting, None), full)
         quiz.questions.append(Question(quiz.text(at), at + 3, shares, at + 2))
     quiz.sheet.notes.add("The report has no full marks, so each item's best score stands for them.")
 
@@ -134,8 +127,8 @@ def _find_gradescope(quiz: Quiz) -> None:
         quiz.sheet.notes.add(f"Submissions that are missing or ungraded: {is_waiting.sum():,}.")
         quiz.block = quiz.block.filter(~is_waiting)
     for at, question in enumerate(map(_GRADESCOPE_QUESTION.fullmatch, quiz.sheet.header)):
-        if question and float(code_of(question[2])):
-            shares = _shares(_points(quiz.text(at)), question[2])
+        if question and (full := float(code_of(question[2]))):
+            shares = shares_of(_points(quiz.text(at)), full)
             quiz.questions.append(Question(question[1], at, shares))
 
 
@@ -159,7 +152,7 @@ def _find_form(quiz: Quiz) -> None:
         points, full = (_points(column.str.strip_chars()) for column in marks)
         if (full > 0).any():
             name = header[at] + f" ({len(quiz.questions) + 1})" * (header[at] in header[:at])
-            quiz.questions.append(Question(name, at + 1, _shares(points, full), at))
+            quiz.questions.append(Question(name, at + 1, shares_of(points, full), at))
         elif re.match(_ASKS_WHO, header[at]):
             quiz.names.append(at)
 

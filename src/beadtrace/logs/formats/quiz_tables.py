@@ -253,7 +253,13 @@ def _marks(cells: Cells, options: Options, full: Any = None) -> pl.Series:
         advice = "If this stands for no answer, name it with ", Option("missing", "CODE"), "."
         far_above = marks > 3 * marks.filter(~nines).to_frame().max().fill_null(33).item()
         cells.refuse((marks <= -1) | (nines & far_above), (advice, " If not, give an empty code."))
-    return (marks / full).round(9) if full else marks
+    return shares_of(marks, full) if full else marks
+
+
+def shares_of(points: pl.Series, full_marks: float | pl.Series) -> pl.Series:
+    """Divide points by full marks to get scores from 0 to 1. A question worth nothing gets null."""
+    share = pl.when(pl.lit(full_marks) > 0).then(pl.lit(points) / full_marks)
+    return pl.select(share.round(9).clip(0, 1)).to_series()
 
 
 def _is_plain(header: Sequence[str]) -> bool:
