@@ -47,13 +47,10 @@ class ForwardBackward:
         self.runs, self.kc_starts = sequences.runs % self.run_count, sequences.kc_starts
 
         built = map_ranges(partial(build_tries, sequences), sequences.first_tags, jobs)
-        self._node_starts = offsets(np.concatenate([np.diff(tries.starts) for tries in built]))
-        self._nodes = (
-            np.concatenate([tries.symbols for tries in built]),
-            np.concatenate([tries.parents for tries in built]),
-            np.concatenate([_passing(tries) for tries in built]),
-            np.concatenate([tries.ends for tries in built]),
-        )
+        starts, *nodes = zip(*built, strict=True)
+        sizes = np.concatenate([np.diff(each) for each in starts])
+        self._tries = Tries(offsets(sizes), *map(np.concatenate, nodes))
+        self._passing = _passing(self._tries)
 
     def sweep(self, rates: Floats, weights: Floats | None, active: Bools) -> tuple[Floats, Floats]:
         """Run forward-backward, and return each sequence's log-likelihood and EM's expected counts.
@@ -66,8 +63,8 @@ class ForwardBackward:
         levels = rates.shape[2:]
         logs, counts = np.zeros((len(self.runs), *levels)), np.zeros((len(rates), 5, 2, *levels))
         kcs = np.flatnonzero(active)
-        sizes = np.diff(self._node_starts)[kcs]
-        tries = self._node_starts, self.kc_starts, *self._nodes, self._answers, self._slots
+        sizes = np.diff(self._tries.starts)
+        tries = self._tries, self.kc_starts, self._passing, self._answers, self._slots
         flat_rates, flat_counts = possible(rates).reshape(-1, *levels), counts.reshape(-1, *levels)
         spares = self._spares.setdefault(levels, [])
 
@@ -75,12 +72,12 @@ class ForwardBackward:
             try:
                 kept = spares.pop()
             except IndexError:
-                kept = np.empty((np.diff(self._node_starts).max() * _KEPT, *levels))
+                kept = np.empty((sizes.max() * _KEPT, *levels))
             given = logs[:0] if weights is None else weights
             _sweep(kcs[first:last], *tries, flat_rates, given, kept, logs, flat_counts)
             spares.append(kept)
 
-        map_ranges(sweep_range, offsets(sizes) // _NODES_AN_ATTEMPT, self._jobs)
+        map_ranges(sweep_range, offsets(sizes[kcs]) // _NODES_AN_ATTEMPT, self._jobs)
         return logs, counts
 
 
@@ -122,12 +119,9 @@ def _add(array: Floats, row: int, value: Floats) -> None:
 @kernel
 def _sweep(
     kcs: Ints,
-    node_starts: Ints,
+    tries: Tries,
     kc_starts: Ints,
-    symbols: Ints,
-    parents: Ints,
     passing: Bools,
-    ends: Ints,
     answers: Floats,
     slots: Ints,
     rates: Floats,
@@ -141,6 +135,7 @@ def _sweep(
     If there are weights, a backward pass then adds EM's expected counts to `counts`. It works on
     single floats, or on a SIMD vector of the levels of ability, as the arrays' shapes say.
     """
+    node_starts, symbols, _, parents, _, ends = tries
     zero = load(rates, 0) * 0.0
     product = zero + 1.0
     for kc in kcs:

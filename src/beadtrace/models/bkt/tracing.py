@@ -1,8 +1,8 @@
 """Running fitted rates along students' answers."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,26 @@ class Trace(NamedTuple):
     p_correct: Floats  # Predicted before the answer.
 
 
+class _Inputs(NamedTuple):
+    """A log's answers and the rates to run along them, as arrays for the kernel."""
+
+    tag_starts: Ints  # Empty where each attempt has one KC.
+    correct: Bools
+    scores: Floats  # Empty where each answer is simply right or wrong.
+    slots: tuple[Ints, Ints, Ints, Ints]  # The first four arrays of `Slots`.
+    rates: Floats  # (slot, rate, level of ability)
+    shares: Floats  # Each level's prior share of students.
+    by_first_answer: bool
+
+
+class _Student(NamedTuple):
+    """What the kernel believes of the student whose answers it is following."""
+
+    last_run: Ints  # For each KC, the last student who met it. Anyone else starts from its prior.
+    beliefs: Floats  # (KC, level of ability, known or unknown)
+    ability: Floats  # Each level's posterior share, and the likelihood that it gave this attempt.
+
+
 def trace(
     histories: Histories, slots: Slots, rates: SlotRates, jobs: int | None, *, states: bool
 ) -> Trace:
@@ -30,14 +50,12 @@ def trace(
     They are P(correct) and, if `states` is true, P(known) before and after the answer.
     """
     traced = Trace(*(np.empty(len(slots.kcs) * wanted) for wanted in (states, states, True)))
-    arrays, empty = _arguments(histories, slots, rates)
+    inputs, starts = _inputs(histories, slots, rates), histories.sequence_starts
 
     def trace_range(first: int, last: int) -> None:
-        bounds = histories.sequence_starts[first : last + 1]
-        arguments: tuple[Any, ...] = bounds, *arrays, *empty(), *traced
-        _trace(*arguments)
+        _trace(starts[first : last + 1], inputs, _new_student(slots, inputs), traced)
 
-    map_ranges(trace_range, histories.sequence_starts, jobs)
+    map_ranges(trace_range, starts, jobs)
     return traced
 
 
@@ -45,58 +63,38 @@ def endings(
     histories: Histories, slots: Slots, rates: SlotRates
 ) -> Iterator[tuple[Ints, Floats, Floats]]:
     """Run BKT over each student's answers, and yield their KCs, final beliefs and final ability."""
-    arrays, empty = _arguments(histories, slots, rates)
-    last_run, beliefs, ability = empty()
-    unused = np.empty(0), np.empty(0), np.empty(len(slots.kcs))
+    inputs = _inputs(histories, slots, rates)
+    student = _new_student(slots, inputs)
+    unused = Trace(np.empty(0), np.empty(0), np.empty(len(slots.kcs)))
     for run, (first, last) in enumerate(pairwise(slots.run_starts)):
         bounds, kcs = histories.sequence_starts[run : run + 2], np.unique(slots.kcs[first:last])
-        last_run[kcs] = -1
-        arguments: tuple[Any, ...] = bounds, *arrays, last_run, beliefs, ability, *unused
-        _trace(*arguments)
-        yield kcs, beliefs[kcs], ability[0].copy()
+        student.last_run[kcs] = -1
+        _trace(bounds, inputs, student, unused)
+        yield kcs, student.beliefs[kcs], student.ability[0].copy()
 
 
-def _arguments(
-    histories: Histories, slots: Slots, rates: SlotRates
-) -> tuple[tuple[Any, ...], Callable[[], tuple[Ints, Floats, Floats]]]:
-    """Return the input arrays of the kernel `_trace`, and a function to make its working ones."""
+def _inputs(histories: Histories, slots: Slots, rates: SlotRates) -> _Inputs:
     levels, shares = by_level(possible(rates.rates), rates.spread)
     tag_starts = np.empty(0, np.int64) if histories.one_kc_each else histories.kcs.starts
-    kcs = slots.names.height
-
-    def empty() -> tuple[Ints, Floats, Floats]:
-        return np.full(kcs, -1), np.empty((kcs, len(shares), 2)), np.empty((2, len(shares)))
-
     outcomes = histories.correct, np.empty(0) if histories.is_binary else histories.scores
-    return (tag_starts, *outcomes, *slots[:4], levels, shares, slots.by_first_answer), empty
+    return _Inputs(tag_starts, *outcomes, slots[:4], levels, shares, slots.by_first_answer)
+
+
+def _new_student(slots: Slots, inputs: _Inputs) -> _Student:
+    kcs, levels = slots.names.height, len(inputs.shares)
+    return _Student(np.full(kcs, -1), np.empty((kcs, levels, 2)), np.empty((2, levels)))
 
 
 @kernel
-def _trace(
-    run_starts: Ints,
-    tag_starts: Ints,
-    correct: Bools,
-    scores: Floats,
-    kcs: Ints,
-    priors: Ints,
-    transitions: Ints,
-    emissions: Ints,
-    rates: Floats,
-    shares: Floats,
-    by_first_answer: bool,
-    last_run: Ints,
-    beliefs: Floats,
-    ability: Floats,
-    before: Floats,
-    after: Floats,
-    chances: Floats,
-) -> None:
+def _trace(run_starts: Ints, inputs: _Inputs, student: _Student, traced: Trace) -> None:
     """Run BKT along each student's attempts, and fill in its values for each KC of each attempt.
 
-    `chances` gets P(correct), and `before` and `after`, unless empty, get P(known). `ability` holds
-    each level's posterior share, and the likelihood that it gave this attempt. With no
-    `tag_starts`, each attempt has one KC. With no `scores`, each is right or wrong.
+    `traced` gets P(correct) and, unless its arrays for that are empty, P(known).
     """
+    tag_starts, correct, scores, slots, rates, shares, by_first_answer = inputs
+    kcs, priors, transitions, emissions = slots
+    last_run, beliefs, ability = student
+    before, after, chances = traced
     levels = len(shares)
     for run in range(len(run_starts) - 1):
         for level in range(levels):

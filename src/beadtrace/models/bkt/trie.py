@@ -34,7 +34,7 @@ class Tries(NamedTuple):
 
     starts: Ints  # The kth KC has the nodes starts[k]:starts[k + 1].
     symbols: Ints
-    counts: Ints  # KcSequences that pass through.
+    counts: Ints  # Sequences that pass through.
     parents: Ints
     slots: Ints  # A node's state may be kept here: no node reuses it until its children are done.
     ends: Ints  # The last node of each sequence.
@@ -59,9 +59,7 @@ def sequences_by_kc(
     def fill(first: int, last: int) -> None:
         for thread in range(first, last):
             places = np.stack([next_tags[thread:-1:threads], next_sequences[thread:-1:threads]])
-            runs = kcs, run_starts, *shares[thread], np.full(kc_count, -1)
-            arrays = symbols, *runs, places, grouped.symbols, grouped.starts, grouped.runs
-            _fill(*arrays)
+            _fill(symbols, kcs, run_starts, *shares[thread], np.full(kc_count, -1), places, grouped)
 
     counts = [np.zeros((2, kc_count), np.int64) for _ in range(threads)]
     map_ranges(count, run_starts[cuts], jobs)
@@ -84,7 +82,8 @@ def build_tries(sequences: KcSequences, first: int, last: int) -> Tries:
     symbols, nodes = np.empty(room, sequences.symbols.dtype), np.empty((3, room), np.int32)
     roots, ends = np.zeros(len(kc_starts), np.int64), np.empty(count, np.int32)
     work = np.arange(count), np.empty(count, np.int64), np.empty((count + 1, 4), np.int64)
-    _grow(sequences.symbols, starts, kc_starts - kc_starts[0], *work, roots, symbols, nodes, ends)
+    own = sequences._replace(starts=starts, kc_starts=kc_starts - kc_starts[0])
+    _grow(own, *work, Tries(roots, symbols, nodes[0], nodes[1], nodes[2], ends))
     counts, parents, slots = nodes[:, : roots[-1]]
     return Tries(roots, symbols[: roots[-1]], counts, parents, slots, ends)
 
@@ -111,14 +110,12 @@ def _fill(
     last: int,
     last_run: Ints,
     places: Ints,
-    grouped: Ints,
-    starts: Ints,
-    runs: Ints,
+    grouped: KcSequences,
 ) -> None:
     """Copy the coded answers of the students from `first` up to `last` into `grouped`, by KC.
 
-    It records each sequence's start in `starts`, and its student in `runs`. `places` holds each
-    KC's next free position and next sequence number.
+    It also records where each sequence starts, and its student. `places` holds each KC's next free
+    position and next sequence number.
     """
     for run in range(first, last):
         for tag in range(np.uint64(run_starts[run]), np.uint64(run_starts[run + 1])):
@@ -126,36 +123,27 @@ def _fill(
             position = places[0, kc]
             if last_run[kc] != run:
                 last_run[kc] = run
-                starts[places[1, kc]] = position
-                runs[places[1, kc]] = run
+                grouped.starts[places[1, kc]] = position
+                grouped.runs[places[1, kc]] = run
                 places[1, kc] += 1
-            grouped[np.uint64(position)] = symbols[tag]
+            grouped.symbols[np.uint64(position)] = symbols[tag]
             places[0, kc] = position + 1
 
 
 @kernel
-def _grow(
-    flat: Ints,
-    starts: Ints,
-    kc_starts: Ints,
-    members: Ints,
-    keys: Ints,
-    pending: Ints,
-    roots: Ints,
-    symbols: Ints,
-    nodes: Ints,
-    ends: Ints,
-) -> None:
-    """Build a prefix trie of each KC's answer sequences, by a multikey quicksort.
+def _grow(sequences: KcSequences, members: Ints, keys: Ints, pending: Ints, tries: Tries) -> None:
+    """Fill `tries` with a prefix trie of each KC's answer sequences, by a multikey quicksort.
 
-    Sequences that begin alike share nodes. The symbols in `flat` must not be negative. It fills
-    `roots`, `symbols`, `ends` and `nodes` (counts, parents, slots), as `Tries` describes them.
+    Sequences that begin alike share nodes. No symbol may be negative. `members` holds the
+    sequences' numbers, which are sorted in place; `keys` and `pending` are working space.
     """
+    flat, starts, _, kc_starts = sequences
+    roots, symbols, counts, parents, slots, ends = tries
     kc = root = size = height = 0
     while height or kc < len(kc_starts) - 1:
         if not height:
             low, high, root = kc_starts[kc], kc_starts[kc + 1], size
-            symbols[root], nodes[0, root], nodes[1, root], nodes[2, root] = 0, high - low, 0, 0
+            symbols[root], counts[root], parents[root], slots[root] = 0, high - low, 0, 0
             pending[0, 0], pending[0, 1], pending[0, 2], pending[0, 3] = low, high, 0, 0
             kc, size, height = kc + 1, size + 1, 1
         height -= 1
@@ -188,14 +176,14 @@ def _grow(
                 height += 1
                 high = np.int64(split)
             elif high > low:
-                symbols[size], nodes[0, size] = least, high - low
-                nodes[1, size], nodes[2, size] = parent, height
+                symbols[size], counts[size] = least, high - low
+                parents[size], slots[size] = parent, height
                 parent, size, depth = size - root, size + 1, depth + 1
         if high > low:
             member = members[low]
             for position in range(starts[member] + depth, starts[member + 1]):
-                symbols[size], nodes[0, size] = flat[position], 1
-                nodes[1, size], nodes[2, size] = parent, height
+                symbols[size], counts[size] = flat[position], 1
+                parents[size], slots[size] = parent, height
                 parent, size = size - root, size + 1
             ends[member] = parent
         roots[kc] = size
