@@ -56,7 +56,7 @@ def test_the_kernels_give_what_a_textbook_lstm_gives_step_by_step():
     model = DKT(effort=0.1, hidden=6).fit(histories)
     parts = model._network.parts(model._weights.astype(float))
     encoder = Encoder(histories, model._vocabulary)
-    rows = encoder.rows(np.array([0]))
+    rows = np.arange(encoder.lengths[0])
     assert len(rows) > 150  # Several windows.
 
     def embed(table, kcs, item):
@@ -98,12 +98,11 @@ def test_the_gradient_is_the_one_that_pytorch_derives(options):
     windows = training_windows(sequences.starts, len(histories), 6, 5, np.random.default_rng(0))
     theirs = DeviceGradient(network, sequences, windows, "cpu")
     scratch = Scratch.of(model._layers, windows, sequences)
-    logits = np.empty(len(histories), np.float32)
     for step in range(4):
         ours = np.zeros_like(padded)
         gradient = network.layers(ours)
         given = model._layers, sequences, windows, step, step + 1, scratch
-        run_steps(*given, logits, gradient, 1.0, NO_OPTIMIZER)
+        run_steps(*given, gradient, 1.0, NO_OPTIMIZER)
         assert np.abs(ours).max() > 0.1
         assert ours == pytest.approx(theirs(padded, step, 1.0), abs=1e-4)
         assert not np.delete(ours, network.places).any()  # The padding stays zero.

@@ -167,16 +167,12 @@ class Encoder:
             unseen |= self.item_symbols[self.histories.items.ids] == OTHER_ITEM
         return unseen
 
-    def rows(self, chosen: Ints) -> Ints:
-        """Return the positions of all the attempts in the chosen sequences (usually students)."""
-        return ranges(self.histories.sequence_starts[chosen], self.lengths[chosen])
-
     def take(self, chosen: Ints, whitening: Floats) -> EncodedAttempts:
         """Return the network's inputs for the chosen sequences, each usually a student's attempts.
 
         whitening: the matrix that centres and decorrelates the summaries of earlier answers.
         """
-        rows = tags = self.rows(chosen)
+        rows = tags = ranges(self.histories.sequence_starts[chosen], self.lengths[chosen])
         kc_starts: Ints = np.arange(len(rows) + 1)
         if len(self.tags) > len(self.histories):
             kc_starts = offsets(self.tag_starts[rows + 1] - self.tag_starts[rows])

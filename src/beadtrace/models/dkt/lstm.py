@@ -66,6 +66,7 @@ class Scratch(NamedTuple):
     tape: Tape
     transposed: Floats  # The gates' weights on the hidden state,
     embedding_transposed: Floats  # and on the embedding.
+    logits: Floats  # The log odds that the forward pass gives each attempt.
 
     @classmethod
     def of(cls, layers: Layers, windows: Windows, sequences: EncodedAttempts) -> Self:
@@ -83,6 +84,7 @@ class Scratch(NamedTuple):
             Tape(np.empty(rows, np.int64), *widths, *floats(2, TILE, hidden)),
             floats(gates, hidden),
             floats(gates, embedding),
+            np.zeros(len(sequences.correct), np.float32),
         )
 
 
@@ -102,11 +104,10 @@ def run(layers: Layers, sequences: EncodedAttempts, windows: Windows, scratch: S
 
     The LSTM goes on from the state in `scratch.memory`, and leaves its last state there.
     """
-    logits = np.zeros(len(sequences.correct), np.float32)
     unused = Layers._make(layer[:0].copy() for layer in layers)  # The weights may be read-only.
     steps = len(windows.firsts)
-    run_steps(layers, sequences, windows, 0, steps, scratch, logits, unused, 0.0, NO_OPTIMIZER)
-    return logits
+    run_steps(layers, sequences, windows, 0, steps, scratch, unused, 0.0, NO_OPTIMIZER)
+    return scratch.logits
 
 
 @kernel
@@ -117,18 +118,17 @@ def run_steps(
     first: int,
     end: int,
     scratch: Scratch,
-    logits: Floats,
     gradient: Layers,
     scale: float,
     optimizer: Optimizer,
 ) -> None:
     """Run the LSTM over the batches from `first` up to `end`, to predict or to train.
 
-    It fills in `logits`. Unless `scale` is 0, it adds `scale` times the log loss's gradient to
-    `gradient`. The optimizer then updates the weights after each batch that its schedule has, in
+    It fills in `scratch.logits`. Unless `scale` is 0, it adds `scale` times the log loss's gradient
+    to `gradient`. The optimizer then updates the weights after each batch that its schedule has, in
     which case `layers` and `gradient` are views of its own arrays.
     """
-    memory, folded, tape, transposed, embedding_transposed = scratch
+    memory, folded, tape, transposed, embedding_transposed, _ = scratch
     for step in range(first, end):
         if scale:
             matrices.transpose(layers.gates, transposed)
@@ -136,14 +136,14 @@ def run_steps(
         used = _fold(layers, sequences, windows, step, folded)
         for tile in range(0, windows.order.shape[1], TILE):
             rows = _start_tile(windows, step, tile, memory, tape)
-            _forward(layers, sequences, rows, folded, tape, logits)
+            _forward(layers, sequences, rows, scratch)
             for i in range(TILE):
                 lane = windows.order[step, tile + i]
                 last = TILE * windows.lengths[step, lane] + i
                 matrices.copy_row(tape.inputs, last, memory.hidden, lane)
                 matrices.copy_row(tape.cells, last, memory.cell, lane)
             if scale:
-                _backward(sequences, rows, folded, tape, logits, transposed, gradient, scale)
+                _backward(sequences, rows, scratch, gradient, scale)
         if scale:
             _unfold(folded, used, embedding_transposed, gradient)
         for slot in range(used):
@@ -215,18 +215,12 @@ def _start_tile(windows: Windows, step: int, tile: int, memory: Carried, tape: T
 
 
 @subroutine
-def _forward(
-    layers: Layers,
-    sequences: EncodedAttempts,
-    rows: int,
-    folded: Folded,
-    tape: Tape,
-    logits: Floats,
-) -> None:
-    """Run the LSTM forward along the four sequences in `tape`, and write each attempt's log odds.
+def _forward(layers: Layers, sequences: EncodedAttempts, rows: int, scratch: Scratch) -> None:
+    """Run the LSTM forward along the tape's four sequences, and write each attempt's log odds.
 
-    The activations are left in `tape` for the backward pass.
+    The activations are left on the tape for the backward pass.
     """
+    _, folded, tape, _, _, logits = scratch
     _, _, _, bounds, symbols, shares, stages, summaries = sequences
     attempts, inputs, cells, gates, squashed, readouts, _, _ = tape
     hidden, plain = cells.shape[1], not len(layers.stage_bias)
@@ -277,16 +271,10 @@ def _forward(
 
 @subroutine
 def _backward(
-    sequences: EncodedAttempts,
-    rows: int,
-    folded: Folded,
-    tape: Tape,
-    logits: Floats,
-    transposed: Floats,
-    gradient: Layers,
-    scale: float,
+    sequences: EncodedAttempts, rows: int, scratch: Scratch, gradient: Layers, scale: float
 ) -> None:
-    """Backpropagate the log loss through the four sequences in `tape`, and add to `gradient`."""
+    """Backpropagate the log loss through the tape's four sequences, and add to `gradient`."""
+    _, folded, tape, transposed, _, logits = scratch
     _, correct, answered, bounds, symbols, shares, stages, _ = sequences
     attempts, inputs, cells, gates, squashed, readouts, hidden_errors, cell_errors = tape
     hidden, plain = cells.shape[1], not len(gradient.stage_bias)

@@ -143,9 +143,8 @@ def _stepper(
     if plan.device is None:
         layers, gradient = network.layers(optimizer.weights), network.layers(optimizer.gradient)
         scratch = Scratch.of(layers, windows, training)
-        logits = np.empty(len(training.correct), np.float32)
         return lambda first, end: run_steps(
-            layers, training, windows, first, end, scratch, logits, gradient, scale, optimizer
+            layers, training, windows, first, end, scratch, gradient, scale, optimizer
         )
     if not find_spec("torch"):
         raise InputError(
