@@ -64,6 +64,7 @@ def fit(
     import polars as pl
 
     from beadtrace.models.histories import Histories
+    from beadtrace.models.leaks import Training
     from beadtrace.models.loading import as_fitted
     from beadtrace.models.reading import read_for_model, without_surveys
 
@@ -79,7 +80,7 @@ def fit(
         with progress_bars() as progress:
             progress("Fitting", 0, 1)
             fitted.fit(histories, start=begin_at)
-            fitted._keep_fingerprints(histories)
+            fitted._training = Training.of(histories, fitted.parameter_count)
             fitted._reading = reading
             fitted.save(out)
             figures = {"model": model} | fitted.fit_statistics(histories)

@@ -24,14 +24,7 @@ from beadtrace.models.attempt import Id, as_name, as_names
 from beadtrace.models.display import as_html
 from beadtrace.models.full_marks import FullMarks
 from beadtrace.models.histories import Bools, Floats, Histories
-from beadtrace.models.leaks import (
-    Fingerprints,
-    Training,
-    ends_of,
-    extent_of,
-    leaks_of_fitted,
-    set_aside,
-)
+from beadtrace.models.leaks import Training, ends_of, leaks_of_fitted, set_aside
 from beadtrace.models.mastery_rule import MASTERY
 from beadtrace.models.memory import Memory, mastery_table
 from beadtrace.models.options import check_chance, check_whole, chosen, declared
@@ -48,10 +41,6 @@ from beadtrace.models.tracer import FitWarning, Tracer, Workspaces
 
 State = dict[str, Any]
 """What a model stores. Each value is a NumPy array, a Polars frame or plain JSON data."""
-
-# With more attempts than this for each parameter, a model cannot memorise a student: scoring it on
-# its own training log flatters its log loss by under 0.001. It then keeps no fingerprints.
-_ATTEMPTS_A_PARAMETER = 1000
 
 
 def log_probabilities(correct: Bools, p_correct: Floats) -> Floats:
@@ -121,7 +110,7 @@ class Model(ABC):
         if y is not None:
             fresh._labels = np.array([0, 1], bool if (kind := np.asarray(y).dtype) == "O" else kind)
         if not isinstance(log, Histories):  # Pipelines pass `Histories`, and split by student.
-            fresh._keep_fingerprints(histories, ends_of(arranged))
+            fresh._training = Training.of(histories, fresh.parameter_count, ends_of(arranged))
         self._become(fresh)
         if self._warns_on_fit and not isinstance(log, Histories):  # Pipelines read the flags.
             for doubt in self.warnings:
@@ -405,16 +394,6 @@ class Model(ABC):
     def _arranged(self, histories: Histories) -> Histories:
         """Return the same attempts, sorted in the way that this model processes fastest."""
         return histories
-
-    def _keep_fingerprints(self, histories: Histories, ends: pl.DataFrame | None = None) -> None:
-        """Remember the training log, so as to recognise its students in a test.
-
-        No hashes of answers are kept if the model has too few parameters to memorise a student.
-        """
-        count = self.parameter_count
-        can_memorise = count is None or len(histories) < _ATTEMPTS_A_PARAMETER * count
-        fingerprints = Fingerprints.of(histories) if can_memorise else None
-        self._training = Training(fingerprints, extent_of(histories), ends)
 
     def _fair_rows(self, histories: Histories, consequence: str) -> Bools:
         """Return a mask of the answers that are a fair test of the model, and warn of the others.

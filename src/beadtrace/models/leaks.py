@@ -7,6 +7,7 @@ it can recognise a training student later, under any id, without holding ids or 
 import warnings
 from collections.abc import Iterable, Mapping
 from enum import StrEnum
+from functools import cache
 from typing import NamedTuple, Self
 from zlib import crc32
 
@@ -25,6 +26,9 @@ _KEPT_ONE_IN = 16  # A copy shares many overlapping stretches, so a sample of th
 _LEAST_SHARED = 0.1  # Of a copy's stretches. Long honest histories share one now and then.
 _FALSE_ALARMS = 1e-3  # The chance that an honest student is taken for a copy.
 _PRIOR_ANSWERS = 10  # An item's rate is drawn towards the log's by this many answers.
+# With more attempts than this for each parameter, a model cannot memorise a student: scoring it on
+# its own training log flatters its log loss by under 0.001. It then keeps no fingerprints.
+_ATTEMPTS_A_PARAMETER = 1000
 _BASE = 0x9E3779B97F4A7C15  # Of the polynomial hash. It is odd, so it has an inverse.
 # In real logs an answer differs from the last at least 0.85 times as often as from an earlier one.
 # The more that answers persist, the lower this ratio may naturally be.
@@ -80,6 +84,15 @@ class Training(NamedTuple):
     extent: list[int] | None = None  # The log's first and last `order`, and its number of attempts.
     ends: pl.DataFrame | None = None  # See `ends_of`. It has hashes of ids, and so is never saved.
 
+    @classmethod
+    def of(cls, log: Histories, parameters: int | None, ends: pl.DataFrame | None = None) -> Self:
+        """Remember a training log, so as to recognise its students in a test.
+
+        No hashes of answers are kept if the model has too few `parameters` to memorise a student.
+        """
+        can_memorise = parameters is None or len(log) < _ATTEMPTS_A_PARAMETER * parameters
+        return cls(Fingerprints.of(log) if can_memorise else None, _extent(log.coded), ends)
+
 
 def ends_of(histories: Histories) -> pl.DataFrame:
     """Return the `Histories.places` of the first and last attempt of each history."""
@@ -87,9 +100,9 @@ def ends_of(histories: Histories) -> pl.DataFrame:
     return histories.places(np.column_stack([starts[:-1], starts[1:] - 1]).ravel())
 
 
-def extent_of(histories: Histories) -> list[int]:
-    """Return a log's first and last `order`, and its number of attempts."""
-    return list(histories.coded.select(pl.min("order"), last=pl.max("order"), size=pl.len()).row(0))
+def _extent(rows: pl.DataFrame) -> list[int]:
+    """Return a table's first and last `order`, and its number of rows."""
+    return list(rows.select(pl.min("order"), last=pl.max("order"), size=pl.len()).row(0))
 
 
 def leaks_of_fitted(
@@ -103,10 +116,14 @@ def leaks_of_fitted(
     model's fingerprints, and sentences for the user.
     """
     seen, doubts = np.zeros(len(test), np.bool_), []
-    for training in models:
-        if training.fingerprints:
-            seen |= copied_students(test, training.fingerprints)
-        doubts += _divided_histories(test, training, keep, whole)
+    places = cache(lambda: test.places(np.arange(len(test))))
+    for fingerprints, extent, ends in models:
+        if fingerprints:
+            seen |= copied_students(test, fingerprints)
+        if ends is not None:
+            doubts += _divided_histories(test, places(), ends, keep, whole)
+        elif extent and _may_be_divided(places(), extent):
+            doubts.append(_UNCHECKED)
     return {Leak.COPIED_ANSWER: copied_answers(test), Leak.COPIED_STUDENT: seen}, doubts
 
 
@@ -185,32 +202,40 @@ def set_aside(
     return scored, reasons, sentences
 
 
-def _divided_histories(test: Histories, training: Training, keep: bool, whole: bool) -> list[str]:
+def _share_an_order(rows: pl.DataFrame, first: object) -> bool:
+    """Return whether test rows can be placed among a training log's, whose `order` starts here.
+
+    Two files that each number their rows from the same start have no order between them.
+    """
+    return rows["order"].min() != first or not rows["order"].is_unique().all()
+
+
+def _may_be_divided(rows: pl.DataFrame, extent: list[int]) -> bool:
+    """Return whether training answers could lie in the gaps between a student's test answers.
+
+    A saved model knows only the `extent` of its training log, and so can say no more than that.
+    rows: the `Histories.places` of every test attempt.
+    """
+    (first, last, _), order = extent, pl.col("order")
+    gaps = (order.diff() > 1) & (order > first) & (order.shift() < last)
+    is_other_part = _share_an_order(rows, first) and _extent(rows) != extent
+    return is_other_part and rows.select(gaps.over("sequence").any()).item()
+
+
+def _divided_histories(
+    test: Histories, rows: pl.DataFrame, ends: pl.DataFrame, keep: bool, whole: bool
+) -> list[str]:
     """Tell of histories that are divided between training and test rows, or raise `InputError`.
 
-    In a split by rows, training answers lie in the gaps between a student's test answers. A saved
-    model knows only when its log began and ended, and so can say no more than that they might.
+    In a split by rows, training answers lie in the gaps between a student's test answers.
+    rows: the `Histories.places` of every test attempt. ends: see `ends_of`.
     """
-    if training.extent is None:
-        return []
-    (first, last, _), extent, order = training.extent, extent_of(test), pl.col("order")
-    # Two files that each number their rows from the same start have no order between them.
-    comparable = extent[0] != first or not test.coded["order"].is_unique().all()
-    rows = test.places(np.arange(len(test)))
-    if training.ends is None:
-        gaps = (order.diff() > 1) & (order > first) & (order.shift() < last)
-        if (
-            comparable
-            and extent != training.extent
-            and rows.select(gaps.over("sequence").any()).item()
-        ):
-            return [_UNCHECKED]
-        return []
-    spans = rows.group_by("sequence").agg(low=order.min(), high=order.max())
-    absent = training.ends.join(rows, on=rows.columns, how="anti").join(spans, on="sequence")
-    within = absent.filter(order.is_between("low", "high"), comparable)
-    shared = rows[test.sequence_starts[:-1]].join(training.ends, on="student", how="semi")
-    alike = shared.join(training.ends, on=rows.columns, how="semi")
+    spans = rows.group_by("sequence").agg(low=pl.min("order"), high=pl.max("order"))
+    absent = ends.join(rows, on=rows.columns, how="anti").join(spans, on="sequence")
+    comparable = _share_an_order(rows, ends["order"].min())
+    within = absent.filter(pl.col("order").is_between("low", "high"), comparable)
+    shared = rows[test.sequence_starts[:-1]].join(ends, on="student", how="semi")
+    alike = shared.join(ends, on=rows.columns, how="semi")
     divided = {*within["student"], *shared.join(alike, on="student", how="anti")["student"]}
     if not divided:
         return []
