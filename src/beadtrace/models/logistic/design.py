@@ -79,6 +79,11 @@ def matrix(tags: Tags, values: Floats | float) -> Matrix:
     return sparse.csr_array(parts, shape=(len(starts) - 1, names.height))
 
 
+def typical(weights: pl.DataFrame, name: str) -> float:
+    """Return the median of a column of weights, which stands in for an unseen KC's or item's."""
+    return float(weights.select(pl.median(name)).item() or 0.0)
+
+
 def _counts(histories: Histories, wanted: set[CountScope]) -> dict[CountScope | None, Counts]:
     """Count each student's earlier attempts and wins at every attempt, in each `wanted` way."""
     counts: dict[CountScope | None, Counts] = {}

@@ -13,7 +13,7 @@ from beadtrace.errors import InputError
 from beadtrace.logs.options import ReadOptions
 from beadtrace.models.histories import Floats, Histories
 from beadtrace.models.logistic import item_response
-from beadtrace.models.logistic.design import DISCRIMINATION, CountScope, Per, Term, members
+from beadtrace.models.logistic.design import DISCRIMINATION, CountScope, Per, Term
 from beadtrace.models.logistic.model import Logistic
 from beadtrace.models.reading import Log
 
@@ -212,24 +212,15 @@ class IRT(Logistic):
             items=(width, width * _DISCRIMINATION_SPREAD * self.discrimination, 0),
             estimated=(True, False, False),
         )
-        _, item, names = members(histories, "item")
-        fit = item_response.fit_item_response(
-            histories.students.ids, item, histories.scores, spreads
-        )
+        answers = histories.students.ids, histories.items.ids, histories.scores
+        fit = item_response.fit_item_response(*answers, spreads)
         (level, slope, _), (level_se, slope_se, _) = fit.items.mean, fit.items.se
-        columns = {"attempts": np.bincount(item), "difficulty": fit.centre[0] - level}
-        columns |= {"difficulty_se": level_se, DISCRIMINATION: slope, "discrimination_se": slope_se}
-        self._weights = {
-            "all": members(histories, "all").names.with_columns(
-                attempts=pl.lit(len(item), pl.Int64), intercept=fit.centre[0]
-            ),
-            "student": histories.students.names.with_columns(
-                attempts=np.diff(histories.student_starts), ability=fit.ability
-            ),
-            "item": names.with_columns(**columns),
-        }
-        self._has_lessons = False
-        self._converged, self._students, self._unmapped_logit = fit.converged, len(fit.ability), 0.0
+        items = {"difficulty": fit.centre[0] - level, "difficulty_se": level_se}
+        items |= {DISCRIMINATION: slope, "discrimination_se": slope_se}
+        overall, students = {"intercept": fit.centre[:1]}, {"ability": fit.ability}
+        weights: dict[Per, dict[str, Floats]] = {"all": overall, "student": students, "item": items}
+        self._keep(weights, histories, histories.answered)
+        self._converged, self._has_lessons, self._unmapped_logit = fit.converged, False, 0.0
         return None
 
 

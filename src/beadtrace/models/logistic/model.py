@@ -16,7 +16,7 @@ from beadtrace.models.base import Model, State
 from beadtrace.models.histories import Bools, Floats, Histories
 from beadtrace.models.logistic import design
 from beadtrace.models.logistic.ability import running_ability
-from beadtrace.models.logistic.design import DISCRIMINATION, Per, Term, members
+from beadtrace.models.logistic.design import DISCRIMINATION, Per, Term, members, typical
 from beadtrace.models.logistic.solver import log_likelihood, probability, solve
 from beadtrace.models.logistic.tracer import Tallies, Weights
 from beadtrace.models.options import check_positive
@@ -116,20 +116,25 @@ class Logistic(Model):
         )
         self._converged = solution.converged
 
-        tables: dict[str, pl.DataFrame] = {}
-        found = np.split(solution.weights, np.cumsum(widths)[:-1])
-        for term, weights in zip(terms, found, strict=True):
-            if term.per not in tables:
-                starts, ids, names = members(histories, term.per)
-                used = ids[np.repeat(rows, np.diff(starts))]
-                attempts = np.bincount(used, minlength=names.height)
-                tables[term.per] = names.with_columns(attempts=attempts)
-            tables[term.per] = tables[term.per].with_columns(pl.Series(term.name, weights))
-        self._weights = {per: table.filter(pl.col("attempts") > 0) for per, table in tables.items()}
-        self._students = len(self._weights.get("student", ()))
+        weights: dict[Per, dict[str, Floats]] = {term.per: {} for term in terms}
+        for term, end, width in zip(terms, np.cumsum(widths), widths, strict=True):
+            weights[term.per][term.name] = solution.weights[end - width : end]
+        self._keep(weights, histories, rows)
         left_out = histories.answered & ~rows
         unmapped = histories.correct[left_out if left_out.any() else rows]
         self._unmapped_logit = math.log((unmapped.sum() + 1) / ((~unmapped).sum() + 1))
+
+    def _keep(self, weights: dict[Per, dict[str, Floats]], log: Histories, rows: Bools) -> None:
+        """Store fitted weights in tables by name, for the KCs, items and students of these rows.
+
+        weights: columns with a value for each of the log's KCs, items or students, or one for all.
+        """
+        self._weights: dict[str, pl.DataFrame] = {}
+        for per, columns in weights.items():
+            starts, ids, names = members(log, per)
+            counts = np.bincount(ids[np.repeat(rows, np.diff(starts))], minlength=names.height)
+            self._weights[per] = names.with_columns(attempts=counts, **columns).filter(counts > 0)
+        self._students = len(self._weights.get("student", ()))
 
     def _p_correct(self, histories: Histories) -> Floats:
         return probability(self._predicted_logits(histories))
@@ -155,8 +160,8 @@ class Logistic(Model):
         if DISCRIMINATION not in self._weights.get("item", ()):
             return 1.0
         slopes = self._aligned(histories, "item")[DISCRIMINATION]
-        typical = self._weights["item"].select(pl.median(DISCRIMINATION)).item()
-        return slopes.fill_null(typical).to_numpy()[histories.items.ids]
+        slopes = slopes.fill_null(typical(self._weights["item"], DISCRIMINATION))
+        return slopes.to_numpy()[histories.items.ids]
 
     def fitted_logits(self, histories: Histories) -> Floats:
         """Return each attempt's log odds as used for the training log-likelihood, AIC and BIC."""
@@ -184,25 +189,19 @@ class Logistic(Model):
         fitted = {term.per for term in terms if term.per in self._weights}
         tables = {per: self._aligned(histories, per) for per in fitted}
         return [
-            tables[term.per][term.name].fill_null(self._typical(term)).to_numpy()
-            if term.name in tables.get(term.per, ())
-            else np.zeros(members(histories, term.per).names.height)
-            for term in terms
+            tables[per][name].fill_null(typical(self._weights[per], name)).to_numpy()
+            if name in tables.get(per, ())
+            else np.zeros(members(histories, per).names.height)
+            for per, name, *_ in terms
         ]
-
-    def _typical(self, term: Term) -> float:
-        """Return a term's median weight, which stands in for an unseen KC's or item's."""
-        return float(self._weights[term.per].select(pl.median(term.name)).item() or 0.0)
 
     @cached_property
     def _live_weights(self) -> Weights:
         terms = [term for term in self._used_terms() if term.per != "student"]
-        unmapped = self._unmapped_logit if self._needs_kc else None
-        typical = [self._typical(term) for term in terms]
-        return Weights(terms, self._weights, typical, unmapped, ability=self._students > 0)
+        return Weights(terms, self._weights, self._unmapped_logit if self._needs_kc else None)
 
     def _memory(self) -> Tallies:
-        return Tallies(self._live_weights, self._predicts_scores)
+        return Tallies(self._live_weights, self._students > 0, self._predicts_scores)
 
     def _trained_on(self) -> pl.DataFrame:
         return self._weights["kc" if "kc" in self._weights else "item"]

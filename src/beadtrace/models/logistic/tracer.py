@@ -30,23 +30,16 @@ class Weights:
     """A fitted logistic model's weights as dictionaries, for quick look-up by its tracers."""
 
     def __init__(
-        self,
-        terms: Sequence[Term],
-        tables: Mapping[str, pl.DataFrame],
-        typical: Sequence[float],
-        unmapped_logit: float | None,
-        ability: bool,
+        self, terms: Sequence[Term], tables: Mapping[str, pl.DataFrame], unmapped: float | None
     ) -> None:
-        self.unmapped_logit, self.ability = unmapped_logit, ability
-        self.terms: dict[Per, list[Term]] = {}
+        self.unmapped_logit = unmapped  # For a step with no KC, if the fit left those out.
+        self.terms = {term.per: [each for each in terms if each.per == term.per] for term in terms}
         self.typical: dict[Per, list[float]] = {}
-        for term, weight in zip(terms, typical, strict=True):
-            self.terms.setdefault(term.per, []).append(term)
-            self.typical.setdefault(term.per, []).append(weight)
         self.by_key: dict[Per, dict[Key, Sequence[float]]] = {}
         for per, own in self.terms.items():
             keys, weights = tables[per][_KEYS[per]], tables[per][[term.name for term in own]]
             self.by_key[per] = dict(zip(keys.rows(), weights.rows(), strict=True))
+            self.typical[per] = [design.typical(weights, name) for name in weights.columns]
         self.slopes: dict[Key, float] = {}
         if DISCRIMINATION in (items := tables.get("item", pl.DataFrame())):
             self.slopes = dict(zip(items[_KEYS["item"]].rows(), items[DISCRIMINATION], strict=True))
@@ -59,8 +52,9 @@ class Weights:
 class Tallies(Memory):
     """A student's counts on each KC, on each item and overall, and a belief about their ability."""
 
-    def __init__(self, weights: Weights, predicts_scores: bool) -> None:
-        self._weights, self._predicts_scores = weights, predicts_scores
+    def __init__(self, weights: Weights, has_ability: bool, predicts_scores: bool) -> None:
+        self._weights, self._has_ability = weights, has_ability
+        self._predicts_scores = predicts_scores
         self._tallies: dict[str, Records] = {on: {} for on in weights.counted_on}
         self._ability = ability.AT_FIRST
         self._latest = design.BEFORE_ANY_TIME
@@ -77,7 +71,7 @@ class Tallies(Memory):
 
     def update(self, attempt: Attempt, score: float) -> None:
         now, keys = self._now(attempt), [(on, _keys(attempt, on)) for on in self._tallies]
-        if self._weights.ability:
+        if self._has_ability:
             outcome = score if self._predicts_scores else score // 1
             self._ability = ability.updated(
                 self._logit(attempt), self._slope(attempt), *self._ability, outcome
@@ -166,7 +160,7 @@ class Tallies(Memory):
                     elif scope := term.counted:
                         tally = tallies[scope.on, key if scope.on == per else keys[scope.on][0]]
                         logit += weight * term.value(*_counts(tally, scope, now))
-        if weights.ability:
+        if self._has_ability:
             return ability.adjusted(logit, self._slope(attempt), *self._ability)
         return logit
 
