@@ -22,6 +22,7 @@ RATES_OF = {
     "transition": ("learn", "forget"),
     "emission": ("guess", "slip"),
 }
+PART_OF = {rate: part for part, rates in RATES_OF.items() for rate in rates}
 SLOT_SCHEMA = pl.Schema(
     {"owner": pl.Int32(), "part": pl.String(), "class": pl.String(), "previous": pl.String()}
 )

@@ -119,13 +119,11 @@ class BKT(Model):
             source = source.params
         if not isinstance(source, Parameters):
             source = parameter_files.read_parameters(source, model._variant)
-        given = source
         if otherwise is not None:
             rest = otherwise._parameters_if_fitted()
-            lacking = rest.kcs.filter(given.rows_for(rest.kcs.select(KEY)) < 0)
-            given = replace(given, kcs=pl.concat([given.kcs, lacking]), unmapped=rest.unmapped)
-        if model.share_kcs:
-            given = parameter_files.shared(given)
+            lacking = rest.kcs.filter(source.rows_for(rest.kcs.select(KEY)) < 0)
+            source = replace(source, kcs=pl.concat([source.kcs, lacking]), unmapped=rest.unmapped)
+        given = parameter_files.shared(source) if model.share_kcs else source
         model.forgets = bool((given.kcs["forget"] > 0).any())
         model.ability = given.ability_spread > 0
         model._parameters, model._is_fitted = given, True

@@ -9,7 +9,7 @@ import polars as pl
 
 from beadtrace.errors import InputError, did_you_mean
 from beadtrace.models.attempt import as_name
-from beadtrace.models.bkt.classes import RATES_OF, Slots
+from beadtrace.models.bkt.classes import PART_OF, Slots
 from beadtrace.models.bkt.rates import RATES
 from beadtrace.models.histories import Floats
 
@@ -66,7 +66,7 @@ def fixed_rates(fixed: Fixed, names: pl.DataFrame, slots: pl.DataFrame) -> Float
         for slot, (kc, part, label) in enumerate(zip(kcs, *slots["part", "class"], strict=True)):
             value = given.get(kc, np.nan)
             if isinstance(value, Mapping):
-                value = value.get(label, np.nan) if rate in RATES_OF.get(part, ()) else np.nan
+                value = value.get(label, np.nan) if part == PART_OF[rate] else np.nan
             column[slot] = value
     return held
 
@@ -82,8 +82,7 @@ def check_fixed_names(fixed: Fixed, slots: Slots) -> None:
                     f"{did_you_mean(kc, slots.names['kc'])}"
                 )
             if isinstance(value, Mapping):
-                parts = [part for part, rates in RATES_OF.items() if rate in rates]
-                own = pl.col("owner").is_in(owners.to_list()), pl.col("part").is_in(parts)
+                own = pl.col("owner").is_in(owners.to_list()), pl.col("part") == PART_OF[rate]
                 for label in sorted(set(value) - set(slots.table.filter(*own)["class"])):
                     raise InputError(
                         f"fixed[{rate!r}] names the class {label!r} of {kc!r}, which has no {rate} "

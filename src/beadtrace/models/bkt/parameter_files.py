@@ -13,7 +13,7 @@ from beadtrace.files import StrPath, local_path, write_csv, write_text
 from beadtrace.logs import Table, read_table
 from beadtrace.models.attempt import as_name
 from beadtrace.models.bkt import hmm_scalable, oatutor, report, step
-from beadtrace.models.bkt.classes import FIRST_ANSWERS, Variant
+from beadtrace.models.bkt.classes import FIRST_ANSWERS, PART_OF, Variant
 from beadtrace.models.bkt.parameters import CLASS_KEY, CLASS_SCHEMA, KEY, QUALIFIED_NAME, Parameters
 from beadtrace.models.bkt.rates import RATES
 from beadtrace.models.histories import or_blank
@@ -43,10 +43,8 @@ _MAPPING_ADVICE = (
 )
 _OPTIONS_FOR = {
     "prior": ("multiprior",),
-    "learn": ("multilearn", "multipair"),
-    "forget": ("multilearn", "multipair"),
-    "guess": ("multigs",),
-    "slip": ("multigs",),
+    "transition": ("multilearn", "multipair"),
+    "emission": ("multigs",),
 }
 
 
@@ -186,10 +184,11 @@ def _read_long(table: Table, variant: Variant) -> Parameters:
 
     classes = rows.filter(~pl.col("pooled"))
     for rate in classes["parameter"].unique(maintain_order=True):
-        if not any(getattr(variant, option) for option in _OPTIONS_FOR[rate]):
+        options = _OPTIONS_FOR[PART_OF[rate]]
+        if not any(getattr(variant, option) for option in options):
             raise InputError(
                 f"{table.name}: {rate} differs by class. Say which column of the log holds the "
-                f"classes, as in from_params(..., {_OPTIONS_FOR[rate][0]}='problem')."
+                f"classes, as in from_params(..., {options[0]}='problem')."
             )
     kcs = _pooled_rates(rows)
     for rate in RATES:

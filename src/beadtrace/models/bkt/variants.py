@@ -12,7 +12,7 @@ import polars as pl
 from beadtrace.compiled import kernel
 from beadtrace.errors import InputError
 from beadtrace.models.bkt import report
-from beadtrace.models.bkt.classes import RATES_OF, SlotRates, Slots
+from beadtrace.models.bkt.classes import PART_OF, SlotRates, Slots
 from beadtrace.models.bkt.forward_backward import ForwardBackward
 from beadtrace.models.bkt.parameters import CLASS_SCHEMA
 from beadtrace.models.bkt.pooled import PooledFit, log_prior
@@ -38,10 +38,9 @@ class VariantProblem:
         self._limits = limits
         self._own = slots.table["part"].is_null().to_numpy()
         used = np.zeros((slots.table.height, len(RATES)), np.bool_)
-        for part, rates in RATES_OF.items():
+        for rate, part in PART_OF.items():
             holders = slots.table["part"].eq_missing(part).to_numpy()
-            for rate in rates:
-                used[:, RATES.index(rate)] = holders if holders.any() else self._own
+            used[:, RATES.index(rate)] = holders if holders.any() else self._own
         used[self._own, PRIOR] |= slots.by_first_answer
         self._free = used & limits.free
         # The user may fix a class's rate at another value than its KC's.
