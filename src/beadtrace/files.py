@@ -20,7 +20,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryFile, gettempdir, mkdtemp
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeGuard
 
 from beadtrace.errors import InputError
 
@@ -59,6 +59,11 @@ def local_path(path: StrPath) -> Path:
     if "://" in os.fspath(path):
         raise InputError(f"{path}: this must be a path on this machine, not a URL.")
     return Path(os.path.expanduser(path))  # noqa: PTH111  Path's method raises on `~draft.csv`.
+
+
+def is_local(source: object) -> TypeGuard[StrPath]:
+    """Return whether a source is a path on this machine, and not a URL, a frame or the like."""
+    return isinstance(source, str | os.PathLike) and "://" not in os.fspath(source)
 
 
 @contextmanager

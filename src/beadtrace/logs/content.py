@@ -1,7 +1,6 @@
 """Reading the content file, which gives steps and KCs names, text, links, roles and answer keys."""
 
 import json
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,10 +8,10 @@ from typing import Any
 import polars as pl
 
 from beadtrace.errors import InputError
-from beadtrace.files import StrPath, local_path
+from beadtrace.files import StrPath, is_local, local_path
 from beadtrace.logs.kc_mapping import STEP_KEYS, as_spelled_in, matching_rules
 from beadtrace.logs.schema import KC_SEPARATOR, ROLES
-from beadtrace.logs.tabular import MISSING, Cells, code_of, is_url, listed, loose_key
+from beadtrace.logs.tabular import MISSING, Cells, code_of, listed, loose_key
 from beadtrace.logs.tabular.table import Table, read_table
 
 SUBJECTS = ("workspace", "problem", "step", "kc")
@@ -36,7 +35,7 @@ def read_content(source: StrPath | pl.DataFrame | Any) -> pl.DataFrame:
     or else its workspace. Where several answers are right, `key` joins them by `~~`.
     """
     name = None
-    if isinstance(source, str | os.PathLike) and not is_url(source):
+    if is_local(source):
         folder = local_path(source)
         pool = folder if folder.name == "content-pool" else folder / "content-pool"
         if pool.is_dir():

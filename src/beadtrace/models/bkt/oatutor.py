@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from beadtrace.errors import InputError, Option
+from beadtrace.files import is_local
 from beadtrace.logs.tabular import read_text
 from beadtrace.models.attempt import as_name
 
@@ -18,8 +19,7 @@ _MOST_BYTES = 100 * 2**20
 
 def is_file(source: Any) -> bool:
     """Return whether the source names a local JSON file, which is taken for OATutor's."""
-    name = os.fspath(source) if isinstance(source, str | os.PathLike) else ""
-    return name.lower().endswith(".json") and "://" not in name
+    return is_local(source) and os.fspath(source).lower().endswith(".json")
 
 
 def read_skills(path: Path) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """Parameters as files: our tables, pyBKT's `params()`, hmm-scalable's models and OATutor's."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from beadtrace.errors import InputError, unknown
-from beadtrace.files import StrPath, local_path, write_csv, write_text
+from beadtrace.files import StrPath, is_local, local_path, write_csv, write_text
 from beadtrace.logs import Table, read_table
 from beadtrace.models.attempt import as_name
 from beadtrace.models.bkt import hmm_scalable, oatutor, report, step
@@ -51,11 +50,10 @@ _OPTIONS_FOR = {
 def read_parameters(source: Any, variant: Variant) -> Parameters:
     """Read parameters from a file, frame or mapping in any of the known layouts."""
     name = None
-    is_here = isinstance(source, str | os.PathLike) and "://" not in os.fspath(source)
     if oatutor.is_file(source):
         name = str(source)
         source = _from_mapping(oatutor.read_skills(local_path(source)), name)
-    elif is_here and hmm_scalable.is_model(local_path(source)):
+    elif is_local(source) and hmm_scalable.is_model(local_path(source)):
         name, source = str(source), hmm_scalable.read_model(local_path(source))
     elif isinstance(source, Mapping):
         name = "the parameters"
