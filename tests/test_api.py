@@ -51,13 +51,13 @@ def test_a_wrong_type_is_an_input_error(name, tmp_path, monkeypatch):
 def test_an_error_names_an_argument_or_a_flag_and_survives_a_worker():
     parts = (
         Option("max_problems"),
-        Option("columns", {"kc": "a b"}, "--column"),
-        Option("gap", False),
+        Option("columns", {"kc": "a b"}),
+        Option("share_kcs", True),
     )
     error = InputError("f.csv: ", InputError(*((part, ";") for part in parts)))
     error = pickle.loads(pickle.dumps(error))
-    assert str(error) == "f.csv: `max_problems`;columns={'kc': 'a b'};gap=False;"
-    assert worded(error, flags=True) == "f.csv: --max-problems;--column 'kc=a b';--no-gap;"
+    assert str(error) == "f.csv: `max_problems`;columns={'kc': 'a b'};share_kcs=True;"
+    assert worded(error, flags=True) == "f.csv: --max-problems;--column 'kc=a b';--share-kcs;"
 
 
 def test_the_library_writes_no_flag_into_a_message():

@@ -6,18 +6,19 @@ from difflib import get_close_matches
 from shlex import quote
 from typing import TypeAlias
 
+# These flags are repeated for each value, and so are in the singular.
+_FLAGS = {"columns": "column", "factors": "factor", "verbs": "verb"}
+
 
 @dataclass(frozen=True)
 class Option:
     """An argument that a message names: `kc_model='NAME'` in Python, `--kc-model NAME` in a shell.
 
     value: an example or the value meant; None names the argument alone.
-    flag: the command line's word, where it is not the name with dashes.
     """
 
     name: str
     value: object = None
-    flag: str | None = None
 
     def as_argument(self) -> str:
         """Spell the option as a Python keyword argument."""
@@ -25,11 +26,9 @@ class Option:
 
     def as_flag(self) -> str:
         """Spell the option as a command-line flag."""
-        flag, value = self.flag or "--" + self.name.replace("_", "-"), self.value
+        flag, value = "--" + _FLAGS.get(self.name, self.name).replace("_", "-"), self.value
         if value is None or value is True:
             return flag
-        if value is False:
-            return self.flag or flag.replace("--", "--no-", 1)
         if isinstance(value, Mapping):
             value = [f"{key}={each}" for key, each in value.items()]
         values = value if isinstance(value, list | tuple) else [value]

@@ -102,7 +102,7 @@ class Options:
 
 def column_option(**roles: str) -> Option:
     """Make an `Option` for a message that tells the user to name columns, as `--column kc=NAME`."""
-    return Option("columns", roles, flag="--column")
+    return Option("columns", roles)
 
 
 def _listed(value: Any) -> list[Any]:

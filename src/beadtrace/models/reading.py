@@ -131,9 +131,8 @@ def _reused(saved: Reading, given: Reading) -> dict[str, Any]:
 
 def _described(kept: Reading) -> Message:
     """Return a note for an error, listing the reading options reused from the training log."""
-    flags = {"columns": "--column", "verbs": "--verb"}
-    listed = tuple((" ", Option(name, value, flags.get(name))) for name, value in kept.items())
-    format, kc_model, columns = (Option(name, flag=flags.get(name)) for name in _LAYOUT)
+    listed = tuple((" ", Option(name, value)) for name, value in kept.items())
+    format, kc_model, columns = map(Option, _LAYOUT)
     return (
         ("The log is read as the model's training log was:", listed, ". "),
         ("Any of ", format, ", ", kc_model, " and ", columns, " replaces those three."),

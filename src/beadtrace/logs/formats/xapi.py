@@ -85,7 +85,7 @@ class _Statements:
             raise InputError(f"{cause} was given. Fetch every page, and give them together.")
         if self.verbs and not any(self.verbs.values()):
             cause = f"{file.name}: no statement is an answer. The verbs are {listed(self.verbs)}."
-            raise InputError(f"{cause} Choose with ", Option("verbs", "NAME", flag="--verb"), ".")
+            raise InputError(f"{cause} Choose with ", Option("verbs", "NAME"), ".")
         if self.options.parent and not any(self.workspaces.values()):
             cause = f"{file.name}: no statement has a parent that fits "
             raise InputError(cause, Option("parent"), ". Give its number, or part of its id.")

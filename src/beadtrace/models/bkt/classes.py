@@ -156,7 +156,7 @@ def class_label(attempt_columns: list[str], column: ClassColumn) -> list[str]:
             f"This BKT variant needs the column {column!r}, and the log has only "
             f"{', '.join(attempt_columns)}.{did_you_mean(str(column), attempt_columns)}"
             " To keep a file's column, read it with ",
-            Option("factors", [column], "--factor"),
+            Option("factors", [column]),
             ".",
         )
     return [str(column)]
