@@ -69,14 +69,12 @@ def each_and_the_rest(values: Floats, group: Ints, groups: int) -> tuple[Ints, I
     with np.errstate(invalid="ignore", divide="ignore"):
         for size, total, squares in (own, own.sum(axis=1, keepdims=True) - own):
             mean = total / size
-            variance = np.maximum(squares - total * mean, 0) / (size - 1)
-            half_width = stdtrit(size - 1, 0.975) * np.sqrt(variance / size)
-            ends = (
-                wilson(total, size)
-                if values.dtype == bool
-                else (mean - half_width, mean + half_width)
-            )
-            sides.append(Interval(mean, *ends))
+            if values.dtype == bool:
+                sides.append(Interval(mean, *wilson(total, size)))
+            else:
+                variance = np.maximum(squares - total * mean, 0) / (size - 1)
+                half_width = stdtrit(size - 1, 0.975) * np.sqrt(variance / size)
+                sides.append(Interval(mean, mean - half_width, mean + half_width))
     return own[0].astype(np.int64), sides[0], sides[1]
 
 
