@@ -12,7 +12,7 @@ import polars as pl
 import beadtrace as bt
 from beadtrace.evaluation.splits import folds_of_students
 from beadtrace.models.catalog import MODELS, create
-from beadtrace.models.reading import as_histories
+from beadtrace.models.reading import Reader
 from benchmarks.measure import REAL_LOGS, show
 
 
@@ -69,7 +69,7 @@ def real():
     show("Log", "Students", "Set aside as copies", "Answers", "Set aside as copies", header=True)
     for path in sorted(REAL_LOGS.iterdir()):
         try:
-            histories = as_histories(path)
+            histories = Reader().histories(path)
             answers, _, students = folds_of_students(histories, 5, 0).leaks().values()
         except bt.InputError:  # It is no log, or has under five students.
             continue

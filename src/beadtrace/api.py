@@ -290,6 +290,7 @@ def evaluate(
     Returns an `Evaluation`, with the `predictions` and tables of scores such as `scores`.
     """
     from beadtrace.evaluation import protocols, scoring, splits
+    from beadtrace.models.reading import Reader
 
     ways = {"test": test, "folds": folds, "test_share": test_share}
     ways |= {"test_from": test_from, "test_latest": test_latest}
@@ -298,9 +299,9 @@ def evaluate(
     chosen, rules = scoring.models_to_fit(models, seed), protocols.protocol_named(protocol)
     folds = folds if given else rules.folds
     extras = [*scoring.columns_read(chosen), *([folds] if isinstance(folds, str) else [])]
-    histories = scoring.read_for_scoring(log, extras, reading, {}, rules)
+    histories = scoring.read_for_scoring(log, Reader(reading, extras), rules)
     if test is not None:
-        tested = scoring.read_for_scoring(test, extras, reading, {}, rules)
+        tested = scoring.read_for_scoring(test, Reader(reading, extras), rules)
         split = splits.other_log(histories, tested)
     elif isinstance(folds, str):
         split = splits.folds_from_column(histories, folds)
@@ -341,10 +342,11 @@ def score(
     Returns an `Evaluation`, as `evaluate` does.
     """
     from beadtrace.evaluation import protocols, scoring, splits
+    from beadtrace.models.reading import Reader
 
     chosen, rules = scoring.fitted_models(model), protocols.Protocol()
-    extras, saved = scoring.columns_read(chosen), scoring.saved_reading(chosen)
-    split = splits.other_log(None, scoring.read_for_scoring(log, extras, reading, saved, rules))
+    reader = Reader(reading, scoring.columns_read(chosen), scoring.saved_reading(chosen))
+    split = splits.other_log(None, scoring.read_for_scoring(log, reader, rules))
     return scoring.run(
         chosen, split, rules, refit=False, keep_leaks=keep_leaks, seed=seed, progress=progress
     )
@@ -374,11 +376,11 @@ def tutor_params(
     given `bkt_params`, the change in each parameter.
     """
     from beadtrace.models.bkt import BKT, for_tutor
-    from beadtrace.models.reading import as_histories
+    from beadtrace.models.reading import Reader
 
     present = None if bkt_params is None else BKT.from_params(bkt_params)
     with output_files(out, inputs=[log, reading, bkt_params]):
-        histories = as_histories(log, (), reading)
+        histories = Reader(reading).histories(log)
         table = for_tutor.tutor_params(histories, present, threshold, share_kcs)
         if out is not None:
             for_tutor.write_tutor_params(table, out, out_format, bkt_params)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -63,10 +62,9 @@ def fit(
     """
     import polars as pl
 
-    from beadtrace.models.histories import Histories
     from beadtrace.models.leaks import Training
     from beadtrace.models.loading import as_fitted
-    from beadtrace.models.reading import read_for_model, without_surveys
+    from beadtrace.models.reading import Reader
 
     model = _spelled(model)
     (fitted,) = create_each([model], {"seed": seed} | _parsed(option)).values()
@@ -75,8 +73,7 @@ def fit(
     with output_files(out, params_out, inputs=[logs, reading, start]):
         begin_at = as_fitted(start)
         read_coded = partial(read_log, coded=True)
-        coded = read_for_model(logs, fitted.class_columns, reading, read=read_coded)
-        histories = Histories(without_surveys(coded))
+        histories = Reader(reading, fitted.class_columns).histories(logs, read_coded)
         with progress_bars() as progress:
             progress("Fitting", 0, 1)
             fitted.fit(histories, start=begin_at)
@@ -125,9 +122,11 @@ def params(
     """
     import polars as pl
 
+    from beadtrace.models.reading import Reader
+
     with output_files(out, inputs=[logs, reading, bkt_params]):
         table = api.tutor_params(
-            _read(logs, reading),
+            Reader(reading).attempts(logs, read_log),
             bkt_params=bkt_params,
             threshold=threshold,
             share_kcs=share_kcs,
@@ -169,7 +168,7 @@ def predict(
     check_native_name(out)
     fitted = as_fitted(model)
     with output_files(out, inputs=[logs, reading, model, fitted.reading]):
-        predicted = fitted.predict_table(_read(logs, reading, fitted.class_columns, fitted.reading))
+        predicted = fitted.predict_table(fitted._reader(reading).attempts(logs, read_log))
         write_native(predicted, out)
     fallbacks = int(predicted["fallback"].sum())
     if fallbacks:
@@ -201,7 +200,7 @@ def mastery(
 
     fitted = as_fitted(model)
     with output_files(out, inputs=[logs, reading, model, fitted.reading]):
-        attempts = _read(logs, reading, fitted.class_columns, fitted.reading)
+        attempts = fitted._reader(reading).attempts(logs, read_log)
         table = fitted.mastery(attempts, threshold=threshold)
         if out:
             write_csv(table, out)
@@ -248,13 +247,15 @@ def evaluate(
     Example: beadtrace evaluate export.txt --model bkt --model dkt --folds 5
     """
     from beadtrace.evaluation.scoring import columns_read
+    from beadtrace.models.reading import Reader
 
     names = [_spelled(name) for listed in model or ["bkt"] for name in listed.split(",")]
     models = create_each(names, {"seed": seed} | _parsed(option))
     count = int(folds) if folds and folds.removeprefix("-").isdecimal() else None
     extras = [*columns_read(models), *([folds] if folds and count is None else [])]
     folder = _scores_folder(out, [logs, test, reading])
-    training, tested = _read(logs, reading, extras), test and _read(test, reading, extras)
+    read = partial(Reader(reading, extras).attempts, read=read_log)
+    training, tested = read(logs), test and read(test)
     with progress_bars() as progress:
         result = api.evaluate(
             training,
@@ -293,20 +294,8 @@ def score(
 
     fitted = as_fitted(model)
     folder = _scores_folder(out, [logs, reading, model, fitted.reading])
-    attempts = _read(logs, reading, fitted.class_columns, fitted.reading)
+    attempts = fitted._reader(reading).attempts(logs, read_log)
     _report(api.score(fitted, attempts, keep_leaks=keep_leaks, seed=seed), folder, as_json)
-
-
-def _read(
-    logs: list[str],
-    reading: ReadOptions,
-    extras: Sequence[str] = (),
-    saved: Mapping[str, Any] | None = None,
-) -> pl.DataFrame:
-    """Read the logs for a model, and say on stderr what was dropped or assumed."""
-    from beadtrace.models.reading import read_for_model
-
-    return read_for_model(logs, extras, reading, saved or {}, read_log)
 
 
 def _scores_folder(out: Path | None, inputs: object) -> OutputFolder | None:

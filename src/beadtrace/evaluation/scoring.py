@@ -18,7 +18,7 @@ from beadtrace.models.catalog import create
 from beadtrace.models.histories import Coded, Histories
 from beadtrace.models.leaks import leaks_of_fitted, set_aside
 from beadtrace.models.loading import as_fitted
-from beadtrace.models.reading import Log, read_for_model, without_surveys
+from beadtrace.models.reading import Log, Reader, without_surveys
 from beadtrace.progress import Progress
 
 Models = Mapping[str, Model | OwnModel]
@@ -62,20 +62,14 @@ def saved_reading(models: Models) -> Mapping[str, Any]:
     return next((model.reading for model in built_in(models) if model.reading), {})
 
 
-def read_for_scoring(
-    log: Log,
-    extras: list[str],
-    reading: Mapping[str, Any],
-    saved: Mapping[str, Any],
-    protocol: Protocol,
-) -> Histories:
+def read_for_scoring(log: Log, reader: Reader, protocol: Protocol) -> Histories:
     """Read a log into histories to score models on, without surveys or what the protocol drops.
 
     Each attempt keeps its position in the whole log as `row`. If no answer is left, this raises
     `InputError`.
     """
-    attempts = read_for_model(log, extras, reading, saved).with_columns(row=pl.int_range(pl.len()))
-    histories = Histories(protocol.prepared(without_surveys(attempts), [*extras, "row"]))
+    attempts = reader.attempts(log).with_columns(row=pl.int_range(pl.len()))
+    histories = Histories(protocol.prepared(without_surveys(attempts), [*reader.extras, "row"]))
     if not histories.answered.any():
         kept = protocol.name and f" that the {protocol.name} protocol keeps"
         raise InputError(f"The log has no attempts{kept}. Check its filters.")

@@ -19,7 +19,7 @@ from beadtrace.models.attempt import as_microseconds
 from beadtrace.models.coding import ranges
 from beadtrace.models.histories import Bools, Coded, Histories, Ints, encode
 from beadtrace.models.leaks import Fingerprints, Leak, copied_answers, copied_students, set_aside
-from beadtrace.models.reading import read_with_labels
+from beadtrace.models.reading import Reader
 
 MOST_FOLDS = 1000
 _FEWEST_SAMPLED, _ENOUGH_STUDENTS = 30, 200
@@ -79,7 +79,7 @@ class StudentFolds:
         self, X: pl.DataFrame, y: ArrayLike | None = None, groups: Any = None
     ) -> Iterator[tuple[Ints, Ints]]:
         """For each fold, yield the numbers of X's training rows and of its test rows."""
-        histories = Histories(read_with_labels(X, y))
+        histories = Histories(Reader().labelled(X, y))
         folds, fair = folds_of_students(histories, self.n_splits, self.seed), histories.answered
         if "role" in histories.columns:
             fair = fair & (histories.column("role") != SURVEY).to_numpy()

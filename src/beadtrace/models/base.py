@@ -28,15 +28,7 @@ from beadtrace.models.leaks import Training, ends_of, leaks_of_fitted, set_aside
 from beadtrace.models.mastery_rule import MASTERY
 from beadtrace.models.memory import Memory, mastery_table
 from beadtrace.models.options import check_chance, check_whole, chosen, declared
-from beadtrace.models.reading import (
-    Log,
-    as_histories,
-    read_for_model,
-    read_with_labels,
-    with_index,
-    without_surveys,
-    worth_saving,
-)
+from beadtrace.models.reading import Log, Reader, with_index, without_surveys, worth_saving
 from beadtrace.models.tracer import FitWarning, Tracer, Workspaces
 
 State = dict[str, Any]
@@ -96,9 +88,9 @@ class Model(ABC):
         takes what `from_params` does, and fits each KC that the start has from that point alone.
         """
         if y is None:
-            histories = as_histories(log, self.class_columns, reading)
+            histories = Reader(reading, self.class_columns).histories(log)
         else:
-            histories = as_histories(read_with_labels(log, y, self.class_columns, reading))
+            histories = Reader().histories(Reader(reading, self.class_columns).labelled(log, y))
         if not histories.answered.any():
             raise InputError("The log has no attempts to fit. Check its filters.")
         fresh = type(self)(**self.options)  # A fit that fails leaves this model as it was.
@@ -136,8 +128,7 @@ class Model(ABC):
         `p_known_after`, and `expected_score` if it was fitted to partial credit. All are null in a
         `survey` row. A pandas frame's labels come back as `index`.
         """
-        self._require_fitted()
-        attempts = read_for_model(with_index(log), self.class_columns, reading, self._reading)
+        attempts = self._reader(reading).attempts(with_index(log))
         histories = self._arranged(Histories(without_surveys(attempts)))
         columns = self._columns(histories)
         if self._full_marks.shares:
@@ -161,8 +152,7 @@ class Model(ABC):
 
         The rows must be whole histories, so a split by rows is refused.
         """
-        self._require_fitted()
-        attempts = read_with_labels(log, None, self.class_columns, reading, self._reading)
+        attempts = self._reader(reading).labelled(log, None)
         histories = Histories(without_surveys(attempts))
         if len(histories) < attempts.height:
             raise InputError("A `survey` row has no chance of being right. Leave those rows out.")
@@ -180,8 +170,8 @@ class Model(ABC):
         earlier answers, or of training students', are left out with a warning.
         """
         if y is not None:
-            log = read_with_labels(log, y, self.class_columns, saved=self._reading)
-        histories = self._read(log, {})
+            log = self._reader({}).labelled(log, y)
+        histories = self._reader({}).histories(log)
         fair = self._fair_rows(histories, "and were not scored")
         return float(log_probabilities(histories.correct, self.p_correct(histories))[fair].mean())
 
@@ -204,7 +194,7 @@ class Model(ABC):
         if state is not None:
             tracer._resume(state)
         if log is not None:
-            attempts = self._read(log, reading).attempts
+            attempts = self._reader(reading).histories(log).attempts
             if student is not None:
                 attempts = _of_student(attempts, as_name(student, "student"))
             tracer._replay(Histories(attempts))
@@ -234,7 +224,7 @@ class Model(ABC):
         `p_known` and `mastered`.
         """
         check_chance(threshold=threshold)
-        histories = self._read(log, reading)
+        histories = self._reader(reading).histories(log)
         table = mastery_table(
             histories,
             self._memories(histories),
@@ -255,7 +245,7 @@ class Model(ABC):
     @checked
     def log_likelihood(self, log: Log, **reading: Unpack[ReadOptions]) -> float:
         """Return the sum, over the log's answers, of the log of the chance given to each."""
-        histories = self._arranged(self._read(log, reading))
+        histories = self._arranged(self._reader(reading).histories(log))
         logs = log_probabilities(histories.correct, self.p_correct(histories))
         return float(logs.sum(where=histories.answered))
 
@@ -269,7 +259,7 @@ class Model(ABC):
 
         The last three are None for a model that has no count of parameters.
         """
-        histories = self._arranged(self._read(log, reading))
+        histories = self._arranged(self._reader(reading).histories(log))
         log_likelihood, attempts = self.fitted_log_likelihood(histories)
         count = self.parameter_count
         return {
@@ -386,10 +376,10 @@ class Model(ABC):
                 f"This {type(self).__name__} is not fitted. Call fit(log) first."
             )
 
-    def _read(self, log: Log, reading: Mapping[str, Any]) -> Histories:
-        """Read a log for this fitted model, in the way that its training log was read."""
+    def _reader(self, reading: Mapping[str, Any]) -> Reader:
+        """Return the way to read a log for this fitted model: as its training log was read."""
         self._require_fitted()
-        return as_histories(log, self.class_columns, reading, self._reading)
+        return Reader(reading, self.class_columns, self._reading)
 
     def _arranged(self, histories: Histories) -> Histories:
         """Return the same attempts, sorted in the way that this model processes fastest."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Union
+from typing import TYPE_CHECKING, Any, NamedTuple, Union
 
 import numpy as np
 import polars as pl
@@ -13,6 +13,7 @@ from beadtrace.errors import InputError, Message, Option
 from beadtrace.files import StrPath
 from beadtrace.logs.options import Options
 from beadtrace.logs.schema import ALWAYS, SURVEY
+from beadtrace.logs.tabular import as_frame
 from beadtrace.models.histories import Histories
 from beadtrace.models.options import chosen
 
@@ -31,76 +32,62 @@ _OF_ONE_RUN = ("where", "factors", "extras", "lessons", "content")
 _ELSEWHERE = "://"  # All that is kept of an address, which may hold a password.
 
 
-def as_histories(
-    log: Log, extras: Sequence[str] = (), reading: Reading = _NONE, saved: Reading = _NONE
-) -> Histories:
-    """Read a log for a model, drop its survey rows, and return it as `Histories`."""
-    if isinstance(log, Histories) and not reading:
-        return log
-    return Histories(without_surveys(read_for_model(log, extras, reading, saved)))
+class Reader(NamedTuple):
+    """The options with which to read a log for a model."""
 
+    given: Reading = _NONE  # The options given now.
+    extras: Sequence[str] = ()  # Further columns to keep.
+    saved: Reading = _NONE  # The training log's options, which hold unless they are replaced.
 
-def read_for_model(
-    log: Log,
-    extras: Sequence[str] = (),
-    reading: Reading = _NONE,
-    saved: Reading = _NONE,
-    read: Callable[..., pl.DataFrame] = logs.read,
-) -> pl.DataFrame:
-    """Read a log as an attempts table, with its lessons.
+    def attempts(self, log: Log, read: Callable[..., pl.DataFrame] = logs.read) -> pl.DataFrame:
+        """Read a log as an attempts table, with its lessons. `read` does the reading itself."""
+        source = log.attempts if isinstance(log, Histories) else log
+        given = chosen(**self.given)
+        kept = {} if _is_read(source) else _reused(self.saved, given)
+        extras = [*Options.of(given).extras, *self.extras]
+        try:
+            return read(source, **{"lessons": True} | kept | given | {"extras": extras})
+        except InputError as error:
+            if not kept:
+                raise
+            raise InputError(error, "\n", _described(kept)) from error
 
-    extras: further columns to keep. reading: the options given now. saved: the options that the
-    training log was read with, which hold unless they are replaced.
-    """
-    source = log.attempts if isinstance(log, Histories) else log
-    given = chosen(**reading)
-    kept = {} if _is_read(source) else _reused(saved, given)
-    options = {"lessons": True} | kept | given | {"extras": [*Options.of(given).extras, *extras]}
-    try:
-        return read(source, **options)
-    except InputError as error:
-        if not kept:
-            raise
-        raise InputError(error, "\n", _described(kept)) from error
+    def histories(self, log: Log, read: Callable[..., pl.DataFrame] = logs.read) -> Histories:
+        """Read a log, drop its survey rows, and return it as `Histories`."""
+        if isinstance(log, Histories) and not self.given:
+            return log
+        return Histories(without_surveys(self.attempts(log, read)))
+
+    def labelled(self, log: Any, y: ArrayLike | None) -> pl.DataFrame:
+        """Read scikit-learn's X as an attempts table with the same rows.
+
+        y: the outcomes, which replace any in the log. With neither, no row has an answer.
+        """
+        outcomes = None if y is None else _as_outcomes(y)
+        try:
+            attempts = self.attempts(log)
+        except InputError:
+            frame = as_frame(log) if hasattr(log, "columns") else None
+            if frame is None or "correct" in log.columns:
+                raise
+            # The reader needs outcomes, and must not take these equal ones for copies.
+            keeping = self._replace(given={**self.given, "copies": "keep"})
+            attempts = keeping.attempts(frame.with_columns(correct=False))
+            attempts = attempts.with_columns(correct=pl.lit(None, pl.Boolean))
+        for given in (log, outcomes):
+            if (rows := getattr(given, "shape", attempts.shape)[0]) != attempts.height:
+                raise InputError(
+                    f"These {rows:,} rows meet {attempts.height:,} first attempts, and "
+                    "scikit-learn needs one for each row. Give it what beadtrace.read(log) returns."
+                )
+        if outcomes is None or outcomes.equals(attempts["correct"]):
+            return attempts
+        return attempts.drop("score", strict=False).with_columns(outcomes)
 
 
 def without_surveys(attempts: pl.DataFrame) -> pl.DataFrame:
     """Drop ratings and other prompts, which are neither answers nor chances to learn."""
     return attempts.filter(pl.col("role") != SURVEY) if "role" in attempts else attempts
-
-
-def read_with_labels(
-    log: Any,
-    y: ArrayLike | None,
-    extras: Sequence[str] = (),
-    reading: Reading = _NONE,
-    saved: Reading = _NONE,
-) -> pl.DataFrame:
-    """Read scikit-learn's X as an attempts table with the same rows.
-
-    y: the outcomes, which replace any in the log. With neither, no row has an answer.
-    """
-    outcomes = None if y is None else _as_outcomes(y)
-    try:
-        attempts = read_for_model(log, extras, reading, saved)
-    except InputError:
-        if not hasattr(log, "columns") or "correct" in log.columns:
-            raise
-        # The reader needs outcomes, and must not take these equal ones for copies.
-        whole = (
-            log.assign(correct=False) if hasattr(log, "iloc") else log.with_columns(correct=False)
-        )
-        attempts = read_for_model(whole, extras, {**reading, "copies": "keep"}, saved)
-        attempts = attempts.with_columns(correct=pl.lit(None, pl.Boolean))
-    for given in (log, outcomes):
-        if (rows := getattr(given, "shape", attempts.shape)[0]) != attempts.height:
-            raise InputError(
-                f"These {rows:,} rows meet {attempts.height:,} first attempts, and scikit-learn "
-                "needs one for each row. Give it what beadtrace.read(log) returns."
-            )
-    if outcomes is None or outcomes.equals(attempts["correct"]):
-        return attempts
-    return attempts.drop("score", strict=False).with_columns(outcomes)
 
 
 def _as_outcomes(y: ArrayLike) -> pl.Series:

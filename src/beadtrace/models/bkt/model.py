@@ -192,7 +192,7 @@ class BKT(Model):
     @checked
     def standard_errors(self, log: Log, **reading: Unpack[ReadOptions]) -> pl.DataFrame:
         """Return a table of every fitted rate with its standard error, given the training log."""
-        histories = self._read(log, reading)
+        histories = self._reader(reading).histories(log)
         slots = self._slots(histories)
         rates, _ = self._parameters.slot_rates(slots)
         return self._variant_problem(histories, slots).standard_errors(rates)

@@ -14,7 +14,7 @@ from beadtrace.compiled import is_uncached
 from beadtrace.models.bkt import BKT
 from beadtrace.models.dkt import DKT
 from beadtrace.models.dkt.lstm import run_steps
-from beadtrace.models.reading import as_histories
+from beadtrace.models.reading import Reader
 from beadtrace.parallel import core_count
 
 
@@ -37,7 +37,7 @@ def compile_ahead() -> None:
 if __name__ == "__main__":
     from beadtrace.models.logistic import IRT
 
-    log = as_histories(pl.DataFrame({"student": "s", "kc": "k", "correct": [0, 1]}))
+    log = Reader().histories(pl.DataFrame({"student": "s", "kc": "k", "correct": [0, 1]}))
     DKT(epochs=1).fit(log)
     rates = {"kc": "k", "prior": 0.5, "learn": 0.1, "guess": 0.1, "slip": 0.1}
     BKT.from_params(pl.DataFrame(rates)).p_correct(log)

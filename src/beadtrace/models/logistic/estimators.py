@@ -45,7 +45,7 @@ class AFM(Logistic):
 
     def log_likelihood(self, log: Log, **reading: Unpack[ReadOptions]) -> float:
         """Return the log-likelihood as DataShop does, with each student's fitted ability."""
-        return self.fitted_log_likelihood(self._read(log, reading))[0]
+        return self.fitted_log_likelihood(self._reader(reading).histories(log))[0]
 
     def _terms(self) -> list[Term]:
         return [
@@ -188,7 +188,7 @@ class IRT(Logistic):
         """
         if not self.ability:
             raise InputError("This model has no abilities. Fit it with ability=True.")
-        histories = self._read(log, reading)
+        histories = self._reader(reading).histories(log)
         histories = histories.of_attempts(histories.answered)
         slopes = np.broadcast_to(self._slopes(histories), len(histories))
         ability, se = item_response.abilities(
