@@ -4,7 +4,9 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
 from shlex import quote
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
+
+Value = TypeVar("Value")
 
 # These flags are repeated for each value, and so are in the singular.
 _FLAGS = {"columns": "column", "factors": "factor", "verbs": "verb"}
@@ -79,3 +81,10 @@ def unknown(kind: str, name: str, known: Collection[str]) -> InputError:
     """
     nearest, every = did_you_mean(name, known), ", ".join(known)
     return InputError(f"There is no {kind} {name!r}.{nearest} The {kind}s are: {every}.")
+
+
+def look_up(kind: str, name: str, known: Mapping[str, Value]) -> Value:
+    """Return what a name stands for, in any letter case, or raise the error of `unknown`."""
+    if name.lower() not in known:
+        raise unknown(kind, name, known)
+    return known[name.lower()]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from beadtrace.errors import unknown
+from beadtrace.errors import look_up
 from beadtrace.evaluation.own_models import OwnModel
 from beadtrace.evaluation.splits import held_out
 from beadtrace.logs.schema import ALWAYS, DEFAULT_WORKSPACE
@@ -99,9 +99,7 @@ PROTOCOLS = (
 def protocol_named(name: str | None) -> Protocol:
     """Return a published protocol or, for None, the one that changes nothing."""
     known = {protocol.name: protocol for protocol in PROTOCOLS}
-    if name is not None and name.lower() not in known:
-        raise unknown("protocol", name, known)
-    return Protocol() if name is None else known[name.lower()]
+    return Protocol() if name is None else look_up("protocol", name, known)
 
 
 def _as_students(histories: Histories, firsts: Ints, lengths: Ints) -> Histories:

@@ -11,13 +11,13 @@ from typing import Any
 
 import polars as pl
 
-from beadtrace.errors import InputError, Option
+from beadtrace.errors import InputError, Option, look_up
 from beadtrace.files import local_path
 from beadtrace.logs import kc_mapping, tabular
 from beadtrace.logs.content import read_content
 from beadtrace.logs.datashop_columns import datashop_kc_models, is_kc_model
 from beadtrace.logs.formats.base import Format, Found
-from beadtrace.logs.formats.catalog import FORMATS, NATIVE, format_named, recognise
+from beadtrace.logs.formats.catalog import FORMATS, NATIVE, recognise
 from beadtrace.logs.layout import Layout, lay_out
 from beadtrace.logs.options import Options
 from beadtrace.logs.tabular import File, NotATableError, Sheet, header_key, shown, stored_files
@@ -58,7 +58,7 @@ def detect(source: Any, options: Options) -> Log:
     """
     if options.content is not None:
         options = replace(options, content=read_content(options.content))
-    log, forced = Log(), format_named(options.format) if options.format else None
+    log, forced = Log(), look_up("format", options.format, FORMATS) if options.format else None
     found = list(_tables(source, options, forced, log, set()))
     kc_files = [one.sheet for one in found if one.sheet and is_kc_model(one.sheet.header)]
     found = [one for one in found if not (one.sheet and is_kc_model(one.sheet.header))]

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from functools import lru_cache, partial
 
-from beadtrace.errors import unknown
 from beadtrace.logs.formats import datashop, ednet, open_edx, quiz_reports, sequences, xapi
 from beadtrace.logs.formats.base import NATIVE_ROLES, OUTCOMES, Format, roles
 from beadtrace.logs.formats.quiz_tables import MATRIX, WIDE, questions_among
@@ -77,12 +76,6 @@ _RESEARCH_DATA = (
 _EVERY = [NATIVE, *datashop.FORMATS, *_RESEARCH_DATA, ednet.FORMAT, xapi.FORMAT, open_edx.FORMAT]
 _EVERY += [*sequences.FORMATS, sequences.HMM_SCALABLE, *quiz_reports.FORMATS, WIDE, MATRIX]
 FORMATS = {format.name: format for format in _EVERY}
-
-
-def format_named(name: str) -> Format:
-    if name.lower() not in FORMATS:
-        raise unknown("format", name, FORMATS)
-    return FORMATS[name.lower()]
 
 
 def recognise(header: Sequence[str], options: Options) -> Format | None:
