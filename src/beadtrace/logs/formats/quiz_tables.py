@@ -167,9 +167,12 @@ def _find_plain(quiz: Quiz) -> None:
         sheet.notes.add(f"Columns left out for having no key in the content: {listed(unmarked)}.")
     if not (quiz.ids or quiz.names) and 0 not in (*chosen, quiz.time):
         quiz.ids = [0]
-    full = quiz.block.filter(pl.any_horizontal(pl.col(pl.String).str.contains(_FULL_MARKS)))
-    for at in (*quiz.ids, *quiz.names[:1] * (len(quiz.names) == 1)):
-        if (is_summary := quiz.text(at).str.contains(_NO_STUDENT).fill_null(False)).any():
+    labels = pl.exclude(ROW, *map(str, chosen))
+    full = quiz.block.filter(pl.any_horizontal(False, labels.str.contains(_FULL_MARKS)))
+    for at in (*quiz.ids, *quiz.names):
+        # Beside a first name, "Key" or "Mean" is a surname.
+        pattern = _FULL_MARKS if at in quiz.names and len(quiz.names) > 1 else _NO_STUDENT
+        if (is_summary := quiz.text(at).str.contains(pattern).fill_null(False)).any():
             sheet.notes.add(f"Rows left out: {listed(quiz.text(at).filter(is_summary))}.")
             quiz.block = quiz.block.filter(~is_summary)
     answers = {_ANSWER_WORD.sub("", n): at for at, n in free.items() if _ANSWER_WORD.search(n)}
@@ -250,7 +253,13 @@ def _marks(cells: Cells, options: Options, full: Any = None) -> pl.Series:
         advice = "If this stands for no answer, name it with ", Option("missing", "CODE"), "."
         far_above = marks > 3 * marks.filter(~nines).to_frame().max().fill_null(33).item()
         cells.refuse((marks <= -1) | (nines & far_above), (advice, " If not, give an empty code."))
-    return (marks / full).round(9) if full else marks
+    return shares_of(marks, full) if full else marks
+
+
+def shares_of(points: pl.Series, full_marks: float | pl.Series) -> pl.Series:
+    """Divide points by full marks to get scores from 0 to 1. A question worth nothing gets null."""
+    share = pl.when(pl.lit(full_marks) > 0).then(pl.lit(points) / full_marks)
+    return pl.select(share.round(9).clip(0, 1)).to_series()
 
 
 def _is_plain(header: Sequence[str]) -> bool:

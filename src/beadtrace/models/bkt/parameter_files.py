@@ -1,6 +1,5 @@
 """Parameters as files: our tables, pyBKT's `params()`, hmm-scalable's models and OATutor's."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -9,11 +8,11 @@ import numpy as np
 import polars as pl
 
 from beadtrace.errors import InputError, unknown
-from beadtrace.files import StrPath, local_path, write_csv, write_text
+from beadtrace.files import StrPath, is_local, local_path, write_csv, write_text
 from beadtrace.logs import Table, read_table
 from beadtrace.models.attempt import as_name
 from beadtrace.models.bkt import hmm_scalable, oatutor, report, step
-from beadtrace.models.bkt.classes import FIRST_ANSWERS, Variant
+from beadtrace.models.bkt.classes import FIRST_ANSWERS, PART_OF, Variant
 from beadtrace.models.bkt.parameters import CLASS_KEY, CLASS_SCHEMA, KEY, QUALIFIED_NAME, Parameters
 from beadtrace.models.bkt.rates import RATES
 from beadtrace.models.histories import or_blank
@@ -43,21 +42,18 @@ _MAPPING_ADVICE = (
 )
 _OPTIONS_FOR = {
     "prior": ("multiprior",),
-    "learn": ("multilearn", "multipair"),
-    "forget": ("multilearn", "multipair"),
-    "guess": ("multigs",),
-    "slip": ("multigs",),
+    "transition": ("multilearn", "multipair"),
+    "emission": ("multigs",),
 }
 
 
 def read_parameters(source: Any, variant: Variant) -> Parameters:
     """Read parameters from a file, frame or mapping in any of the known layouts."""
     name = None
-    is_here = isinstance(source, str | os.PathLike) and "://" not in os.fspath(source)
     if oatutor.is_file(source):
         name = str(source)
         source = _from_mapping(oatutor.read_skills(local_path(source)), name)
-    elif is_here and hmm_scalable.is_model(local_path(source)):
+    elif is_local(source) and hmm_scalable.is_model(local_path(source)):
         name, source = str(source), hmm_scalable.read_model(local_path(source))
     elif isinstance(source, Mapping):
         name = "the parameters"
@@ -186,10 +182,11 @@ def _read_long(table: Table, variant: Variant) -> Parameters:
 
     classes = rows.filter(~pl.col("pooled"))
     for rate in classes["parameter"].unique(maintain_order=True):
-        if not any(getattr(variant, option) for option in _OPTIONS_FOR[rate]):
+        options = _OPTIONS_FOR[PART_OF[rate]]
+        if not any(getattr(variant, option) for option in options):
             raise InputError(
                 f"{table.name}: {rate} differs by class. Say which column of the log holds the "
-                f"classes, as in from_params(..., {_OPTIONS_FOR[rate][0]}='problem')."
+                f"classes, as in from_params(..., {options[0]}='problem')."
             )
     kcs = _pooled_rates(rows)
     for rate in RATES:
