@@ -11,8 +11,8 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from beadtrace import InputError
+from beadtrace.arrays import sort_keys
 from beadtrace.logs import convert, partition, read, read_with_summary
-from beadtrace.logs.order import sort_keys
 
 pytestmark = pytest.mark.slow
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from beadtrace.arrays import run_bounds
 from beadtrace.models.histories import Bools, Floats
 
 
@@ -15,7 +16,7 @@ def placements(correct: Bools, p_correct: Floats) -> Floats:
     """
     order = np.argsort(p_correct)
     ranked, right = p_correct[order], correct[order]
-    bounds = np.flatnonzero(np.concatenate([[True], ranked[1:] != ranked[:-1], [True]]))
+    bounds = run_bounds(ranked)
     rights_before = np.concatenate([[0], np.cumsum(right, dtype=np.int32)])[bounds]
     wrongs_before = bounds - rights_before
     of_right = (wrongs_before[:-1] + wrongs_before[1:]) / (2 * wrongs_before[-1])

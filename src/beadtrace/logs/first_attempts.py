@@ -14,9 +14,10 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
+from beadtrace.arrays import Array, hash_counts, repeats_last, sort_keys
 from beadtrace.logs import order
 from beadtrace.logs.kc_names import as_codes, as_lists
-from beadtrace.logs.order import Array, Sequences, hash_counts, repeats_last, sort_keys
+from beadtrace.logs.order import Sequences
 from beadtrace.logs.schema import ATTEMPT, IS_HINT, POSITION, SOURCE, VIEW
 from beadtrace.logs.verdict import Evidence
 from beadtrace.parallel import prefetched

@@ -2,23 +2,19 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
 from zlib import crc32
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from beadtrace.arrays import Array, repeats_last, sort_keys
 from beadtrace.logs.kc_names import flat
 from beadtrace.logs.schema import STORED
 from beadtrace.logs.verdict import Evidence, OrderSource
 from beadtrace.parallel import cached_property, prefetched
 
-Array = NDArray[Any]
-
 SEQUENCE = ("student", "workspace")
 _BLOCK_ROWS = 2**17
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def hashed(rows: pl.DataFrame, names: Iterable[str]) -> Array:
@@ -30,37 +26,6 @@ def hashed(rows: pl.DataFrame, names: Iterable[str]) -> Array:
     if not (keys := [pl.col(column.name).hash(crc32(column.name.encode())) for column in columns]):
         return np.zeros(rows.height, np.uint64)
     return pl.DataFrame(columns).select(pl.sum_horizontal(keys)).to_series().to_numpy()
-
-
-def hash_counts(numbers: Array) -> Array:
-    """Turn whole numbers into 64-bit keys that can be added to those from `hashed`."""
-    return (numbers.astype(np.uint64) + np.uint64(1)) * _MIXER
-
-
-def repeats_last(values: Array) -> Array:
-    """Mark each value that equals the one before it."""
-    repeats = np.zeros(len(values), bool)
-    np.equal(values[1:], values[:-1], out=repeats[1:])
-    return repeats
-
-
-def sort_keys(keys: Array) -> tuple[Array, Array]:
-    """Sort 64-bit keys stably. Returns the sorting order, as `argsort` does, and the sorted keys.
-
-    NumPy's `sort` is several times faster than its `argsort`. So each key's last bits are replaced
-    by its index before sorting, and the few keys that then collide are sorted again.
-    """
-    last_bits = np.uint64(2 ** len(keys).bit_length() - 1)
-    packed = keys & ~last_bits
-    packed |= np.arange(len(keys), dtype=np.uint64)
-    packed.sort()
-    places = np.bitwise_and(packed, last_bits, out=packed).view(np.int64)
-    ranked = keys[places]
-    if len(clashes := ranked[1:][ranked[1:] < ranked[:-1]]):
-        mixed = np.flatnonzero(np.isin(ranked & ~last_bits, clashes & ~last_bits))
-        moves = mixed[np.argsort(ranked[mixed], kind="stable")]
-        places[mixed], ranked[mixed] = places[moves], ranked[moves]
-    return places, ranked
 
 
 def runs(rows: pl.DataFrame, order: pl.Series | None = None) -> tuple[Array, Array]:

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from beadtrace.arrays import run_bounds
 from beadtrace.compiled import kernel
 from beadtrace.logs.kc_names import as_lists, decoded
 from beadtrace.logs.order import hashed, is_flagged, sequence_columns, unmoved_starts
@@ -180,11 +181,7 @@ class Histories:
         """
         if not self.ordered_by_kc:
             return self.student_starts
-        kc = first_kcs(self.kcs)
-        opens = np.ones(len(self) + 1, np.bool_)
-        opens[1:-1] = kc[1:] != kc[:-1]
-        opens[self.student_starts] = True
-        return np.flatnonzero(opens)
+        return np.union1d(run_bounds(first_kcs(self.kcs)), self.student_starts)
 
     @cached_property
     def latest_times(self) -> pl.Series:
