@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from beadtrace.auditing.detectors.effect import Effects
+from beadtrace.auditing.detectors.effect import Effect
 from beadtrace.auditing.detectors.registry import DETECTORS
 from beadtrace.auditing.running.workspace import Job
 from beadtrace.auditing.selection.tables import DETAILS, FINDINGS
@@ -69,7 +69,7 @@ def test_detectors_give_the_same_alone_as_after_all_the_others():
 
     def measured(detector, evidence):
         found = detector(evidence)
-        return [each.estimate.tolist() if isinstance(each, Effects) else each for each in found]
+        return [each.estimate if isinstance(each, Effect) else each for each in found]
 
     job = Job(None, Settings(), None, None, typical_error=0.3)
     shared = job.evidence(histories)

@@ -1,14 +1,16 @@
 """What students answered: a wrong key, a right answer refused, and a common error."""
 
+from functools import partial
+
 import numpy as np
 import polars as pl
 from scipy.special import ndtr
 
-from beadtrace.auditing.detectors.effect import Details, Effects, Kind, Lack, Results, Skipped
+from beadtrace.auditing.detectors.effect import Details, Effect, Kind, Lack, Results, Skipped
 from beadtrace.auditing.detectors.shares import NEARLY_NONE, p_of_at_least, share_se
 from beadtrace.auditing.evidence.evidence import Evidence
 from beadtrace.evaluation.intervals import FEWEST_STUDENTS
-from beadtrace.models.histories import Floats, Ints
+from beadtrace.models.histories import Ints
 
 _EVERYWHERE = 0.25  # Of the steps.
 # Short enough that equal floats mean equal values.
@@ -32,12 +34,12 @@ def refused_answers(evidence: Evidence) -> Results:
     if steps.sum() > max(1, _EVERYWHERE * len(steps)):
         yield Skipped([Kind.MARKED_WRONG], Lack.FIRST_ANSWERS)
         refused = refused.filter(pl.col("answer").ne_missing(pl.col("accepted")))
-    yield _marked_wrong(evidence, refused)
-    yield _wrong_key(evidence, refused.filter(~pl.col("equal")))
-    yield _common_error(evidence, refused.filter(~pl.col("equal")))
+    yield from _marked_wrong(evidence, refused)
+    yield from _wrong_key(evidence, refused.filter(~pl.col("equal")))
+    yield from _common_error(evidence, refused.filter(~pl.col("equal")))
 
 
-def _wrong_key(evidence: Evidence, refused: pl.DataFrame) -> Effects:
+def _wrong_key(evidence: Evidence, refused: pl.DataFrame) -> Results:
     """Measure, for each step, whether abler students prefer an answer that is marked wrong.
 
     The estimate is the highest correlation between ability and giving one such answer. If the
@@ -69,8 +71,8 @@ def _wrong_key(evidence: Evidence, refused: pl.DataFrame) -> Effects:
     )
     estimate, se = best["estimate"].to_numpy(), best["takers"].to_numpy() ** -0.5
 
-    def details(number: int) -> Details:
-        answer = best.row(number, named=True)
+    def details(at: int) -> Details:
+        answer = best.row(at, named=True)
         rows = np.flatnonzero(baseline.step == answer["item"])
         gave, right = np.isin(rows, _attempts_with(evidence, answer)), evidence.sample.correct[rows]
         ablest = baseline.ability[rows] >= np.quantile(baseline.ability[rows], 2 / 3)
@@ -81,17 +83,13 @@ def _wrong_key(evidence: Evidence, refused: pl.DataFrame) -> Effects:
         mended = np.maximum(gave, evidence.sample.score[rows])
         return Details(rows=rows, facts=facts, mended=mended)
 
-    return Effects(
-        kind=Kind.WRONG_KEY,
-        step=best["item"].to_numpy(),
-        estimate=estimate,
-        se=se,
-        exact_p=best["rivals"].to_numpy() * ndtr(-estimate / se),
-        details=details,
-    )
+    p_value = best["rivals"].to_numpy() * ndtr(-estimate / se)
+    for at, step in enumerate(best["item"]):
+        own = partial(details, at)
+        yield Effect(Kind.WRONG_KEY, estimate[at], se[at], own, p_value[at], step=step)
 
 
-def _marked_wrong(evidence: Evidence, refused: pl.DataFrame) -> Effects:
+def _marked_wrong(evidence: Evidence, refused: pl.DataFrame) -> Results:
     """Measure each step's share of students marked wrong for an answer equal to the right one.
 
     An example is "0.5" where the tutor accepts "1/2".
@@ -105,24 +103,20 @@ def _marked_wrong(evidence: Evidence, refused: pl.DataFrame) -> Effects:
     hits = (first["students"] * first["equal"]).to_numpy()
     takers = first["step_students"].to_numpy()
 
-    def details(number: int) -> Details:
-        answer = first.row(number, named=True)
+    def details(at: int) -> Details:
+        answer = first.row(at, named=True)
         # One text that is marked both ways has a cause of its own, such as a group or a date.
         precedes = None if answer["answer"] == answer["accepted"] else Kind.GAMING
         rows = _attempts_with(evidence, answer)
         return Details(rows=rows, facts=_facts(answer), mended=1.0, precedes=precedes)
 
-    return Effects(
-        kind=Kind.MARKED_WRONG,
-        step=first["item"].to_numpy(),
-        estimate=hits / takers,
-        se=share_se(hits / takers, takers),
-        exact_p=p_of_at_least(hits, takers, NEARLY_NONE),
-        details=details,
-    )
+    se, p_value = share_se(hits / takers, takers), p_of_at_least(hits, takers, NEARLY_NONE)
+    for at, step in enumerate(first["item"]):
+        share, own = hits[at] / takers[at], partial(details, at)
+        yield Effect(Kind.MARKED_WRONG, share, se[at], own, p_value[at], step=step)
 
 
-def _common_error(evidence: Evidence, refused: pl.DataFrame) -> Effects:
+def _common_error(evidence: Evidence, refused: pl.DataFrame) -> Results:
     """Measure, for each step, how far its commonest wrong answer leads the next commonest.
 
     The lead is a share of the step's students. With two choices all errors agree, so there the
@@ -134,23 +128,20 @@ def _common_error(evidence: Evidence, refused: pl.DataFrame) -> Effects:
     given, rival, takers = (
         leaders[name].to_numpy() for name in ("students", "rival", "step_students")
     )
-    lead: Floats = (given - rival) / takers
+    lead = (given - rival) / takers
 
-    def details(number: int) -> Details:
-        answer = leaders.row(number, named=True)
+    def details(at: int) -> Details:
+        answer = leaders.row(at, named=True)
         # Feedback brings those who make this mistake to do as well as the step's other students.
         others = max(answer["step_attempts"] - answer["attempts"], 1)
         mended = min((1 - answer["error_rate"]) * answer["step_attempts"] / others, 1)
         return Details(rows=_attempts_with(evidence, answer), facts=_facts(answer), mended=mended)
 
-    return Effects(
-        kind=Kind.COMMON_ERROR,
-        step=leaders["item"].to_numpy(),
-        estimate=lead,
-        se=np.sqrt(((given + rival) / takers - lead**2).clip(0) / takers),
-        exact_p=p_of_at_least(given, given + rival, 0.5),
-        details=details,
-    )
+    se = np.sqrt(((given + rival) / takers - lead**2).clip(0) / takers)
+    p_value = p_of_at_least(given, given + rival, 0.5)
+    for at, step in enumerate(leaders["item"]):
+        own = partial(details, at)
+        yield Effect(Kind.COMMON_ERROR, lead[at], se[at], own, p_value[at], step=step)
 
 
 def _refused(evidence: Evidence) -> pl.DataFrame:

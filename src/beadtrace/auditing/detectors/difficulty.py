@@ -1,10 +1,12 @@
 """Content on which students make more errors than they should: KCs, steps and workspaces."""
 
+from functools import partial
+
 import numpy as np
 
-from beadtrace.auditing.detectors.effect import Details, Effects, Kind, Lack, Results, Skipped
+from beadtrace.auditing.detectors.effect import Details, Effect, Kind, Lack, Results, Skipped
 from beadtrace.auditing.detectors.shares import NEARLY_NONE, largest, share_se
-from beadtrace.auditing.evidence.baseline import Baseline, Totals
+from beadtrace.auditing.evidence.baseline import Totals
 from beadtrace.auditing.evidence.evidence import Evidence
 from beadtrace.auditing.stopping.rule import Outcome
 from beadtrace.evaluation.intervals import FEWEST_STUDENTS
@@ -20,13 +22,6 @@ def kc_errors(evidence: Evidence) -> tuple[Totals, Floats]:
     return errors, 1 - np.bincount(group, evidence.sound[rows], len(kcs)) / errors.attempts
 
 
-def step_of_item(baseline: Baseline) -> Ints:
-    """Return, for each item of the item response model, the row of its step in the steps table."""
-    step = np.empty(len(baseline.kc_of_item), np.intp)
-    step[baseline.item] = baseline.step
-    return step
-
-
 def too_hard(evidence: Evidence) -> Results:
     """Check for KCs on which students make too many errors.
 
@@ -34,10 +29,9 @@ def too_hard(evidence: Evidence) -> Results:
     would have on content of typical difficulty.
     """
     errors, sound = evidence.shared(kc_errors)
-    tested = np.flatnonzero(errors.students >= FEWEST_STUDENTS)
+    excess, se = errors.mean - sound, _cautious_se(errors, sound)
 
-    def details(number: int) -> Details:
-        at = tested[number]
+    def details(at: int) -> Details:
         kc, unmastered = evidence.kcs_or_whole[at], evidence.unmastered[:, at : at + 1]
         facts = _error_facts(evidence, kc.rows, sound[at]) | {
             "first_error": 1 - kc.score[kc.starts].mean(),
@@ -46,13 +40,9 @@ def too_hard(evidence: Evidence) -> Results:
         mended = evidence.sound[kc.rows]
         return Details(rows=kc.rows, facts=facts, mended=mended, kind=_name(errors.mean[at]))
 
-    yield Effects(
-        kind=Kind.TOO_HARD,
-        kc=[evidence.kcs_or_whole[at].name or None for at in tested],
-        estimate=(errors.mean - sound)[tested],
-        se=_cautious_se(errors, sound)[tested],
-        details=details,
-    )
+    for at in np.flatnonzero(errors.students >= FEWEST_STUDENTS).tolist():
+        name = evidence.kcs_or_whole[at].name or None
+        yield Effect(Kind.TOO_HARD, excess[at], se[at], partial(details, at), kc=name)
 
 
 def hard_step(evidence: Evidence) -> Results:
@@ -73,13 +63,11 @@ def hard_step(evidence: Evidence) -> Results:
     others_excess = (np.bincount(kc, excess)[kc] - excess) / others.clip(1)
     estimate = excess / errors.attempts - others_excess
     sound = (errors.mean - estimate).clip(0, 1)
-    step = step_of_item(baseline)
-    tested = np.flatnonzero(
-        (np.minimum(errors.students, others) >= FEWEST_STUDENTS) & baseline.is_assessed[step]
-    )
+    se = np.hypot(_cautious_se(errors, sound), share_se(sound, others))
+    step = baseline.step_of_item
+    has_enough = np.minimum(errors.students, others) >= FEWEST_STUDENTS
 
-    def details(number: int) -> Details:
-        at = tested[number]
+    def details(at: int) -> Details:
         rows = np.flatnonzero(item == at)
         known = baseline.steps["role", "common_error", "common_error_share"]
         return Details(
@@ -89,13 +77,8 @@ def hard_step(evidence: Evidence) -> Results:
             kind=_name(errors.mean[at]),
         )
 
-    yield Effects(
-        kind=Kind.HARD_STEP,
-        step=step[tested],
-        estimate=estimate[tested],
-        se=np.hypot(_cautious_se(errors, sound), share_se(sound, others))[tested],
-        details=details,
-    )
+    for at in np.flatnonzero(has_enough & baseline.is_assessed[step]).tolist():
+        yield Effect(Kind.HARD_STEP, estimate[at], se[at], partial(details, at), step=step[at])
 
 
 def low_mastery(evidence: Evidence) -> Results:
@@ -129,7 +112,7 @@ def low_mastery(evidence: Evidence) -> Results:
         }
         return Details(rows=rows, facts=facts, mended=1 - evidence.typical_error)
 
-    yield Effects.one(Kind.LOW_MASTERY, share, share_se(share, ended.sum()), details)
+    yield Effect(Kind.LOW_MASTERY, share, share_se(share, ended.sum()), details)
 
 
 def _cautious_se(errors: Totals, sound: Floats) -> Floats:

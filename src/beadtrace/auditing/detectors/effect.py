@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtr
@@ -82,52 +82,35 @@ class Details:
     precedes: Kind | None = None  # A kind that it may explain, against the usual order.
 
 
-@dataclass(frozen=True, kw_only=True)
-class Effects:
-    """The size of one kind of fault, with its standard error, for each subject that was checked.
+class Effect(NamedTuple):
+    """The size of one kind of fault in one subject, with its standard error.
 
-    A subject is a step, a KC, a pair of KCs or, where none is given, the workspace. An estimate of
-    zero means that nothing is wrong.
+    The subject is a step, a KC, a pair of KCs or, where none is given, the workspace. An estimate
+    of zero means that nothing is wrong.
     """
 
     kind: Kind
-    estimate: Floats
-    se: Floats
-    details: Callable[[int], Details]  # Of the subject with this number.
-    step: Ints | None = None  # Rows of the steps table.
-    kc: Sequence[str | None] | None = None
-    related_kc: Sequence[str | None] | None = None
-    exact_p: Floats | None = None  # Where the normal test would be wrong, as after a search.
-    untold: int = 0  # Further hypotheses that a search examined and gave up.
+    estimate: float
+    se: float
+    details: Callable[[], Details]
+    exact_p: float | None = None  # Where the normal test would be wrong, as after a search.
+    kc: str | None = None
+    related_kc: str | None = None
+    step: int | None = None  # A row of the steps table.
 
     @property
-    def p_value(self) -> Floats:
-        """Each effect's one-sided p-value, against an effect of zero."""
+    def p_value(self) -> float:
+        """The one-sided p-value, against an effect of zero."""
         if self.exact_p is not None:
-            return np.minimum(self.exact_p, 1)
-        return np.asarray(ndtr(-self.estimate / np.maximum(self.se, np.finfo(float).eps)))
-
-    @classmethod
-    def one(
-        cls,
-        kind: Kind,
-        estimate: float,
-        se: float,
-        details: Callable[[], Details],
-        kc: str | None = None,
-        related_kc: str | None = None,
-        p_value: float | None = None,
-    ) -> Self:
-        """Build `Effects` with a single estimate, for one KC, a pair of KCs or the workspace."""
-        return cls(
-            kind=kind,
-            estimate=np.array([estimate], float),
-            se=np.array([se], float),
-            details=lambda _: details(),
-            kc=[kc],
-            related_kc=[related_kc],
-            exact_p=None if p_value is None else np.array([p_value]),
-        )
+            return min(self.exact_p, 1.0)
+        return float(ndtr(-self.estimate / max(self.se, np.finfo(float).eps)))
 
 
-Results = Iterator[Effects | Skipped]
+class Tests(NamedTuple):
+    """How many hypotheses a search tested, where it yields effects only for the best of them."""
+
+    kind: Kind
+    number: int
+
+
+Results = Iterator[Effect | Skipped | Tests]

@@ -6,7 +6,7 @@ Paquette, de Carvalho and Baker (2014) applied to the mean pause, not their acti
 
 import numpy as np
 
-from beadtrace.auditing.detectors.effect import Details, Effects, Kind, Lack, Results, Skipped
+from beadtrace.auditing.detectors.effect import Details, Effect, Kind, Lack, Results, Skipped
 from beadtrace.auditing.evidence.evidence import Evidence
 from beadtrace.evaluation.intervals import FEWEST_STUDENTS, mean_interval
 from beadtrace.models.histories import Bools, Floats
@@ -52,7 +52,7 @@ def gaming(evidence: Evidence) -> Results:
         calm = sample.score[rows[~rushed[rows]]].mean()
         return Details(rows=hurried, facts=facts, mended=calm * excess[rows].sum() / len(hurried))
 
-    yield Effects.one(Kind.GAMING, share.value, share.se, details, kc=name)
+    yield Effect(Kind.GAMING, share.value, share.se, details, kc=name)
 
 
 def _rushed(

@@ -1,13 +1,13 @@
 """Item analysis: steps that do not tell able students from others, are unfair, or have changed."""
 
 from datetime import datetime
+from functools import partial
 
 import numpy as np
 import polars as pl
 from scipy.special import expit, logit, ndtr, rel_entr
 
-from beadtrace.auditing.detectors.difficulty import step_of_item
-from beadtrace.auditing.detectors.effect import Details, Effects, Kind, Lack, Results, Skipped
+from beadtrace.auditing.detectors.effect import Details, Effect, Kind, Lack, Results, Skipped
 from beadtrace.auditing.detectors.shares import right_of, share_se
 from beadtrace.auditing.evidence.evidence import Evidence
 from beadtrace.auditing.evidence.runs import opens_run, place_in_run, sum_before
@@ -38,7 +38,7 @@ def weak_step(evidence: Evidence) -> Results:
     # Where general ability says little of a whole KC, that is no fault of one of its steps.
     of_kc = (np.bincount(kc, shrunk)[kc] - shrunk + typical) / np.bincount(kc)[kc]
     usual = np.minimum(of_kc, typical)
-    step = step_of_item(baseline)
+    step = baseline.step_of_item
     students, rights = np.bincount(item, baseline.first_meeting), np.bincount(item, score)
     # Discrimination shows in how the rarer outcome is spread, so that one must be common enough.
     rarer = np.minimum(rights, np.bincount(item) - rights) * students / np.bincount(item)
@@ -48,8 +48,7 @@ def weak_step(evidence: Evidence) -> Results:
     others = np.bincount(kc, is_weak)[kc] - is_weak
     tested = tested[(4 * others <= np.bincount(kc)[kc].clip(8))[tested]]
 
-    def details(number: int) -> Details:
-        at = tested[number]
+    def details(at: int) -> Details:
         rows = np.flatnonzero(item == at)
         ability = baseline.ability[rows]
         able = ability > np.median(ability)
@@ -68,14 +67,10 @@ def weak_step(evidence: Evidence) -> Results:
         return Details(rows=rows, facts=facts, mended=mended)
 
     # Repeated answers of one student add less than independent ones would.
-    repeats = np.bincount(item) / students
-    yield Effects(
-        kind=Kind.WEAK_STEP,
-        step=step[tested],
-        estimate=1 - own[tested] / usual[tested],
-        se=(np.sqrt(repeats) * se)[tested] / usual[tested],
-        details=details,
-    )
+    se = np.sqrt(np.bincount(item) / students) * se
+    for at in tested.tolist():
+        shortfall = 1 - own[at] / usual[at], se[at] / usual[at]
+        yield Effect(Kind.WEAK_STEP, *shortfall, partial(details, at), step=step[at])
 
 
 def unfair_step(evidence: Evidence) -> Results:
@@ -122,15 +117,13 @@ def unfair_step(evidence: Evidence) -> Results:
         .sort("step", -pl.col("gap") / pl.col("se"), "group")
         .unique("step", keep="first", maintain_order=True)
     )
-    estimate, se = worst["gap"].to_numpy(), worst["se"].to_numpy()
 
-    def details(number: int) -> Details:
-        at = worst["cell"][number]
+    def details(at: int, estimate: float) -> Details:
         on_step = np.flatnonzero(baseline.step == step[at])
         theirs = of_student[baseline.chosen][sample.student[on_step]] == of_cell[at]
         own = on_step[theirs]
-        raised = estimate[number] * rest_weight[at] / (weight[at] + rest_weight[at])
-        fair = expit(logit(baseline.expected[own]) + estimate[number] - raised)
+        raised = estimate * rest_weight[at] / (weight[at] + rest_weight[at])
+        fair = expit(logit(baseline.expected[own]) + estimate - raised)
         facts = {
             "column": column,
             "group": names[of_cell[at]],
@@ -142,14 +135,9 @@ def unfair_step(evidence: Evidence) -> Results:
         mended[theirs] = fair
         return Details(rows=on_step, facts=facts, mended=mended)
 
-    yield Effects(
-        kind=Kind.UNFAIR_STEP,
-        step=worst["step"].to_numpy(),
-        estimate=estimate,
-        se=se,
-        exact_p=worst["groups"].to_numpy() * ndtr(-estimate / se),
-        details=details,
-    )
+    for at, estimate, se, groups in worst["cell", "gap", "se", "groups"].iter_rows():
+        own, p_value = partial(details, at, estimate), groups * ndtr(-estimate / se)
+        yield Effect(Kind.UNFAIR_STEP, estimate, se, own, p_value, step=step[at])
 
 
 def changed_step(evidence: Evidence, since: datetime | None = None) -> Results:
@@ -190,8 +178,8 @@ def changed_step(evidence: Evidence, since: datetime | None = None) -> Results:
     # When other content is mended, later students look abler, though this step is as it was.
     rise = np.minimum(rise, seen[0] - seen[1])
 
-    def details(number: int) -> Details:
-        at, cut = best[number], cuts[best[number]]
+    def details(at: int) -> Details:
+        cut = cuts[at]
         on_step = np.flatnonzero(baseline.step == step[cut])
         later = on_step[day[on_step] >= day[rows[cut]]]
         earlier = rows[cut - before[cut] : cut]
@@ -204,20 +192,16 @@ def changed_step(evidence: Evidence, since: datetime | None = None) -> Results:
         # Each later student will meet the step as it now is.
         return Details(rows=later, facts=facts, mended=mended, recurs=len(on_step) / len(later))
 
-    estimate, se = rise[best], np.hypot(*share_se(seen, sizes))[best]
+    changed, estimate, se = step[cuts[best]], rise[best], np.hypot(*share_se(seen, sizes))[best]
     if since is not None:
         is_recent = (sample.histories.column("time") > since).fill_null(False).to_numpy()[rows]
-        count, right = (np.bincount(step, n * is_recent)[step[cuts[best]]] for n in (1, score))
+        count, right = (np.bincount(step, n * is_recent)[changed] for n in (1, score))
         share = right / np.where(count, count, np.nan)
         estimate, se = (seen[1] + rise)[best] - share, share_se(share, count)
-    yield Effects(
-        kind=Kind.CHANGED_STEP,
-        step=step[cuts[best]],
-        estimate=estimate,
-        se=se,
-        exact_p=_p_of_best_cut(z[best], np.bincount(step[cuts])[step[cuts[best]]], sizes[:, best]),
-        details=details,
-    )
+    p_value = _p_of_best_cut(z[best], np.bincount(step[cuts])[changed], sizes[:, best])
+    for n, at in enumerate(best):
+        own = partial(details, at)
+        yield Effect(Kind.CHANGED_STEP, estimate[n], se[n], own, p_value[n], step=changed[n])
 
 
 def _p_of_best_cut(z: Floats, cuts: Ints, sizes: Ints) -> Floats:

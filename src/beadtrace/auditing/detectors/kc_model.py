@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from beadtrace.auditing.detectors.effect import Details, Effects, Kind, Lack, Results, Skipped
+from beadtrace.auditing.detectors.effect import Details, Effect, Kind, Lack, Results, Skipped, Tests
 from beadtrace.auditing.detectors.practice import saving_by_waiving
 from beadtrace.auditing.detectors.shares import largest, p_of_at_least, right_of, share_se
 from beadtrace.auditing.edits.copies import Copy
@@ -65,7 +66,7 @@ def merged_kc(evidence: Evidence) -> Results:
 
     if not search.answers.names_steps:
         yield Skipped([Kind.MERGED_KC], Lack.STEPS)
-    yield _searched(Kind.MERGED_KC, search.splits, len(search.splittable), details)
+    yield from _searched(Kind.MERGED_KC, search.splits, len(search.splittable), details)
 
 
 def duplicate_kc(evidence: Evidence) -> Results:
@@ -87,7 +88,7 @@ def duplicate_kc(evidence: Evidence) -> Results:
     if search.answers.histories.ordered_by_kc:
         yield Skipped([Kind.DUPLICATE_KC, Kind.PREDICTABLE_STEP], Lack.ORDER)
     else:
-        yield _searched(Kind.DUPLICATE_KC, search.merges, len(search.paired), details)
+        yield from _searched(Kind.DUPLICATE_KC, search.merges, len(search.paired), details)
 
 
 def predictable_step(evidence: Evidence) -> Results:
@@ -121,14 +122,10 @@ def predictable_step(evidence: Evidence) -> Results:
         )
 
     candidates = examined / max(len(search.practised), 1)
-    yield Effects(
-        kind=Kind.PREDICTABLE_STEP,
-        kc=[names[each.kc] for each in found],
-        **_per_student([each.verdict for each in found]),
-        exact_p=np.array([each.verdict.p_value(candidates) for each in found]),
-        details=lambda number: details(found[number]),
-        untold=len(search.practised) - len(found),
-    )
+    for each in found:
+        gain, p_value = _per_student(each.verdict), each.verdict.p_value(candidates)
+        yield Effect(Kind.PREDICTABLE_STEP, *gain, partial(details, each), p_value, names[each.kc])
+    yield Tests(Kind.PREDICTABLE_STEP, len(search.practised))
 
 
 def double_credit(evidence: Evidence) -> Results:
@@ -148,7 +145,7 @@ def double_credit(evidence: Evidence) -> Results:
         nats: Estimate | None = None,
         sureness: float = np.inf,
         **facts: Any,
-    ) -> Effects:
+    ) -> Effect:
         whole = len(search.kcs[extra])
 
         def details() -> Details:
@@ -165,7 +162,7 @@ def double_credit(evidence: Evidence) -> Results:
         share = len(rows) / whole
         se = max(share_se(share, whole), share / max(sureness, 1))
         p_value *= len(search.practised)
-        return Effects.one(Kind.DOUBLE_CREDIT, share, se, details, kc, extra, p_value)
+        return Effect(Kind.DOUBLE_CREDIT, share, se, details, p_value, kc, extra)
 
     twins = [each for each in search.overlaps if each.both >= _INSEPARABLE * each.either]
     for kc, twin, both, either in twins:
@@ -230,25 +227,20 @@ def unmapped_steps(evidence: Evidence) -> Results:
             nats=_nats(evidence, best.verdict) if best else None,
         )
 
-    yield Effects.one(Kind.UNMAPPED_STEPS, share, share_se(share, errors), details)
+    yield Effect(Kind.UNMAPPED_STEPS, share, share_se(share, errors), details)
 
 
 def _searched(
     kind: Kind, found: list[Suggestion], examined: int, details: Callable[[Suggestion], Details]
-) -> Effects:
-    """Turn the suggested edits `found` into `Effects`: each one's held-out gain for a student.
+) -> Results:
+    """Turn the suggested edits `found` into effects: each one's held-out gain for a student.
 
     examined: how many KCs the search tried, all of which count towards false discovery control.
     """
-    return Effects(
-        kind=kind,
-        kc=[each.edit.kcs[0] for each in found],
-        related_kc=[[*each.edit.kcs, None][1] for each in found],
-        **_per_student([each.verdict for each in found]),
-        exact_p=np.array([each.p_value for each in found]),
-        details=lambda number: details(found[number]),
-        untold=max(examined - len(found), 0),
-    )
+    for each in found:
+        gain, (kc, related_kc, *_) = _per_student(each.verdict), [*each.edit.kcs, None]
+        yield Effect(kind, *gain, partial(details, each), each.p_value, kc, related_kc)
+    yield Tests(kind, max(examined, len(found)))
 
 
 def _after_each(earlier: Bools, later: Bools) -> dict[str, Any]:
@@ -256,10 +248,9 @@ def _after_each(earlier: Bools, later: Bools) -> dict[str, Any]:
     return {"after_right": right_of(later[earlier]), "after_wrong": right_of(later[~earlier])}
 
 
-def _per_student(verdicts: list[Verdict]) -> dict[str, Any]:
-    """Return the `estimate` and `se` of held-out gains, in nats a student."""
-    gains = np.array([(v.gain or 0) / v.students for v in verdicts])
-    return {"estimate": gains, "se": np.array([v.se / v.students for v in verdicts])}
+def _per_student(verdict: Verdict) -> tuple[float, float]:
+    """Return a held-out gain and its standard error, in nats a student."""
+    return (verdict.gain or 0) / verdict.students, verdict.se / verdict.students
 
 
 def _nats(evidence: Evidence, verdict: Verdict) -> Estimate | None:

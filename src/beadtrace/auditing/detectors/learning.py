@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from scipy.special import expit, logit, ndtr
 
-from beadtrace.auditing.detectors.effect import Details, Effects, Kind, Lack, Results, Skipped
+from beadtrace.auditing.detectors.effect import Details, Effect, Kind, Lack, Results, Skipped
 from beadtrace.auditing.detectors.shares import share_se
 from beadtrace.auditing.evidence.answers import renumbered
 from beadtrace.auditing.evidence.curves import LOW_ERROR
@@ -46,7 +46,7 @@ def no_learning(evidence: Evidence) -> Results:
             rate, se = _learning_rate(baseline.fit_to(kc.rows, *numbered).groups, own)
         details = partial(_flat_curve, evidence, kc, rate, se)
         shortfall = 1 - max(rate, 0) / _SOUND_LEARNING, se / _SOUND_LEARNING
-        yield Effects.one(Kind.NO_LEARNING, *shortfall, details, kc=kc.name)
+        yield Effect(Kind.NO_LEARNING, *shortfall, details, kc=kc.name)
 
 
 def _learning_rate(kcs: Level, number: np.intp) -> tuple[float, float]:
@@ -90,8 +90,8 @@ def wheel_spinning(evidence: Evidence) -> Results:
     median = np.argsort(shares, kind="stable")[(len(shares) - 1) // 2]
     usual, usual_se = (each[median] * (len(kcs) > 1) for each in (shares, se))
 
-    def details(number: int) -> Details:
-        kc, who, took = kcs[number], spins[number], needed[number]
+    def details(at: int) -> Details:
+        kc, who, took = kcs[at], spins[at], needed[at]
         further = (np.minimum(took, kc.lengths) - PATIENCE)[who].sum()
         escapes = np.isfinite(took[who]).sum()
         facts = {
@@ -112,13 +112,9 @@ def wheel_spinning(evidence: Evidence) -> Results:
         mended, precedes = evidence.sound[rows], Kind.TOO_HARD if only_some else None
         return Details(rows=rows, facts=facts, mended=mended, precedes=precedes)
 
-    yield Effects(
-        kind=Kind.WHEEL_SPINNING,
-        kc=[kc.name for kc in kcs],
-        estimate=shares - usual,
-        se=np.hypot(se, usual_se),
-        details=details,
-    )
+    for at, kc in enumerate(kcs):
+        excess = shares[at] - usual, np.hypot(se[at], usual_se)
+        yield Effect(Kind.WHEEL_SPINNING, *excess, partial(details, at), kc=kc.name)
 
 
 def degenerate_fit(evidence: Evidence) -> Results:
@@ -137,7 +133,7 @@ def degenerate_fit(evidence: Evidence) -> Results:
             if not rates["fallback"] and _is_degenerate(rates, workspace.settings.threshold):
                 flawed.add(name := rates["kc"])
                 own = partial(_tutors_own, evidence, kcs[name], rates)
-                yield Effects.one(Kind.DEGENERATE_FIT, 1, 0, own, kc=name, p_value=0)
+                yield Effect(Kind.DEGENERATE_FIT, 1, 0, own, exact_p=0, kc=name)
     tested = [kc for kc in evidence.kcs if kc.students >= 2 * FEWEST_STUDENTS]
     tested = [kc for kc in tested if kc.name not in flawed]
     if len(tested) < 2:
@@ -151,26 +147,21 @@ def degenerate_fit(evidence: Evidence) -> Results:
     is_suspect = (fitted > 0.5) & (apart > 0) & is_learned[:, None]
     rate = np.where(is_suspect, apart, apart - 1).argmax(axis=1)
     estimate, is_suspect = (each[np.arange(len(rate)), rate] for each in (apart, is_suspect))
-    # The test takes a second fit, so only the worst KC has one.
-    worst, z = int((estimate * is_suspect).argmax()), np.zeros(len(tested))
-    if is_suspect[worst]:
-        z[worst] = np.sqrt(2 * _lead_over_usual_rates(evidence, tested[worst]))
+    worst = (estimate * is_suspect).argmax()
 
-    # The test shows how sharply a rate is fitted. The median KC's is taken to be no sharper.
-    se = np.sqrt(2) * (fitted[worst, rate[worst]] - _USUAL_GUESS_OR_SLIP) / z.clip(1)
+    def details(at: int) -> Details:
+        facts = dict(zip(names, fitted[at], strict=True)) | {"flagged": names[rate[at]]}
+        return Details(rows=tested[at].rows, facts=facts)
 
-    def details(number: int) -> Details:
-        facts = dict(zip(names, fitted[number], strict=True)) | {"flagged": names[rate[number]]}
-        return Details(rows=tested[number].rows, facts=facts)
-
-    yield Effects(
-        kind=Kind.DEGENERATE_FIT,
-        kc=[kc.name for kc in tested],
-        estimate=estimate,
-        se=np.where(z > 0, se, np.nan),
-        exact_p=np.where(z > 0, ndtr(-z), 1),
-        details=details,
-    )
+    for at, kc in enumerate(tested):
+        se, p_value = np.nan, 1.0
+        # The test takes a second fit, so only the worst KC has one.
+        if at == worst and is_suspect[at] and (lead := _lead_over_usual_rates(evidence, kc)) > 0:
+            z = np.sqrt(2 * lead)
+            # This shows how sharply a rate is fitted. The median KC's is taken to be no sharper.
+            se = np.sqrt(2) * (fitted[at, rate[at]] - _USUAL_GUESS_OR_SLIP) / max(z, 1)
+            p_value = ndtr(-z)
+        yield Effect(Kind.DEGENERATE_FIT, estimate[at], se, partial(details, at), p_value, kc.name)
 
 
 def _is_degenerate(rates: dict[str, Any], threshold: float) -> bool:
@@ -196,8 +187,8 @@ def _tutors_own(evidence: Evidence, kc: KcPractice, rates: dict[str, Any]) -> De
 def _lead_over_usual_rates(evidence: Evidence, kc: KcPractice) -> float:
     """Return how much better a KC's fitted BKT fits than one with guess and slip of at most 0.3.
 
-    The result is a difference in log likelihood, and at least 0. Many rates fit about equally well,
-    so extreme ones count only if usual ones fit worse.
+    The result is a difference in log likelihood. Many rates fit about equally well, so
+    extreme ones count only if usual ones fit worse.
     """
     workspace = evidence.workspace
     answers = Histories(
@@ -211,4 +202,4 @@ def _lead_over_usual_rates(evidence: Evidence, kc: KcPractice) -> float:
         log_probabilities(answers.correct, bkt.p_correct(answers)).sum()
         for bkt in (workspace.bkt, usual.fit(answers))
     )
-    return max(float(best - held), 0)
+    return float(best - held)

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from beadtrace.auditing.detectors.effect import Details, Effects, Kind, Lack, Results, Skipped
+from beadtrace.auditing.detectors.effect import Details, Effect, Kind, Lack, Results, Skipped
 from beadtrace.auditing.detectors.learning import STREAK
 from beadtrace.auditing.detectors.shares import NEARLY_NONE, p_of_at_least, right_of
 from beadtrace.auditing.evidence.curves import LOW_ERROR
@@ -36,9 +36,7 @@ def too_easy(evidence: Evidence) -> Results:
         saving = _settled_sooner(evidence, kc) if kc.score.mean() > 1 - LOW_ERROR / 2 else None
         share = _needless_share(evidence, saving)
         details = partial(_easy, evidence, kc, saving, share.value)
-        yield Effects.one(
-            Kind.TOO_EASY, share.value, share.se, details, kc=kc.name, p_value=p_value
-        )
+        yield Effect(Kind.TOO_EASY, share.value, share.se, details, p_value, kc=kc.name)
 
 
 def _easy(evidence: Evidence, kc: KcPractice, saving: Saving | None, share: float) -> Details:
@@ -129,7 +127,7 @@ def over_practice(evidence: Evidence) -> Results:
         return Details(rows=evidence.practice_rows[saving.needless], facts=facts, saving=saving)
 
     excess = share.value - _SURPLUS_OF_A_FIXED_SET * (not rule.has_mastery)
-    yield Effects.one(Kind.OVER_PRACTICE, excess * is_wasted, share.se, details)
+    yield Effect(Kind.OVER_PRACTICE, excess * is_wasted, share.se, details)
 
 
 def _saving_under(evidence: Evidence, sooner: StoppingRule) -> Saving:

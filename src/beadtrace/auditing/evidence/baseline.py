@@ -71,6 +71,13 @@ class Baseline:
         return renumbered(self.sample.item)
 
     @cached_property
+    def step_of_item(self) -> Ints:
+        """Each item's row in `steps`."""
+        step = np.empty(self.item.max() + 1, np.intp)
+        step[self.item] = self.step
+        return step
+
+    @cached_property
     def kc_of_item(self) -> Ints:
         """The number of each item's first KC.
 

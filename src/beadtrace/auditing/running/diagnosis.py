@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from beadtrace.auditing.detectors.difficulty import kc_errors
-from beadtrace.auditing.detectors.effect import Effects, Kind
+from beadtrace.auditing.detectors.effect import Effect, Kind
 from beadtrace.auditing.detectors.items import changed_step
 from beadtrace.auditing.detectors.shares import largest
 from beadtrace.auditing.evidence.curves import curve_category, learning_curves
@@ -14,6 +14,7 @@ from beadtrace.auditing.evidence.evidence import Evidence
 from beadtrace.auditing.evidence.profiles import step_profiles
 from beadtrace.auditing.evidence.steps import with_kcs_as_text
 from beadtrace.auditing.selection.candidates import candidate_tables, effects_table, measure
+from beadtrace.auditing.selection.keys import kind_of
 from beadtrace.auditing.selection.tables import DETAILS, INTERIM, IS_NAMED
 from beadtrace.auditing.tables import LONG_LIST, SHORT_LIST, Tables
 from beadtrace.evaluation.intervals import FEWEST_STUDENTS
@@ -113,10 +114,11 @@ def recheck(whole: Evidence, recent: Evidence, since: datetime, keys: list[str])
     show a change that came before them, so a changed step is measured by how far they fall short of
     the step's level before it changed.
     """
-    effects = effects_table(recent, measure(recent)[0]).filter(pl.col("kind") != Kind.CHANGED_STEP)
-    if changes := [each for each in changed_step(whole, since) if isinstance(each, Effects)]:
-        effects = effects.vstack(effects_table(whole, changes))
-    wanted = pl.DataFrame({"key": keys}).with_columns(kind=pl.col("key").str.extract("^([^-]*)"))
+    measured = [each for each in measure(recent) if isinstance(each, Effect)]
+    changes = [each for each in changed_step(whole, since) if isinstance(each, Effect)]
+    effects = effects_table(recent, measured).filter(pl.col("kind") != Kind.CHANGED_STEP)
+    effects = effects.vstack(effects_table(whole, changes))
+    wanted = pl.DataFrame({"key": keys, "kind": list(map(kind_of, keys))})
     return (
         wanted.join(effects, "kind", "left", maintain_order="left_right")
         .with_columns(

@@ -2,16 +2,14 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 import polars as pl
 from scipy import sparse
 
-from beadtrace.auditing.detectors.effect import Details, Effects, Kind, Skipped
+from beadtrace.auditing.detectors.effect import Details, Effect, Kind, Skipped, Tests
 from beadtrace.auditing.detectors.registry import DETECTORS
 from beadtrace.auditing.edits.edit import Edit
 from beadtrace.auditing.evidence.evidence import Evidence
@@ -26,6 +24,7 @@ from beadtrace.evaluation.intervals import SIGNIFICANCE
 from beadtrace.models.histories import Floats, Ints
 
 _ERRORS_AN_ATTEMPT = 0.25  # What an avoidable attempt is worth beside an avoidable error.
+_OWN_COLUMNS = "kind", "kc", "related_kc", "estimate", "se"
 
 
 @dataclass(frozen=True)
@@ -36,55 +35,38 @@ class Candidate:
     explains it.
     """
 
-    measured_as: Kind
-    subject: Row  # `kc`, `related_kc`, `problem` and `step`.
+    effect: Effect  # One on a step also names the step's first KC.
     family: tuple[str | None, ...]  # Effects of one family are one fault.
-    estimate: float
-    se: float
-    p_value: float
     details: Details
-    effects: tuple[int, ...]  # Its rows in the table `effects`.
+    numbers: tuple[int, ...]  # Its rows in the table `effects`.
 
     @property
     def kind(self) -> Kind:
-        return self.details.kind or self.measured_as
+        return self.details.kind or self.effect.kind
 
-    @cached_property
+    @property
     def score(self) -> float:
-        return SCALES[self.kind].score(self.estimate, self.se)
+        return SCALES[self.kind].score(self.effect.estimate, self.effect.se)
 
 
-def measure(evidence: Evidence) -> tuple[list[Effects], list[Skipped]]:
-    """Run every detector on a workspace, and return the effects measured and the checks skipped."""
-    results = [result for detector in DETECTORS for result in detector(evidence)]
-    measured = [each for each in results if isinstance(each, Effects)]
-    return measured, [each for each in results if isinstance(each, Skipped)]
+def measure(evidence: Evidence) -> list[Effect | Skipped | Tests]:
+    """Run every detector on a workspace, and list all that they yield."""
+    return [result for detector in DETECTORS for result in detector(evidence)]
 
 
-def effects_table(evidence: Evidence, measured: list[Effects]) -> pl.DataFrame:
-    """Turn the detectors' results into a table with each effect's subject, estimate and error.
+def effects_table(evidence: Evidence, effects: list[Effect]) -> pl.DataFrame:
+    """Return a table with each effect's kind, subject, estimate and standard error.
 
     Its `finding` column is left null.
     """
-
-    def joined(name: str, absent: object) -> list[Any]:
-        return [
-            np.full(len(each.estimate), absent) if (own := getattr(each, name)) is None else own
-            for each in measured
-        ]
-
-    step = pl.Series(np.concatenate(joined("step", -1)).astype(np.int64)).replace(-1, None)
-    sizes = [len(each.estimate) for each in measured]
-    kinds = pl.Series([str(each.kind) for each in measured])
-    columns = {"kind": kinds.gather(np.repeat(np.arange(len(sizes)), sizes))}
-    for name in ("kc", "related_kc"):
-        columns[name] = pl.Series([kc for own in joined(name, None) for kc in own], dtype=pl.String)
-    for name in ("problem", "step"):
-        columns[name] = evidence.baseline.steps[name].gather(step)
-    for name in ("estimate", "se"):
-        columns[name] = pl.Series(np.concatenate(joined(name, None)), nan_to_null=True)
-    named = {"workspace": pl.lit(evidence.workspace.name), "finding": pl.lit(None, pl.Int64)}
-    return pl.DataFrame(columns).with_columns(**named).select(EFFECTS.names())
+    steps = pl.Series([each.step for each in effects], dtype=pl.Int64)
+    columns = {
+        "workspace": [evidence.workspace.name] * len(effects),
+        **{name: [getattr(each, name) for each in effects] for name in _OWN_COLUMNS},
+        **{name: evidence.baseline.steps[name].gather(steps) for name in ("problem", "step")},
+        "finding": [None] * len(effects),
+    }
+    return pl.DataFrame(columns, EFFECTS).fill_nan(None)
 
 
 def candidate_tables(evidence: Evidence) -> Tables:
@@ -94,11 +76,12 @@ def candidate_tables(evidence: Evidence) -> Tables:
     costs. `finding_steps` has each candidate's steps, `overlaps` how far one explains another,
     `tests` the number of tests made, and `skipped` the checks that the log did not allow.
     """
-    measured, skipped = measure(evidence)
-    effects, tests = effects_table(evidence, measured), Counter[str]()
-    for batch in measured:
-        tests[batch.kind] += len(batch.estimate) + batch.untold
-    candidates = _pooled(_screened(evidence, measured))
+    results = measure(evidence)
+    effects = [each for each in results if isinstance(each, Effect)]
+    skipped = [each for each in results if isinstance(each, Skipped)]
+    tests = dict(Counter(each.kind for each in effects))
+    tests |= {each.kind: each.number for each in results if isinstance(each, Tests)}
+    candidates = _pooled(_screened(evidence, effects))
     excesses = [excess_errors(evidence, each.details) for each in candidates]
     totals = [0 if excess is None else -excess.sum() for excess in excesses]
     is_replayed = np.argsort(np.argsort(totals, kind="stable")) < SHORT_LIST
@@ -117,39 +100,26 @@ def candidate_tables(evidence: Evidence) -> Tables:
         name: pl.DataFrame([row | named for row in own], INTERIM[name])
         for name, own in rows.items()
     }
-    finding = np.zeros(effects.height, np.int64)
-    for number, each in enumerate(candidates, 1):
-        finding[list(each.effects)] = number
+    finding_of = {at: number for number, each in enumerate(candidates, 1) for at in each.numbers}
+    finding = pl.Series(map(finding_of.get, range(len(effects))), dtype=pl.Int64)
     return tables | {
-        "effects": effects.with_columns(finding=pl.Series(finding).replace(0, None)),
+        "effects": effects_table(evidence, effects).with_columns(finding=finding),
         "finding_steps": _finding_steps(evidence, candidates, steps),
     }
 
 
-def _screened(evidence: Evidence, measured: list[Effects]) -> list[Candidate]:
+def _screened(evidence: Evidence, effects: list[Effect]) -> Iterator[Candidate]:
     """Make a `Candidate` of each effect that is large enough for its kind and has p <= 0.05."""
-    found, start = [], 0
-    for each in measured:
-        p_values = each.p_value
-        passes = (each.estimate >= SCALES[each.kind].least) & (p_values <= SIGNIFICANCE)
-        for at in np.flatnonzero(passes).tolist():
-            details = each.details(at)
-            subject: Row = {
-                name: None if (own := getattr(each, name)) is None else own[at]
-                for name in ("kc", "related_kc")
-            }
-            family: tuple[str | None, ...] = tuple(kc_pair(**subject))
+    for number, each in enumerate(effects):
+        if each.estimate >= SCALES[each.kind].least and each.p_value <= SIGNIFICANCE:
+            # The p-value is fixed here, since pooling changes the estimate that it comes from.
+            effect, details = each._replace(exact_p=each.p_value), each.details()
+            family: tuple[str | None, ...] = tuple(kc_pair(each.kc, each.related_kc))
             if each.step is not None:
-                details = replace(details, steps=each.step[at : at + 1].astype(np.intp))
-                step = evidence.shared(_step_families).row(int(each.step[at]), named=True)
-                subject |= {name: step[name] for name in ("kc", "problem", "step")}
-                family = step["family"], step["step"]
-            estimate, se, p_value = (float(n[at]) for n in (each.estimate, each.se, p_values))
-            found.append(
-                Candidate(each.kind, subject, family, estimate, se, p_value, details, (start + at,))
-            )
-        start += len(each.estimate)
-    return found
+                step = evidence.shared(_step_families).row(int(each.step), named=True)
+                effect, family = effect._replace(kc=step["kc"]), (step["family"], step["step"])
+                details = replace(details, steps=np.array([each.step], np.intp))
+            yield Candidate(effect, family, details, (number,))
 
 
 def _step_families(evidence: Evidence) -> pl.DataFrame:
@@ -166,34 +136,32 @@ def _step_families(evidence: Evidence) -> pl.DataFrame:
     ).with_columns(family=pl.when(~is_template | pl.col("step").is_null()).then("problem"))
 
 
-def _pooled(candidates: list[Candidate]) -> list[Candidate]:
+def _pooled(candidates: Iterable[Candidate]) -> list[Candidate]:
     """Merge the candidates of one kind that are about the same content, and sort causes first.
 
     A merged candidate keeps the subject and facts of the member with the lowest p-value. For a
     fault on steps, it also takes all members' attempts and their mean estimate.
     """
-    surest_first = sorted(candidates, key=lambda each: each.p_value)
-    families = grouped(surest_first, lambda each: (each.measured_as, each.family))
+    surest_first = sorted(candidates, key=lambda each: each.effect.p_value)
+    families = grouped(surest_first, lambda each: (each.effect.kind, each.family))
     pooled = []
-    for lead, *rest in families.values():
-        if rest and lead.details.steps is not None and lead.details.mended is not None:
-            parts = [each.details for each in (lead, *rest)]
+    for members in families.values():
+        lead, parts = members[0], [each.details for each in members]
+        if len(members) > 1 and lead.details.steps is not None and lead.details.mended is not None:
             details = replace(
                 lead.details,
                 rows=np.concatenate([part.rows for part in parts]),
                 mended=np.concatenate([np.full(len(p.rows), p.mended) for p in parts]),
                 steps=np.concatenate([part.steps for part in parts]),
             )
-            lead = replace(
-                lead,
-                details=details,
-                estimate=float(np.mean([each.estimate for each in (lead, *rest)])),
-                se=float(np.linalg.norm([each.se for each in (lead, *rest)])) / len(parts),
-                effects=tuple(each.effects[0] for each in (lead, *rest)),
+            effect = lead.effect._replace(
+                estimate=float(np.mean([each.effect.estimate for each in members])),
+                se=float(np.linalg.norm([each.effect.se for each in members])) / len(members),
             )
+            lead = Candidate(effect, lead.family, details, tuple(m.numbers[0] for m in members))
         pooled.append(lead)
     # Of two KCs that are tagged on the same steps, the surer one accounts for more of the errors.
-    return sorted(pooled, key=lambda each: (_precedence(each), each.p_value, -each.score))
+    return sorted(pooled, key=lambda each: (_precedence(each), each.effect.p_value, -each.score))
 
 
 def _precedence(candidate: Candidate) -> float:
@@ -204,7 +172,7 @@ def _precedence(candidate: Candidate) -> float:
 
 def _row(evidence: Evidence, each: Candidate, excess: Floats | None, replayed: bool) -> Row:
     """Return a candidate's row of the table `candidates`, with what its fault costs."""
-    details = each.details
+    effect, details = each.effect, each.details
     figures = costs(evidence, details, excess, replayed)
     cost = figures["avoidable_errors"].low * details.recurs
     if details.saving is not None:
@@ -214,17 +182,22 @@ def _row(evidence: Evidence, each: Candidate, excess: Floats | None, replayed: b
     if details.steps is not None and len(details.steps) == 1:
         students = evidence.baseline.steps["students"][int(details.steps[0])]
     facts = details.facts | {"is_sampled": evidence.baseline.scale > 1}
+    step = {} if effect.step is None else evidence.baseline.steps.row(int(effect.step), named=True)
     return {
-        **each.subject,
+        **{name: step.get(name) for name in ("problem", "step")},
+        **{
+            name: getattr(effect, name)
+            for name in ("kc", "related_kc", "estimate", "se", "p_value")
+        },
         **{
             name + end: float(value)
             for name, estimate in figures.items()
             for end, value in zip(("", "_low", "_high"), estimate, strict=False)
         },
-        **{name: getattr(each, name) for name in ("kind", "measured_as", "score", "p_value")},
-        "estimate": each.estimate,
-        "se": each.se,
-        "key": fault_key(each.measured_as, evidence.workspace.name, *each.family),
+        "kind": each.kind,
+        "measured_as": effect.kind,
+        "score": each.score,
+        "key": fault_key(effect.kind, evidence.workspace.name, *each.family),
         "students": students,
         "cost": cost,
         "precedence": _precedence(each),
@@ -269,7 +242,7 @@ def _steps_of(evidence: Evidence, candidate: Candidate) -> Ints:
     if candidate.details.steps is not None:
         return candidate.details.steps
     by_kc = evidence.shared(_steps_by_kc)
-    kcs = kc_pair(candidate.subject["kc"], candidate.subject["related_kc"])
+    kcs = kc_pair(candidate.effect.kc, candidate.effect.related_kc)
     return np.unique(np.concatenate([np.zeros(0, np.intp), *(by_kc[kc] for kc in kcs)]))
 
 
