@@ -1,5 +1,6 @@
 """Each KC's learning curve, as observed and as it would be if no student had stopped early."""
 
+from collections.abc import Sequence
 from enum import StrEnum
 
 import numpy as np
@@ -28,20 +29,15 @@ class CurveCategory(StrEnum):
     TOO_LITTLE_DATA = "too_little_data"
 
 
-def curve_category() -> pl.Expr:
-    """Build an expression that classes a KC's learning curve as DataShop does, such as "good".
-
-    It reads the columns `learning_rate` and `error`, which lists the curve's error rates.
-    """
-    error = pl.col("error").list
-    rules = {
-        CurveCategory.TOO_LITTLE_DATA: error.len().fill_null(0) < 3,
-        CurveCategory.LOW_AND_FLAT: error.max() < LOW_ERROR,
-        CurveCategory.NO_LEARNING: pl.col("learning_rate") <= 0.001,
-        CurveCategory.STILL_HIGH: error.last() >= HIGH_ERROR,
-        CurveCategory.GOOD: pl.lit(True),
-    }
-    return pl.coalesce(pl.when(holds).then(pl.lit(str(name))) for name, holds in rules.items())
+def curve_category(errors: Sequence[float], learning_rate: float) -> CurveCategory:
+    """Class a KC's learning curve as DataShop does, given the error rate at each of its points."""
+    if len(errors) < 3:
+        return CurveCategory.TOO_LITTLE_DATA
+    if max(errors) < LOW_ERROR:
+        return CurveCategory.LOW_AND_FLAT
+    if learning_rate <= 0.001:
+        return CurveCategory.NO_LEARNING
+    return CurveCategory.STILL_HIGH if errors[-1] >= HIGH_ERROR else CurveCategory.GOOD
 
 
 def learning_curves(histories: Histories, bkt_rates: dict[str, dict[str, float]]) -> pl.DataFrame:

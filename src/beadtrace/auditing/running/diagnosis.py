@@ -57,25 +57,24 @@ def _kc_tables(evidence: Evidence, flagged: pl.Series) -> Tables:
     curves = learning_curves(workspace.histories, evidence.bkt_rates).cast(DETAILS["curves"])
     errors, sound = evidence.shared(kc_errors)
     groups = [np.bincount(baseline.kc[kc.rows]).argmax() for kc in evidence.kcs]
+    names, rates = [kc.name for kc in evidence.kcs], baseline.fit.groups.mean[LEARNING, groups]
+    points = dict(curves.group_by("kc").agg("error").iter_rows())
     figures = {
-        "kc": [kc.name for kc in evidence.kcs],
+        "workspace": workspace.name,
+        "kc": names,
         "students": np.rint(errors.students * baseline.student_scale).astype(np.int64),
         "attempts": np.rint(errors.attempts * baseline.scale).astype(np.int64),
         "error_rate": errors.mean,
         "avoidable_errors": (errors.mean - sound).clip(0) * errors.attempts * baseline.scale,
-        "learning_rate": baseline.fit.groups.mean[LEARNING, groups],
+        "learning_rate": rates,
+        "category": [curve_category(points.get(kc, []), rates[n]) for n, kc in enumerate(names)],
     }
-    ranking = (
-        pl.DataFrame(figures)
-        .join(curves.group_by("kc").agg("error"), "kc", "left", maintain_order="left")
-        .with_columns(workspace=pl.lit(workspace.name), category=curve_category())
-        .select(DETAILS["kc_ranking"].names())
-        .sort("avoidable_errors", "error_rate", descending=True, maintain_order=True)
-    )
-    drawn = pl.concat([flagged.drop_nulls(), ranking["kc"]]).unique(maintain_order=True)
+    ranking = pl.DataFrame(figures, DETAILS["kc_ranking"])
+    ranking = ranking.sort("avoidable_errors", "error_rate", descending=True, maintain_order=True)
+    drawn = list(dict.fromkeys([*flagged.drop_nulls(), *ranking["kc"]]))[:LONG_LIST]
     return {
         "kc_ranking": ranking,
-        "curves": curves.filter(pl.col("kc").is_in(drawn.head(LONG_LIST).implode())),
+        "curves": curves.filter(pl.col("kc").is_in(drawn)),
         "blockers": _blockers(evidence),
     }
 
