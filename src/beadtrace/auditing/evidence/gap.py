@@ -57,8 +57,8 @@ class HeldOut:
     bkt: Floats  # In the order of `test`, like the next two.
     dkt: Floats
     scored: Bools  # Attempts with a KC: the AUCs use only these.
+    students: Ints  # The number that each of `test`'s has in the whole workspace.
     dkt_undertrained: bool = False
-    students: Ints | None = None  # The number that each of `test`'s has in the whole workspace.
 
 
 class Gap(NamedTuple):
@@ -106,7 +106,7 @@ def _predicted(train: Histories, test: Histories, students: Ints, seed: int) -> 
     """Fit BKT and DKT to one fold's training students, and predict its test students."""
     bkt = BKT(seed=seed, jobs=1).fit(_enough_for_bkt(train)).p_correct(test)
     dkt = DKT(items=False, seed=seed).fit(train)
-    return HeldOut(train, test, bkt, dkt.p_correct(test), _mapped(test), dkt.undertrained, students)
+    return HeldOut(train, test, bkt, dkt.p_correct(test), _mapped(test), students, dkt.undertrained)
 
 
 def gap_of(folds: tuple[HeldOut, ...]) -> Gap:
@@ -132,8 +132,7 @@ def gap_influence(folds: tuple[HeldOut, ...]) -> tuple[float, float, Floats, Int
         aucs += share * np.array([bkt.mean(), dkt.mean()])
         alike = np.bincount(correct)[correct.astype(np.intp)]
         leads.append((_REFITTING * share / alike, dkt - bkt))
-        student = fold.test.students.ids[fold.scored]
-        students.append(student if fold.students is None else fold.students[student])
+        students.append(fold.students[fold.test.students.ids[fold.scored]])
     influence = np.concatenate([weight * (lead - (aucs[1] - aucs[0])) for weight, lead in leads])
     return float(aucs[0]), float(aucs[1]), influence, np.concatenate(students)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cache
 from itertools import chain, combinations
 from math import comb
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -14,7 +14,7 @@ from beadtrace.auditing.evidence.answers import ABILITY_SPREAD, LAST_COUNTED, An
 from beadtrace.auditing.evidence.fitted import FittedWorkspace
 from beadtrace.auditing.evidence.gap import FOLDS, without_each_fold
 from beadtrace.auditing.evidence.runs import place_in_run, recent_sum, run_start, sum_before
-from beadtrace.auditing.tables import SHORT_LIST
+from beadtrace.auditing.tables import SHORT_LIST, Row
 from beadtrace.evaluation.intervals import FEWEST_STUDENTS
 from beadtrace.evaluation.metrics import auc, has_both_outcomes, placements
 from beadtrace.evaluation.splits import sample_students
@@ -24,7 +24,6 @@ from beadtrace.models.logistic.ability import running_ability
 SMALLEST_GAP = 0.01  # Students who follow BKT exactly give gaps up to this.
 _MOST_ATTEMPTS = 12_000
 
-Row = dict[str, Any]
 Features = dict[str, list[Floats]]
 Worth = Callable[[frozenset[str]], float]
 

@@ -7,17 +7,16 @@ import polars as pl
 
 from beadtrace.auditing.evidence.baseline import Baseline
 from beadtrace.auditing.evidence.steps import FEWEST_SHARING
+from beadtrace.auditing.tables import COUNT, NUMBER, TEXT, schema
 from beadtrace.evaluation.intervals import FEWEST_STUDENTS
 
-PROFILES = pl.Schema(
-    dict.fromkeys(("workspace", "problem", "step"), pl.String())
-    | {
-        "band": pl.Int64(),  # Of ability, from 1 for the least able; null on a row about time.
-        "day": pl.Date(),  # The middle of a period; null on a row about ability.
-        "answer": pl.String(),  # Null for all the right answers together, and on a row about time.
-        "attempts": pl.Int64(),
-        "share": pl.Float64(),  # Who gave the answer; over time, who erred.
-    }
+PROFILES = schema(
+    **dict.fromkeys(("workspace", "problem", "step"), TEXT),
+    band=COUNT,  # Of ability, from 1 for the least able; null on a row about time.
+    day=pl.Date(),  # The middle of a period; null on a row about ability.
+    answer=TEXT,  # Null for all the right answers together, and on a row about time.
+    attempts=COUNT,
+    share=NUMBER,  # Who gave the answer; over time, who erred.
 )
 
 _MOST_BANDS, _MOST_PERIODS, _MOST_ANSWERS = 5, 24, 4

@@ -2,14 +2,13 @@
 
 import numpy as np
 
+from beadtrace.arrays import repeats_last
 from beadtrace.models.histories import Bools, Floats, Ints
 
 
 def opens_run(keys: Ints) -> Bools:
     """Mark the first row, and each row whose key differs from that of the row before."""
-    opens = np.ones(len(keys), bool)
-    opens[1:] = keys[1:] != keys[:-1]
-    return opens
+    return ~repeats_last(keys)
 
 
 def run_start(keys: Ints) -> Ints:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from beadtrace.auditing.tables import COUNT, NUMBER, TEXT, schema
 from beadtrace.compiled import kernel
 from beadtrace.logs.schema import KC_SEPARATOR, PRACTICE, ROLES
 from beadtrace.models.coding import Coded, pair, read_only
@@ -15,24 +16,21 @@ FEWEST_SHARING = 3
 
 LONGEST_STEP = 600.0  # Seconds. A longer one holds a break.
 
-_TEXT, _COUNT, _NUMBER = pl.String(), pl.Int64(), pl.Float64()
 _NAMES = ("workspace", "problem", "step")  # The last two are null where the log names none.
 # An answer that is also accepted was marked wrong for something else, such as a hint.
 _IS_WRONG = ~pl.col("correct").any().over("item", "answer")
 
-STEPS = pl.Schema(
-    dict.fromkeys(_NAMES, _TEXT)
-    | {
-        "kcs": _TEXT,  # Every KC that it was ever tagged with, joined by KC_SEPARATOR.
-        "students": _COUNT,
-        "attempts": _COUNT,
-        "error_rate": _NUMBER,  # With partial credit, the share of marks lost.
-        "common_error": _TEXT,  # The wrong answer that the most students gave.
-        "common_error_share": _NUMBER,  # Of the step's wrong attempts.
-        "hints": _NUMBER,  # The mean for an attempt, like `seconds`.
-        "seconds": _NUMBER,
-        "role": _TEXT,
-    }
+STEPS = schema(
+    **dict.fromkeys(_NAMES, TEXT),
+    kcs=TEXT,  # Every KC that it was ever tagged with, joined by KC_SEPARATOR.
+    students=COUNT,
+    attempts=COUNT,
+    error_rate=NUMBER,  # With partial credit, the share of marks lost.
+    common_error=TEXT,  # The wrong answer that the most students gave.
+    common_error_share=NUMBER,  # Of the step's wrong attempts.
+    hints=NUMBER,  # The mean for an attempt, like `seconds`.
+    seconds=NUMBER,
+    role=TEXT,
 )
 
 
@@ -54,13 +52,13 @@ def wrong_answers_of(attempts: pl.DataFrame) -> pl.DataFrame:
     """
     histories = Histories(attempts)
     answers = shared_answers(histories).filter(_IS_WRONG)
-    names = _step_names(histories) if len(attempts) else STEPS.to_frame().select(_NAMES)
+    names = histories.named_items.names if len(attempts) else STEPS.to_frame().select(_NAMES)
     return names[answers["item"]].hstack(answers.drop("item", "correct", "variety", "runner_up"))
 
 
 def with_kcs_as_text(steps: pl.DataFrame) -> pl.DataFrame:
     """Join each list of KCs in a table into one text."""
-    return steps.with_columns(pl.col(pl.List(_TEXT)).list.join(KC_SEPARATOR))
+    return steps.with_columns(pl.col(pl.List(TEXT)).list.join(KC_SEPARATOR))
 
 
 def step_table(histories: Histories, answers: pl.DataFrame) -> pl.DataFrame:
@@ -87,8 +85,7 @@ def step_table(histories: Histories, answers: pl.DataFrame) -> pl.DataFrame:
     commonest = answers.filter(_IS_WRONG).unique("item", keep="first")
     commonest = commonest.select("item", common_error="answer", common_error_share="share")
     return (
-        _step_names(histories)
-        .hstack(figures)
+        histories.named_items.names.hstack(figures)
         .with_columns(item=pl.int_range(count, dtype=pl.Int32), role=_roles_of_items(histories))
         .join(commonest, on="item", how="left", maintain_order="left")
         .select(STEPS.names())
@@ -103,19 +100,19 @@ def shared_answers(histories: Histories) -> pl.DataFrame:
     `runner_up` (the students who gave the next commonest answer that was marked the same way).
     """
     if "answer" not in histories.columns or not len(histories):
-        counts = dict.fromkeys(("students", "attempts", "variety", "runner_up"), _COUNT)
-        named = {"item": pl.Int32(), "answer": _TEXT, "correct": pl.Boolean()}
-        return pl.DataFrame(schema={**named, **counts, "share": _NUMBER})
+        counts = dict.fromkeys(("students", "attempts", "variety", "runner_up"), COUNT)
+        named = {"item": pl.Int32(), "answer": TEXT, "correct": pl.Boolean()}
+        return pl.DataFrame(schema={**named, **counts, "share": NUMBER})
     items, correct = histories.items.ids, histories.correct
     answers = (
         pl.DataFrame({"item": items, "student": histories.students.ids, "correct": correct})
         .with_columns(histories.column("answer"))
         .filter(pl.col("answer") != "")
         .group_by("item", "answer", "correct")
-        .agg(students=pl.col("student").n_unique().cast(_COUNT), attempts=pl.len().cast(_COUNT))
+        .agg(students=pl.col("student").n_unique().cast(COUNT), attempts=pl.len().cast(COUNT))
         .sort("item", -pl.col("students"), -pl.col("attempts"), "answer", "correct")
         .with_columns(
-            variety=pl.col("answer").n_unique().over("item").cast(_COUNT),
+            variety=pl.col("answer").n_unique().over("item").cast(COUNT),
             runner_up=pl.col("students").shift(-1).over("item", "correct"),
         )
         .filter(pl.col("students") >= FEWEST_SHARING)
@@ -134,17 +131,11 @@ def _roles_of_items(histories: Histories) -> pl.Expr:
     return pl.lit(pl.Series(ROLES).gather(np.argmax(counts, axis=0)))
 
 
-def _step_names(histories: Histories) -> pl.DataFrame:
-    return histories.items.names.select(
-        name if name in histories.columns else pl.lit(None, _TEXT).alias(name) for name in _NAMES
-    )
-
-
 def _kcs_of_items(histories: Histories) -> pl.Series:
     (items, names), tags = histories.items, histories.tags
     numbers = pl.select(item=pl.int_range(names.height))
     if not len(tags.ids):
-        return pl.repeat([], names.height, dtype=pl.List(_TEXT), eager=True)
+        return pl.repeat([], names.height, dtype=pl.List(TEXT), eager=True)
     kcs = Coded(tags.ids, tags.names.select("kc"))
     lists = pair(Coded(histories.per_tag(items), numbers), kcs).names.group_by("item").agg("kc")
     return numbers.join(lists, on="item", how="left", maintain_order="left")["kc"].fill_null([])

@@ -8,12 +8,12 @@ import numpy as np
 import polars as pl
 from polars.io.plugins import register_io_source
 
+from beadtrace.auditing.evidence.runs import place_in_run, run_start
 from beadtrace.auditing.simulation.design import Content, Design, Planted, build_content
 from beadtrace.auditing.simulation.practice import BANK_SIZE, Practice, practise
 from beadtrace.auditing.tables import SIMULATED_PREFIX
 from beadtrace.files import OutputFolder, StrPath, write_csv
 from beadtrace.logs.schema import KC_SEPARATOR, MASTERED, PROMOTED, STATUSES
-from beadtrace.models.histories import offsets
 from beadtrace.progress import Progress, silent
 
 _TERM_START = np.datetime64("2026-09-01T08:00:00", "us")
@@ -51,8 +51,7 @@ def as_logged(
     credited = [[kc_names[kc] for kc in step.kcs] for step in content.steps]
     ids = np.sort(rng.choice(max(design.population, design.students), design.students, False))
     students = pl.Series([f"{SIMULATED_PREFIX}{number:06}" for number in ids])
-    starts = offsets(np.bincount(practice.student))
-    position = np.arange(len(practice.student)) - starts[practice.student]
+    position = place_in_run(practice.student)
     log = pl.DataFrame(
         {
             "student": students[practice.student],
@@ -94,9 +93,8 @@ def _behaviour(design: Design, practice: Practice, rng: np.random.Generator) -> 
     typical = np.where(gamed, 2.5, np.where(wrong, 24, 10))
     seconds = np.ceil(typical * np.exp(0.5 * rng.standard_normal(len(wrong), dtype=np.float32)))
     elapsed = np.cumsum(seconds.astype(np.int64))
-    first_attempts = offsets(np.bincount(practice.student))[:-1]
     begins = design.position * 86_400 + rng.integers(0, 6 * 3600, design.students)
-    clock = elapsed + (begins - elapsed[first_attempts])[practice.student]
+    clock = begins[practice.student] + elapsed - elapsed[run_start(practice.student)]
     return {
         "time": _TERM_START + clock * np.timedelta64(1_000_000, "us"),
         "seconds": seconds,

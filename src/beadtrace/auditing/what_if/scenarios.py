@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import polars as pl
 
@@ -12,7 +11,7 @@ from beadtrace.auditing.evidence.rates import failure_status
 from beadtrace.auditing.pages import wording
 from beadtrace.auditing.settings import Settings
 from beadtrace.auditing.stopping.rule import ParameterSource, RuleKind, StoppingRule, Streak
-from beadtrace.auditing.tables import WHAT_IF, FailureStatus
+from beadtrace.auditing.tables import WHAT_IF, FailureStatus, Row, Tables
 from beadtrace.auditing.what_if.forecast import FURTHEST_CAP, Forecast, Prediction
 from beadtrace.errors import InputError, Option
 from beadtrace.models.bkt import BKT
@@ -39,7 +38,7 @@ def what_if(
     """
     if proposed.in_a_row and (proposed.threshold_stated or params is not None):
         raise InputError("Try ", Option("in_a_row"), ", or a threshold and parameters; not both.")
-    rows: list[dict[str, Any]] = []
+    rows: list[Row] = []
     for workspace in fit_log(attempts, current, current_params):
         if note := _why_not(workspace):
             rows.append({"workspace": workspace.name, "note": note})
@@ -60,7 +59,7 @@ def what_if(
     return pl.DataFrame(rows, WHAT_IF)
 
 
-def forecast_tables(workspace: FittedWorkspace) -> dict[str, pl.DataFrame]:
+def forecast_tables(workspace: FittedWorkspace) -> Tables:
     """Forecast a workspace under the audit's standard scenarios, and return the table `what_if`.
 
     If it cannot be forecast, return a row of `not_assessed` with the reason.
@@ -128,7 +127,7 @@ def _scenarios(workspace: FittedWorkspace, is_sound: bool) -> Iterator[tuple[str
             yield "The fitted parameters", replace(now, bkt=workspace.bkt)
 
 
-def _rows(forecast: Forecast, changes: dict[str, StoppingRule]) -> Iterator[dict[str, Any]]:
+def _rows(forecast: Forecast, changes: dict[str, StoppingRule]) -> Iterator[Row]:
     """Yield a row of forecasts for the present rule and each changed one, marking the best."""
     rules = {PRESENT: forecast.workspace.rule} | changes
     choice, advice = recommend(outcomes := {name: forecast.under(rules[name]) for name in rules})
@@ -137,7 +136,7 @@ def _rows(forecast: Forecast, changes: dict[str, StoppingRule]) -> Iterator[dict
         yield row | {"recommended": name == choice, "recommendation": {choice: advice}.get(name)}
 
 
-def _described(workspace: FittedWorkspace, scenario: str, rule: StoppingRule) -> dict[str, Any]:
+def _described(workspace: FittedWorkspace, scenario: str, rule: StoppingRule) -> Row:
     """Return the columns of `what_if` that name a scenario and its rule."""
     row = {"workspace": workspace.name, "scenario": scenario, "unit": wording.plural(rule.unit)}
     limits = {"in_a_row": rule.in_a_row, "max_problems": rule.max_problems}
