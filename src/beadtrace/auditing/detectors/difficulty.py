@@ -34,7 +34,7 @@ def too_hard(evidence: Evidence) -> Results:
     def details(at: int) -> Details:
         kc, unmastered = evidence.kcs_or_whole[at], evidence.unmastered[:, at : at + 1]
         facts = _error_facts(evidence, kc.rows, sound[at]) | {
-            "first_error": 1 - kc.score[kc.starts].mean(),
+            "first_error": kc.first_error,
             "blocks": unmastered.mean() if len(unmastered) >= FEWEST_STUDENTS else None,
         }
         mended = evidence.sound[kc.rows]

@@ -57,7 +57,7 @@ def _flat_curve(evidence: Evidence, kc: KcPractice, rate: float, se: float) -> D
     """Return the details of a KC whose learning rate falls short."""
     later = kc.opportunity > 0
     gained = (_SOUND_LEARNING - max(rate, 0)) * np.log1p(kc.opportunity[later])
-    first, last = 1 - kc.score[kc.starts].mean(), int(np.quantile(kc.lengths, 0.75))
+    first, last = kc.first_error, int(np.quantile(kc.lengths, 0.75))
     facts = {
         "first_error": first,
         "last_error": expit(logit(first) - rate * np.log(last)),

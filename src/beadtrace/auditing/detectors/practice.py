@@ -43,7 +43,7 @@ def _easy(evidence: Evidence, kc: KcPractice, saving: Saving | None, share: floa
     """Return the details of a KC with few errors, which wastes this share of the practice."""
     rule, saves = evidence.workspace.rule, share >= NEARLY_NONE
     facts = {
-        "first_error": 1 - kc.score[kc.starts].mean(),
+        "first_error": kc.first_error,
         "error": 1 - kc.score.mean(),
         "opportunities": len(kc.rows) / kc.students,
         "in_a_row": rule.in_a_row if len(evidence.kcs) == 1 else None,

@@ -1,7 +1,6 @@
 """Everything that the detectors know about one workspace."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -29,29 +28,17 @@ def typical_error_rate(share_right: float | None) -> float:
     return float(np.clip(round(50 * (1 - (share_right or 0))) / 50, LOW_ERROR, HIGH_ERROR))
 
 
-@dataclass(frozen=True)
 class KcPractice:
     """The sampled students' practice attempts on one KC, as arrays ordered by student."""
 
-    name: str
-    rows: Ints  # In the baseline's sample.
-    student: Ints
-    score: Floats
-    opportunity: Ints  # From 0.
-
-    @cached_property
-    def starts(self) -> Ints:
-        """The index at which each student's attempts begin."""
-        return np.flatnonzero(self.opportunity == 0)
-
-    @cached_property
-    def lengths(self) -> Ints:
-        """The number of attempts that each student made."""
-        return np.diff(self.starts, append=len(self.rows))
-
-    @property
-    def students(self) -> int:
-        return len(self.starts)
+    def __init__(self, name: str, rows: Ints, student: Ints, score: Floats) -> None:
+        """`rows` are the attempts' places in the baseline's sample."""
+        self.name, self.rows, self.student, self.score = name, rows, student, score
+        self.opportunity = place_in_run(student)  # From 0.
+        self.starts = np.flatnonzero(self.opportunity == 0)  # Of each student's attempts.
+        self.lengths = np.diff(self.starts, append=len(rows))  # How many attempts each made.
+        self.students = len(self.starts)
+        self.first_error = 1 - score[self.starts].mean()  # The error rate at the first opportunity.
 
     def attempts_to_streak(self, length: int) -> Floats:
         """Return how many attempts each student took to get this many right in a row, or inf.
@@ -120,7 +107,7 @@ class Evidence:
 
     def _practice_on(self, name: str, practice_rows: Ints) -> KcPractice:
         rows, student = self.practice_rows[practice_rows], self.practice.student[practice_rows]
-        return KcPractice(name, rows, student, self.sample.score[rows], place_in_run(student))
+        return KcPractice(name, rows, student, self.sample.score[rows])
 
     @cached_property
     def bkt_rates(self) -> dict[str, dict[str, Any]]:
