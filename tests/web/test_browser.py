@@ -329,7 +329,7 @@ def test_flash_anzan_shows_one_term_at_a_time(child):
     child.type_answer(sum(flashed))
     child.says("Yes!")
     answer = Answer.objects.get()
-    assert len(flashed) == 3 and histories.numbers(answer.terms) == tuple(flashed)
+    assert len(flashed) == 3 and tuple(answer.calculation) == tuple(flashed)
     assert answer.sitting.drill.interval == 0.7
 
 

@@ -39,7 +39,7 @@ def test_a_session_ends_and_stores_raw_events(policy, classroom, otter, clock):
     assert otter.answer()["correct"]
     summary = text(otter.client.get(otter.finish().step["summary"]))
     first, *rest = Answer.objects.order_by("id")
-    assert histories.numbers(first.terms) == tuple(terms)
+    assert tuple(first.calculation) == tuple(terms)
     assert (first.given, first.seconds, first.sitting.policy) == (sum(terms) + 1, 12.5, policy)
     assert len(rest) == (5 if policy == "planner" else 6)  # The published ones retry a miss.
     assert f'"score">{len(rest)}<' in summary
@@ -164,7 +164,7 @@ def test_a_session_carries_on_after_a_restart(classroom, otter):
     otter.answer(off_by=1)
     histories.forget(otter.student)
     otter.finish()
-    assert histories.numbers(Answer.objects.get(retry=1).terms) == tuple(missed)
+    assert tuple(Answer.objects.get(retry=1).calculation) == tuple(missed)
     assert held_results(otter.student) == 7
 
 

@@ -162,7 +162,7 @@ def practised(otter, clock, support):
 
 def check_export(path, child):
     answers, log = list(Answer.objects.order_by("id")), logs.read(path)
-    terms = [histories.numbers(answer.terms) for answer in answers]
+    terms = [tuple(answer.calculation) for answer in answers]
     assert log["correct"].to_list() == [False, False, True, True, True, True]
     assert [set(kcs) for kcs in log["kcs"]] == [skills_for(each) for each in terms]
     phases = [SKILLS[answer.target].phase for answer in answers]

@@ -67,6 +67,9 @@ class GivenAnswer(forms.Form):
     left = forms.FloatField(min_value=0, max_value=86_400, required=False)
     moves = forms.RegexField(_MOVES, required=False)
 
+    def clean_moves(self) -> list[int]:
+        return [int(move) for move in self.cleaned_data["moves"].split()]
+
 
 class HelpRequest(forms.Form):
     number = forms.IntegerField(min_value=0, max_value=1000)

@@ -4,7 +4,7 @@ That is sound because only the one server process that occupies the site stores 
 """
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -134,14 +134,6 @@ def as_result(terms: str, technique: str, **others: Any) -> Result:
     # A mark on paper has neither an answer nor a duration.
     skipped = others["given"] is None and others["seconds"] is not None
     return Result(from_text(terms), technique=technique_from(technique), skipped=skipped, **others)
-
-
-def numbers(text: str) -> tuple[int, ...]:
-    return tuple(map(int, text.split()))
-
-
-def as_text(values: Iterable[int]) -> str:
-    return " ".join(map(str, values))
 
 
 @lru_cache(2**14)

@@ -12,7 +12,7 @@ from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 from django.utils import timezone
 
-from beadtrace.soroban import Drill, Exam
+from beadtrace.soroban import Calculation, Drill, Exam, calculations
 from beadtrace.tutor import POLICIES, Curriculum
 
 NAME_LENGTH = 60
@@ -249,6 +249,10 @@ class Answer(models.Model):
             models.Index(fields=["student", "id"], name="answers_in_order"),
             models.Index(fields=["student", "time"], name="answers_by_time"),
         )
+
+    @property
+    def calculation(self) -> Calculation:
+        return calculations.from_text(self.terms)
 
 
 class Rating(models.Model):

@@ -2,15 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from threading import Lock
 from typing import Any
 
 from django.db import connection, transaction
 
-from beadtrace.soroban import Drill, Exam, Problem
-from beadtrace.soroban.calculations import from_text
+from beadtrace.soroban import Exam, Problem
 from beadtrace.tutor import placement
 from beadtrace.web import histories, priors
 from beadtrace.web.models import Answer, Kind, Sitting, Student, Way
@@ -19,47 +17,28 @@ from beadtrace.web.models import Answer, Kind, Sitting, Student, Way
 _GRACE = timedelta(seconds=3)
 
 
-@dataclass(frozen=True)
 class SittingSummary:
-    answers: list[Answer]
-    out_of: int  # All of a test's problems; otherwise those that were answered.
-    right: int
-    helped: int  # Of the right ones, those with any help, whether asked for or not.
-    perfect: bool
-    marked: bool  # Whether the child may see which were right.
-    drill: Drill | None
-    points: int  # Of a drill or an exam.
-    passed: bool | None  # None where there is no pass mark.
+    """How a child did in one session, counted from its stored answers."""
 
-    @property
-    def own(self) -> int:
-        return self.right - self.helped
-
-    @property
-    def not_reached(self) -> int:
-        return self.out_of - len(self.answers)
-
-
-def summary_of(sitting: Sitting) -> SittingSummary:
-    answers = list(sitting.answers.order_by("number"))
-    if deadline := sitting.deadline:
-        answers = [answer for answer in answers if answer.time <= deadline + _GRACE]
-    right = [answer for answer in answers if answer.correct]
-    helped = sum(answer.help > 0 for answer in right)
-    drill = sitting.drill
-    points = sum(drill.points(from_text(answer.terms)) for answer in right) if drill else 0
-    passed = drill.passed(points, seconds=0) if drill and drill.pass_mark else None
-    return SittingSummary(
-        answers,
-        out_of=len(answers) if passed is None else sitting.length,
-        right=len(right),
-        helped=helped,
-        perfect=len(right) - helped == len(answers) >= sitting.length,
-        marked=sitting.kind not in (Kind.PLACEMENT, Kind.PROBE),
-        drill=drill,
-        points=points,
-        passed=passed,
-    )
+    def __init__(self, sitting: Sitting) -> None:
+        answers, drill = list(sitting.answers.order_by("number")), sitting.drill
+        if deadline := sitting.deadline:
+            answers = [answer for answer in answers if answer.time <= deadline + _GRACE]
+        right = [answer for answer in answers if answer.correct]
+        self.answers, self.drill = answers, drill
+        self.right = len(right)
+        # The right answers with any help, whether asked for or not, and those with none.
+        self.helped = sum(answer.help > 0 for answer in right)
+        self.own = self.right - self.helped
+        self.perfect = self.own == len(answers) >= sitting.length
+        # Whether the child may see which were right.
+        self.marked = sitting.kind not in (Kind.PLACEMENT, Kind.PROBE)
+        self.points = sum(drill.points(answer.calculation) for answer in right) if drill else 0
+        # This is None where there is no pass mark.
+        self.passed = drill.passed(self.points, seconds=0) if drill and drill.pass_mark else None
+        # A test is marked out of all its problems, and anything else out of those answered.
+        self.out_of = len(answers) if self.passed is None else sitting.length
+        self.not_reached = self.out_of - len(answers)
 
 
 _sqlite_writer = Lock()
@@ -123,7 +102,7 @@ def award_grade(sitting: Sitting) -> None:
     The caller saves the session.
     """
     if isinstance(exam := sitting.drill, Exam):
-        sitting.grade_passed = exam.awarded(summary_of(sitting).points)
+        sitting.grade_passed = exam.awarded(SittingSummary(sitting).points)
 
 
 def finish(sitting: Sitting, now: datetime) -> None:

@@ -11,7 +11,6 @@ from django.urls import reverse
 
 from beadtrace import soroban
 from beadtrace.soroban import SKILLS, Lesson, Problem, Product, Quotient, Step, guidance, help_for
-from beadtrace.soroban.calculations import from_text
 from beadtrace.tutor import engagement
 from beadtrace.web import histories, sittings
 from beadtrace.web.models import Answer, Kind, Sitting, Way
@@ -78,7 +77,7 @@ def feedback(sitting: Sitting, stored: Answer, given: int | None) -> dict[str, A
     if stored.correct:
         advice = _BYPASS_ADVICE.get(technique.bypass or "", "") if technique else ""
     else:
-        signature = soroban.error_signature(from_text(stored.terms), stored.given or 0)
+        signature = soroban.error_signature(stored.calculation, stored.given or 0)
         advice = signature.text if signature else "That one was tricky. Keep going!"
     with histories.history_of(sitting.student) as history:
         tired = engagement(history).offer_break

@@ -8,7 +8,7 @@ from dataclasses import asdict
 from datetime import datetime, timedelta
 from typing import Any
 
-from beadtrace.soroban import Drill, Problem, calculations, check_technique, guidance
+from beadtrace.soroban import Drill, Problem, check_technique, guidance
 from beadtrace.tutor import PLACEMENT_LENGTH, Result, Tutor, placement, probes
 from beadtrace.web import histories, priors, trials
 from beadtrace.web.models import Answer, Kind, Sitting, Student, Way, new_seed
@@ -92,7 +92,7 @@ def answer(
             correct=given == problem.answer,
             seconds=min(seconds, max(0.0, (now - sitting.posed).total_seconds())),
             help=guidance.SOLUTION if _was_reviewed(sitting, problem) else sitting.help,
-            moves=histories.as_text(watched),
+            moves=" ".join(map(str, watched)),
             technique=histories.technique_text(technique) if technique else "",
             bypassed=bool(technique and technique.bypass),
         )
@@ -127,7 +127,7 @@ def review(sitting: Sitting, number: int) -> Problem | None:
         return None
     missed.reviewed = True
     missed.save(update_fields=["reviewed"])
-    return Problem(calculations.from_text(missed.terms), missed.target or None)
+    return Problem(missed.calculation, missed.target or None)
 
 
 def stop(sitting: Sitting, now: datetime) -> None:

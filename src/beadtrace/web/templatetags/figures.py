@@ -10,7 +10,7 @@ from django.utils.html import escape
 from django.utils.safestring import SafeString, mark_safe
 from django.utils.timesince import timesince
 
-from beadtrace.soroban import SKILLS, Skill, calculations, drills, speakable
+from beadtrace.soroban import SKILLS, Skill, drills, speakable
 from beadtrace.tutor import Mastery
 from beadtrace.web.overview import ChildStatus
 
@@ -44,11 +44,6 @@ def day(time: datetime) -> date:
 
 
 @register.filter
-def written(terms: str) -> str:
-    return str(calculations.from_text(terms))
-
-
-@register.filter
 def skill_of(skill: str) -> Skill:
     return SKILLS[skill]
 
@@ -56,11 +51,6 @@ def skill_of(skill: str) -> Skill:
 @register.filter
 def help_name(level: int) -> str:
     return ("no help", "a hint", "the steps", "the solution")[level]
-
-
-@register.filter
-def total(terms: str) -> int:
-    return calculations.from_text(terms).answer
 
 
 @register.filter

@@ -9,7 +9,7 @@ from django.views.decorators.http import require_POST
 
 from beadtrace.soroban import BEGINNING, SKILLS, dictation, flash_anzan, guidance, lesson_for
 from beadtrace.soroban.drills import GRADES, kyu_exam, next_exam
-from beadtrace.web import forms, histories, menu, priors, recording, screens, sittings, trials
+from beadtrace.web import forms, menu, priors, recording, screens, sittings, trials
 from beadtrace.web.access import for_child
 from beadtrace.web.models import Sitting, Student, Way
 from beadtrace.web.views.pages import showing_errors
@@ -101,7 +101,6 @@ def answer(request: HttpRequest, student: Student, sitting: Sitting) -> HttpResp
     if not form.is_valid():
         return JsonResponse(form.errors, status=400)
     sent, now = form.cleaned_data, timezone.now()
-    sent["moves"] = histories.numbers(sent["moves"])
     stored = sittings.answer(sitting, now=now, **sent)
     feedback = stored and screens.feedback(sitting, stored, sent["given"])
     return JsonResponse({"feedback": feedback, "step": screens.step(sitting, now)})
@@ -136,6 +135,6 @@ def summary(request: HttpRequest, student: Student, sitting: Sitting) -> HttpRes
         "student": student,
         "sitting": sitting,
         "new_skill": SKILLS.get(student.next_lesson or ""),
-        "summary": recording.summary_of(sitting),
+        "summary": recording.SittingSummary(sitting),
     }
     return render(request, "child/summary.html", context)

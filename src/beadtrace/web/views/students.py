@@ -13,7 +13,7 @@ from beadtrace.soroban import GRADES, SKILLS, check_skills, kyu_exam
 from beadtrace.web import credentials, exports, forms, overview, roster, teaching, worksheets
 from beadtrace.web.access import for_teacher, sign_in_child, teacher_of
 from beadtrace.web.models import Kind, Rating, Sitting, Student
-from beadtrace.web.recording import summary_of
+from beadtrace.web.recording import SittingSummary
 from beadtrace.web.views.classes import confirm_name
 from beadtrace.web.views.pages import also_unlocked, download, form_on, showing_errors
 
@@ -45,7 +45,7 @@ def profile(request: HttpRequest, student: Student) -> HttpResponse:
         **overview.profile(student, timezone.now()),
         "levels": Rating.Level,
         "exams": map(kyu_exam, GRADES),
-        "recent": [(s, summary_of(s)) for s in latest.exclude(kind=Kind.PAPER)[:8]],
+        "recent": [(s, SittingSummary(s)) for s in latest.exclude(kind=Kind.PAPER)[:8]],
         "worksheets": latest.filter(kind=Kind.PAPER),
         "secret": credentials.secret_of(student),
         "transfer_code": credentials.transfer_code(student),
@@ -136,7 +136,7 @@ def mark_worksheet(request: HttpRequest, worksheet: Sitting) -> HttpResponse:
         "student": student,
         "classroom": student.classroom,
         "worksheet": worksheet,
-        "result": summary_of(worksheet),
+        "result": SittingSummary(worksheet),
         "done": worksheets.time_done(worksheet, timezone.now()),
         "problems": list(zip(problems, worksheets.marks_of(worksheet), strict=True)),
     }
