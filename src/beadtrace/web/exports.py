@@ -14,7 +14,7 @@ from uuid import UUID
 import numpy as np
 import polars as pl
 from django.conf import settings
-from django.db.models import Q, QuerySet
+from django.db.models import F, Q, QuerySet
 
 from beadtrace.errors import InputError
 from beadtrace.files import OutputFolder, write_csv
@@ -202,11 +202,10 @@ def _class_id(pseudonym: UUID) -> str:
 
 
 def _answers_of(children: list[Student]) -> pl.DataFrame:
-    keys = dict.fromkeys(("id", "student", "sitting"), pl.Int64) | {"time": TIME}
-    answers = table_of(Answer.objects.filter(student__in=children), keys | _RAW_ANSWERS)
-    sat = Sitting.objects.filter(student__in=children)
-    sittings = table_of(sat, {"id": pl.Int64} | _RAW_SITTINGS)
-    table = _pseudonymous(answers.join(sittings, left_on="sitting", right_on="id"), children)
+    keys = dict.fromkeys(("id", "student"), pl.Int64) | {"time": TIME}
+    of_sitting = {name: F(f"sitting__{name}") for name in _RAW_SITTINGS}
+    given = Answer.objects.filter(student__in=children).annotate(**of_sitting)
+    table = _pseudonymous(table_of(given, keys | _RAW_SITTINGS | _RAW_ANSWERS), children)
     in_utc = pl.col("time").dt.replace_time_zone("UTC")
     return table.select("student", in_utc, *_RAW_SITTINGS, *_RAW_ANSWERS)
 

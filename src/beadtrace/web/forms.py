@@ -76,10 +76,7 @@ class HelpRequest(forms.Form):
     level = forms.IntegerField(min_value=1, max_value=3)
 
 
-class NewClass(forms.ModelForm):  # type: ignore[type-arg]
-    class Meta:
-        model = Classroom
-        fields: ClassVar = ["name"]
+NewClass = forms.modelform_factory(Classroom, fields=["name"])
 
 
 class ClassSettings(forms.ModelForm):  # type: ignore[type-arg]

@@ -3,7 +3,6 @@
 from typing import Any
 
 DEBUG = False
-DEMO = False
 PUBLIC_URL = None
 ROOT_URLCONF = "beadtrace.web.urls"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
@@ -67,7 +66,6 @@ CACHES = {
 SESSION_COOKIE_AGE = 10 * 60 * 60
 SESSION_EXPIRE_AT_BROWSER_CLOSE = True
 CSRF_COOKIE_HTTPONLY = True
-CSRF_FAILURE_VIEW = "beadtrace.web.views.pages.stale_form"
 
 DATA_UPLOAD_MAX_MEMORY_SIZE = 1_200_000  # A roster of 1 MB, and the rest of its form.
 DATA_UPLOAD_MAX_NUMBER_FILES = 1

@@ -9,7 +9,7 @@ from django.conf import settings
 from django.contrib import messages
 from django.db import connection
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import redirect
 from django.utils import timezone
 from django.utils.http import content_disposition_header
 from django.utils.text import slugify
@@ -33,11 +33,6 @@ def health(request: HttpRequest) -> HttpResponse:
     with connection.cursor() as cursor:
         cursor.execute("SELECT 1")
     return HttpResponse("ok", content_type="text/plain")
-
-
-def stale_form(request: HttpRequest, reason: str = "") -> HttpResponse:
-    """Show the page for a form whose CSRF token is missing or out of date."""
-    return render(request, "403.html", status=403)
 
 
 def site_context(request: HttpRequest) -> dict[str, Any]:
