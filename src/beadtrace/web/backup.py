@@ -74,7 +74,7 @@ def restore(path: Path, site: Site) -> dict[str, int]:
         )
     try:
         with gzip.open(path, "rt", encoding="utf-8") as file:
-            return _load(_lines(file), site, path)
+            return _load(file, site, path)
     except InputError:
         raise
     except (*_DAMAGE, DatabaseError, ValidationError) as error:
@@ -86,8 +86,8 @@ def restore(path: Path, site: Site) -> dict[str, int]:
         site.migrate()
 
 
-def _load(lines: Iterator[Any], site: Site, path: Path) -> dict[str, int]:
-    header, migrations = next(lines), MigrationLoader(connection)
+def _load(file: IO[str], site: Site, path: Path) -> dict[str, int]:
+    header, migrations = _next_line(file), MigrationLoader(connection)
     migration = ("web", header["migration"])
     if header["beadtrace_backup"] > FORMAT_VERSION or migration not in migrations.disk_migrations:
         raise InputError(f"{path}: a newer beadtrace made this backup. Upgrade beadtrace.")
@@ -95,12 +95,13 @@ def _load(lines: Iterator[Any], site: Site, path: Path) -> dict[str, int]:
     schema = migrations.project_state([migration, *migrations.graph.leaf_nodes("auth")]).apps
     counts = dict.fromkeys(_TABLES, 0)
     with transaction.atomic(), connection.cursor() as cursor:
-        while "end" not in (batch := next(lines)):
+        while "end" not in (batch := _next_line(file)):
             counts[batch["table"]] += len(batch["rows"])
             model = schema.get_model(batch["table"])
             model.objects.bulk_create(
                 model(**dict(zip(batch["columns"], row, strict=True))) for row in batch["rows"]
             )
+        file.read(1)  # Reaching the end makes gzip verify its checksum.
         connection.check_constraints()
         for statement in connection.ops.sequence_reset_sql(no_style(), list(schema.get_models())):
             cursor.execute(statement)
@@ -108,13 +109,9 @@ def _load(lines: Iterator[Any], site: Site, path: Path) -> dict[str, int]:
     return counts
 
 
-def _lines(file: IO[str]) -> Iterator[Any]:
-    """Yield each line of a backup as parsed JSON. A cut-off file or overlong line is an error."""
-    while True:
-        line = json.loads(file.readline(_LONGEST_LINE))
-        if "end" in line:
-            file.read(1)  # Reaching the end makes gzip verify its checksum.
-        yield line
+def _next_line(file: IO[str]) -> Any:
+    """Read a backup's next line as JSON. A cut-off file or overlong line is an error."""
+    return json.loads(file.readline(_LONGEST_LINE))
 
 
 @contextmanager
