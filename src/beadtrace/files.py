@@ -15,7 +15,7 @@ import re
 import shutil
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -128,6 +128,19 @@ def _clear_dead_scratch(parent: Path) -> None:
             with FileLock(folder.parent / "lock", timeout=0):
                 pass
             shutil.rmtree(folder.parent)
+
+
+def take_lock(file: Path, refusal: str) -> AbstractContextManager[object]:
+    """Lock a file now, for a `with` block to release. A process that is killed releases it too.
+
+    If another process has the lock, this raises an `InputError` that says `refusal`.
+    """
+    from filelock import FileLock, Timeout
+
+    try:
+        return FileLock(file).acquire(blocking=False)
+    except Timeout:
+        raise InputError(refusal) from None
 
 
 @contextmanager

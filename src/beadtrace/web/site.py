@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,10 +16,9 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.management import call_command
 from django.db import DatabaseError, connection
 from django.db.migrations.loader import MigrationLoader
-from filelock import FileLock, Timeout
 
 from beadtrace.errors import InputError
-from beadtrace.files import flush_to_disk, replacing, writing_to
+from beadtrace.files import flush_to_disk, replacing, take_lock, writing_to
 from beadtrace.web import settings as shared
 from beadtrace.web.postgresql_lock import sole_server
 
@@ -114,7 +113,8 @@ class Site:
                     self.create()
                     on_failure.callback(self.key_file.unlink)
                 with writing_to(self.folder):
-                    locks.enter_context(self._lock_folder())
+                    refusal = f"{self.folder}: a server is running on this folder. Stop it first."
+                    locks.enter_context(take_lock(self.folder / "server.lock", refusal))
                 self.open()
                 if new_key:
                     self._refuse_if_in_use()
@@ -122,14 +122,6 @@ class Site:
             if self.database_url:
                 locks.enter_context(sole_server())
             yield
-
-    def _lock_folder(self) -> AbstractContextManager[object]:
-        try:
-            return FileLock(self.folder / "server.lock").acquire(blocking=False)
-        except Timeout:
-            raise InputError(
-                f"{self.folder}: a server is running on this folder. Stop it first."
-            ) from None
 
     def _refuse_if_in_use(self) -> None:
         """Refuse to go on with a newly made secret key if the database already has teachers.

@@ -7,7 +7,6 @@ from html import escape
 from pathlib import Path
 
 import polars as pl
-from filelock import FileLock, Timeout
 
 from beadtrace.arguments import checked
 from beadtrace.auditing.pages.findings import Findings, to_fix
@@ -19,7 +18,7 @@ from beadtrace.auditing.selection.tables import LOW, SEVERITIES
 from beadtrace.auditing.storage.migration import migrated
 from beadtrace.auditing.tables import FORMAT_VERSION, AuditTables
 from beadtrace.errors import InputError
-from beadtrace.files import OutputFolder, StrPath, local_path, write_csv, writing_to
+from beadtrace.files import OutputFolder, StrPath, local_path, take_lock, write_csv, writing_to
 from beadtrace.models.display import as_html
 
 _MAIN = ("workspaces", "kcs", "findings", "workspace_info")
@@ -143,11 +142,7 @@ def locked(output: OutputFolder) -> Iterator[Path]:
     working = folder.absolute() / _WORKING_FOLDER
     with writing_to(folder):
         working.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = FileLock(working / "lock", timeout=0).acquire()
-        except Timeout:
-            raise InputError(
-                f"{folder}: another audit is writing here. Wait for it, or choose another folder."
-            ) from None
+        refusal = f"{folder}: another audit is writing here. Wait for it, or choose another folder."
+        lock = take_lock(working / "lock", refusal)
     with lock:
         yield working
