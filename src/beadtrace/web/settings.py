@@ -3,6 +3,7 @@
 from typing import Any
 
 DEBUG = False
+DEMO = False
 PUBLIC_URL = None
 ROOT_URLCONF = "beadtrace.web.urls"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
