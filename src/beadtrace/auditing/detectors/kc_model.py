@@ -50,7 +50,6 @@ def merged_kc(evidence: Evidence) -> Results:
         parts = [split.rows, np.setdiff1d(rows, split.rows, assume_unique=True)]
         rights = [evidence.practice.score[part].mean() for part in parts]
         facts = {
-            "basis": split.basis.name,
             "detail": split.detail,
             "harder": split.harder,
             "part": [rights[0] * len(parts[0]), len(parts[0])],

@@ -24,7 +24,7 @@ from beadtrace.evaluation.intervals import SIGNIFICANCE
 from beadtrace.models.histories import Floats, Ints
 
 _ERRORS_AN_ATTEMPT = 0.25  # What an avoidable attempt is worth beside an avoidable error.
-_OWN_COLUMNS = "kind", "kc", "related_kc", "estimate", "se"
+_AS_COLUMNS = "kc", "related_kc", "estimate", "se"  # The tables copy these from an `Effect`.
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def effects_table(evidence: Evidence, effects: list[Effect]) -> pl.DataFrame:
     steps = pl.Series([each.step for each in effects], dtype=pl.Int64)
     columns = {
         "workspace": [evidence.workspace.name] * len(effects),
-        **{name: [getattr(each, name) for each in effects] for name in _OWN_COLUMNS},
+        **{name: [getattr(each, name) for each in effects] for name in ("kind", *_AS_COLUMNS)},
         **{name: evidence.baseline.steps[name].gather(steps) for name in ("problem", "step")},
         "finding": [None] * len(effects),
     }
@@ -185,10 +185,7 @@ def _row(evidence: Evidence, each: Candidate, excess: Floats | None, replayed: b
     step = {} if effect.step is None else evidence.baseline.steps.row(int(effect.step), named=True)
     return {
         **{name: step.get(name) for name in ("problem", "step")},
-        **{
-            name: getattr(effect, name)
-            for name in ("kc", "related_kc", "estimate", "se", "p_value")
-        },
+        **{name: getattr(effect, name) for name in (*_AS_COLUMNS, "p_value")},
         **{
             name + end: float(value)
             for name, estimate in figures.items()
@@ -200,7 +197,6 @@ def _row(evidence: Evidence, each: Candidate, excess: Floats | None, replayed: b
         "key": fault_key(effect.kind, evidence.workspace.name, *each.family),
         "students": students,
         "cost": cost,
-        "precedence": _precedence(each),
         "workspaces": 1,
         "edit": details.edit and json.dumps(details.edit.to_dict()),
         "facts": json.dumps(facts, default=lambda number: number.item()),

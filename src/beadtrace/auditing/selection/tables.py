@@ -66,7 +66,6 @@ INTERIM = {
         {name: kind for name, kind in FINDINGS.items() if name not in _WORDS + _SETTLED_LATER}
         | {"p_value": NUMBER, "measured_as": TEXT, "facts": TEXT}
         | {"cost": NUMBER}  # In avoidable errors, at the low end.
-        | {"precedence": NUMBER}  # A cause has a lower one than what it explains.
     ),
     # The share of a candidate's cost that mending another would remove.
     "overlaps": schema(workspace=TEXT, finding=COUNT, cause=COUNT, share=NUMBER),
