@@ -52,7 +52,7 @@ def wrong_answers_of(attempts: pl.DataFrame) -> pl.DataFrame:
     """
     histories = Histories(attempts)
     answers = shared_answers(histories).filter(_IS_WRONG)
-    names = histories.named_items.names if len(attempts) else STEPS.to_frame().select(_NAMES)
+    names = _step_names(histories) if len(attempts) else STEPS.to_frame().select(_NAMES)
     return names[answers["item"]].hstack(answers.drop("item", "correct", "variety", "runner_up"))
 
 
@@ -85,7 +85,8 @@ def step_table(histories: Histories, answers: pl.DataFrame) -> pl.DataFrame:
     commonest = answers.filter(_IS_WRONG).unique("item", keep="first")
     commonest = commonest.select("item", common_error="answer", common_error_share="share")
     return (
-        histories.named_items.names.hstack(figures)
+        _step_names(histories)
+        .hstack(figures)
         .with_columns(item=pl.int_range(count, dtype=pl.Int32), role=_roles_of_items(histories))
         .join(commonest, on="item", how="left", maintain_order="left")
         .select(STEPS.names())
@@ -129,6 +130,16 @@ def _roles_of_items(histories: Histories) -> pl.Expr:
     role, (items, names) = histories.column("role"), histories.items
     counts = [np.bincount(items, (role == each).to_numpy(), names.height) for each in ROLES]
     return pl.lit(pl.Series(ROLES).gather(np.argmax(counts, axis=0)))
+
+
+def _step_names(histories: Histories) -> pl.DataFrame:
+    """Return each item's workspace, problem and step, with null for what the log does not name.
+
+    `histories.named_items` will not do, since it names such steps after their KCs.
+    """
+    return histories.items.names.select(
+        name if name in histories.columns else pl.lit(None, TEXT).alias(name) for name in _NAMES
+    )
 
 
 def _kcs_of_items(histories: Histories) -> pl.Series:
