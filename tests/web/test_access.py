@@ -120,6 +120,7 @@ def test_every_post_needs_the_csrf_token(school, classroom):
     client = visitor(enforce_csrf_checks=True)
     client.force_login(classroom.teacher)
     assert {client.post(address(p, school), BODY).status_code for p in urlpatterns} == {403}
+    assert "That page had gone stale" in client.post("/teacher/", BODY).text
 
 
 def test_a_child_signing_in_on_the_teachers_tablet_is_no_teacher(teacher, otter):

@@ -237,7 +237,8 @@ def _searched(
     examined: how many KCs the search tried, all of which count towards false discovery control.
     """
     for each in found:
-        gain, (kc, related_kc, *_) = _per_student(each.verdict), [*each.edit.kcs, None]
+        kc, related_kc, *_ = *each.edit.kcs, None
+        gain = _per_student(each.verdict)
         yield Effect(kind, *gain, partial(details, each), each.p_value, kc, related_kc)
     yield Tests(kind, max(examined, len(found)))
 
