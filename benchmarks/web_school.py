@@ -14,7 +14,7 @@ from beadtrace.soroban import SKILLS, check_technique
 from beadtrace.tutor import Tutor
 from beadtrace.tutor.simulation.learners import taught_moves
 from beadtrace.web import roster
-from beadtrace.web.histories import as_text, technique_text
+from beadtrace.web.histories import technique_text
 from beadtrace.web.models import Answer, Classroom, Sitting
 from benchmarks.web_clients import Receipt
 
@@ -42,7 +42,7 @@ def make_school(children: int, history: int, policy: str = "planner") -> School:
     for seed in range(100):
         for problem in Tutor(skills, "classic", seed).plan([], _A_DAY if history else 0):
             moves = taught_moves(problem.terms)
-            beads = as_text(moves), technique_text(check_technique(problem.terms, moves))
+            beads = " ".join(map(str, moves)), technique_text(check_technique(problem.terms, moves))
             past.append((problem.terms.text, problem.answer, beads))
     ago = (timedelta(days=1 + n // _A_DAY, seconds=30 * (n % _A_DAY)) for n in range(history))
     times = [connection.ops.adapt_datetimefield_value(now - back) for back in ago][::-1]
