@@ -29,18 +29,6 @@ class Coded(NamedTuple):
         return Coded(self.ids[rows], self.names)
 
 
-class Runs(NamedTuple):
-    """A column in run-length form: the rows starts[r]:starts[r + 1] all hold names[ids[r]]."""
-
-    starts: Ints
-    ids: Ints
-    names: pl.DataFrame
-
-    def at(self, rows: Ints) -> Coded:
-        """Return the values at these rows."""
-        return Coded(self.ids[np.searchsorted(self.starts, rows, side="right") - 1], self.names)
-
-
 def offsets(lengths: Ints) -> Ints:
     """Turn groups' lengths into their start offsets in a flat array, followed by the total."""
     starts = np.zeros(len(lengths) + 1, np.int64)
@@ -59,42 +47,34 @@ def ranges(starts: Ints | int, lengths: Ints) -> Ints:
 
 def encode(columns: pl.DataFrame) -> Coded:
     """Give each row of a table an id, equal for equal rows, and keep the distinct rows."""
-    return reduce(pair, (expanded(encode_column(column)) for column in columns))
+    return reduce(pair, map(encode_column, columns))
 
 
-def encode_column(column: pl.Series) -> Coded | Runs:
-    """Encode a column as integer ids. If it has long runs of one value, use run-length form."""
+def encode_column(column: pl.Series) -> Coded:
+    """Encode a column as integer ids. A long run of one value is looked up only once."""
     middle = column.slice(max(len(column) - _PROBE, 0) // 2, _PROBE)
     if len(column) <= _PROBE or len(middle.rle()) * _SHORTEST_USEFUL_RUN >= _PROBE:
         return _encode_values(column)
     starts, _ = runs(column.to_physical().to_frame("value"))
-    return Runs(np.append(starts, len(column)), *_encode_values(column[starts]))
+    ids, names = _encode_values(column[starts])
+    return Coded(ids.repeat(np.diff(starts, append=len(column))), names)
 
 
-def expanded(coded: Coded | Runs) -> Coded:
-    """Return the column as a `Coded` with one int32 id a row, repeating the ids of a `Runs`."""
-    ids = coded.ids.astype(np.int32, copy=False)
-    return Coded(ids.repeat(np.diff(coded.starts)) if isinstance(coded, Runs) else ids, coded.names)
-
-
-def pair(first: Coded | Runs, second: Coded | Runs) -> Coded:
+def pair(first: Coded, second: Coded) -> Coded:
     """Combine two coded columns into one, with an id for each pair of values that occurs.
 
     Every name of `second` must be in use.
     """
     width = second.names.height
-    second = expanded(second) if isinstance(second, Runs) else second
     if first.names.height == 1:
-        ids, keys = expanded(second).ids, np.arange(width)
+        ids, keys = second.ids.astype(np.int32, copy=False), np.arange(width)
     elif first.names.height * width <= max(8 * len(second.ids), _PROBE):
         ids = second.ids.astype(np.int32)
         table = np.zeros(first.names.height * width, np.int32)
-        starts = first.starts if isinstance(first, Runs) else np.empty(0, np.int64)
-        _number_pairs(starts, first.ids.astype(np.int32, copy=False), width, table, ids)
+        _number_pairs(first.ids.astype(np.int32, copy=False), width, table, ids)
         keys = np.flatnonzero(table)
     else:
-        combined = expanded(first).ids.astype(np.int64) * width + second.ids
-        ids, found = expanded(_encode_values(pl.Series(combined)))
+        ids, found = _encode_values(pl.Series(first.ids.astype(np.int64) * width + second.ids))
         keys = found.to_series().to_numpy()
     return Coded(ids, first.names[keys // width].hstack(second.names[keys % width]))
 
@@ -113,24 +93,23 @@ def _encode_values(column: pl.Series) -> Coded:
 
     Among a million names, the chance that any two share a hash is 1 in 37 million.
     """
-    blocks, found = [np.empty(0, np.uint8)], 0
+    ids, found = np.empty(len(column), np.int32), 0
     seen, slots = np.empty((2, 0), np.int64), np.empty(0, np.int32)
     for first in range(0, len(column), _BLOCK):
         hashes = column.slice(first, _BLOCK).to_physical().hash().to_numpy().view(np.int64)
-        ids = np.empty(max(len(hashes), found), np.int32)
         if found + len(hashes) > seen.shape[1]:
             room = 1 << (2 * found + len(hashes)).bit_length()
             old, seen = seen, np.empty((2, room), np.int64)
             slots = np.zeros(2 * room, np.int32)
-            _number_hashes(read_only(old[0, :found].copy()), 0, 0, seen, slots, ids)
+            _number_hashes(read_only(old[0, :found].copy()), 0, 0, seen, slots, ids[:found].copy())
             seen[1, :found] = old[1, :found]
-        found = _number_hashes(read_only(hashes), first, found, seen, slots, ids)
-        blocks.append(ids[: len(hashes)].astype(np.min_scalar_type(found)))
+        found = _number_hashes(read_only(hashes), first, found, seen, slots, ids[first:])
     names = column[seen[1, :found]]
     order = (names := names.cast(pl.String) if names.dtype == NAMES else names).arg_sort()
-    ranks = np.empty(found, np.min_scalar_type(found))
+    ranks = np.empty(found, np.int32)
     ranks[order.to_numpy()] = np.arange(found)
-    ids = np.concatenate([ranks.take(block) for block in blocks])
+    for first in range(0, len(ids), _BLOCK):  # All at once, `take` would copy them to 64 bits.
+        ids[first : first + _BLOCK] = ranks.take(ids[first : first + _BLOCK])
     return Coded(ids, names[order].to_frame())
 
 
@@ -163,26 +142,20 @@ def _number_hashes(
 
 
 @kernel
-def _number_pairs(starts: Ints, first: Ints, width: int, table: Ints, ids: Ints) -> None:
+def _number_pairs(first: Ints, width: int, table: Ints, ids: Ints) -> None:
     """Give each distinct pair of `first` and `ids` a number in sorted order, and put it in `ids`.
 
-    `table` has a cell for each possible pair, and ends non-zero for those that occur. `first` has a
-    value for each stretch of rows that `starts` bounds or, with no starts, for each row.
+    `table` has a cell for each possible pair, and ends non-zero for those that occur.
     """
-    for numbering in range(2):
-        for run in range(len(first)):
-            low, high = (starts[run], starts[run + 1]) if len(starts) else (run, run + 1)
-            for row in range(np.uint64(low), np.uint64(high)):
-                key = np.uint64(first[run] * width + ids[row])
-                if numbering:
-                    ids[row] = table[key] - 1
-                else:
-                    table[key] = 1
-        found = 0
-        for place in range(len(table)):
-            if table[place]:
-                found += 1
-                table[place] = found
+    for row in range(len(ids)):
+        table[np.uint64(first[row] * width + ids[row])] = 1
+    found = 0
+    for place in range(len(table)):
+        if table[place]:
+            found += 1
+            table[place] = found
+    for row in range(len(ids)):
+        ids[row] = table[np.uint64(first[row] * width + ids[row])] - 1
 
 
 def lookup(names: pl.DataFrame, known: pl.DataFrame) -> Ints:

@@ -15,7 +15,7 @@ from beadtrace.logs.schema import KC_SEPARATOR
 from beadtrace.logs.tabular import NAMES
 from beadtrace.models.coding import Coded as Coded
 from beadtrace.models.coding import Ints as Ints
-from beadtrace.models.coding import Runs, compact, encode_column, expanded, pair, ranges, read_only
+from beadtrace.models.coding import compact, encode_column, pair, ranges, read_only
 from beadtrace.models.coding import encode as encode
 from beadtrace.models.coding import offsets as offsets
 from beadtrace.parallel import cached_property, run_all, threads_for
@@ -265,21 +265,21 @@ class Histories:
         """Reorder values from the caller's order of rows to that of these histories."""
         return values if self._moves is None else values.take(self._moves)
 
-    def _arranged_codes(self, coded: Coded | Runs) -> Coded:
-        return Coded(self._arranged(expanded(coded).ids), coded.names)
+    def _arranged_codes(self, coded: Coded) -> Coded:
+        return Coded(self._arranged(coded.ids), coded.names)
 
     # The rest are in the caller's order.
 
     @cached_property
-    def _students(self) -> Coded | Runs:
+    def _students(self) -> Coded:
         return encode_column(self._table["student"])
 
     @cached_property
-    def _workspaces(self) -> Coded | Runs:
+    def _workspaces(self) -> Coded:
         return encode_column(self._table["workspace"])
 
     @cached_property
-    def _kc_names(self) -> tuple[Ints | None, Coded | Runs]:
+    def _kc_names(self) -> tuple[Ints | None, Coded]:
         """The offsets of each attempt's KCs, or None if each has one, and the KCs' coded names."""
         if (kcs := self._table["kcs"]).dtype != NAMES:
             return _flattened(kcs)
@@ -288,16 +288,14 @@ class Histories:
         starts, names = _flattened(as_lists(codes.names["kcs"].cast(NAMES)))
         if starts is None:
             return None, codes._replace(names=codes.names.rename({"kcs": "kc"}))
-        lengths = np.diff(starts)[ids := expanded(codes).ids]
-        return offsets(lengths), expanded(names).at(ranges(starts[ids], lengths))
+        lengths = np.diff(starts)[codes.ids]
+        return offsets(lengths), names.at(ranges(starts[codes.ids], lengths))
 
     @cached_property
     def _kc_ids(self) -> Coded:
         """An id for the pair of workspace and KC name in each tag, in the caller's order."""
         (starts, names), workspaces = self._kc_names, self._workspaces
-        if starts is not None and isinstance(workspaces, Runs):
-            workspaces = workspaces._replace(starts=starts[workspaces.starts])
-        elif starts is not None:
+        if starts is not None:
             workspaces = Coded(np.repeat(workspaces.ids, np.diff(starts)), workspaces.names)
         return pair(workspaces, names)
 
@@ -315,7 +313,7 @@ class Histories:
         if self.ordered_by_kc:
             kc_names = pl.DataFrame({"kc": np.arange(self._tags.names.height + 1)})
             students = pair(students, compact(first_kcs(self._tags) + 1, kc_names))
-        groups, count = expanded(students).ids, students.names.height
+        groups, count = students.ids, students.names.height
         order = read_only(self._table["order"].to_numpy())
         sizes, latest = np.zeros(count, np.int64), np.full(count, np.iinfo(np.int64).min)
         grouped, ordered = _survey(groups, order, sizes, latest)
@@ -395,7 +393,7 @@ class _Subset(Histories):
         return compact(coded.ids.take(self._kept), coded.names)
 
 
-def _flattened(lists: pl.Series) -> tuple[Ints | None, Coded | Runs]:
+def _flattened(lists: pl.Series) -> tuple[Ints | None, Coded]:
     """Flatten a column of lists of KCs, and return each list's offset and the KCs as ids.
 
     The offsets are None if every list has exactly one KC.
