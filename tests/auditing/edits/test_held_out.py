@@ -77,6 +77,29 @@ def test_the_interval_is_as_wide_as_gains_vary_between_samples(practice):
     assert (verdicts["high"] - verdicts["low"]).mean() < 1.3 * 2 * 1.96 * verdicts["gain"].std()
 
 
+@pytest.mark.parametrize("harder", [0, 1.2])
+@pytest.mark.parametrize("comes", ["early", "late"])
+def test_a_parts_difficulty_is_that_of_a_regression_on_it_and_on_practice(comes, harder):
+    rng = np.random.default_rng(0)
+    step = np.argsort(np.arange(12) + rng.normal(0, 2, (400, 12))).ravel()
+    student, practice = np.repeat(np.arange(400), 12), np.log1p(np.tile(np.arange(12), 400))
+    in_part = step < 4 if comes == "early" else step >= 8
+    correct = rng.random(len(step)) < expit(0.7 * practice - 0.3 - harder * in_part)
+    names = np.char.add(np.where(in_part, "inverse ", "plain "), step.astype(str))
+    log = pl.DataFrame({"student": student, "step": names, "kc": "a", "correct": correct})
+    (found,) = bt.refine(log, validate=False).factors.filter(level="inverse").to_dicts()
+
+    answers = bt.Editor(bt.read(log)).answers
+    ability = answers.histories.in_caller_order(answers.ability)
+    design = np.column_stack([np.ones(len(step)), -1.0 * in_part, practice])
+    best = minimize(lambda w: -log_expit((2 * correct - 1) * (ability + design @ w)).sum(), [0] * 3)
+    chance = expit(ability + design @ best.x)
+    se = np.sqrt(np.linalg.inv(design.T * chance * (1 - chance) @ design)[1, 1])
+    assert found["difficulty"] == pytest.approx(best.x[1], abs=0.1)
+    assert found["high"] - found["difficulty"] == pytest.approx(1.96 * se, rel=0.1)
+    assert found["low"] < harder < found["high"]
+
+
 def test_the_spread_of_steps_is_that_of_their_true_difficulty():
     rng = np.random.default_rng(0)
     step, difficulty = np.repeat(np.arange(400), 50), rng.normal(0, 0.5, 400)

@@ -230,10 +230,8 @@ def test_geometry_area_gets_the_published_split_and_predicts_unseen_students_bet
     assert found.before["bic"] == pytest.approx(5738.9, abs=0.1)
     was = bt.read(real_log("ds76_step.txt.gz"), kc_model="Original")["kcs"].list.first()
     parts = found.attempts.filter(was == "ALT:COMPOSE-BY-ADDITION")["kcs", "DecompArithDiam"]
-    # No new KC mixes two of the three published skills. The export's best model, like this one,
-    # goes on to divide subtraction in two.
-    assert parts.n_unique() == parts["kcs"].n_unique() == 4
-    assert parts["DecompArithDiam"].n_unique() == 3
+    # The new KCs are the three published skills.
+    assert parts.n_unique() == parts["kcs"].n_unique() == parts["DecompArithDiam"].n_unique() == 3
     assert found.after["bic"] < 5532.5  # That model's.
     assert not found.changes["basis"].str.contains("answers").any()
     assert set(found.changes["reason"]) == {"learning", "difficulty", "simplicity"}

@@ -31,23 +31,27 @@ def difficulties(
     """Return how much harder each subset of a KC's steps is than the rest, with standard errors.
 
     Both are in logits. Each side's log odds are compared with those expected from its students'
-    ability and from one rising learning curve.
+    ability, and then adjusted to equal practice, as in an analysis of covariance. The learning
+    curve is fitted within the two sides. One fitted to the whole KC would take a hard part that
+    comes early for learning, and a hard part that comes late for a lack of it.
 
     strata: a number for each attempt. Differences between strata count for nothing.
     """
     correct = kc.answers.correct[kc.rows]
     logits = _log_odds_in(kc.step * 0 if strata is None else strata, correct)
-    logits += kc.answers.ability[kc.rows]
-    chance, practice = expit(logits), np.log1p(place_in_run(kc.student))
-    variance = chance * (1 - chance)
-    practice -= practice @ variance / variance.sum()
-    slope = max(practice @ (correct - chance) / (practice**2 @ variance + 1), 0)
-    terms = None, correct, expit(logits + slope * practice)
+    chance, x = expit(logits + kc.answers.ability[kc.rows]), np.log1p(place_in_run(kc.student))
+    weight = chance * (1 - chance)
+    terms = None, correct, chance, weight, weight * x
     by_step = np.array([np.bincount(kc.step, each) for each in terms])
     inside = np.array([part.rows[kc.examples] for part in parts]).T
-    attempts, rights, expected = np.stack([by_step @ ~inside, by_step @ inside], axis=1)
+    attempts, rights, expected, weights, sums = np.stack([by_step @ ~inside, by_step @ inside], 1)
+    means = sums / weights  # Of log practice, as (sides, parts).
+    information = weight @ x**2 - (sums * means).sum(axis=0) + 1
+    slope = (x @ (correct - chance) - (means * (rights - expected)).sum(axis=0)) / information
+    lead = (means[1] - means[0]) * (slope > 0)  # Practice is not taken to do harm.
     rest, part = log_odds(rights, attempts) - log_odds(expected, attempts)
-    return rest - part, np.sqrt((1 / (rights + 0.5) + 1 / (attempts - rights + 0.5)).sum(axis=0))
+    variance = (1 / (rights + 0.5) + 1 / (attempts - rights + 0.5)).sum(axis=0)
+    return rest - part + slope * lead, np.sqrt(variance + lead**2 / information)
 
 
 class StepSpread:
