@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 import numpy as np
+from scipy import sparse
 
 from beadtrace.auditing.edits import limits
-from beadtrace.auditing.edits.parts import Basis, KcAttempts, Part, StepFacts, log_odds, rows_of
+from beadtrace.auditing.edits.parts import Basis, KcAttempts, Part, log_odds
 from beadtrace.auditing.evidence.answers import renumbered
 from beadtrace.auditing.evidence.gap import FOLDS, without_each_fold
 from beadtrace.auditing.evidence.runs import pairs_within, place_in_run
@@ -13,7 +14,7 @@ from beadtrace.evaluation.intervals import FEWEST_STUDENTS
 from beadtrace.models.histories import Bools, Floats, Ints
 
 
-def clusters(facts: StepFacts, kc: KcAttempts) -> Iterator[Part]:
+def clusters(kc: KcAttempts) -> Iterator[Part]:
     """Yield candidate parts of a KC, by clustering its steps on text, context and answers.
 
     In a log that names no steps, the candidates are periodic patterns in the learning curve.
@@ -21,16 +22,16 @@ def clusters(facts: StepFacts, kc: KcAttempts) -> Iterator[Part]:
     if not kc.answers.names_steps:
         yield from _periodic(kc)
         return
-    weights = kc.attempts / len(kc.rows)
+    facts, weights = kc.facts, kc.attempts / len(kc.rows)
     if facts.texts:
-        points = _dense(kc, *rows_of(facts.texts.vectors, kc.items), limits.MOST_COLUMNS)[0]
+        points = _dense(kc, facts.texts.vectors, limits.MOST_COLUMNS)[0]
         for side in _splits_on_principal_axes(points, weights, 0):
             yield Part(Basis.TEXT, "alike", side[kc.step])
     if len(kc.items) <= limits.FEW + 1:
         for number, step in enumerate(kc.answers.steps_at(kc.items)):
             yield Part(Basis.ONE_STEP, str(step), kc.step == number)
     for labels in facts.by_context:  # This is correspondence analysis.
-        shares, columns = _dense(kc, *rows_of(labels.shares, kc.items), 2 * limits.MOST_LABELS)
+        shares, columns = _dense(kc, labels.shares, 2 * limits.MOST_LABELS)
         profiles = shares / shares.sum(axis=1, keepdims=True).clip(1e-9)
         for side in _splits_on_principal_axes(
             profiles / np.sqrt(weights @ profiles), weights, limits.LEAST_SHARE
@@ -63,20 +64,15 @@ def _periodic(kc: KcAttempts) -> Iterator[Part]:
             yield Part(Basis.PERIOD, f"opportunities {listed}", place % period == phase)
 
 
-def _dense(
-    kc: KcAttempts, step: Ints, column: Ints, value: Floats, most: int
-) -> tuple[Floats, Ints]:
-    """Turn a sparse matrix of a KC's steps into a dense one, keeping its `most` heaviest columns.
+def _dense(kc: KcAttempts, matrix: sparse.csr_array, most: int) -> tuple[Floats, Ints]:
+    """Return a KC's rows of a sparse matrix of all steps, in the `most` columns that weigh most.
 
-    step, column, value: the sparse matrix's entries.
-
-    Returns the dense matrix, and the original number of each of its columns.
+    The numbers of those columns are returned too.
     """
-    columns, column = np.unique(column, return_inverse=True)
-    order = np.argsort(-np.bincount(column, np.abs(value) * kc.attempts[step]), kind="stable")
-    matrix = np.zeros((len(kc.items), min(len(order), most) + 1))
-    matrix[step, np.argsort(order)[column].clip(max=most)] = value
-    return matrix[:, :-1], columns[order[:most]]
+    weights = kc.attempts @ abs(own := matrix[kc.items])
+    used = np.flatnonzero(weights)
+    columns = used[np.argsort(-weights[used], kind="stable")[:most]]
+    return own[:, columns].toarray(), columns
 
 
 def _splits_on_principal_axes(

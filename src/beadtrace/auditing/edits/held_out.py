@@ -42,10 +42,14 @@ class Conclusion(StrEnum):
     NO_ORDER = "no_order"
 
 
+_GAIN = (
+    "{gain:+,.1f} nats (95% interval {low:+,.1f} to {high:+,.1f}) on {attempts:,} attempts, "
+    "beyond item difficulty and ability"
+)
 _WORDING = {
-    Conclusion.BETTER: "Predicts held-out students better: {gain}.",
-    Conclusion.WORSE: "Predicts held-out students worse: {gain}.",
-    Conclusion.UNCLEAR: "Makes no clear difference to held-out students: {gain}.",
+    Conclusion.BETTER: f"Predicts held-out students better: {_GAIN}.",
+    Conclusion.WORSE: f"Predicts held-out students worse: {_GAIN}.",
+    Conclusion.UNCLEAR: f"Makes no clear difference to held-out students: {_GAIN}.",
     Conclusion.SAME: "Changes no prediction.",
     Conclusion.TOO_FEW_STUDENTS: f"Cannot be tested on fewer than {FEWEST_STUDENTS} students.",
     Conclusion.NO_ORDER: "Cannot be tested: the log has no order across KCs.",
@@ -82,13 +86,7 @@ class Verdict:
         return min(1.0, candidates * math.erfc(math.sqrt(gain)) / 2)
 
     def __str__(self) -> str:
-        gain = ""
-        if self.gain is not None:
-            gain = (
-                f"{self.gain:+,.1f} nats (95% interval {self.low:+,.1f} to {self.high:+,.1f}) on "
-                f"{self.attempts:,} attempts, beyond item difficulty and ability"
-            )
-        return _WORDING[self.outcome].format(gain=gain)
+        return _WORDING[self.outcome].format_map(vars(self))
 
 
 def verdict_on(gains: Floats, student: Ints, margin: float = 0.0) -> Verdict:
@@ -115,7 +113,7 @@ class Scorer:
     @cached_property
     def tags(self) -> Ints:
         """The number of KCs that each attempt has."""
-        return np.bincount(_joined(list(self.kcs.values())), minlength=len(self.answers))
+        return _counts(list(self.kcs.values()), len(self.answers))
 
     @cached_property
     def combination(self) -> Ints:
@@ -151,7 +149,7 @@ class Scorer:
         shift = np.bincount(parts, surprise) / (np.bincount(parts, variance) + 1)
         centred = surprise - shift[parts] * variance
 
-        kept_tags = self.tags[rows] - np.bincount(_joined(before), minlength=len(rows))
+        kept_tags = self.tags[rows] - _counts(before, len(rows))
         kept: Floats = np.zeros((0, len(rows)))  # The history on the KCs that are left alone.
         if shared := kept_tags.any():
             kept = self.histories.take(rows, axis=1)
@@ -160,7 +158,7 @@ class Scorer:
         room = np.sqrt(np.mean(1 / answers.item_attempts[rows]) / 2)
         scores = []
         for kcs in before, after:
-            tags = (kept_tags + np.bincount(_joined(kcs), minlength=len(rows))).clip(1)
+            tags = (kept_tags + _counts(kcs, len(rows))).clip(1)
             mean = (_summed(kcs, student, centred) + (kept if shared else 0)) / tags
             # Beside other KCs both models get the same free weights, or fewer tags would win.
             groups = parts if shared else _groups(kcs, len(rows))
@@ -211,9 +209,9 @@ def _intercepts(parts: Ints, groups: Ints) -> Floats:
     return np.asarray(np.arange(1, min(rank.max(), MOST_LABELS) + 1)[:, None] == rank[parts])
 
 
-def _joined(sets: Sequence[Ints]) -> Ints:
-    """Concatenate arrays of row numbers, of which there may be none."""
-    return np.concatenate([np.zeros(0, np.intp), *sets])
+def _counts(sets: Sequence[Ints], size: int) -> Ints:
+    """Count how many of the sets each of `size` rows belongs to. There may be no sets."""
+    return np.bincount(np.concatenate([np.zeros(0, np.intp), *sets]), minlength=size)
 
 
 def _groups(sets: Sequence[Ints], size: int) -> Ints:

@@ -17,7 +17,7 @@ from scipy import sparse
 from beadtrace.auditing.edits.limits import LEAST_ATTEMPTS, MOST_LABELS
 from beadtrace.auditing.edits.text import Texts, described, terms_of
 from beadtrace.auditing.evidence.answers import Answers, KcRows, renumbered
-from beadtrace.auditing.evidence.runs import opens_run, place_in_run
+from beadtrace.auditing.evidence.runs import opens_run
 from beadtrace.logs.schema import KC_SEPARATOR
 from beadtrace.models.histories import Bools, Floats, Ints, encode
 
@@ -86,11 +86,25 @@ class KcAttempts:
 
     def __init__(self, facts: "StepFacts", rows: Ints) -> None:
         self.answers, self.rows, self.student = facts.answers, rows, facts.answers.student[rows]
-        self.step = renumbered(facts.step[rows])
+        self.facts, self.step = facts, renumbered(facts.step[rows])
         self.attempts = np.bincount(self.step)  # At each step, like `items`.
         self.examples = np.empty(len(self.attempts), np.intp)  # One of its attempts.
         self.examples[self.step] = np.arange(len(rows))
         self.items = facts.step[rows[self.examples]]
+
+    def named(self, sources: Sequence[Labels]) -> Iterator[Part]:
+        """Yield candidate splits of the KC: each is its steps that share one label.
+
+        From each of `sources`, only the labels that divide its attempts most evenly are used.
+        """
+        for labels in sources:
+            has = labels.shares[self.items] > 1 / 2
+            sizes = self.attempts @ has
+            smaller = np.minimum(sizes, len(self.rows) - sizes)
+            large = np.flatnonzero(smaller >= LEAST_ATTEMPTS)
+            even = np.sort(large[np.argsort(-smaller[large], kind="stable")[:MOST_LABELS]])
+            for number, steps in zip(even, has[:, even].toarray().T, strict=True):
+                yield Part(*labels.names[number], steps[self.step], labels.factor)
 
 
 class StepFacts:
@@ -110,23 +124,6 @@ class StepFacts:
         self.answers, self.factors, self.content = answers, factors, content
         # Where the log names no steps, each attempt counts as one.
         self.step = answers.item if answers.names_steps else np.arange(len(answers))
-
-    def named(self, kc: KcAttempts, sources: Sequence[Labels]) -> Iterator[Part]:
-        """Yield candidate splits of a KC: each is the KC's steps that share one label.
-
-        From each of `sources`, only the labels that divide its attempts most evenly are used.
-        """
-        for labels in sources:
-            step, label, share = rows_of(labels.shares, kc.items)
-            step, label = step[share > 1 / 2], label[share > 1 / 2]
-            present, label = np.unique(label, return_inverse=True)
-            sizes = np.bincount(label, kc.attempts[step])
-            smaller = np.minimum(sizes, len(kc.rows) - sizes)
-            even = np.argsort(-smaller, kind="stable")[:MOST_LABELS]
-            for number in np.sort(even[smaller[even] >= LEAST_ATTEMPTS]):
-                chosen = np.bincount(step[label == number], minlength=len(kc.items)) > 0
-                basis, name = labels.names[present[number]]
-                yield Part(basis, name, chosen[kc.step], labels.factor)
 
     @cached_property
     def labels(self) -> list[Labels]:
@@ -228,13 +225,11 @@ class StepFacts:
 
         codes: (any, attempts), each an index into `names`, or -1 for none.
         """
-        attempts, count = np.bincount(self.step), len(names)
-        cells = (self.step * count + codes)[codes >= 0]
-        small = np.min_scalar_type(len(attempts) * count)  # Narrow numbers are sorted sooner.
-        cells, times = np.unique(cells.astype(small), return_counts=True)
-        step, code = np.divmod(cells.astype(np.intp), count)
-        shares = times / attempts[step], (step, code)
-        return Labels(names, sparse.csr_array(shares, (len(attempts), count)))
+        attempts, cells = np.bincount(self.step), (np.broadcast_to(self.step, codes.shape), codes)
+        step, code = (each[codes >= 0] for each in cells)
+        counts = sparse.csr_array((np.ones(len(step)), (step, code)), (len(attempts), len(names)))
+        counts.data /= np.repeat(attempts, np.diff(counts.indptr))
+        return Labels(names, counts)
 
 
 def distinct(parts: Iterable[Part]) -> list[Part]:
@@ -250,11 +245,3 @@ def distinct(parts: Iterable[Part]) -> list[Part]:
 def log_odds(rights: Floats | Ints, attempts: Floats | Ints) -> Floats:
     """Return the empirical log odds of a right answer, with 0.5 added to each count."""
     return np.asarray(np.log((rights + 0.5) / (attempts - rights + 0.5)))
-
-
-def rows_of(matrix: sparse.csr_array, rows: Ints) -> tuple[Ints, Ints, Floats]:
-    """Return the row, column and value of each stored entry in some rows of a sparse matrix."""
-    starts = matrix.indptr[rows]
-    row = np.repeat(np.arange(len(rows)), matrix.indptr[rows + 1] - starts)
-    at = starts[row] + place_in_run(row)
-    return row, matrix.indices[at], matrix.data[at]

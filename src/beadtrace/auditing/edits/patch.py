@@ -12,11 +12,16 @@ def step_mapping(attempts: pl.DataFrame, kcs: pl.Series) -> tuple[pl.DataFrame |
     Returns that table, or None if the log names no steps, and the number of attempts whose new KCs
     it cannot express. A step whose KCs vary between attempts is left out, unless they changed.
     """
-    steps = _by_step(attempts, kcs)
-    if not item_columns(attempts.columns):
-        return None, int(steps["changed"].sum())
-    steps = steps.filter((pl.col("changed") > 0) | (pl.col("others") == 0))
-    return steps.drop("changed", "others"), int(steps["others"].sum())
+    keys = ["workspace", *item_columns(attempts.columns)]
+    old, new = (lists.list.sort().list.join(KC_SEPARATOR) for lists in (pl.col("kcs"), pl.lit(kcs)))
+    uses = attempts.select(*keys, new=new, changed=old != new)
+    if len(keys) == 1:
+        return None, int(uses["changed"].sum())
+    counts = uses.group_by(*keys, "new").agg(pl.len(), pl.sum("changed")).sort(*keys, "len", "new")
+    kept = counts.filter(((pl.sum("changed") > 0) | (pl.len() == 1)).over(keys))
+    commonest = kept.unique(keys, keep="last", maintain_order=True)
+    lists = pl.col("new").str.split(KC_SEPARATOR).list.filter(pl.element() != "")
+    return commonest.select(*keys, kcs=lists), int(kept["len"].sum() - commonest["len"].sum())
 
 
 def step_patch(attempts: pl.DataFrame, kcs: pl.Series) -> pl.DataFrame:
@@ -42,21 +47,3 @@ def step_patch(attempts: pl.DataFrame, kcs: pl.Series) -> pl.DataFrame:
     if by_kc.is_empty():
         return plain
     return pl.concat([by_kc, plain], how="diagonal").sort(*keys, "kc")
-
-
-def _by_step(attempts: pl.DataFrame, kcs: pl.Series) -> pl.DataFrame:
-    """Return each step's commonest new KCs, with counts of its attempts that changed or differ."""
-    keys = ["workspace", *item_columns(attempts.columns)]
-    old, new = (lists.list.sort().list.join(KC_SEPARATOR) for lists in (pl.col("kcs"), pl.lit(kcs)))
-    return (
-        attempts.select(*keys, new=new, changed=old != new)
-        .group_by(*keys, "new")
-        .agg(pl.len(), pl.sum("changed"))
-        .sort(*keys, "len", "new")
-        .group_by(keys, maintain_order=True)
-        .agg(
-            kcs=pl.col("new").last().str.split(KC_SEPARATOR).list.filter(pl.element() != ""),
-            changed=pl.sum("changed"),
-            others=pl.sum("len") - pl.last("len"),
-        )
-    )

@@ -19,8 +19,8 @@ from beadtrace.auditing.edits.text import suggest_tags
 from beadtrace.auditing.evidence.answers import union
 from beadtrace.auditing.evidence.gap import CannotJudge, gap_of, held_out_folds
 from beadtrace.auditing.evidence.runs import place_in_run
-from beadtrace.auditing.tables import Row
-from beadtrace.errors import InputError, Option, did_you_mean
+from beadtrace.auditing.tables import Row, Tables
+from beadtrace.errors import InputError, Option
 from beadtrace.evaluation.intervals import FEWEST_STUDENTS, Z
 from beadtrace.logs import apply_kc_mapping
 from beadtrace.logs.options import column_option
@@ -42,15 +42,6 @@ class Change(NamedTuple):
     new: list[Ints]
 
 
-class Refined(NamedTuple):
-    """The result of refining one workspace: its new KCs, its patch, and its rows of the tables."""
-
-    kcs: pl.Series  # For each attempt, in the caller's order.
-    practice: pl.Series  # Which rows of the workspace are practice.
-    patch: pl.DataFrame
-    tables: dict[str, list[Row]]  # By their names in `Refinement`.
-
-
 def refine(
     attempts: pl.DataFrame,
     factors: list[str],
@@ -67,23 +58,19 @@ def refine(
         model, column = Option("kc_model", "NAME"), column_option(kc="NAME")
         advice = "Choose its KC model with ", model, ", or name the KC column with ", column, "."
         raise InputError("The log has no KCs to refine. ", advice)
-    (names, rows), results = workspace_rows(attempts), dict[str, Refined]()
+    rows, results = workspace_rows(attempts)[1], list[Tables]()
 
-    def refined(own_rows: pl.Series) -> Refined:
+    def refined(own_rows: pl.Series) -> Tables:
         editor = Editor(attempts[own_rows], factors, content)
         return refine_workspace(editor, unnamed, seed if validate else None)
 
-    progress("Refining workspaces", 0, len(names))
-    for name, result in zip(names, thread_map(refined, rows), strict=True):
-        results[name] = result
-        progress("Refining workspaces", len(results), len(names))
-    tables = {}
-    for table, schema in SCHEMAS.items():
-        own = ({"workspace": name, **row} for name in names for row in results[name].tables[table])
-        tables[table] = pl.DataFrame(list(own), schema)
-    kcs = pl.concat(each.kcs for each in results.values()).gather(rows.explode().arg_sort())
-    at = pl.concat(own[each.practice] for own, each in zip(rows, results.values(), strict=True))
-    practice, new = attempts[at.sort()], kcs[at.sort()]
+    progress("Refining workspaces", 0, len(rows))
+    for result in thread_map(refined, rows):
+        results.append(result)
+        progress("Refining workspaces", len(results), len(rows))
+    tables = {name: pl.concat((r[name] for r in results), how="diagonal") for name in results[0]}
+    kcs, is_practice = tables.pop("labels")[rows.explode().arg_sort()]
+    practice, new = attempts.filter(is_practice), kcs.filter(is_practice)
     scored = (practice["kcs"].list.len() > 0) | (new.list.len() > 0)
     before, curves = after, _ = _fit_afm(practice, scored)
     if tables["changes"].height:
@@ -98,16 +85,18 @@ def refine(
         attempts=attempts.with_columns(kcs),
         mapping=mapping,
         unwritten=unwritten,
-        patch=pl.concat([each.patch for each in results.values()], how="diagonal"),
         settings={"factors": factors, "unnamed": unnamed, "seed": seed},
     )
 
 
-def refine_workspace(start: Editor, unnamed: bool, seed: int | None) -> Refined:
+def refine_workspace(start: Editor, unnamed: bool, seed: int | None) -> Tables:
     """Improve one workspace's KC model, and return the new model with tables of its changes.
 
     unnamed: also make splits whose steps only the answers mark out.
     seed: chooses the students for the test of the whole search. None skips that test.
+
+    Returns the workspace's rows of the tables of a `Refinement`, and `labels`, which has each
+    attempt's new KCs and whether it is practice.
     """
     obstacle = _why_not_refinable(start)
     editor, changes, notes = (start, [], [obstacle]) if obstacle else improve(start, unnamed)
@@ -119,13 +108,16 @@ def refine_workspace(start: Editor, unnamed: bool, seed: int | None) -> Refined:
             notes.append("Too few students or answers to search on some and score on others.")
     summary["note"] = " ".join(notes[:FEW]) or (None if changes else "No change passed the test.")
     steps = ((str(found.edit), start.search.steps(found.rows)) for found, *_ in changes)
-    tables = {
+    rows = {
         "workspaces": [summary],
         "changes": [_describe(start, change) for change in changes],
         "changed_steps": [{"change": edit, **s._asdict()} for edit, own in steps for s in own],
         "factors": [] if obstacle else list(_factor_effects(start)),
     }
-    return Refined(editor.attempts()["kcs"], start.practice[ROW], editor.patch(), tables)
+    named = {"workspace": start.workspace}
+    tables = {name: pl.DataFrame([named | r for r in rows[name]], SCHEMAS[name]) for name in rows}
+    labels = editor.attempts().select("kcs", pl.row_index().is_in(start.practice[ROW].implode()))
+    return tables | {"patch": editor.patch(), "labels": labels}
 
 
 def improve(editor: Editor, unnamed: bool) -> tuple[Editor, list[Change], list[str]]:
@@ -173,8 +165,8 @@ def _with_further_splits(editor: Editor, found: Suggestion) -> Iterator[tuple[Ch
     models, names = (editor.scorer.kcs, after.scorer.kcs), {*edit.kcs, edit.new_kc or ""}
     yield Change(found, *([kcs[kc] for kc in sorted(names) if kc in kcs] for kcs in models)), after
     if found.factor and edit.operation is Operation.SPLIT:
-        split = further_split(after.scorer, after.facts, edit.kcs[0], found.factor)
-        if split:
+        rest = KcAttempts(after.facts, after.scorer.kcs[edit.kcs[0]])
+        if split := further_split(after.scorer, rest, edit.kcs[0], found.factor):
             yield from _with_further_splits(after, after.search.as_suggestion(edit.kcs[0], split))
 
 
@@ -197,7 +189,7 @@ def _factor_effects(editor: Editor) -> Iterator[Row]:
     sources = editor.facts.labels[: len(editor.factors) + 1]
     for name in sorted(editor.search.splittable):
         kc = KcAttempts(editor.facts, editor.scorer.kcs[name])
-        if parts := distinct(editor.facts.named(kc, sources)):
+        if parts := distinct(kc.named(sources)):
             for part, harder, se in zip(parts, *difficulties(kc, parts), strict=True):
                 named = name, part.factor or part.basis, part.name, int(part.rows.sum())
                 figures = harder, harder - Z * se, harder + Z * se
@@ -274,16 +266,13 @@ def _bic(editor: Editor, rows: Ints, kcs: list[Ints]) -> float:
 
 
 def _check_factors(attempts: pl.DataFrame, factors: list[str]) -> None:
-    """Raise `InputError` for a factor that is missing, constant, or not about the step."""
+    """Raise `InputError` for a factor that is constant, or not about the step."""
     for name in factors:
         if name in {*ALWAYS, *OPTIONAL} - {"problem", "step"}:
             raise InputError(
                 f"{name!r} cannot be a factor. Name a column that describes the step, "
                 "not the student or the answer."
             )
-        if name not in attempts:
-            close = did_you_mean(name, attempts.columns)
-            raise InputError(f"The log has no column {name!r} to use as a factor.{close}")
         if attempts[name].n_unique() < 2:
             level = attempts[name][0]
             raise InputError(

@@ -104,7 +104,7 @@ class Search:
         for name in self.splittable:
             if name not in self.settled and name not in mistagged:
                 kc = KcAttempts(self.facts, self.kcs[name])
-                if split := best_split(self.scorer, self.facts, spread, kc):
+                if split := best_split(self.scorer, spread, kc):
                     found.append(self.as_suggestion(name, split))
         return found
 
@@ -316,7 +316,7 @@ class Search:
     def _tags_for_factors(self) -> Iterator[Suggestion]:
         """Suggest an extra KC for each level of a factor whose steps lie in several KCs."""
         tagged = np.flatnonzero(self.scorer.tags)
-        levels = list(self.facts.named(KcAttempts(self.facts, tagged), self.facts.by_factor))
+        levels = list(KcAttempts(self.facts, tagged).named(self.facts.by_factor))
         sizes = np.bincount(self.scorer.combination)
         for level in levels:
             rows = tagged[level.rows]

@@ -25,9 +25,7 @@ _NAMING_DISCOUNT = 0.8
 _OBSCURITY = {Basis.FACTOR: 0} | dict.fromkeys(_FROM_CONTEXT, 2) | dict.fromkeys(_FROM_ANSWERS, 3)
 
 
-def difficulties(
-    kc: KcAttempts, parts: list[Part], strata: Ints | None = None
-) -> tuple[Floats, Floats]:
+def difficulties(kc: KcAttempts, parts: list[Part], by: Ints | None = None) -> tuple[Floats, ...]:
     """Return how much harder each subset of a KC's steps is than the rest, with standard errors.
 
     Both are in logits. Each side's log odds are compared with those expected from its students'
@@ -35,10 +33,10 @@ def difficulties(
     curve is fitted within the two sides. One fitted to the whole KC would take a hard part that
     comes early for learning, and a hard part that comes late for a lack of it.
 
-    strata: a number for each attempt. Differences between strata count for nothing.
+    by: a stratum for each of the workspace's attempts. Differences between strata are set aside.
     """
     correct = kc.answers.correct[kc.rows]
-    logits = _log_odds_in(kc.step * 0 if strata is None else strata, correct)
+    logits = _log_odds_in(kc.step * 0 if by is None else renumbered(by[kc.rows]), correct)
     chance, x = expit(logits + kc.answers.ability[kc.rows]), np.log1p(place_in_run(kc.student))
     weight = chance * (1 - chance)
     terms = None, correct, chance, weight, weight * x
@@ -113,19 +111,17 @@ class Split(NamedTuple):
     harder: float | None = None  # In logits, where that is stronger evidence than the verdict.
 
 
-def best_split(
-    scorer: Scorer, facts: StepFacts, spread: StepSpread, kc: KcAttempts
-) -> Split | None:
+def best_split(scorer: Scorer, spread: StepSpread, kc: KcAttempts) -> Split | None:
     """Screen the candidate splits of a KC, test the best few, and return the most significant.
 
     Returns None if none is significant.
     """
-    parts = distinct([*facts.named(kc, facts.labels), *clusters(facts, kc)])
+    parts = distinct([*kc.named(kc.facts.labels), *clusters(kc)])
     if not parts:
         return None
     rough = rough_split_gains(kc.answers, kc.rows, np.array([part.tested for part in parts]))
     rough -= np.log([part.choices for part in parts])  # The price of choosing from the answers.
-    harder, se = difficulties(kc, parts, renumbered(scorer.combination[kc.rows]))
+    harder, se = difficulties(kc, parts, scorer.combination)
     named = cache(lambda: [_can_rest_on_difficulty(kc, part, spread) for part in parts])
     # Like `rough`, this is a log-likelihood ratio in nats.
     for_difficulty = (harder / se) ** 2 / 2 * (np.abs(harder) >= MUCH_HARDER)
@@ -167,17 +163,16 @@ def best_split(
     return min(passed, key=lambda split: split.p_value, default=None)
 
 
-def further_split(scorer: Scorer, facts: StepFacts, name: str, factor: str) -> Split | None:
+def further_split(scorer: Scorer, kc: KcAttempts, name: str, factor: str) -> Split | None:
     """After a KC was split by one level of a factor, look for another level to split off.
 
     The test is more lenient, since the factor is known to matter: the level must differ in
     difficulty, and the split must gain something. Returns None if no level does.
     """
-    kc = KcAttempts(facts, scorer.kcs[name])
-    levels = facts.named(kc, [labels for labels in facts.by_factor if labels.factor == factor])
+    levels = kc.named([labels for labels in kc.facts.by_factor if labels.factor == factor])
     # Of two levels that divide it alike, the one that says something new names the new KC.
     if parts := distinct(sorted(levels, key=lambda part: part.name.casefold() in name.casefold())):
-        harder, se = difficulties(kc, parts, renumbered(scorer.combination[kc.rows]))
+        harder, se = difficulties(kc, parts, scorer.combination)
         best = int(np.argmax(np.abs(harder) / se))
         p_value = float(2 * len(parts) * ndtr(-abs(harder[best]) / se[best]))
         verdict = _verdict(scorer, kc, parts[best])

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from beadtrace.auditing.edits.edit import Edit
-from beadtrace.auditing.edits.editor import ROW, Editor, practice_in, workspace_rows
+from beadtrace.auditing.edits.editor import ROW, Comparison, Editor, practice_in, workspace_rows
 from beadtrace.auditing.edits.held_out import Conclusion, Scorer, Verdict, verdict_on
 from beadtrace.auditing.evidence.answers import Answers
 from beadtrace.errors import InputError, Option, did_you_mean
@@ -34,13 +34,14 @@ RANKING = pl.Schema(
 
 
 @dataclass(frozen=True)
-class TriedEdit:
-    """The verdict on a user's edit, with its learning curves and its patch."""
+class TriedEdit(Comparison):
+    """The verdict on a user's edit, with its learning curves and its patch.
 
-    verdict: Verdict  # Over all the workspaces that could be tested.
+    The `verdict` is over all the workspaces that could be tested. `before` and `after` have the
+    learning curves of the KCs that changed.
+    """
+
     workspaces: pl.DataFrame  # The verdict in each.
-    before: pl.DataFrame  # The learning curves of the KCs that changed.
-    after: pl.DataFrame
     patch: pl.DataFrame
 
     def figures(self) -> dict[str, Any]:
@@ -51,11 +52,8 @@ class TriedEdit:
 
 def try_edit(attempts: pl.DataFrame, change: Any, workspace: str | None) -> TriedEdit:
     """Test an edit, a list of edits or a patch on held-out students. See `beadtrace.try_edit`."""
-    if workspace is not None:
-        names = attempts["workspace"].unique(maintain_order=True).to_list()
-        if workspace not in names:
-            close = did_you_mean(workspace, names)
-            raise InputError(f"The log has no workspace {workspace!r}.{close}")
+    if workspace is not None and workspace not in (names := attempts["workspace"].unique()):
+        raise InputError(f"The log has no workspace {workspace!r}.{did_you_mean(workspace, names)}")
     edits = change if isinstance(change, list | tuple) else [change]
     if all(isinstance(edit, Edit) for edit in edits):
         pairs = [_edited(attempts, edits, workspace)]
@@ -73,7 +71,7 @@ def try_edit(attempts: pl.DataFrame, change: Any, workspace: str | None) -> Trie
     testable = [p for p, v in zip(pairs, own, strict=True) if v.outcome != Conclusion.NO_ORDER]
     verdict = _overall(testable) if len(pairs) > 1 and testable else own[0]
     patch = pl.concat([after.patch() for _, after in pairs], how="diagonal")
-    return TriedEdit(verdict, pl.DataFrame(verdicts, _VERDICTS), before, after, patch)
+    return TriedEdit(verdict, before, after, pl.DataFrame(verdicts, _VERDICTS), patch)
 
 
 def steps_named(
@@ -122,9 +120,9 @@ def _patched(
 ) -> Iterator[tuple[Editor, Editor]]:
     """Yield editors before and after a patch, for each workspace that it changes."""
     changed = apply_kc_mapping(attempts, patch)["kcs"].list.sort() != attempts["kcs"].list.sort()
-    for name, rows in zip(*workspace_rows(attempts), strict=True):
-        if workspace in (None, name) and changed[rows].any():
-            editor = Editor(attempts[rows])
+    for name in attempts["workspace"].filter(changed).unique().sort():
+        if workspace in (None, name):
+            editor = Editor(attempts.filter(workspace=name))
             yield editor, editor.patched(patch)
 
 
