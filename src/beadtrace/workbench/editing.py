@@ -114,15 +114,9 @@ def _try(site: ViewContext, request: Request) -> str:
     return _edits_page(site, request, number)
 
 
-def _undo(site: ViewContext, request: Request) -> str:
-    _check_revision(site.opened(request), request)
-    site.exploration.undo(request.text("workspace"))
-    return _edits_page(site, request)
-
-
-def _redo(site: ViewContext, request: Request) -> str:
-    _check_revision(site.opened(request), request)
-    site.exploration.redo(request.text("workspace"))
+def _undo_or_redo(site: ViewContext, request: Request) -> str:
+    _check_revision(workspace := site.opened(request), request)
+    (site.exploration.undo if request.path == "/undo" else site.exploration.redo)(workspace.name)
     return _edits_page(site, request)
 
 
@@ -140,12 +134,12 @@ def _decide(site: ViewContext, request: Request) -> str:
         if request.text(name).strip() != request.text(f"shown_{name}").strip()
     }
     if "decision" in cells:
-        end = site.tables.log_end
+        end = site.shown.tables.log_end
         cells |= {name: finding[name] and f"{finding[name]:.4f}" for name in ("estimate", "se")}
         cells["as_of"] = end and f"{end:%Y-%m-%d %H:%M:%S}"
     key = finding["key"]
     if request.text("everywhere") and finding["portfolio_finding"] is not None:
-        shared = site.tables.findings.filter(portfolio_finding=finding["portfolio_finding"])
+        shared = site.shown.tables.findings.filter(portfolio_finding=finding["portfolio_finding"])
         key = shared["key"][0]
     record_decision(site.decisions, key, cells)
     site.tell(f"Saved in {site.decisions}.")
@@ -175,7 +169,7 @@ FORMS: dict[str, Callable[[ViewContext, Request], str]] = {
     "/select": _select,
     "/edit": _edit,
     "/try": _try,
-    "/undo": _undo,
-    "/redo": _redo,
+    "/undo": _undo_or_redo,
+    "/redo": _undo_or_redo,
     "/decide": _decide,
 }

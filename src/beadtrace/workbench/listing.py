@@ -15,11 +15,11 @@ from beadtrace.auditing.edits.editor import Editor
 from beadtrace.auditing.edits.limits import MOST_COLUMNS
 from beadtrace.auditing.edits.text import suggest_tags
 from beadtrace.auditing.evidence.step_name import StepName
-from beadtrace.auditing.evidence.steps import steps_of, wrong_answers_of
+from beadtrace.auditing.evidence.steps import steps_of, with_kcs_as_text, wrong_answers_of
 from beadtrace.auditing.exploring.open_workspace import OpenWorkspace
 from beadtrace.auditing.tables import Row
 from beadtrace.errors import InputError
-from beadtrace.logs.schema import KC_SEPARATOR
+from beadtrace.models.histories import or_blank
 from beadtrace.workbench.http import Request
 from beadtrace.workbench.site import ViewContext
 
@@ -28,38 +28,6 @@ SUGGESTED = "Suggested KC"
 PAGE_ROWS = 200
 SEARCH = ("match", "regex", "having")
 _QUERY = ("workspace", "kc", "at", "whole", "finding", *SEARCH, "ticks", "sort", "page")
-
-
-@dataclass(frozen=True)
-class Selection:
-    """A filter on steps, by text in their names and by a factor's value.
-
-    An empty one selects none.
-    """
-
-    text: str = ""  # In the problem's name or the step's, in any case. `*` stands for anything.
-    is_regex: bool = False
-    factor: tuple[str, str] | None = None  # A column of the steps, and its value.
-
-    def matches(self, steps: pl.DataFrame) -> pl.Series:
-        """Return whether each of these steps is selected."""
-        conditions = [pl.lit(bool(self.text or self.factor))]
-        if self.text:
-            plain = ".*".join(map(pl.escape_regex, self.text.split("*")))
-            pattern = f"(?i){self.text if self.is_regex else plain}"  # Polars limits its size.
-            conditions.append(pl.any_horizontal(pl.col(KEYS).str.contains(pattern)))
-        if self.factor:
-            name, value = self.factor
-            if name not in steps:
-                raise InputError(f"The steps have no factor {name!r}.")
-            conditions.append(_as_text(name) == value)
-        try:
-            return steps.with_columns(_m=pl.all_horizontal(conditions).fill_null(False))["_m"]
-        except pl.exceptions.PolarsError:
-            raise InputError(
-                f"“{self.text}” is too long, or is not a regular expression. Put a backslash "
-                "before a bracket that stands for itself, or search for it as plain text."
-            ) from None
 
 
 @dataclass(frozen=True)
@@ -88,12 +56,32 @@ class Listing:
         return {name: self.request.text(name) for name in _QUERY}
 
     @property
-    def selection(self) -> Selection:
-        having = self.request.optional("having")
-        name, value = _pair(having) if having else (None, None)
-        factor = None if name is None else (name, value or "")
-        text, is_regex = self.request.text("match").strip(), bool(self.request.text("regex"))
-        return Selection(text, is_regex, factor)
+    def having(self) -> tuple[str | None, str | None]:
+        """The column and the value by which the address selects steps, or two Nones."""
+        return _pair(self.request.text("having") or "[null, null]")
+
+    def matches(self, steps: pl.DataFrame) -> pl.Series:
+        """Return whether the address's search selects each step. An empty search selects none.
+
+        Its text is looked for in the problem's name and the step's, in any case.
+        """
+        text, (name, value) = self.request.text("match").strip(), self.having
+        conditions = [pl.lit(bool(text) or name is not None)]
+        if text:
+            plain = ".*".join(map(pl.escape_regex, text.split("*")))
+            pattern = text if self.request.text("regex") else plain  # Polars limits its size.
+            conditions.append(pl.any_horizontal(pl.col(KEYS).str.contains(f"(?i){pattern}")))
+        if name is not None:
+            if name not in steps:
+                raise InputError(f"The steps have no factor {name!r}.")
+            conditions.append(_as_text(name) == (value or ""))
+        try:
+            return steps.with_columns(_m=pl.all_horizontal(conditions).fill_null(False))["_m"]
+        except pl.exceptions.PolarsError:
+            raise InputError(
+                f"“{text}” is too long, or is not a regular expression. Put a backslash "
+                "before a bracket that stands for itself, or search for it as plain text."
+            ) from None
 
     @property
     def ticks(self) -> dict[StepName, bool]:
@@ -105,7 +93,7 @@ class Listing:
         """All the listed steps, sorted, with the columns `_matched` and `_selected`."""
         editor, at = self.workspace.editor, self.opportunity
         steps = listed_steps(editor, self.kc, at)
-        matched = self.selection.matches(steps)
+        matched = self.matches(steps)
         if (finding := self.request.number("finding")) is not None and self.site.briefs:
             own = self.site.audit.result().details["finding_steps"]
             own = own.filter(workspace=self.workspace.name, finding=finding)
@@ -160,7 +148,7 @@ class Listing:
         if workspace.name != self.workspace.name:
             steps = listed_steps(workspace.editor, self.kc, None)
             known = _among(steps, self.workspace.editor.answers.step_ids)
-            steps = steps.filter(_among(steps, chosen) | (self.selection.matches(steps) & ~known))
+            steps = steps.filter(_among(steps, chosen) | (self.matches(steps) & ~known))
             chosen = steps.select(KEYS).rows()
         return [StepName(*names) for names in chosen]
 
@@ -168,12 +156,9 @@ class Listing:
 def listed_steps(editor: Editor, kc: str | None, opportunity: int | None) -> pl.DataFrame:
     """Return the table of steps, hardest first, with a suggested KC for untagged ones."""
     steps = editor.steps(kc, opportunity).with_columns(workspace=pl.lit(editor.workspace))
-    steps = steps.with_columns(pl.lit(None, pl.String).alias(k) for k in KEYS if k not in steps)
-    tags = suggest_tags(None if kc else editor.facts.content, steps)
-    tags = tags.select(*KEYS, pl.col("kc").alias(SUGGESTED))
-    steps = steps.join(tags, KEYS, "left", nulls_equal=True).with_columns(
-        pl.col("kcs").list.join(KC_SEPARATOR)
-    )
+    steps = steps.with_columns(or_blank(steps, *KEYS))
+    tags = suggest_tags(None if kc else editor.facts.content, steps).rename({"kc": SUGGESTED})
+    steps = with_kcs_as_text(steps).join(tags[[*KEYS, SUGGESTED]], KEYS, "left", nulls_equal=True)
     return steps.sort("error_rate", *KEYS, "kcs", descending=[True, False, False, False])
 
 

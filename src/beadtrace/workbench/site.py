@@ -18,6 +18,7 @@ from beadtrace.auditing.evidence.step_name import StepName
 from beadtrace.auditing.exploring.exploration import Exploration
 from beadtrace.auditing.exploring.open_workspace import OpenWorkspace
 from beadtrace.auditing.pages.briefs import Brief, write_briefs
+from beadtrace.auditing.pages.findings import Findings
 from beadtrace.auditing.pages.names import Names
 from beadtrace.auditing.selection.decisions import as_now_decided
 from beadtrace.auditing.selection.tables import DETAILS
@@ -55,8 +56,8 @@ class ViewContext:
         return self._decided()[1] if self.audit.done() and not self.audit.exception() else {}
 
     @property
-    def tables(self) -> AuditTables:
-        """The audit's tables, updated with the current contents of the decisions file."""
+    def shown(self) -> Findings:
+        """The audit's findings, with what the decisions file says of them now."""
         return self._decided()[0]
 
     @property
@@ -69,7 +70,9 @@ class ViewContext:
 
     def names(self, workspace: str) -> Names:
         """Return the content file's names for a workspace's steps, once the audit has finished."""
-        content = self.tables.details["content"] if self.briefs else DETAILS["content"].to_frame()
+        content = (
+            self.shown.tables.details["content"] if self.briefs else DETAILS["content"].to_frame()
+        )
         return Names(content.filter(workspace=workspace))
 
     def opened(self, request: Request) -> OpenWorkspace:
@@ -80,7 +83,7 @@ class ViewContext:
         """Return the finding whose key a request names, as a table of one row."""
         if not self.briefs:
             raise InputError("The audit has no findings yet.")
-        found = self.tables.details["workspace_findings"].filter(key=request.text("key"))
+        found = self.shown.tables.details["workspace_findings"].filter(key=request.text("key"))
         if found.is_empty():
             raise InputError("This audit has no such finding.")
         return found.head(1)
@@ -116,18 +119,19 @@ class ViewContext:
         attempts = self.exploration.pieces[workspace].load()
         return Baseline(without_stray_scaffolds(with_roles(Histories(attempts))))
 
-    def _decided(self) -> tuple[AuditTables, dict[str, Brief]]:
-        """Return the audit's tables and each workspace's `Brief`, with the team's decisions.
+    def _decided(self) -> tuple[Findings, dict[str, Brief]]:
+        """Return the audit's findings and each workspace's `Brief`, with the team's decisions.
 
         They are cached until the decisions file changes.
         """
         return self._with_decisions(self.decisions.read_bytes() if self.decisions.exists() else b"")
 
-    def _apply_decisions(self, written: bytes) -> tuple[AuditTables, dict[str, Brief]]:
+    def _apply_decisions(self, written: bytes) -> tuple[Findings, dict[str, Brief]]:
         tables = self.audit.result()
         if written:
             own = tables.details["workspace_findings"]
             causes, own = as_now_decided(read_decisions(self.decisions), tables.findings, own)
             details = tables.details | {"workspace_findings": own}
             tables = replace(tables, findings=causes, details=details)
-        return tables, {brief.name: brief for brief in write_briefs(tables)}
+        shown = Findings(tables)
+        return shown, {brief.name: brief for brief in write_briefs(tables, shown)}

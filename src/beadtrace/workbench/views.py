@@ -10,7 +10,6 @@ import polars as pl
 from beadtrace.auditing.evidence.profiles import step_profiles
 from beadtrace.auditing.grouping import grouped
 from beadtrace.auditing.pages.figures import profile_charts
-from beadtrace.auditing.pages.findings import Findings
 from beadtrace.auditing.pages.overview import overview
 from beadtrace.auditing.pages.report import render_brief
 from beadtrace.auditing.pages.tickets import ticket, tickets_table
@@ -63,8 +62,8 @@ def _home(site: ViewContext, request: Request) -> Response:
     if not site.briefs:
         by_size = sorted(pieces.values(), key=lambda piece: -piece.rows)
         return site.page("unranked", "Workspaces", pieces=by_size)
-    shown, briefs = Findings(site.tables), list(site.briefs.values())
-    context = overview(shown, briefs, lambda b: site.link("/workspace", workspace=b.name))
+    briefs = list(site.briefs.values())
+    context = overview(site.shown, briefs, lambda b: site.link("/workspace", workspace=b.name))
     return site.page("ranking", **context)
 
 
@@ -126,7 +125,7 @@ def _steps(site: ViewContext, request: Request) -> Response:
 
 def _ticket(site: ViewContext, request: Request) -> Response:
     """Offer a finding as a ticket to download, in Markdown or as CSV."""
-    (finding,) = Findings(site.tables).described(site.finding(request))
+    (finding,) = site.shown.described(site.finding(request))
     if request.text("as") == "csv":
         write = partial(write_csv, tickets_table([finding]))
         return download(f"{finding['key']}.csv", "text/csv", write)
@@ -172,7 +171,7 @@ def _suggestions(site: ViewContext, request: Request) -> Response:
 def _brief(site: ViewContext, request: Request) -> Response:
     if (brief := site.briefs.get(request.text("workspace"))) is None:
         raise InputError("The audit has no brief for that workspace yet.")
-    return Response(render_brief(site.tables, brief))
+    return Response(render_brief(site.shown.tables, brief))
 
 
 def _export(site: ViewContext, request: Request) -> Response:

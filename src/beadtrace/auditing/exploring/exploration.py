@@ -98,14 +98,11 @@ class Exploration:
     def check_audit(self, audit: AuditTables, folder: object) -> None:
         """Raise `InputError` if an audit was made from another log or KC model than this one."""
         audited = dict(audit.workspaces.select("workspace", "attempts").rows())
-        differs = {
-            "log": audited != {name: piece.rows for name, piece in self.pieces.items()},
-            "KC model": any(
-                audit.summary["reading"][fact] != getattr(self.log.summary, fact)
-                for fact in ("kc_model", "workspace_kcs", "untagged")
-            ),
-        }
-        for what in filter(differs.get, differs):
+        is_same_log = audited == {name: piece.rows for name, piece in self.pieces.items()}
+        then, now = audit.summary["reading"], self.log.summary.as_json()
+        facts = "kc_model", "workspace_kcs", "untagged"
+        if not is_same_log or any(then[fact] != now[fact] for fact in facts):
+            what = "KC model" if is_same_log else "log"
             raise InputError(
                 f"{folder}: this is an audit of another {what}. Give the same log and reading "
                 "options as the audit had, or leave the folder out."

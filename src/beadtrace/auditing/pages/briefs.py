@@ -17,6 +17,7 @@ from beadtrace.auditing.grouping import costliest, grouped
 from beadtrace.auditing.pages import wording
 from beadtrace.auditing.pages.figures import Curve, Stops, stops_chart
 from beadtrace.auditing.pages.findings import Findings
+from beadtrace.auditing.pages.names import Names
 from beadtrace.auditing.selection.decisions import OFF_THE_LIST
 from beadtrace.auditing.selection.kinds import HOLD_STUDENTS_BACK
 from beadtrace.auditing.selection.tables import IS_NAMED, LOW
@@ -183,7 +184,7 @@ def write_briefs(tables: AuditTables, shown: Findings | None = None) -> list[Bri
         "slices": details["slices"].with_columns(clear=IS_CLEAR),
     }
     rows = {field: _by_workspace(table) for field, table in listed.items()}
-    set_aside = _by_workspace(_set_aside(details["steps"]))
+    set_aside = _by_workspace(details["steps"].filter(IS_NAMED, pl.col("role") != PRACTICE))
     points = details["curves"].fill_nan(None).group_by("workspace", "kc", maintain_order=True)
     curves = _by_workspace(points.all())
     info, skipped = _by_workspace(tables.workspace_info), _by_workspace(details["not_assessed"])
@@ -210,11 +211,7 @@ def write_briefs(tables: AuditTables, shown: Findings | None = None) -> list[Bri
             },
             findings=causes,
             curves=list(_curves(curves[name], own["kcs"], own["kc_ranking"])),
-            set_aside={
-                row["role"]: shown.names.steps(name, [tuple(s.values()) for s in row["first"]])
-                + f", and {row['more']:,} more" * bool(row["more"])
-                for row in set_aside[name]
-            },
+            set_aside=dict(_set_aside(set_aside[name], shown.names)),
             rule=rules.get(name),
             stops=stops.get((name,)),
             not_assessed=_by_reason(skipped[name]),
@@ -244,16 +241,12 @@ def _by_workspace(table: pl.DataFrame) -> defaultdict[str, list[Row]]:
     return grouped(table.fill_nan(None).to_dicts(), lambda row: row["workspace"])
 
 
-def _set_aside(steps: pl.DataFrame) -> pl.DataFrame:
-    """List each workspace's steps that are not practice, such as survey prompts, by their role.
-
-    `first` has the first few steps of a role, and `more` counts the rest.
-    """
-    others = steps.filter(IS_NAMED, pl.col("role") != PRACTICE)
-    return others.group_by("workspace", "role", maintain_order=True).agg(
-        first=pl.struct("problem", "step").head(SHORT_LIST),
-        more=(pl.len().cast(pl.Int64) - SHORT_LIST).clip(0),
-    )
+def _set_aside(steps: list[Row], names: Names) -> Iterator[tuple[str, str]]:
+    """Yield each role of a workspace's steps that are not practice, and its first few in words."""
+    for role, own in grouped(steps, lambda step: step["role"]).items():
+        first = [(step["problem"], step["step"]) for step in own[:SHORT_LIST]]
+        more = f", and {len(own) - SHORT_LIST:,} more" * (len(own) > SHORT_LIST)
+        yield role, names.steps(own[0]["workspace"], first) + more
 
 
 def _curves(rows: list[Row], kcs: list[Row], ranking: list[Row]) -> Iterator[Curve]:
