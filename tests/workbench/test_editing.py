@@ -107,6 +107,31 @@ def test_a_tried_finding_leads_to_its_own_verdict(log, audit_folder, tmp_path):
     assert "Split" in title and title in client.send(link).text
 
 
+def test_a_ticket_has_the_verdict_on_its_own_edit_until_that_is_undone(log, audit_folder, tmp_path):
+    client = Client(log, tmp_path, audit_folder)
+    finding = next(f for f in client.site.briefs["merged"].findings if f["kind"] == "merged_kc")
+    untried = client.get("/ticket", key=finding["key"]).text
+    assert "That is a best case" in untried and "Tested on the log" not in untried
+
+    other = next(kc for kc in client.opened.kcs if kc != finding["kc"])
+    client.post("/edit", operation="rename", kc=other, name="elsewhere")
+    client.post("/try", finding=finding["finding"])
+    verdict = f"{client.opened.edits[1]}. {client.opened.comparison(2).verdict}"
+    for path, form in ("/ticket", "md"), ("/ticket", "csv"), ("/workspace", ""), ("/", ""):
+        page = client.get(path, key=finding["key"], **{"as": form})
+        assert f"**Tested on the log.** {verdict}\n" in page.text
+    client.post("/undo")
+    assert client.get("/ticket", key=finding["key"]).text == untried
+
+
+def test_a_key_that_matches_no_finding_is_named_until_it_is_corrected(log, audit_folder, tmp_path):
+    client = Client(log, tmp_path, audit_folder)
+    key = client.site.briefs["merged"].findings[0]["key"]
+    for written, is_noted in (f"{key}0", True), (key, False):
+        client.site.decisions.write_text(f"key,decision\n{written},planned\n", "utf-8")
+        assert (f"match nothing here: '{written}'" in client.get("/").text) == is_noted
+
+
 @pytest.mark.parametrize("by_hand", ["split", "retag"])
 def test_trying_an_edit_that_was_made_by_hand_gives_a_working_page(
     log, audit_folder, tmp_path, by_hand

@@ -6,6 +6,8 @@ from typing import Any
 
 import polars as pl
 
+from beadtrace.logs.content import unmatched_notes
+
 FORMAT_VERSION = 3
 
 # How many items the audit shows: as examples, in a list that is meant to be read, and in one that
@@ -204,3 +206,10 @@ class AuditTables:
     def log_end(self) -> Any:
         """The time of the log's last attempt, or None if it has no times."""
         return self.workspaces["last_attempt"].max()
+
+    @property
+    def notes(self) -> list[str]:
+        """Sentences on the rows of the content and decisions files that matched nothing."""
+        rows = self.details["content"].filter(pl.coalesce("name", "text", "url").is_null())
+        keys = self.details["decisions"].filter(pl.col("kind").is_null()).select("key")
+        return unmatched_notes(rows) + unmatched_notes(keys, "decisions")

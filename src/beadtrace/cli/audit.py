@@ -184,7 +184,7 @@ def _print_audit(result: Audit, out: Path, as_json: bool) -> None:
     from beadtrace.auditing.tables import SHORT_LIST
 
     summary, report = result.summary, (local_path(out) / "report.html").resolve()
-    print_note(*summary["reading"]["remarks"], *summary["caveats"])
+    print_note(*summary["reading"]["remarks"], *result.notes, *summary["caveats"])
     if as_json:
         tables = {"fix_first": result.to_fix.head(SHORT_LIST), "workspaces": result.workspaces}
         print_json({**summary, "report": report, **tables})

@@ -54,6 +54,7 @@ def refine(
             attempts, factor or (), **search, progress=progress, content=reading.get("content")
         )
     written = found.write(out, name=name, template=template)
+    output.print_note(*found.notes)
     if found.unwritten:
         output.print_note(
             f"A mapping by step cannot give {found.unwritten:,} attempts their new KCs. "

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -65,12 +66,37 @@ def content_for(rows: pl.DataFrame, content: pl.DataFrame, column: str) -> pl.Se
     Returns a value for each row, or null. A blank key in the content matches anything, and the
     content row with the most keys wins. Content about a KC matches only a column named `kc`.
     """
-    about_item = pl.any_horizontal(pl.col("problem", "step").is_not_null())
     rules = content.filter(pl.col(column).is_not_null())
-    keys = rules.select(*SUBJECTS[:3], pl.when(~about_item).then("kc")).with_row_index("_rule")
+    return rules[column].gather(matching_rules(*_keys(rows, rules), list(SUBJECTS)))
+
+
+def unmatched_content(steps: pl.DataFrame, content: pl.DataFrame) -> pl.DataFrame:
+    """Return the `SUBJECTS` of the content's rows that describe nothing in a log.
+
+    steps: the log's steps with their lists of `kcs`, or its attempts.
+
+    A row that a more specific one overrules is no mistake, so it is not returned.
+    """
+    steps = steps.select(pl.selectors.by_name(*SUBJECTS[:3], require_all=False), kc="kcs").unique()
+    asked, keys = _keys(steps.explode("kc", empty_as_null=True), content)
+    by_keys_given = keys.group_by(pl.col(SUBJECTS).is_not_null())
+    lone = [own.join(asked, list(compress(SUBJECTS, on)), "anti") for on, own in by_keys_given]
+    return pl.concat([keys.clear(), *lone]).sort("_rule").drop("_rule")
+
+
+def unmatched_notes(rows: pl.DataFrame, file: str = "content") -> list[str]:
+    """Write a note on a file's rows that match nothing, by their cells, if there are any."""
+    names = [" / ".join(filter(None, row)) for row in rows.iter_rows()]
+    note = f"Rows of the {file} file that match nothing here: {listed(names, 5)}. Check for typos."
+    return [note] * bool(names)
+
+
+def _keys(rows: pl.DataFrame, content: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Return the `SUBJECTS` of some rows and of the content, spelled so that they can be joined."""
+    about_item = pl.any_horizontal(pl.col("problem", "step").is_not_null())
+    keys = content.select(*SUBJECTS[:3], pl.when(~about_item).then("kc")).with_row_index("_rule")
     asked = pl.concat([keys.select(SUBJECTS).clear(), rows], how="diagonal").select(SUBJECTS)
-    asked = as_spelled_in(asked, keys["workspace"])
-    return rules[column].gather(matching_rules(asked, keys, list(SUBJECTS)))
+    return as_spelled_in(asked, keys["workspace"]), keys
 
 
 def content_roles(attempts: pl.DataFrame, content: pl.DataFrame) -> pl.Series:

@@ -20,7 +20,7 @@ from beadtrace.auditing.exploring.open_workspace import OpenWorkspace
 from beadtrace.auditing.pages.briefs import Brief, write_briefs
 from beadtrace.auditing.pages.findings import Findings
 from beadtrace.auditing.pages.names import Names
-from beadtrace.auditing.selection.decisions import as_now_decided
+from beadtrace.auditing.selection.decisions import as_now_decided, remembered
 from beadtrace.auditing.selection.tables import DETAILS
 from beadtrace.auditing.stopping.roles import with_roles
 from beadtrace.auditing.storage.decisions_file import read_decisions
@@ -99,6 +99,18 @@ class ViewContext:
         """Return the edit that a finding suggests, if any."""
         return Edit.from_dict(json.loads(finding["edit"])) if finding["edit"] else None
 
+    def tried(self, finding: Row) -> str:
+        """Describe the edits made to the KCs that a finding would change, each with its verdict."""
+        name, own = finding["workspace"], self.edit_of(finding)
+        if not self.exploration.saved.edits(name) or not own:
+            return ""  # The workspace need not be loaded.
+        workspace = self.exploration.workspace(name)
+        return " ".join(
+            f"{edit}. {workspace.comparison(number).verdict}"
+            for number, edit in enumerate(workspace.edits, 1)
+            if {*edit.kcs, *edit.steps} & {*own.kcs, *own.steps}
+        )
+
     def page(
         self, template: str, title: str, workspace: OpenWorkspace | None = None, **context: Any
     ) -> Response:
@@ -129,9 +141,13 @@ class ViewContext:
     def _apply_decisions(self, written: bytes) -> tuple[Findings, dict[str, Brief]]:
         tables = self.audit.result()
         if written:
-            own = tables.details["workspace_findings"]
-            causes, own = as_now_decided(read_decisions(self.decisions), tables.findings, own)
-            details = tables.details | {"workspace_findings": own}
-            tables = replace(tables, findings=causes, details=details)
-        shown = Findings(tables)
+            decided, own = read_decisions(self.decisions), tables.details["workspace_findings"]
+            # The audit's own record stays, since it knows of findings that have gone since.
+            judged = tables.details["decisions"].drop_nulls("kind")
+            findings = tables.findings.to_dicts() + own.to_dicts()
+            others = remembered(decided.join(judged, "key", "anti"), judged, findings, None)
+            causes, own = as_now_decided(decided, tables.findings, own)
+            details = {"workspace_findings": own, "decisions": pl.concat([judged, others])}
+            tables = replace(tables, findings=causes, details=tables.details | details)
+        shown = Findings(tables, self.tried)
         return shown, {brief.name: brief for brief in write_briefs(tables, shown)}

@@ -23,6 +23,7 @@ from beadtrace.auditing.tables import Row, Tables
 from beadtrace.errors import InputError, Option
 from beadtrace.evaluation.intervals import FEWEST_STUDENTS, Z
 from beadtrace.logs import apply_kc_mapping
+from beadtrace.logs.content import unmatched_content, unmatched_notes
 from beadtrace.logs.options import column_option
 from beadtrace.logs.schema import ALWAYS, KC_SEPARATOR, OPTIONAL
 from beadtrace.models.base import log_probabilities
@@ -86,6 +87,7 @@ def refine(
         mapping=mapping,
         unwritten=unwritten,
         settings={"factors": factors, "unnamed": unnamed, "seed": seed},
+        notes=[] if content is None else unmatched_notes(unmatched_content(attempts, content)),
     )
 
 

@@ -61,6 +61,7 @@ class Refinement:
     unwritten: int  # Attempts whose new KCs the mapping cannot give.
     patch: pl.DataFrame  # The changed steps alone; the changed KCs where the log names no steps.
     settings: dict[str, Any]
+    notes: list[str]  # On the content's rows that match nothing in the log.
     inputs: object = None  # What was read, which `write` will not replace.
 
     def figures(self) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """An audit's findings with all that a page or a ticket shows of them."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -52,8 +53,9 @@ class Shown(dict[str, Any]):
 class Findings:
     """An audit's findings and steps, joined with their names, charts and examples."""
 
-    def __init__(self, tables: AuditTables) -> None:
-        self.tables, self._details = tables, tables.details
+    def __init__(self, tables: AuditTables, tried: Callable[[Row], str] = lambda _: "") -> None:
+        """`tried` tells a finding's ticket how the edits that were tried on it fared."""
+        self.tables, self._details, self._tried = tables, tables.details, tried
         self.names = Names(tables.details["content"])
 
     def described(self, findings: pl.DataFrame) -> list[Row]:
@@ -64,7 +66,8 @@ class Findings:
         """
         for table, key in self._evidence:
             findings = findings.join(table, key, "left", nulls_equal=True, maintain_order="left")
-        return [Shown(self.names.titled(row)) for row in findings.fill_nan(None).to_dicts()]
+        rows = findings.fill_nan(None).to_dicts()
+        return [Shown(self.names.titled(row), tried=self._tried) for row in rows]
 
     @cached_property
     def steps(self) -> pl.DataFrame:

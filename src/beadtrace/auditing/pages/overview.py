@@ -63,6 +63,7 @@ def overview(shown: Findings, briefs: list[Brief], href: Callable[[Brief], str])
         "is_small": all(brief.too_small for brief in briefs),
         "since": shown.since_last_run(),
         "history": history,
+        "notes": tables.notes,
         "trends": {name: trend(history, column) for column, name in _TRENDS.items() if history[1:]},
         "SHORT_LIST": SHORT_LIST,
         "SINCE": SINCE,

@@ -32,6 +32,7 @@ LACKS = {
     Lack.RULE: "The log does not show the tutor's rule for stopping.",
     Lack.ABILITY: "The answers say too little of who is able.",
 }
+_BEST_CASE = "That is a best case, in which teaching makes the harder part as easy as the other."
 
 
 class Bar(NamedTuple):
@@ -480,6 +481,7 @@ def gain_in_words(row: Row) -> str:
         errors and f"About {errors} could be avoided{'' if attempts else hours}.",
         students and f"About {students} would no longer fail or quit.",
         attempts and f"About {attempts} would be saved{hours}.",
+        row["kind"] == Kind.MERGED_KC and (errors or students or attempts) and _BEST_CASE,
         nats and f"The edit predicts held-out students better, by {nats}.",
     ]
     return " ".join(filter(None, sentences))

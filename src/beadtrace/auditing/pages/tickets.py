@@ -49,6 +49,7 @@ def _body(finding: Row) -> str:
         "Example steps": examples and f"\n{examples}",
         "What to change": _text(finding["action"]),
         "Steps that this changes": "; ".join(edited),
+        "Tested on the log": _text(finding["tried"](finding)),
         "How to tell that it worked": _text(finding["check"] or ""),
         "Owner": _text(finding["owner"] or ""),
         "Note": _text(finding["note"] or ""),

@@ -21,7 +21,8 @@ from beadtrace.auditing.selection.selector import select
 from beadtrace.auditing.selection.tables import DETAILS, FINDING_KEY, FINDINGS, INTERIM, STEP_KEY
 from beadtrace.auditing.tables import Row, Tables
 from beadtrace.evaluation.intervals import FEWEST_STUDENTS
-from beadtrace.logs import content_for
+from beadtrace.logs.content import content_for, unmatched_content
+from beadtrace.logs.schema import KC_SEPARATOR
 from beadtrace.pages.words import listed
 
 
@@ -117,12 +118,17 @@ def _of_several(joined: Row) -> Row:
 
 
 def _described(details: Tables, content: pl.DataFrame) -> pl.DataFrame:
-    """Return what the content file says of each step and KC that the log has."""
+    """Return what the content file says of each step and KC that the log has.
+
+    The file's rows that match nothing follow, without any name, text or link, for a note on them.
+    """
     steps, kcs = details["steps"][STEP_KEY], details["kc_ranking"]["workspace", "kc"]
     table = pl.concat([DETAILS["content"].to_frame(), steps, kcs], how="diagonal")
     facts = "name", "text", "url"
     table = table.with_columns(content_for(table, content, name) for name in facts)
-    return table.filter(pl.any_horizontal(pl.col(facts).is_not_null()))
+    table = table.filter(pl.any_horizontal(pl.col(facts).is_not_null()))
+    steps = details["steps"].with_columns(pl.col("kcs").str.split(KC_SEPARATOR))
+    return pl.concat([table, unmatched_content(steps, content)], how="diagonal")
 
 
 def _with_late_quits(
