@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
 
@@ -36,54 +35,51 @@ _CHECKS = {
 _SHOWN_BY_CURVE = Kind.TOO_HARD, Kind.NO_LEARNING, Kind.TOO_EASY
 
 
-@dataclass(frozen=True)
 class Brief:
     """All that the audit found about one workspace, ready for the templates of its page."""
 
-    row: Row  # Of the workspaces table.
-    aucs: dict[str, float | None]  # By label.
-    attributes: dict[str, str]
-    # Root causes, the greatest gain first. Each has its `title`, `bars`, `step_rows` and `effects`.
-    findings: list[Row]
-    kcs: list[Row]
-    curves: list[Curve]
-    kc_ranking: list[Row]
-    set_aside: dict[str, str]  # The steps of each role but practice, in words.
-    costliest_steps: list[Row]  # Those with the most errors.
-    gap_sources: list[Row]
-    gap_places: list[Row]
-    blockers: list[Row]
-    what_if: list[Row]
-    slices: list[Row]
-    rule: Row | None
-    stops: pl.DataFrame | None
-    not_assessed: dict[str, list[str]]  # The checks that each reason ruled out.
+    def __init__(self, row: Row, own: dict[str, list[Row]], shown: Findings) -> None:
+        """Take a row of the workspaces table, and that workspace's `own` rows of other tables."""
+        if row["failure_status"] == FailureStatus.NO_RULE:  # A version 1 audit has figures even so.
+            row |= dict.fromkeys(("failure_rate", "failure_low", "failure_high"))
+            own |= {"blockers": [], "what_if": []}
+        self.row, self.name = row, str(row["workspace"])
+        self.anchor, self.file = f"workspace-{slug(self.name)}", f"briefs/{slug(self.name)}.html"
+        self.too_small = (row["students"] or 0) < MIN_STUDENTS
+        self.has_gap = (row["auc_gap"] or 0) >= SMALLEST_GAP  # Large enough to be worth explaining.
+        self.aucs = {label: row[column] for label, column in auc_columns(shown.tables).items()}
+        info = (
+            pair for known in own["workspace_info"] for pair in known.items() if None not in pair
+        )
+        self.attributes = {k.replace("_", " "): v for k, v in info if k != "workspace"}
 
-    @property
-    def name(self) -> str:
-        return str(self.row["workspace"])
-
-    @property
-    def anchor(self) -> str:
-        return f"workspace-{slug(self.name)}"
-
-    @property
-    def file(self) -> str:
-        return f"briefs/{slug(self.name)}.html"
-
-    @property
-    def leading(self) -> list[Row]:
-        return self.findings[:A_FEW]
-
-    @property
-    def further(self) -> list[Row]:
-        return self.findings[A_FEW:]
-
-    @property
-    def faults(self) -> list[Row]:
-        """The workspace's top finding of each kind, without those that were dismissed or done."""
+        # Root causes, the greatest gain first. Each has its `title`, `step_rows` and `effects`.
+        self.findings = _root_causes(own["findings"])
+        self.leading, self.further = self.findings[:A_FEW], self.findings[A_FEW:]
         listed = (f for f in self.findings if f["standing"] not in OFF_THE_LIST)
-        return [alike[0] for alike in grouped(listed, lambda f: f["kind"]).values()]
+        # The top finding of each kind, without those that were dismissed or done.
+        self.faults = [first for first, *_ in grouped(listed, lambda f: f["kind"]).values()]
+
+        self.kcs, self.kc_ranking = own["kcs"], own["kc_ranking"]
+        gravest = {f["kc"]: place for place, f in reversed(list(enumerate(self.findings)))}
+        own["curves"].sort(key=lambda curve: gravest.get(curve["kc"], len(self.findings)))
+        self.curves = list(_curves(own["curves"], self.kcs, self.kc_ranking))
+        self.costliest_steps = own["costliest_steps"]  # Those with the most errors.
+        self.set_aside = dict(_set_aside(own["set_aside"], shown.names))
+        self.gap_sources, self.gap_places = own["gap_sources"], own["gap_places"]
+        self.slices, self.not_assessed = own["slices"], _by_reason(own["not_assessed"])
+
+        self.rule, self._stops = next(iter(own["rules"]), None), own["stops"]
+        self.rule_in_words = self.rule and wording.rule_in_words(self.rule)
+        self.blockers, self.what_if = own["blockers"], own["what_if"]
+        # The first scenario is the present one, and advice to keep it is no change.
+        advice = (each["recommendation"] for each in self.what_if[1:] if each["recommended"])
+        self.better_settings: str | None = next(advice, None)
+        serious = {finding["kind"] for finding in self.findings if finding["severity"] != LOW}
+        self.holds_students_back = not serious.isdisjoint(HOLD_STUDENTS_BACK)
+        # The finding to act on first. Better settings come before one of low severity.
+        urgent = (f for f in self.faults[:1] if f["severity"] != LOW or not self.better_settings)
+        self.first_fault = next(urgent, None)
 
     @property
     def keywords(self) -> str:
@@ -92,40 +88,17 @@ class Brief:
         kcs = (kc["kc"] for kc in self.kcs)
         return "\n".join([self.name, *self.attributes.values(), *kcs, *kinds])
 
-    @property
-    def rule_in_words(self) -> str | None:
-        return wording.rule_in_words(self.rule) if self.rule else None
-
     @cached_property
     def stops_chart(self) -> Stops | None:
-        if self.rule is None or self.stops is None:
+        if self.rule is None or not self._stops:
             return None
         unit = wording.plural(wording.unit_of(self.rule))
-        return stops_chart(self.stops, unit, self.rule["max_problems"])
+        return stops_chart(pl.DataFrame(self._stops), unit, self.rule["max_problems"])
 
     def curve_behind(self, finding: Row) -> Curve | None:
         """Return the learning curve that shows a finding, if it is of a kind that a curve shows."""
         of_its_kc = (curve for curve in self.curves if curve.kc == finding["kc"])
         return next(of_its_kc, None) if finding["kind"] in _SHOWN_BY_CURVE else None
-
-    @property
-    def too_small(self) -> bool:
-        return bool((self.row["students"] or 0) < MIN_STUDENTS)
-
-    @property
-    def holds_students_back(self) -> bool:
-        serious = (finding for finding in self.findings if finding["severity"] != LOW)
-        return any(finding["kind"] in HOLD_STUDENTS_BACK for finding in serious)
-
-    @property
-    def first_fault(self) -> Row | None:
-        """The finding to act on first, or None.
-
-        It is also None if the top finding is of low severity and other mastery settings are
-        advised.
-        """
-        urgent = (f for f in self.faults[:1] if f["severity"] != LOW or not self.better_settings)
-        return next(urgent, None)
 
     @property
     def first_change(self) -> str | None:
@@ -134,16 +107,6 @@ class Brief:
             return self.better_settings
         action, subject = _first_sentence(gravest["action"]), gravest["subject"]
         return action if subject in action else f"{upper_first(subject)}: {action}"
-
-    @property
-    def better_settings(self) -> str | None:
-        """The advice on mastery settings, unless it is to keep the present ones."""
-        return next((row["recommendation"] for row in self.what_if[1:] if row["recommended"]), None)
-
-    @property
-    def has_gap(self) -> bool:
-        """Whether DKT's lead over BKT in AUC is large enough to be worth explaining."""
-        return bool((self.row["auc_gap"] or 0) >= SMALLEST_GAP)
 
 
 def slug(name: str) -> str:
@@ -167,58 +130,27 @@ def write_briefs(tables: AuditTables, shown: Findings | None = None) -> list[Bri
 
     No file is written.
     """
-    details, aucs = tables.details, auc_columns(tables)
-    shown = shown or Findings(tables)
-    findings = grouped(shown.described(details["workspace_findings"]), lambda f: f["workspace"])
-    kc_names = details["content"].select("workspace", "kc", "name")
-    ranking = details["kc_ranking"].join(
-        kc_names, ["workspace", "kc"], "left", maintain_order="left"
-    )
+    details, shown = tables.details, shown or Findings(tables)
+    named, kc = details["content"].select("workspace", "kc", "name"), ["workspace", "kc"]
     errors = pl.col("attempts") * pl.col("error_rate")
-    # The fields of a brief that are simply the workspace's rows of a table.
-    listed = {name: details[name] for name in ("gap_sources", "gap_places", "blockers", "what_if")}
-    listed |= {
+    as_stored = "gap_sources", "gap_places", "blockers", "what_if", "rules", "not_assessed"
+    listed = {name: details[name] for name in as_stored} | {
         "kcs": tables.kcs,
-        "kc_ranking": ranking,
+        "workspace_info": tables.workspace_info,
+        "kc_ranking": details["kc_ranking"].join(named, kc, "left", maintain_order="left"),
+        "curves": details["curves"].fill_nan(None).group_by(kc, maintain_order=True).all(),
         "costliest_steps": costliest(shown.marked_steps, errors, SHORT_LIST),
+        "set_aside": details["steps"].filter(IS_NAMED, pl.col("role") != PRACTICE),
         "slices": details["slices"].with_columns(clear=IS_CLEAR),
+        "stops": details["stops"].sort("problems"),
     }
-    rows = {field: _by_workspace(table) for field, table in listed.items()}
-    set_aside = _by_workspace(details["steps"].filter(IS_NAMED, pl.col("role") != PRACTICE))
-    points = details["curves"].fill_nan(None).group_by("workspace", "kc", maintain_order=True)
-    curves = _by_workspace(points.all())
-    info, skipped = _by_workspace(tables.workspace_info), _by_workspace(details["not_assessed"])
-    rules = {rule["workspace"]: rule for rule in details["rules"].to_dicts()}
-    stops = details["stops"].sort("problems").partition_by("workspace", as_dict=True)
-
-    def brief(row: Row) -> Brief:
-        name = row["workspace"]
-        own = {field: by_workspace[name] for field, by_workspace in rows.items()}
-        if row["failure_status"] == FailureStatus.NO_RULE:  # A version 1 audit has figures even so.
-            row |= dict.fromkeys(("failure_rate", "failure_low", "failure_high"))
-            own |= {"blockers": [], "what_if": []}
-        causes = _root_causes(findings[name])
-        gravest = {finding["kc"]: place for place, finding in reversed(list(enumerate(causes)))}
-        curves[name].sort(key=lambda curve: gravest.get(curve["kc"], len(causes)))
-        return Brief(
-            row=row,
-            aucs={label: row[column] for label, column in aucs.items()},
-            attributes={
-                attribute.replace("_", " "): value
-                for known in info[name]
-                for attribute, value in known.items()
-                if attribute != "workspace" and value is not None
-            },
-            findings=causes,
-            curves=list(_curves(curves[name], own["kcs"], own["kc_ranking"])),
-            set_aside=dict(_set_aside(set_aside[name], shown.names)),
-            rule=rules.get(name),
-            stops=stops.get((name,)),
-            not_assessed=_by_reason(skipped[name]),
-            **own,
-        )
-
-    return list(map(brief, tables.workspaces.fill_nan(None).to_dicts()))
+    rows = {name: table.fill_nan(None).to_dicts() for name, table in listed.items()}
+    rows["findings"] = shown.described(details["workspace_findings"])
+    by_workspace = {name: grouped(own, lambda row: row["workspace"]) for name, own in rows.items()}
+    return [
+        Brief(row, {name: own[row["workspace"]] for name, own in by_workspace.items()}, shown)
+        for row in tables.workspaces.fill_nan(None).to_dicts()
+    ]
 
 
 def _first_sentence(text: str) -> str:
@@ -235,10 +167,6 @@ def _root_causes(findings: list[Row]) -> list[Row]:
     for cause in effects[None]:
         cause["effects"] = effects[cause["finding"]]
     return sorted(effects[None], key=lambda cause: cause["standing"] in OFF_THE_LIST)
-
-
-def _by_workspace(table: pl.DataFrame) -> defaultdict[str, list[Row]]:
-    return grouped(table.fill_nan(None).to_dicts(), lambda row: row["workspace"])
 
 
 def _set_aside(steps: list[Row], names: Names) -> Iterator[tuple[str, str]]:

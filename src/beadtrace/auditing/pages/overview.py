@@ -74,7 +74,7 @@ def overview(shown: Findings, briefs: list[Brief], href: Callable[[Brief], str])
         "ranked": [brief for brief in briefs if brief.row["priority"] is not None],
         "rates": rates,
         "has_gaps": has_gaps,
-        "scales": scales(briefs),
+        "scales": scales([row for row in points if row["priority"] is not None]),
         "histograms": {rate: histogram(points, rate) for rate in rates},
         "gap_against": {
             "failure_rate": "failure_rate" in rates and scatter(points, "auc_gap", "failure_rate"),
@@ -88,14 +88,13 @@ def overview(shown: Findings, briefs: list[Brief], href: Callable[[Brief], str])
     }
 
 
-def scales(briefs: list[Brief]) -> dict[str, tuple[float, float]]:
+def scales(ranked: list[Row]) -> dict[str, tuple[float, float]]:
     """Return the lowest and highest value for the bars of rates, and for those of AUC gaps.
 
-    All workspaces share these ranges, so that their bars can be compared.
+    All the `ranked` workspaces share these ranges, so that their bars can be compared.
     """
 
     def values(*columns: str) -> list[float]:
-        ranked = (brief.row for brief in briefs if brief.row["priority"] is not None)
         return [row[column] or 0.0 for row in ranked for column in columns]
 
     gaps = values("gap_low", "gap_high")
