@@ -12,7 +12,7 @@ from beadtrace.auditing.selection.decisions import Decision
 from beadtrace.auditing.storage.decisions_file import record_decision
 from beadtrace.errors import InputError, unknown
 from beadtrace.workbench.http import Request
-from beadtrace.workbench.listing import SEARCH, Listing
+from beadtrace.workbench.listing import QUERY, SEARCH, Listing
 from beadtrace.workbench.site import ViewContext
 
 _TYPED = ("operation", "name", "other", "scope")  # What a page gives back to its forms.
@@ -61,8 +61,6 @@ def _built(listing: Listing, workspace: OpenWorkspace) -> Edit | None:
     """Build the form's `Edit` for one workspace, or return None if it does not apply there."""
     request, is_own = listing.request, workspace.name == listing.workspace.name
     kc, name, operation = request.text("kc"), _new_name(request), request.text("operation")
-    if operation not in list(Operation):
-        raise InputError(f"Choose an edit: {', '.join(Operation)}.")
     if not is_own and kc and not {kc, request.text("other")} & set(workspace.kcs):
         return None  # It has the KC only on rows that are not practice.
     if operation == Operation.RENAME:
@@ -74,10 +72,10 @@ def _built(listing: Listing, workspace: OpenWorkspace) -> Edit | None:
         if len(kcs) > 1 or is_own:
             return Edit.merge(kcs, name)
         return None if kcs == [name] else Edit.rename(kcs[0], name)
-    steps = tuple(listing.selected_in(workspace))
-    old = (kc,) if operation in (Operation.SPLIT, Operation.REMOVE_TAG) else ()
-    new = None if operation == Operation.REMOVE_TAG else name
-    return Edit(Operation(operation), old, new, steps) if steps or is_own else None
+    old = [kc] if operation in (Operation.SPLIT, Operation.REMOVE_TAG) else []
+    fields = {"operation": operation, "kcs": old, "new_kc": name}
+    edit = Edit.from_dict(fields | {"steps": listing.selected_in(workspace)})
+    return edit if edit.steps or is_own else None
 
 
 def _new_name(request: Request) -> str:
@@ -157,8 +155,7 @@ def _check_revision(workspace: OpenWorkspace, request: Request) -> None:
 
 
 def _steps_page(site: ViewContext, request: Request) -> str:
-    typed = {name: request.text(name) for name in _TYPED}
-    return site.link("/steps", **Listing(site, request).query, **typed)
+    return site.link("/steps", **{name: request.text(name) for name in (*QUERY, *_TYPED)})
 
 
 def _edits_page(site: ViewContext, request: Request, number: int | None = None) -> str:

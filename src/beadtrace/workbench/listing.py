@@ -6,7 +6,6 @@ unticked it. The user's ticks are kept through paging, sorting and further searc
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
 from functools import cached_property
 
 import polars as pl
@@ -27,38 +26,22 @@ KEYS = ["problem", "step"]
 SUGGESTED = "Suggested KC"
 PAGE_ROWS = 200
 SEARCH = ("match", "regex", "having")
-_QUERY = ("workspace", "kc", "at", "whole", "finding", *SEARCH, "ticks", "sort", "page")
+# The fields of an address that shows the same list again.
+QUERY = ("workspace", "kc", "at", "whole", "finding", *SEARCH, "ticks", "sort", "page")
 
 
-@dataclass(frozen=True)
 class Listing:
     """The sorted, paged list of steps that a request asks for, and which of them are selected."""
 
-    site: ViewContext
-    request: Request
-
-    @cached_property
-    def workspace(self) -> OpenWorkspace:
-        return self.site.opened(self.request)
-
-    @property
-    def kc(self) -> str | None:
-        return self.request.optional("kc")
-
-    @property
-    def opportunity(self) -> int | None:
-        """The opportunity, from 1, to which the list is limited, or None for all of them."""
-        return (self.request.number("at") or None) if self.kc else None
-
-    @property
-    def query(self) -> dict[str, str]:
-        """The query fields of an address that shows this same list again."""
-        return {name: self.request.text(name) for name in _QUERY}
-
-    @property
-    def having(self) -> tuple[str | None, str | None]:
-        """The column and the value by which the address selects steps, or two Nones."""
-        return _pair(self.request.text("having") or "[null, null]")
+    def __init__(self, site: ViewContext, request: Request) -> None:
+        self.site, self.request, self.workspace = site, request, site.opened(request)
+        self.kc = request.optional("kc")
+        # The opportunity, from 1, to which the list is limited, or None for all of them.
+        self.opportunity = (request.number("at") or None) if self.kc else None
+        # The steps whose checkboxes the user has ticked (True) or unticked (False).
+        self.ticks = site.ticks[min(request.number("ticks") or 0, len(site.ticks) - 1)]
+        self.having = _pair(request.text("having") or "[null, null]")  # A column and its value.
+        self.query = {name: request.text(name) for name in QUERY}
 
     def matches(self, steps: pl.DataFrame) -> pl.Series:
         """Return whether the address's search selects each step. An empty search selects none.
@@ -82,11 +65,6 @@ class Listing:
                 f"“{text}” is too long, or is not a regular expression. Put a backslash "
                 "before a bracket that stands for itself, or search for it as plain text."
             ) from None
-
-    @property
-    def ticks(self) -> dict[StepName, bool]:
-        """The steps whose checkboxes the user has ticked (True) or unticked (False)."""
-        return self.site.ticks[min(self.request.number("ticks") or 0, len(self.site.ticks) - 1)]
 
     @cached_property
     def steps(self) -> pl.DataFrame:
@@ -136,21 +114,20 @@ class Listing:
         if ticks == self.ticks:
             return self
         self.site.ticks.append(ticks)
-        return replace(self, request=self.request.changed(ticks=len(self.site.ticks) - 1))
+        return Listing(self.site, self.request.changed(ticks=len(self.site.ticks) - 1))
 
-    def selected_in(self, workspace: OpenWorkspace) -> list[StepName]:
+    def selected_in(self, workspace: OpenWorkspace) -> list[tuple[str | None, ...]]:
         """List the steps of a workspace that an edit of the selected steps would apply to.
 
         In another workspace than the one shown, those are the steps with the same names as the
         selected ones, and any steps that only it has and that match the search.
         """
         chosen = self.steps.filter("_selected").select(KEYS).rows()
-        if workspace.name != self.workspace.name:
-            steps = listed_steps(workspace.editor, self.kc, None)
-            known = _among(steps, self.workspace.editor.answers.step_ids)
-            steps = steps.filter(_among(steps, chosen) | (self.matches(steps) & ~known))
-            chosen = steps.select(KEYS).rows()
-        return [StepName(*names) for names in chosen]
+        if workspace.name == self.workspace.name:
+            return chosen
+        steps = listed_steps(workspace.editor, self.kc, None)
+        known = _among(steps, self.workspace.editor.answers.step_ids)
+        return steps.filter(_among(steps, chosen) | (self.matches(steps) & ~known))[KEYS].rows()
 
 
 def listed_steps(editor: Editor, kc: str | None, opportunity: int | None) -> pl.DataFrame:

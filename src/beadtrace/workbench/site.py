@@ -21,7 +21,6 @@ from beadtrace.auditing.pages.briefs import Brief, write_briefs
 from beadtrace.auditing.pages.findings import Findings
 from beadtrace.auditing.pages.names import Names
 from beadtrace.auditing.selection.decisions import as_now_decided, remembered
-from beadtrace.auditing.selection.tables import DETAILS
 from beadtrace.auditing.stopping.roles import with_roles
 from beadtrace.auditing.storage.decisions_file import read_decisions
 from beadtrace.auditing.tables import AuditTables, Row
@@ -68,12 +67,10 @@ class ViewContext:
             return worded(error, flags=True)
         return f"{type(error).__name__}: {error}" if error else None
 
-    def names(self, workspace: str) -> Names:
-        """Return the content file's names for a workspace's steps, once the audit has finished."""
-        content = (
-            self.shown.tables.details["content"] if self.briefs else DETAILS["content"].to_frame()
-        )
-        return Names(content.filter(workspace=workspace))
+    @property
+    def names(self) -> Names:
+        """The content file's names for steps. There are none until the audit has finished."""
+        return self.shown.names if self.briefs else Names(pl.DataFrame())
 
     def opened(self, request: Request) -> OpenWorkspace:
         """Return the `OpenWorkspace` that a request names, loading it if need be."""

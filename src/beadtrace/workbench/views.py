@@ -97,8 +97,7 @@ def _steps(site: ViewContext, request: Request) -> Response:
         listing = Listing(site, request.changed(match=""))
         shown = listing.shown
         site.tell(error)
-    names = site.names(workspace.name)
-    curve = picture = None
+    names, curve, picture = site.names, None, None
     if kc is not None:
         whole = request.text("whole")
         [[curve]] = curves_of(workspace.editor.curves([kc]), whole=bool(whole))
@@ -141,7 +140,7 @@ def _step(site: ViewContext, request: Request) -> Response:
     rows = baseline.steps.hstack(baseline.step_parameters()).with_row_index().filter(is_it)
     if rows.is_empty():
         raise InputError(f"{workspace.name} has no such step.")
-    step: Row = rows.row(0, named=True) | site.names(workspace.name).about(workspace.name, **name)
+    step: Row = rows.row(0, named=True) | site.names.about(workspace.name, **name)
     return site.page(
         "step",
         step["name"] or ": ".join(filter(None, name.values())),
