@@ -109,12 +109,14 @@ def try_edit(
     """
     import polars as pl
 
-    from beadtrace.auditing.edits.edit import Edit
+    from beadtrace.auditing.edits.edit import Edit, Operation, steps_in
     from beadtrace.auditing.edits.trying import steps_named
     from beadtrace.logs import write_kc_patch
 
-    given = (patch, split, merge, remove_tag, add_tag, retag, rename)
-    if sum(each is not None for each in given) != 1:
+    # The flags are named for the operations, and listed in their order.
+    flags = dict(zip(Operation, (split, merge, remove_tag, add_tag, retag, rename), strict=True))
+    given = [operation for operation, value in flags.items() if value is not None]
+    if len(given) + (patch is not None) != 1:
         raise InputError(
             "Give one of --patch, --split, --merge, --remove-tag, --add-tag, --retag and --rename."
         )
@@ -124,19 +126,10 @@ def try_edit(
         )
     with output_files(out, inputs=[logs, reading, patch], again=False):
         attempts = read_log(logs, **reading)
-        change: Path | Edit | None = patch
-        if merge or rename:
-            change = Edit.merge(merge, name) if merge else Edit.rename(rename or "", name)
-        elif steps:
-            chosen = steps_named(attempts, steps, workspace)
-            if split is not None:
-                change = Edit.split(split, chosen, name)
-            elif remove_tag is not None:
-                change = Edit.remove_tag(remove_tag, chosen)
-            elif add_tag:
-                change = Edit.add_tag(add_tag, chosen)
-            else:
-                change = Edit.retag(chosen, retag or "")
+        chosen = steps_in(steps_named(attempts, steps, workspace)) if steps else ()
+        old = tuple(merge or filter(None, (split, remove_tag, rename)))
+        new = name if split or merge or rename else add_tag or retag
+        change = patch or Edit(given[0], old, new, chosen)
         tried = beadtrace.try_edit(attempts, change, workspace=workspace)
         if out:
             write_kc_patch(tried.patch, out)

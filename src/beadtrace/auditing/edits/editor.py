@@ -183,10 +183,8 @@ class Editor:
 
     def attempts(self) -> pl.DataFrame:
         """Return the original attempts table, with its KCs replaced by this editor's."""
-        source, rows = np.arange(len(self._given)), self.practice[ROW].to_numpy()
-        source[rows] = len(source) + np.arange(len(rows))
-        kcs = pl.concat([self._given["kcs"], self.practice["kcs"]])
-        return self._given.with_columns(kcs[source])
+        numbered = self._given.with_columns(pl.row_index(ROW))
+        return numbered.update(self.practice[ROW, "kcs"], on=ROW).drop(ROW)
 
     def mapping(self) -> pl.DataFrame | None:
         """Return every step's KCs, for `write_kc_model`, or None if the log names no steps."""

@@ -104,7 +104,7 @@ class KcAttempts:
             large = np.flatnonzero(smaller >= LEAST_ATTEMPTS)
             even = np.sort(large[np.argsort(-smaller[large], kind="stable")[:MOST_LABELS]])
             for number, steps in zip(even, has[:, even].toarray().T, strict=True):
-                yield Part(*labels.names[number], steps[self.step], labels.factor)
+                yield Part(*labels.names[int(number)], steps[self.step], labels.factor)
 
 
 class StepFacts:

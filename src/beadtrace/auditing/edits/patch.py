@@ -21,7 +21,7 @@ def step_mapping(attempts: pl.DataFrame, kcs: pl.Series) -> tuple[pl.DataFrame |
     kept = counts.filter(((pl.sum("changed") > 0) | (pl.len() == 1)).over(keys))
     commonest = kept.unique(keys, keep="last", maintain_order=True)
     lists = pl.col("new").str.split(KC_SEPARATOR).list.filter(pl.element() != "")
-    return commonest.select(*keys, kcs=lists), int(kept["len"].sum() - commonest["len"].sum())
+    return commonest.select(*keys, kcs=lists), int(kept["len"].sum()) - int(commonest["len"].sum())
 
 
 def step_patch(attempts: pl.DataFrame, kcs: pl.Series) -> pl.DataFrame:

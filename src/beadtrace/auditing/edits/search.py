@@ -100,12 +100,10 @@ class Search:
         """The best significant split of each KC that has one."""
         # Answers that belong to another KC would pass for a skill of their own.
         mistagged = {copy.kc for copy in self.copies} | {s.edit.kcs[0] for s in self.removals}
-        spread, found = StepSpread(self.scorer, self.facts), []
-        for name in self.splittable:
-            if name not in self.settled and name not in mistagged:
-                kc = KcAttempts(self.facts, self.kcs[name])
-                if split := best_split(self.scorer, spread, kc):
-                    found.append(self.as_suggestion(name, split))
+        spread, skipped, found = StepSpread(self.scorer, self.facts), mistagged | self.settled, []
+        for name in (kc for kc in self.splittable if kc not in skipped):
+            if split := best_split(self.scorer, spread, KcAttempts(self.facts, self.kcs[name])):
+                found.append(self.as_suggestion(name, split))
         return found
 
     @cached_property

@@ -20,13 +20,7 @@ from beadtrace.models.histories import Histories, encode, item_columns
 from beadtrace.models.logistic import AFM
 from beadtrace.progress import Progress
 
-_VERDICTS = pl.Schema(
-    {"workspace": pl.String(), "outcome": pl.String()}
-    | dict.fromkeys(("attempts", "students"), pl.Int64())
-    | dict.fromkeys(("gain", "low", "high"), pl.Float64())
-)
-
-RANKING = pl.Schema(
+_RANKING = pl.Schema(
     {"rank": pl.Int64(), "kc_model": pl.String(), "kcs": pl.Int64()}
     | dict.fromkeys(("tagged", "log_loss", "behind", "behind_low", "behind_high"), pl.Float64())
     | {"as_good_as_best": pl.Boolean(), "afm_bic": pl.Float64()}
@@ -63,7 +57,9 @@ def try_edit(attempts: pl.DataFrame, change: Any, workspace: str | None) -> Trie
         raise InputError("That gives every step the KCs that it has already, so nothing changes.")
 
     comparisons = {before.workspace: before.compare(after) for before, after in pairs}
-    verdicts = [{"workspace": name} | asdict(each.verdict) for name, each in comparisons.items()]
+    rows = [{"workspace": name} | asdict(each.verdict) for name, each in comparisons.items()]
+    types = {"outcome": pl.String()} | dict.fromkeys(("gain", "low", "high"), pl.Float64())
+    verdicts = pl.DataFrame(rows, schema_overrides=types).drop("margin")
     labelled = [(pl.lit(name).alias("workspace"), each) for name, each in comparisons.items()]
     before = pl.concat(each.before.select(label, pl.all()) for label, each in labelled)
     after = pl.concat(each.after.select(label, pl.all()) for label, each in labelled)
@@ -71,7 +67,7 @@ def try_edit(attempts: pl.DataFrame, change: Any, workspace: str | None) -> Trie
     testable = [p for p, v in zip(pairs, own, strict=True) if v.outcome != Conclusion.NO_ORDER]
     verdict = _overall(testable) if len(pairs) > 1 and testable else own[0]
     patch = pl.concat([after.patch() for _, after in pairs], how="diagonal")
-    return TriedEdit(verdict, before, after, pl.DataFrame(verdicts, _VERDICTS), patch)
+    return TriedEdit(verdict, before, after, verdicts, patch)
 
 
 def steps_named(
@@ -157,7 +153,7 @@ def rank_kc_models(
     # Item difficulty is worked out without KCs, so that it favours no model.
     bare = attempts.drop(models).with_columns(kcs=NO_KCS)
     workspaces = [(at.to_numpy(), Answers(Histories(bare[at]))) for at in workspace_rows(bare)[1]]
-    totals, rows_of = np.empty((len(models), len(names))), []
+    totals, figures = np.empty((len(models), len(names))), []
     for number, model in enumerate(models):
         progress("Scoring KC models", number, len(models))
         lists = pl.col(model).cast(pl.String).str.split(KC_SEPARATOR).fill_null(NO_KCS)
@@ -167,23 +163,15 @@ def rank_kc_models(
             order = rows[answers.histories.rows]
             kcs = Answers(Histories(tagged[order])).kcs
             scores[order] = Scorer(answers, kcs).all_log_likelihoods()
-        totals[number] = np.bincount(students, scores)
-        rows_of.append({"kc_model": model, "log_loss": -scores.mean(), **_afm_figures(tagged)})
+        totals[number], histories = np.bincount(students, scores), Histories(tagged)
+        count, share = histories.kcs.names.height, (tagged["kcs"].list.len() > 0).mean()
+        bic = AFM().fit(histories).fit_statistics(histories)["bic"] if count else None
+        figures.append((model, count, share, -scores.mean(), bic))
 
-    best = totals[totals.sum(axis=1).argmax()]
-    for row, total in zip(rows_of, totals, strict=True):
+    table, best = [], totals[totals.sum(axis=1).argmax()]
+    for (*first, bic), total in zip(figures, totals, strict=True):
         per_student = mean_interval(best - total, np.arange(len(names)), seed=None)
         behind, low, high, _ = (len(names) * each for each in per_student)
-        row.update(behind=behind, behind_low=low, behind_high=high, as_good_as_best=low <= 0)
-    ranked = pl.DataFrame(rows_of, RANKING).sort("log_loss", "kcs", "kc_model")
+        table.append((None, *first, behind, low, high, bool(low <= 0), bic))
+    ranked = pl.DataFrame(table, _RANKING, orient="row").sort("log_loss", "kcs", "kc_model")
     return ranked.with_columns(rank=pl.col("log_loss").round(9).rank("min").cast(pl.Int64))
-
-
-def _afm_figures(attempts: pl.DataFrame) -> dict[str, float]:
-    """Return a KC model's size, the share of attempts that it tags, and AFM's BIC under it."""
-    histories = Histories(attempts)
-    starts, _, names = histories.kcs
-    figures = {"kcs": names.height, "tagged": (np.diff(starts) > 0).mean()}
-    if figures["kcs"]:
-        figures["afm_bic"] = AFM().fit(histories).fit_statistics(histories)["bic"]
-    return figures

@@ -37,7 +37,8 @@ OFF_THE_LIST = (Standing.DISMISSED, Standing.MENDED, Standing.TOO_SOON)
 # How a decision stands until an audit has judged it.
 _AT_FIRST = {Decision.DISMISSED: Standing.DISMISSED, Decision.DONE: Standing.TOO_SOON}
 _MARKS = "decision", "owner", "note", "standing"
-_THEN = "as_of", "estimate", "se"  # The log's end, and the effect, when the decision was made.
+# What a decision was about, and the log's end and the effect when it was made.
+_REMEMBERED = *SUBJECT, "steps", "as_of", "estimate", "se"
 
 
 def remembered(
@@ -51,14 +52,10 @@ def remembered(
     """
     before = {(row["key"], row["decision"]): row for row in earlier.to_dicts()}
     seen = _by_key(findings)
-    rows = []
-    for row in decisions.to_dicts():
-        sources = row, before.get((row["key"], row["decision"]), {}), seen.get(row["key"], {})
-        known = (
-            {name: source.get(name) for name in (*SUBJECT, "steps", *_THEN)}
-            for source in ({"as_of": end}, *reversed(sources))
-        )
-        rows.append(row | {k: v for each in known for k, v in each.items() if v is not None})
+    for row in (rows := decisions.to_dicts()):
+        key = row["key"]
+        for source in before.get((key, row["decision"]), {}), seen.get(key, {}), {"as_of": end}:
+            row |= {name: source.get(name) for name in _REMEMBERED if row.get(name) is None}
     return pl.DataFrame(rows, DETAILS["decisions"])
 
 
