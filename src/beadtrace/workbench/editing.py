@@ -6,7 +6,7 @@ form again.
 
 from collections.abc import Callable
 
-from beadtrace.auditing.edits.edit import Edit, Operation
+from beadtrace.auditing.edits.edit import Edit, Operation, steps_in
 from beadtrace.auditing.exploring.open_workspace import OpenWorkspace
 from beadtrace.auditing.selection.decisions import Decision
 from beadtrace.auditing.storage.decisions_file import record_decision
@@ -61,6 +61,8 @@ def _built(listing: Listing, workspace: OpenWorkspace) -> Edit | None:
     """Build the form's `Edit` for one workspace, or return None if it does not apply there."""
     request, is_own = listing.request, workspace.name == listing.workspace.name
     kc, name, operation = request.text("kc"), _new_name(request), request.text("operation")
+    if operation not in list(Operation):
+        raise InputError(f"Choose an edit: {', '.join(Operation)}.")
     if not is_own and kc and not {kc, request.text("other")} & set(workspace.kcs):
         return None  # It has the KC only on rows that are not practice.
     if operation == Operation.RENAME:
@@ -72,10 +74,10 @@ def _built(listing: Listing, workspace: OpenWorkspace) -> Edit | None:
         if len(kcs) > 1 or is_own:
             return Edit.merge(kcs, name)
         return None if kcs == [name] else Edit.rename(kcs[0], name)
-    old = [kc] if operation in (Operation.SPLIT, Operation.REMOVE_TAG) else []
-    fields = {"operation": operation, "kcs": old, "new_kc": name}
-    edit = Edit.from_dict(fields | {"steps": listing.selected_in(workspace)})
-    return edit if edit.steps or is_own else None
+    steps = steps_in(listing.selected_in(workspace))
+    old = (kc,) if operation in (Operation.SPLIT, Operation.REMOVE_TAG) else ()
+    new = None if operation == Operation.REMOVE_TAG else name
+    return Edit(Operation(operation), old, new, steps) if steps or is_own else None
 
 
 def _new_name(request: Request) -> str:

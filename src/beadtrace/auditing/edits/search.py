@@ -28,11 +28,6 @@ _LEAST_TO_TRACE = 100  # Attempts, before a new KC is looked for among them.
 _FEWER_WEIGHTS = 10  # Needing fewer weights gains even a useless edit about this likelihood ratio.
 
 
-Reason = Literal["learning", "difficulty", "simplicity"]
-"""Why an edit is worth making: it says better which practice helps with which step; a named part
-is much harder, which a tutor's BKT cannot know; or one KC does as well as two."""
-
-
 @dataclass(frozen=True)
 class Suggestion:
     """An edit that the search found, with its evidence."""
@@ -48,8 +43,12 @@ class Suggestion:
     nameable: bool = True  # Whether an author could say what its steps have in common.
 
     @property
-    def reason(self) -> Reason:
-        """Why the edit is worth making: "learning", "difficulty" or "simplicity"."""
+    def reason(self) -> Literal["learning", "difficulty", "simplicity"]:
+        """Why the edit is worth making.
+
+        It says better which practice helps with which step; or a named part is much harder, which
+        a tutor's BKT cannot know; or one KC does as well as two.
+        """
         if len(self.edit.kcs) > 1 and self.basis in (Basis.FACTOR, Basis.SAME_STEPS):
             return "simplicity"
         return "learning" if self.harder is None else "difficulty"

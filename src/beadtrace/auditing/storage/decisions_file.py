@@ -46,11 +46,9 @@ def record_decision(path: StrPath, key: str, cells: Mapping[str, str | None]) ->
         raise InputError(f"{path}: decisions are kept as CSV. Give a name that ends in .csv.")
     with writing_to(file), FileLock(file.with_name(f".{file.name}.lock")):
         rows = _table(file).rows.to_dicts() if file.exists() and file.stat().st_size else []
-        own = [row for row in rows if (row["key"] or "").lower() == key]
-        if not own:
-            rows.append(row := dict.fromkeys(_COLUMNS) | {"key": key, "decision": Decision.OPEN})
-            own = [row]
-        own[-1] |= cells
+        if (row := {(each["key"] or "").lower(): each for each in rows}.get(key)) is None:
+            rows.append(row := {"key": key, "decision": Decision.OPEN})
+        row |= cells
         names = dict.fromkeys([*_COLUMNS, *(name for row in rows for name in row)], pl.String)
         write_csv(pl.DataFrame(rows, names), file)
 
