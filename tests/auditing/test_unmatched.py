@@ -15,7 +15,7 @@ w,,,,Overruled for every step of p01,
 ,,,skil-02,,survey
 other,p01,,,The right problem in the wrong workspace,
 """
-NOTE = "content file that match nothing here: 'p0l', 'skil-02', 'other / p01'."
+NOTE = "content file that match nothing here: 'p0l', 'skil-02', 'p01 in other'."
 
 
 @pytest.fixture

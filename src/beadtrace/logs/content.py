@@ -86,7 +86,8 @@ def unmatched_content(steps: pl.DataFrame, content: pl.DataFrame) -> pl.DataFram
 
 def unmatched_notes(rows: pl.DataFrame, file: str = "content") -> list[str]:
     """Write a note on a file's rows that match nothing, by their cells, if there are any."""
-    names = [" / ".join(filter(None, row)) for row in rows.iter_rows()]
+    # The step comes first, since a long name is cut short and a workspace's may be very long.
+    names = [" in ".join(filter(None, reversed(row))) for row in rows.iter_rows()]
     note = f"Rows of the {file} file that match nothing here: {listed(names, 5)}. Check for typos."
     return [note] * bool(names)
 
