@@ -6,13 +6,13 @@ form again.
 
 from collections.abc import Callable
 
-from beadtrace.auditing.edits.edit import Edit, Operation
+from beadtrace.auditing.edits.edit import Edit, Operation, steps_in
 from beadtrace.auditing.exploring.open_workspace import OpenWorkspace
 from beadtrace.auditing.selection.decisions import Decision
 from beadtrace.auditing.storage.decisions_file import record_decision
 from beadtrace.errors import InputError, unknown
 from beadtrace.workbench.http import Request
-from beadtrace.workbench.listing import SEARCH, Listing
+from beadtrace.workbench.listing import QUERY, SEARCH, Listing
 from beadtrace.workbench.site import ViewContext
 
 _TYPED = ("operation", "name", "other", "scope")  # What a page gives back to its forms.
@@ -74,7 +74,7 @@ def _built(listing: Listing, workspace: OpenWorkspace) -> Edit | None:
         if len(kcs) > 1 or is_own:
             return Edit.merge(kcs, name)
         return None if kcs == [name] else Edit.rename(kcs[0], name)
-    steps = tuple(listing.selected_in(workspace))
+    steps = steps_in(listing.selected_in(workspace))
     old = (kc,) if operation in (Operation.SPLIT, Operation.REMOVE_TAG) else ()
     new = None if operation == Operation.REMOVE_TAG else name
     return Edit(Operation(operation), old, new, steps) if steps or is_own else None
@@ -114,15 +114,9 @@ def _try(site: ViewContext, request: Request) -> str:
     return _edits_page(site, request, number)
 
 
-def _undo(site: ViewContext, request: Request) -> str:
-    _check_revision(site.opened(request), request)
-    site.exploration.undo(request.text("workspace"))
-    return _edits_page(site, request)
-
-
-def _redo(site: ViewContext, request: Request) -> str:
-    _check_revision(site.opened(request), request)
-    site.exploration.redo(request.text("workspace"))
+def _undo_or_redo(site: ViewContext, request: Request) -> str:
+    _check_revision(workspace := site.opened(request), request)
+    (site.exploration.undo if request.path == "/undo" else site.exploration.redo)(workspace.name)
     return _edits_page(site, request)
 
 
@@ -140,12 +134,12 @@ def _decide(site: ViewContext, request: Request) -> str:
         if request.text(name).strip() != request.text(f"shown_{name}").strip()
     }
     if "decision" in cells:
-        end = site.tables.log_end
+        end = site.shown.tables.log_end
         cells |= {name: finding[name] and f"{finding[name]:.4f}" for name in ("estimate", "se")}
         cells["as_of"] = end and f"{end:%Y-%m-%d %H:%M:%S}"
     key = finding["key"]
     if request.text("everywhere") and finding["portfolio_finding"] is not None:
-        shared = site.tables.findings.filter(portfolio_finding=finding["portfolio_finding"])
+        shared = site.shown.tables.findings.filter(portfolio_finding=finding["portfolio_finding"])
         key = shared["key"][0]
     record_decision(site.decisions, key, cells)
     site.tell(f"Saved in {site.decisions}.")
@@ -163,8 +157,7 @@ def _check_revision(workspace: OpenWorkspace, request: Request) -> None:
 
 
 def _steps_page(site: ViewContext, request: Request) -> str:
-    typed = {name: request.text(name) for name in _TYPED}
-    return site.link("/steps", **Listing(site, request).query, **typed)
+    return site.link("/steps", **{name: request.text(name) for name in (*QUERY, *_TYPED)})
 
 
 def _edits_page(site: ViewContext, request: Request, number: int | None = None) -> str:
@@ -175,7 +168,7 @@ FORMS: dict[str, Callable[[ViewContext, Request], str]] = {
     "/select": _select,
     "/edit": _edit,
     "/try": _try,
-    "/undo": _undo,
-    "/redo": _redo,
+    "/undo": _undo_or_redo,
+    "/redo": _undo_or_redo,
     "/decide": _decide,
 }

@@ -6,7 +6,6 @@ unticked it. The user's ticks are kept through paging, sorting and further searc
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
 from functools import cached_property
 
 import polars as pl
@@ -15,11 +14,11 @@ from beadtrace.auditing.edits.editor import Editor
 from beadtrace.auditing.edits.limits import MOST_COLUMNS
 from beadtrace.auditing.edits.text import suggest_tags
 from beadtrace.auditing.evidence.step_name import StepName
-from beadtrace.auditing.evidence.steps import steps_of, wrong_answers_of
+from beadtrace.auditing.evidence.steps import steps_of, with_kcs_as_text, wrong_answers_of
 from beadtrace.auditing.exploring.open_workspace import OpenWorkspace
 from beadtrace.auditing.tables import Row
 from beadtrace.errors import InputError
-from beadtrace.logs.schema import KC_SEPARATOR
+from beadtrace.models.histories import or_blank
 from beadtrace.workbench.http import Request
 from beadtrace.workbench.site import ViewContext
 
@@ -27,85 +26,52 @@ KEYS = ["problem", "step"]
 SUGGESTED = "Suggested KC"
 PAGE_ROWS = 200
 SEARCH = ("match", "regex", "having")
-_QUERY = ("workspace", "kc", "at", "whole", "finding", *SEARCH, "ticks", "sort", "page")
+# The fields of an address that shows the same list again.
+QUERY = ("workspace", "kc", "at", "whole", "finding", *SEARCH, "ticks", "sort", "page")
 
 
-@dataclass(frozen=True)
-class Selection:
-    """A filter on steps, by text in their names and by a factor's value.
+class Listing:
+    """The sorted, paged list of steps that a request asks for, and which of them are selected."""
 
-    An empty one selects none.
-    """
-
-    text: str = ""  # In the problem's name or the step's, in any case. `*` stands for anything.
-    is_regex: bool = False
-    factor: tuple[str, str] | None = None  # A column of the steps, and its value.
+    def __init__(self, site: ViewContext, request: Request) -> None:
+        self.site, self.request, self.workspace = site, request, site.opened(request)
+        self.kc = request.optional("kc")
+        # The opportunity, from 1, to which the list is limited, or None for all of them.
+        self.opportunity = (request.number("at") or None) if self.kc else None
+        # The steps whose checkboxes the user has ticked (True) or unticked (False).
+        self.ticks = site.ticks[min(request.number("ticks") or 0, len(site.ticks) - 1)]
+        self.having = _pair(request.text("having") or "[null, null]")  # A column and its value.
+        self.query = {name: request.text(name) for name in QUERY}
 
     def matches(self, steps: pl.DataFrame) -> pl.Series:
-        """Return whether each of these steps is selected."""
-        conditions = [pl.lit(bool(self.text or self.factor))]
-        if self.text:
-            plain = ".*".join(map(pl.escape_regex, self.text.split("*")))
-            pattern = f"(?i){self.text if self.is_regex else plain}"  # Polars limits its size.
-            conditions.append(pl.any_horizontal(pl.col(KEYS).str.contains(pattern)))
-        if self.factor:
-            name, value = self.factor
+        """Return whether the address's search selects each step. An empty search selects none.
+
+        Its text is looked for in the problem's name and the step's, in any case.
+        """
+        text, (name, value) = self.request.text("match").strip(), self.having
+        conditions = [pl.lit(bool(text) or name is not None)]
+        if text:
+            plain = ".*".join(map(pl.escape_regex, text.split("*")))
+            pattern = text if self.request.text("regex") else plain  # Polars limits its size.
+            conditions.append(pl.any_horizontal(pl.col(KEYS).str.contains(f"(?i){pattern}")))
+        if name is not None:
             if name not in steps:
                 raise InputError(f"The steps have no factor {name!r}.")
-            conditions.append(_as_text(name) == value)
+            conditions.append(_as_text(name) == (value or ""))
         try:
             return steps.with_columns(_m=pl.all_horizontal(conditions).fill_null(False))["_m"]
         except pl.exceptions.PolarsError:
             raise InputError(
-                f"“{self.text}” is too long, or is not a regular expression. Put a backslash "
+                f"“{text}” is too long, or is not a regular expression. Put a backslash "
                 "before a bracket that stands for itself, or search for it as plain text."
             ) from None
-
-
-@dataclass(frozen=True)
-class Listing:
-    """The sorted, paged list of steps that a request asks for, and which of them are selected."""
-
-    site: ViewContext
-    request: Request
-
-    @cached_property
-    def workspace(self) -> OpenWorkspace:
-        return self.site.opened(self.request)
-
-    @property
-    def kc(self) -> str | None:
-        return self.request.optional("kc")
-
-    @property
-    def opportunity(self) -> int | None:
-        """The opportunity, from 1, to which the list is limited, or None for all of them."""
-        return (self.request.number("at") or None) if self.kc else None
-
-    @property
-    def query(self) -> dict[str, str]:
-        """The query fields of an address that shows this same list again."""
-        return {name: self.request.text(name) for name in _QUERY}
-
-    @property
-    def selection(self) -> Selection:
-        having = self.request.optional("having")
-        name, value = _pair(having) if having else (None, None)
-        factor = None if name is None else (name, value or "")
-        text, is_regex = self.request.text("match").strip(), bool(self.request.text("regex"))
-        return Selection(text, is_regex, factor)
-
-    @property
-    def ticks(self) -> dict[StepName, bool]:
-        """The steps whose checkboxes the user has ticked (True) or unticked (False)."""
-        return self.site.ticks[min(self.request.number("ticks") or 0, len(self.site.ticks) - 1)]
 
     @cached_property
     def steps(self) -> pl.DataFrame:
         """All the listed steps, sorted, with the columns `_matched` and `_selected`."""
         editor, at = self.workspace.editor, self.opportunity
         steps = listed_steps(editor, self.kc, at)
-        matched = self.selection.matches(steps)
+        matched = self.matches(steps)
         if (finding := self.request.number("finding")) is not None and self.site.briefs:
             own = self.site.audit.result().details["finding_steps"]
             own = own.filter(workspace=self.workspace.name, finding=finding)
@@ -148,32 +114,28 @@ class Listing:
         if ticks == self.ticks:
             return self
         self.site.ticks.append(ticks)
-        return replace(self, request=self.request.changed(ticks=len(self.site.ticks) - 1))
+        return Listing(self.site, self.request.changed(ticks=len(self.site.ticks) - 1))
 
-    def selected_in(self, workspace: OpenWorkspace) -> list[StepName]:
+    def selected_in(self, workspace: OpenWorkspace) -> list[tuple[str | None, ...]]:
         """List the steps of a workspace that an edit of the selected steps would apply to.
 
         In another workspace than the one shown, those are the steps with the same names as the
         selected ones, and any steps that only it has and that match the search.
         """
         chosen = self.steps.filter("_selected").select(KEYS).rows()
-        if workspace.name != self.workspace.name:
-            steps = listed_steps(workspace.editor, self.kc, None)
-            known = _among(steps, self.workspace.editor.answers.step_ids)
-            steps = steps.filter(_among(steps, chosen) | (self.selection.matches(steps) & ~known))
-            chosen = steps.select(KEYS).rows()
-        return [StepName(*names) for names in chosen]
+        if workspace.name == self.workspace.name:
+            return chosen
+        steps = listed_steps(workspace.editor, self.kc, None)
+        known = _among(steps, self.workspace.editor.answers.step_ids)
+        return steps.filter(_among(steps, chosen) | (self.matches(steps) & ~known))[KEYS].rows()
 
 
 def listed_steps(editor: Editor, kc: str | None, opportunity: int | None) -> pl.DataFrame:
     """Return the table of steps, hardest first, with a suggested KC for untagged ones."""
     steps = editor.steps(kc, opportunity).with_columns(workspace=pl.lit(editor.workspace))
-    steps = steps.with_columns(pl.lit(None, pl.String).alias(k) for k in KEYS if k not in steps)
-    tags = suggest_tags(None if kc else editor.facts.content, steps)
-    tags = tags.select(*KEYS, pl.col("kc").alias(SUGGESTED))
-    steps = steps.join(tags, KEYS, "left", nulls_equal=True).with_columns(
-        pl.col("kcs").list.join(KC_SEPARATOR)
-    )
+    steps = steps.with_columns(or_blank(steps, *KEYS))
+    tags = suggest_tags(None if kc else editor.facts.content, steps).rename({"kc": SUGGESTED})
+    steps = with_kcs_as_text(steps).join(tags[[*KEYS, SUGGESTED]], KEYS, "left", nulls_equal=True)
     return steps.sort("error_rate", *KEYS, "kcs", descending=[True, False, False, False])
 
 

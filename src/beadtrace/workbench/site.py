@@ -18,9 +18,9 @@ from beadtrace.auditing.evidence.step_name import StepName
 from beadtrace.auditing.exploring.exploration import Exploration
 from beadtrace.auditing.exploring.open_workspace import OpenWorkspace
 from beadtrace.auditing.pages.briefs import Brief, write_briefs
+from beadtrace.auditing.pages.findings import Findings
 from beadtrace.auditing.pages.names import Names
-from beadtrace.auditing.selection.decisions import as_now_decided
-from beadtrace.auditing.selection.tables import DETAILS
+from beadtrace.auditing.selection.decisions import as_now_decided, remembered
 from beadtrace.auditing.stopping.roles import with_roles
 from beadtrace.auditing.storage.decisions_file import read_decisions
 from beadtrace.auditing.tables import AuditTables, Row
@@ -55,8 +55,8 @@ class ViewContext:
         return self._decided()[1] if self.audit.done() and not self.audit.exception() else {}
 
     @property
-    def tables(self) -> AuditTables:
-        """The audit's tables, updated with the current contents of the decisions file."""
+    def shown(self) -> Findings:
+        """The audit's findings, with what the decisions file says of them now."""
         return self._decided()[0]
 
     @property
@@ -67,10 +67,10 @@ class ViewContext:
             return worded(error, flags=True)
         return f"{type(error).__name__}: {error}" if error else None
 
-    def names(self, workspace: str) -> Names:
-        """Return the content file's names for a workspace's steps, once the audit has finished."""
-        content = self.tables.details["content"] if self.briefs else DETAILS["content"].to_frame()
-        return Names(content.filter(workspace=workspace))
+    @property
+    def names(self) -> Names:
+        """The content file's names for steps. There are none until the audit has finished."""
+        return self.shown.names if self.briefs else Names(pl.DataFrame())
 
     def opened(self, request: Request) -> OpenWorkspace:
         """Return the `OpenWorkspace` that a request names, loading it if need be."""
@@ -80,7 +80,7 @@ class ViewContext:
         """Return the finding whose key a request names, as a table of one row."""
         if not self.briefs:
             raise InputError("The audit has no findings yet.")
-        found = self.tables.details["workspace_findings"].filter(key=request.text("key"))
+        found = self.shown.tables.details["workspace_findings"].filter(key=request.text("key"))
         if found.is_empty():
             raise InputError("This audit has no such finding.")
         return found.head(1)
@@ -95,6 +95,18 @@ class ViewContext:
     def edit_of(self, finding: Row) -> Edit | None:
         """Return the edit that a finding suggests, if any."""
         return Edit.from_dict(json.loads(finding["edit"])) if finding["edit"] else None
+
+    def tried(self, finding: Row) -> str:
+        """Describe the edits made to the KCs that a finding would change, each with its verdict."""
+        name, own = finding["workspace"], self.edit_of(finding)
+        if not self.exploration.saved.edits(name) or not own:
+            return ""  # The workspace need not be loaded.
+        workspace = self.exploration.workspace(name)
+        return " ".join(
+            f"{edit}. {workspace.comparison(number).verdict}"
+            for number, edit in enumerate(workspace.edits, 1)
+            if {*edit.kcs, *edit.steps} & {*own.kcs, *own.steps}
+        )
 
     def page(
         self, template: str, title: str, workspace: OpenWorkspace | None = None, **context: Any
@@ -116,18 +128,23 @@ class ViewContext:
         attempts = self.exploration.pieces[workspace].load()
         return Baseline(without_stray_scaffolds(with_roles(Histories(attempts))))
 
-    def _decided(self) -> tuple[AuditTables, dict[str, Brief]]:
-        """Return the audit's tables and each workspace's `Brief`, with the team's decisions.
+    def _decided(self) -> tuple[Findings, dict[str, Brief]]:
+        """Return the audit's findings and each workspace's `Brief`, with the team's decisions.
 
         They are cached until the decisions file changes.
         """
         return self._with_decisions(self.decisions.read_bytes() if self.decisions.exists() else b"")
 
-    def _apply_decisions(self, written: bytes) -> tuple[AuditTables, dict[str, Brief]]:
+    def _apply_decisions(self, written: bytes) -> tuple[Findings, dict[str, Brief]]:
         tables = self.audit.result()
         if written:
-            own = tables.details["workspace_findings"]
-            causes, own = as_now_decided(read_decisions(self.decisions), tables.findings, own)
-            details = tables.details | {"workspace_findings": own}
-            tables = replace(tables, findings=causes, details=details)
-        return tables, {brief.name: brief for brief in write_briefs(tables)}
+            decided, own = read_decisions(self.decisions), tables.details["workspace_findings"]
+            # The audit's own record stays, since it knows of findings that have gone since.
+            judged = tables.details["decisions"].drop_nulls("kind")
+            findings = tables.findings.to_dicts() + own.to_dicts()
+            others = remembered(decided.join(judged, "key", "anti"), judged, findings, None)
+            causes, own = as_now_decided(decided, tables.findings, own)
+            details = {"workspace_findings": own, "decisions": pl.concat([judged, others])}
+            tables = replace(tables, findings=causes, details=tables.details | details)
+        shown = Findings(tables, self.tried)
+        return shown, {brief.name: brief for brief in write_briefs(tables, shown)}

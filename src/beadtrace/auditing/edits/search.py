@@ -28,11 +28,6 @@ _LEAST_TO_TRACE = 100  # Attempts, before a new KC is looked for among them.
 _FEWER_WEIGHTS = 10  # Needing fewer weights gains even a useless edit about this likelihood ratio.
 
 
-Reason = Literal["learning", "difficulty", "simplicity"]
-"""Why an edit is worth making: it says better which practice helps with which step; a named part
-is much harder, which a tutor's BKT cannot know; or one KC does as well as two."""
-
-
 @dataclass(frozen=True)
 class Suggestion:
     """An edit that the search found, with its evidence."""
@@ -48,8 +43,12 @@ class Suggestion:
     nameable: bool = True  # Whether an author could say what its steps have in common.
 
     @property
-    def reason(self) -> Reason:
-        """Why the edit is worth making: "learning", "difficulty" or "simplicity"."""
+    def reason(self) -> Literal["learning", "difficulty", "simplicity"]:
+        """Why the edit is worth making.
+
+        It says better which practice helps with which step; or a named part is much harder, which
+        a tutor's BKT cannot know; or one KC does as well as two.
+        """
         if len(self.edit.kcs) > 1 and self.basis in (Basis.FACTOR, Basis.SAME_STEPS):
             return "simplicity"
         return "learning" if self.harder is None else "difficulty"
@@ -100,12 +99,10 @@ class Search:
         """The best significant split of each KC that has one."""
         # Answers that belong to another KC would pass for a skill of their own.
         mistagged = {copy.kc for copy in self.copies} | {s.edit.kcs[0] for s in self.removals}
-        spread, found = StepSpread(self.scorer, self.facts), []
-        for name in self.splittable:
-            if name not in self.settled and name not in mistagged:
-                kc = KcAttempts(self.facts, self.kcs[name])
-                if split := best_split(self.scorer, self.facts, spread, kc):
-                    found.append(self.as_suggestion(name, split))
+        spread, skipped, found = StepSpread(self.scorer, self.facts), mistagged | self.settled, []
+        for name in (kc for kc in self.splittable if kc not in skipped):
+            if split := best_split(self.scorer, spread, KcAttempts(self.facts, self.kcs[name])):
+                found.append(self.as_suggestion(name, split))
         return found
 
     @cached_property
@@ -316,7 +313,7 @@ class Search:
     def _tags_for_factors(self) -> Iterator[Suggestion]:
         """Suggest an extra KC for each level of a factor whose steps lie in several KCs."""
         tagged = np.flatnonzero(self.scorer.tags)
-        levels = list(self.facts.named(KcAttempts(self.facts, tagged), self.facts.by_factor))
+        levels = list(KcAttempts(self.facts, tagged).named(self.facts.by_factor))
         sizes = np.bincount(self.scorer.combination)
         for level in levels:
             rows = tagged[level.rows]
