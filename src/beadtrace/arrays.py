@@ -1,4 +1,4 @@
-"""Finding and sorting equal values in NumPy arrays."""
+"""Sorting, numbering and summing in NumPy arrays. A *run* is a stretch of equal values."""
 
 from typing import Any
 
@@ -22,9 +22,63 @@ def repeats_last(values: Array) -> Array:
     return repeats
 
 
+def opens_run(keys: Array) -> Array:
+    """Mark the first row, and each row whose key differs from that of the row before."""
+    return ~repeats_last(keys)
+
+
+def run_start(keys: Array) -> Array:
+    """Return, for each row, the index at which its stretch of consecutive equal keys begins."""
+    return np.maximum.accumulate(np.arange(len(keys)) * opens_run(keys))
+
+
+def place_in_run(keys: Array) -> Array:
+    """Number the rows 0, 1, 2 and so on, starting again from 0 whenever the key changes."""
+    return np.arange(len(keys)) - run_start(keys)
+
+
+def sum_before(values: Array, place: Array) -> Array:
+    """Return, for each row, the sum of the earlier values in its group of consecutive rows.
+
+    place: each row's position in its group, from 0, as `place_in_run` gives it.
+    """
+    before: Array = np.cumsum(values) - values
+    return before - before.take(np.arange(len(place)) - place)
+
+
+def recent_sum(values: Array, place: Array, decay: float) -> Array:
+    """Return, for each row, a weighted sum of up to eight values before it in its group.
+
+    place: each row's position in its group of consecutive rows, from 0.
+    decay: the weight of each value relative to the one after it. The latest has a weight of 1.
+    """
+    recent = np.roll(values, 1).astype(np.float64) * (place > 0)
+    for reach in (1, 2, 4):
+        recent[reach:] += decay**reach * recent[:-reach] * (place[reach:] > reach)
+    return recent
+
+
+def pairs_within(keys: Array, reach: int) -> tuple[Array, Array]:
+    """Find every pair of rows at most `reach` apart within a stretch of equal keys.
+
+    Returns the earlier row of each pair, and the later row, as two arrays.
+    """
+    place = place_in_run(keys)
+    later = [np.flatnonzero(place >= lag) for lag in range(1, reach + 1)]
+    earlier = [rows - lag for lag, rows in enumerate(later, 1)]
+    return np.concatenate(earlier), np.concatenate(later)
+
+
+def renumbered(ids: Array) -> Array:
+    """Renumber ids from 0, in the same order and with no number left out."""
+    if ids.max(initial=0) > 8 * len(ids):
+        return np.unique(ids, return_inverse=True)[1]
+    return (np.cumsum(np.bincount(ids) > 0) - 1)[ids]
+
+
 def run_bounds(values: Array) -> Array:
     """Return where each run of equal values starts, and where the last one ends."""
-    return np.append(np.flatnonzero(~repeats_last(values)), len(values))
+    return np.append(np.flatnonzero(opens_run(values)), len(values))
 
 
 def sort_keys(keys: Array) -> tuple[Array, Array]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from beadtrace.arrays import renumbered
 from beadtrace.compiled import allocating_kernel
 from beadtrace.evaluation.metrics import has_both_outcomes, placements
 from beadtrace.models.histories import Bools, Floats, Ints
@@ -87,7 +88,8 @@ def clustered_se(influence: Any, students: Ints) -> float:
 
 def mean_interval(values: Floats, students: Ints, seed: int | None = 0) -> Estimate:
     """Return the mean over rows, with an interval that treats students as independent."""
-    mean, (students, count) = float(values.mean()), _renumbered(students)
+    mean, students = float(values.mean()), renumbered(students)
+    count = int(students.max()) + 1
     if count < 2:
         return UNDEFINED._replace(value=mean)
     if seed is None or count > MOST_STUDENTS_DRAWN:
@@ -129,7 +131,8 @@ def auc_interval(
         return UNDEFINED
     signed_models = [(1, p_correct)] if minus is None else [(1, p_correct), (-1, minus)]
     placed: Any = sum(sign * placements(correct, chances) for sign, chances in signed_models)
-    value, (students, count) = float(placed.mean()), _renumbered(students)
+    value, students = float(placed.mean()), renumbered(students)
+    count = int(students.max()) + 1
     if count < 2:
         return UNDEFINED._replace(value=value)
     cells = 2 * students + correct
@@ -174,9 +177,3 @@ def _add_wins(ranked: Floats, cells: Ints, half: float, wins: Floats) -> None:
         for cell in cells[first:end]:
             beaten[cell // 2] += half * (1 - cell % 2)
         first = end
-
-
-def _renumbered(students: Ints) -> tuple[Ints, int]:
-    """Return the students numbered from 0 with no gaps, and how many there are."""
-    numbers = np.cumsum(np.bincount(students) > 0, dtype=np.int64)
-    return (numbers - 1).take(students), int(numbers[-1])

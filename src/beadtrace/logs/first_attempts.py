@@ -14,7 +14,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from beadtrace.arrays import Array, hash_counts, repeats_last, sort_keys
+from beadtrace.arrays import Array, hash_counts, place_in_run, repeats_last, sort_keys
 from beadtrace.logs import order
 from beadtrace.logs.kc_names import as_codes, as_lists
 from beadtrace.logs.order import Sequences
@@ -156,8 +156,8 @@ def count_revisits(sequences: Sequences) -> Array:
     repeats = RepeatedSteps.find(replace(sequences, rows=rows), among=near | np.roll(near, -1))
     tied = repeats_last(rows["order"].to_numpy()[repeats.at])
     follows = repeats.same_visit | (repeats.same_step & tied)
-    place, numbers = np.arange(len(follows)), np.zeros(rows.height, np.int32)
-    numbers[repeats.at] = place - np.maximum.accumulate(place * ~follows)
+    numbers = np.zeros(rows.height, np.int32)
+    numbers[repeats.at] = place_in_run(np.cumsum(~follows))
     return numbers
 
 

@@ -13,6 +13,7 @@ from beadtrace.evaluation.arms import CLASS_COLUMNS, with_class
 from beadtrace.files import StrPath
 from beadtrace.logs import ReadOptions, read
 from beadtrace.logs.schema import DEFAULT_WORKSPACE, PRACTICE, SCAFFOLD
+from beadtrace.logs.tabular import TRUTH
 from beadtrace.models.histories import Histories
 from beadtrace.progress import Progress, silent
 from beadtrace.study import misfit
@@ -34,7 +35,6 @@ EXTRA_COLUMNS: dict[str, pl.DataType] = {
     "bypassed": pl.Boolean(),
 }
 EXTRAS = tuple(dict.fromkeys([*EXTRA_COLUMNS, *CLASS_COLUMNS]))
-_FLAGS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
 
 
 @dataclass(frozen=True)
@@ -143,7 +143,7 @@ def _parse_column(column: pl.Series, dtype: pl.DataType) -> pl.Series:
         return text
     if dtype == pl.Boolean:
         wanted = "true or false"
-        typed = text.str.to_lowercase().replace_strict(_FLAGS, default=None, return_dtype=dtype)
+        typed = text.str.to_lowercase().replace_strict(TRUTH, default=None, return_dtype=dtype)
     else:
         most = 1 if column.name == "predicted" else 10_000
         wanted, typed = f"a number from 0 to {most:,}", text.cast(dtype, strict=False)

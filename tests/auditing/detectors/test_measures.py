@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from beadtrace.arrays import place_in_run, recent_sum, sum_before
 from beadtrace.auditing.detectors.effect import Details
 from beadtrace.auditing.evidence.gap import FOLDS
 from beadtrace.auditing.evidence.gap_sources import from_other_students
-from beadtrace.auditing.evidence.runs import place_in_run, recent_sum, sum_before
 from beadtrace.auditing.running.workspace import Job
 from beadtrace.auditing.selection.currency import costs, excess_errors
 from beadtrace.auditing.settings import Settings

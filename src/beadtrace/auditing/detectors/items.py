@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 from scipy.special import expit, logit, ndtr, rel_entr
 
+from beadtrace.arrays import opens_run, place_in_run, sum_before
 from beadtrace.auditing.detectors.effect import Details, Effect, Kind, Lack, Results, Skipped
 from beadtrace.auditing.detectors.shares import right_of, share_se
 from beadtrace.auditing.evidence.evidence import Evidence
-from beadtrace.auditing.evidence.runs import opens_run, place_in_run, sum_before
 from beadtrace.auditing.evidence.slices import POOLED, slice_of_each_student
 from beadtrace.evaluation.intervals import FEWEST_STUDENTS, Z
 from beadtrace.models.histories import Floats, Ints

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from beadtrace.arrays import renumbered
 from beadtrace.auditing.detectors.effect import Details, Effect, Kind, Lack, Results, Skipped, Tests
 from beadtrace.auditing.detectors.practice import saving_by_waiving
 from beadtrace.auditing.detectors.shares import largest, p_of_at_least, right_of, share_se
@@ -17,7 +18,6 @@ from beadtrace.auditing.edits.edit import Edit, Operation, steps_in
 from beadtrace.auditing.edits.held_out import Scorer, Verdict
 from beadtrace.auditing.edits.parts import StepFacts
 from beadtrace.auditing.edits.search import Search, Suggestion
-from beadtrace.auditing.evidence.answers import renumbered
 from beadtrace.auditing.evidence.evidence import Evidence
 from beadtrace.auditing.evidence.step_name import StepName
 from beadtrace.auditing.stopping.replay import Saving

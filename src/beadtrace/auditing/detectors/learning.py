@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 from scipy.special import expit, logit, ndtr
 
+from beadtrace.arrays import renumbered
 from beadtrace.auditing.detectors.effect import Details, Effect, Kind, Lack, Results, Skipped
 from beadtrace.auditing.detectors.shares import share_se
-from beadtrace.auditing.evidence.answers import renumbered
 from beadtrace.auditing.evidence.curves import LOW_ERROR
 from beadtrace.auditing.evidence.evidence import Evidence, KcPractice
 from beadtrace.evaluation.intervals import FEWEST_STUDENTS, Z

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
+from beadtrace.arrays import pairs_within, place_in_run, renumbered
 from beadtrace.auditing.edits import limits
 from beadtrace.auditing.edits.parts import Basis, KcAttempts, Part, log_odds
-from beadtrace.auditing.evidence.answers import renumbered
 from beadtrace.auditing.evidence.gap import FOLDS, without_each_fold
-from beadtrace.auditing.evidence.runs import pairs_within, place_in_run
 from beadtrace.evaluation.intervals import FEWEST_STUDENTS
 from beadtrace.models.histories import Bools, Floats, Ints
 

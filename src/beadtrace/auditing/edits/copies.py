@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from beadtrace.arrays import place_in_run
 from beadtrace.auditing.edits.history import rough_split_gains
 from beadtrace.auditing.edits.limits import LONGEST_PROBLEM, MOST_COLUMNS
 from beadtrace.auditing.evidence.answers import Answers
-from beadtrace.auditing.evidence.runs import place_in_run
 from beadtrace.evaluation.intervals import FEWEST_STUDENTS
 from beadtrace.models.histories import Floats, Ints
 

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from beadtrace.arrays import pairs_within, place_in_run, renumbered
 from beadtrace.auditing.edits import limits
 from beadtrace.auditing.edits.held_out import Scorer, Verdict, verdict_on
 from beadtrace.auditing.edits.parts import StepFacts
-from beadtrace.auditing.evidence.answers import members, renumbered
-from beadtrace.auditing.evidence.runs import pairs_within, place_in_run
+from beadtrace.auditing.evidence.answers import members
 from beadtrace.evaluation.intervals import FEWEST_STUDENTS
 from beadtrace.models.histories import Floats, Ints
 

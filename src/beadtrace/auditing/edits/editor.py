@@ -9,13 +9,13 @@ from typing import Self
 import numpy as np
 import polars as pl
 
+from beadtrace.arrays import place_in_run
 from beadtrace.auditing.edits.edit import Edit, Operation, steps_in
 from beadtrace.auditing.edits.held_out import Conclusion, Scorer, Verdict
 from beadtrace.auditing.edits.parts import StepFacts
 from beadtrace.auditing.edits.patch import step_mapping, step_patch
 from beadtrace.auditing.edits.search import Search, Suggestion
 from beadtrace.auditing.evidence.answers import Answers, KcRows, union
-from beadtrace.auditing.evidence.runs import place_in_run
 from beadtrace.auditing.evidence.step_name import StepName
 from beadtrace.auditing.stopping.roles import practice_of, with_roles
 from beadtrace.errors import InputError, did_you_mean

@@ -14,10 +14,10 @@ from functools import cached_property
 import numpy as np
 from scipy.special import log_expit
 
+from beadtrace.arrays import opens_run, place_in_run, renumbered
 from beadtrace.auditing.edits.history import history
 from beadtrace.auditing.edits.limits import MOST_LABELS
-from beadtrace.auditing.evidence.answers import Answers, KcRows, members, renumbered, union
-from beadtrace.auditing.evidence.runs import opens_run, place_in_run
+from beadtrace.auditing.evidence.answers import Answers, KcRows, members, union
 from beadtrace.evaluation.intervals import FEWEST_STUDENTS, Z, mean_interval
 from beadtrace.models.histories import Bools, Floats, Ints
 from beadtrace.models.logistic.solver import probability, solve

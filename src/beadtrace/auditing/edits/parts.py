@@ -14,10 +14,10 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
+from beadtrace.arrays import opens_run, renumbered
 from beadtrace.auditing.edits.limits import LEAST_ATTEMPTS, MOST_LABELS
 from beadtrace.auditing.edits.text import Texts, described, terms_of
-from beadtrace.auditing.evidence.answers import Answers, KcRows, renumbered
-from beadtrace.auditing.evidence.runs import opens_run
+from beadtrace.auditing.evidence.answers import Answers, KcRows
 from beadtrace.logs.schema import KC_SEPARATOR
 from beadtrace.models.histories import Bools, Floats, Ints, encode
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from beadtrace.arrays import place_in_run
 from beadtrace.auditing.edits.edit import Operation
 from beadtrace.auditing.edits.editor import ROW, Editor, workspace_rows
 from beadtrace.auditing.edits.limits import FEW, LEAST_ATTEMPTS
@@ -18,7 +19,6 @@ from beadtrace.auditing.edits.splits import difficulties, further_split
 from beadtrace.auditing.edits.text import suggest_tags
 from beadtrace.auditing.evidence.answers import union
 from beadtrace.auditing.evidence.gap import CannotJudge, gap_of, held_out_folds
-from beadtrace.auditing.evidence.runs import place_in_run
 from beadtrace.auditing.tables import Row, Tables
 from beadtrace.errors import InputError, Option
 from beadtrace.evaluation.intervals import FEWEST_STUDENTS, Z

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from beadtrace.arrays import place_in_run, renumbered, sum_before
 from beadtrace.auditing.edits import limits
 from beadtrace.auditing.edits.copies import Copy, find_copies
 from beadtrace.auditing.edits.edit import Edit, Operation
@@ -16,8 +17,7 @@ from beadtrace.auditing.edits.history import rough_split_gains, transfer_scores
 from beadtrace.auditing.edits.names import merged_name, own_name, part_name
 from beadtrace.auditing.edits.parts import NAMED_IN_LOG, Basis, KcAttempts, Part, StepFacts
 from beadtrace.auditing.edits.splits import Split, StepSpread, best_split, difficulties
-from beadtrace.auditing.evidence.answers import members, renumbered, union
-from beadtrace.auditing.evidence.runs import place_in_run, sum_before
+from beadtrace.auditing.evidence.answers import members, union
 from beadtrace.auditing.evidence.step_name import StepName
 from beadtrace.evaluation.groups import q_values
 from beadtrace.evaluation.intervals import FEWEST_STUDENTS, SIGNIFICANCE, Z

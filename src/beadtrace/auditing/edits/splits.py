@@ -7,13 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, ndtr
 
+from beadtrace.arrays import place_in_run, renumbered
 from beadtrace.auditing.edits.clusters import clusters
 from beadtrace.auditing.edits.held_out import Conclusion, Scorer, Verdict
 from beadtrace.auditing.edits.history import WORTH_TESTING, rough_split_gains
 from beadtrace.auditing.edits.limits import FEW, MUCH_HARDER
 from beadtrace.auditing.edits.parts import Basis, KcAttempts, Part, StepFacts, distinct, log_odds
-from beadtrace.auditing.evidence.answers import renumbered
-from beadtrace.auditing.evidence.runs import place_in_run
 from beadtrace.evaluation.intervals import FEWEST_STUDENTS, SIGNIFICANCE
 from beadtrace.models.histories import Bools, Floats, Ints
 

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from scipy.special import expit, logit
 
-from beadtrace.auditing.evidence.runs import opens_run, place_in_run
+from beadtrace.arrays import opens_run, place_in_run
 from beadtrace.auditing.evidence.step_name import StepName
 from beadtrace.auditing.evidence.steps import LONGEST_STEP
 from beadtrace.auditing.stopping.problems import problem_numbers
@@ -227,13 +227,6 @@ def union(sets: list[Ints]) -> Ints:
     """Return the union of some ascending arrays of row numbers, in about linear time."""
     rows = np.sort(np.concatenate([np.zeros(0, np.intp), *sets]), kind="stable")
     return rows[opens_run(rows)]
-
-
-def renumbered(ids: Ints) -> Ints:
-    """Renumber ids from 0, in the same order and with no number left out."""
-    if ids.max(initial=0) > 8 * len(ids):
-        return np.unique(ids, return_inverse=True)[1]
-    return (np.cumsum(np.bincount(ids) > 0) - 1)[ids]
 
 
 @kernel

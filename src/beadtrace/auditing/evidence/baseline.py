@@ -8,7 +8,8 @@ import polars as pl
 from scipy import sparse
 from scipy.special import logit
 
-from beadtrace.auditing.evidence.answers import Answers, renumbered
+from beadtrace.arrays import renumbered
+from beadtrace.auditing.evidence.answers import Answers
 from beadtrace.auditing.evidence.steps import shared_answers, step_table
 from beadtrace.evaluation.splits import sample_students
 from beadtrace.logs.schema import PRACTICE, SCAFFOLD, SURVEY

@@ -7,11 +7,11 @@ from typing import Any, TypeVar
 import numpy as np
 import polars as pl
 
+from beadtrace.arrays import place_in_run
 from beadtrace.auditing.evidence.answers import Answers
 from beadtrace.auditing.evidence.baseline import Baseline
 from beadtrace.auditing.evidence.curves import HIGH_ERROR, LOW_ERROR
 from beadtrace.auditing.evidence.fitted import FittedWorkspace
-from beadtrace.auditing.evidence.runs import place_in_run
 from beadtrace.auditing.stopping.replay import Replay
 from beadtrace.auditing.stopping.rule import Outcome, Streak
 from beadtrace.models.histories import Bools, Floats, Ints

@@ -10,10 +10,10 @@ import numpy as np
 import polars as pl
 from scipy.special import logit
 
+from beadtrace.arrays import place_in_run, recent_sum, run_start, sum_before
 from beadtrace.auditing.evidence.answers import ABILITY_SPREAD, LAST_COUNTED, Answers
 from beadtrace.auditing.evidence.fitted import FittedWorkspace
 from beadtrace.auditing.evidence.gap import FOLDS, without_each_fold
-from beadtrace.auditing.evidence.runs import place_in_run, recent_sum, run_start, sum_before
 from beadtrace.auditing.tables import SHORT_LIST, Row
 from beadtrace.evaluation.intervals import FEWEST_STUDENTS
 from beadtrace.evaluation.metrics import auc, has_both_outcomes, placements

@@ -90,8 +90,9 @@ def source_digest() -> str:
     """Return a digest of the audit's source, since two checkouts can share a version number."""
     digest = sha256(beadtrace.__version__.encode())
     package = Path(beadtrace.__file__).parent
-    for layer in ("logs", "models", "evaluation", "auditing", "pages"):
-        for source in sorted((package / layer).rglob("[!.]*"), key=Path.as_posix):
-            if source.suffix in (".py", ".html", ".css", ".js"):
-                digest.update(source.read_text(encoding="utf-8").encode())
+    layers = ("logs", "models", "evaluation", "auditing", "pages")
+    sources = [*package.glob("*.py"), *(f for n in layers for f in (package / n).rglob("[!.]*"))]
+    for source in sorted(sources, key=Path.as_posix):
+        if source.suffix in (".py", ".html", ".css", ".js"):
+            digest.update(source.read_text(encoding="utf-8").encode())
     return digest.hexdigest()

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from polars.io.plugins import register_io_source
 
-from beadtrace.auditing.evidence.runs import place_in_run, run_start
+from beadtrace.arrays import place_in_run, run_start
 from beadtrace.auditing.simulation.design import Content, Design, Planted, build_content
 from beadtrace.auditing.simulation.practice import BANK_SIZE, Practice, practise
 from beadtrace.auditing.tables import SIMULATED_PREFIX
