@@ -65,11 +65,11 @@ def pair(first: Coded, second: Coded) -> Coded:
 
     Every name of `second` must be in use.
     """
-    width = second.names.height
+    width, ids = second.names.height, second.ids
     if first.names.height == 1:
-        ids, keys = second.ids.astype(np.int32, copy=False), np.arange(width)
+        ids, keys = ids.astype(np.int32, copy=False), np.arange(width)
     elif first.names.height * width <= max(8 * len(second.ids), _PROBE):
-        ids = second.ids.astype(np.int32)
+        ids = ids.astype(np.int32)
         table = np.zeros(first.names.height * width, np.int32)
         _number_pairs(first.ids.astype(np.int32, copy=False), width, table, ids)
         keys = np.flatnonzero(table)

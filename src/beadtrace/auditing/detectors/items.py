@@ -163,7 +163,7 @@ def changed_step(evidence: Evidence, since: datetime | None = None) -> Results:
 
     def on_each_side(values: Floats) -> Floats:
         earlier = sum_before(values, before)[cuts]
-        return np.array([earlier, np.bincount(step, values)[step[cuts]] - earlier]) / sizes
+        return np.array([earlier, np.bincount(step, values)[step[cuts]] - earlier] / sizes)
 
     sizes = np.array([before[cuts], after[cuts]])
     seen, foreseen = on_each_side(score).clip(0, 1), on_each_side(expected)

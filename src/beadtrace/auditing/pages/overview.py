@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from beadtrace.auditing.grouping import grouped
 from beadtrace.auditing.pages.briefs import IS_CLEAR, Brief, auc_columns
 from beadtrace.auditing.pages.figures import histogram, scatter, trend
 from beadtrace.auditing.pages.findings import SINCE, Findings, to_fix
@@ -126,15 +127,12 @@ def slice_means(slices: pl.DataFrame) -> list[Row]:
 
 def common_faults(briefs: list[Brief]) -> list[CommonFault]:
     """List each kind of fault with its workspaces, the one most often of high severity first."""
-    grave: dict[str, list[Brief]] = defaultdict(list)
-    mild: dict[str, list[Brief]] = defaultdict(list)
-    for brief in briefs:
-        for finding in brief.faults:
-            (grave if finding["severity"] == HIGH else mild)[finding["title"]].append(brief)
-    faults = [
-        CommonFault(title, grave[title] + mild[title], len(grave[title]))
-        for title in sorted({*grave, *mild})
-    ]
+    pairs = ((finding, brief) for brief in briefs for finding in brief.faults)
+    faults = []
+    for title, own in sorted(grouped(pairs, lambda pair: pair[0]["title"]).items()):
+        grave = [brief for finding, brief in own if finding["severity"] == HIGH]
+        mild = [brief for finding, brief in own if finding["severity"] != HIGH]
+        faults.append(CommonFault(title, grave + mild, len(grave)))
     return sorted(faults, key=lambda fault: (-fault.high, -len(fault.briefs)))
 
 
