@@ -38,6 +38,11 @@ class Candidate(NamedTuple):
     rates: Floats | None = None  # For BKT, as `rates_of` gives them.
     model: StopModel | None = None  # Where those are fitted to the stops.
 
+    @property
+    def due(self) -> Ints:
+        """The problem after which the rule lets each student go, with its tail, or 0."""
+        return self.passed_at + self.rule.tail * (self.passed_at > 0)
+
     def on(self, decisions: Decisions, correct: Bools | None = None) -> "Candidate":
         """Return the same rule, replayed on other students or with other answers."""
         replay = Replay(decisions.histories, self.rule, correct, decisions, self.rates)

@@ -5,19 +5,22 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy.special import expit, logit
+from scipy.special import bdtrc, expit, logit
 
-from beadtrace.auditing.stopping.candidates import first_common
+from beadtrace.auditing.stopping.candidates import Candidate, first_common
 from beadtrace.auditing.stopping.inference import Inference
-from beadtrace.auditing.stopping.replay import Decisions
+from beadtrace.auditing.stopping.likelihood import STRONG
+from beadtrace.auditing.stopping.replay import Decisions, Replay
+from beadtrace.auditing.stopping.stop_model import CONVENTIONAL
 from beadtrace.auditing.stopping.roles import all_roles
-from beadtrace.auditing.stopping.rule import Outcome, ParameterSource, RuleKind
+from beadtrace.auditing.stopping.rule import Outcome, ParameterSource, RuleKind, StoppingRule
 from beadtrace.logs.schema import MASTERED, POSTTEST, PROMOTED, SURVEY
 from beadtrace.models.histories import Bools, Floats, Histories, Ints
 
 # A tutor whose odds of passing a student are this much higher or lower, in logits, is plausible.
 # Half as much is allowed where only a student's rule is in doubt, and not its parameters.
 _DOUBT = 2.0
+_LEVELS = expit(np.linspace(-1, 7, 17))  # Of P(known), from 0.27 to 0.999, half a logit apart.
 _RARE_PAUSE = 0.02  # The share of students who pause for longer than the grace, and then return.
 _LONGEST_GRACE = timedelta(weeks=1)
 
@@ -141,17 +144,58 @@ def _by_mastery(decisions: Decisions, inference: Inference) -> Verdicts:
         # Before the cap, stopping is itself evidence of a pass, since few quit.
         stopping = ~at_cap * np.log(expit(model.terms[-2]) / expit(model.terms[-1]))
         judged += _likeliest(logit(model.passing(decisions)[last]) + stopping, at_cap, _DOUBT)
-    # Where the rates and the order of the answers are both guessed, any stop may have been a pass.
-    # Otherwise a rule that passes some too soon may pass as many too late, after a right answer;
-    # and a mixture with estimated rates is so rough that it may miss any such pass.
-    doubtful = judged[0] == Outcome.QUIT
-    if not (decisions.order_is_guessed and rule.is_estimated):
-        doubtful &= decisions.ends_right
-        candidates, fit, _ = inference.plausible[0]
-        is_rough = bool(inference.others) and any(each.rule.is_estimated for each in candidates)
-        doubtful &= is_rough | (doubtful.cumsum() <= round(fit.overran * len(done)))
-    judged.append(np.where(doubtful, Outcome.MASTERED, judged[0]))
-    return Verdicts(judged[0], np.min(judged, axis=0), np.max(judged, axis=0))
+    readings = np.array([judged[0], np.min(judged, axis=0), np.max(judged, axis=0)])
+    quits = judged[0] == Outcome.QUIT
+    if decisions.order_is_guessed and rule.is_estimated:  # Then any stop may have been a pass.
+        readings[1, quits] = Outcome.MASTERED
+    elif quits.any():
+        readings[_missed_passes(decisions, inference, quits)] = Outcome.MASTERED
+    return Verdicts(*readings)
+
+
+def _missed_passes(decisions: Decisions, inference: Inference, quits: Bools) -> Bools:
+    """Find the students who seem to have quit, but whom the tutor had probably passed.
+
+    A rule that is only close to the tutor's misses some passes, and each looks like quitting. Those
+    stops come near mastery, while quitting comes anywhere. So the hazard far from mastery says how
+    many quitters to expect near it, and the stops in excess of that are passes.
+
+    Returns (3, students): the best guess, and the most and the fewest that are plausible.
+    """
+    (candidates, fit, _), done, problem = inference.plausible[0], decisions.done, decisions.problem
+    # A student can be seen to quit only where no rule and no cap would have let them go.
+    at_risk = problem < np.repeat(done + quits, done).clip(max=fit.cap)
+    at_risk &= (problem != np.repeat([each.due for each in candidates], done, axis=1)).all(axis=0)
+    nearness = _nearness(decisions, candidates, inference.rule.tail)
+    last = nearness[decisions.starts[1:] - 1] * quits
+    # Each level of nearness is tried as the border, if at least half of the risk lies beyond it.
+    counts = (np.bincount(x, minlength=len(_LEVELS) + 1) for x in (last[quits], nearness[at_risk]))
+    stops, risk = (each[::-1].cumsum() for each in counts)
+    stops, share = stops[2 * risk < risk[-1]], risk[2 * risk < risk[-1]] / risk[-1]
+    expected = (quits.sum() - stops) * share / (1 - share)
+    # Near mastery students may quit half or twice as often as they do far from it.
+    excess = (stops - np.c_[[1, 1 / 2, 2]] * expected).max(axis=1, initial=0)
+    if not any(np.log(bdtrc(stops - 1, quits.sum(), share)) < -STRONG):
+        excess *= [0, any(each.rule.is_estimated for each in candidates), 0]
+        # A rule that passes some students too soon may pass as many too late.
+        excess[1] = max(excess[1], fit.overran * len(done))
+    return (last > 0) & (pl.Series(-last).rank().to_numpy() <= excess[:, None] + 0.5)
+
+
+def _nearness(decisions: Decisions, candidates: list[Candidate], tail: int) -> Ints:
+    """Return how near mastery the student is at each decision, or was `tail` problems before it.
+
+    That is the number of `_LEVELS` that their weakest KC has reached, under the rule's BKT or else
+    the conventional one. It is 0 after a problem with no right answer, which earns no pass.
+    """
+    histories, done = decisions.histories, decisions.done
+    conventional = StoppingRule(), np.tile([*CONVENTIONAL, 0], (histories.kcs.names.height, 1))
+    rule, rates = next(((c.rule, c.rates) for c in candidates if c.rule.parameters), conventional)
+    passes, _ = Replay(histories, rule, None, decisions, rates).follow(_LEVELS)
+    firsts = np.where(passes > 0, passes + tail, np.inf)
+    reached = sum(np.repeat(first, done) <= decisions.problem for first in firsts)
+    right = np.bincount(decisions.of_attempt, histories.correct, len(decisions)) > 0
+    return np.asarray(reached * np.roll(right, tail))
 
 
 def _likeliest(log_odds: Floats, at_cap: Bools, doubt: float) -> list[Ints]:
