@@ -1,11 +1,12 @@
 """The arms and classes of a trial: how logs name them, and what can be compared between them."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 
 import polars as pl
 
-from beadtrace.errors import InputError
+from beadtrace.errors import InputError, did_you_mean
 from beadtrace.logs import ReadOptions
 from beadtrace.logs.tabular.cells import listed
 from beadtrace.logs.tabular.sheet import loose_key
@@ -68,23 +69,33 @@ def control_first(arms: Iterable[str], control: str | None = None) -> list[str]:
     return sorted(arms, key=lambda arm: (arm != control, not _is_control(arm), arm))
 
 
-def arm_names(labels: Iterable[str], control: str | None) -> dict[str, str]:
+def arm_names(students: pl.DataFrame, control: str | None) -> dict[str, str]:
     """Map each label in a column of arms to its arm. Labels such as "Not assigned" are left out.
 
-    Letter case is ignored. A trial has one control, so where there are "Control 1" and "Control 2"
-    the numbers mark versions within an arm, and are dropped, unless `control` names one of them.
+    students: has `student` and `arm`.
+
+    Letter case and spaces are ignored, and an arm takes its commonest spelling. A trial has one
+    control, so where there are "Control 1" and "Control 2" the numbers mark versions within an arm,
+    and are dropped, unless `control` names one of them.
     """
-    labels = sorted(label for label in labels if loose_key(label) not in _NO_ARM)
-    controls = {label.lower() for label in labels if _is_control(label)}
-    merge = len(controls) > 1 and not (control in labels and _NUMBER.search(control))
-    stems = {label: _NUMBER.sub("", label) if merge else label for label in labels}
-    spelling = {stem.lower(): stem for stem in [*reversed(stems.values()), control or ""]}
-    names = {label: spelling[stem.lower()] for label, stem in stems.items()}
+    counts = Counter(students.unique(["student", "arm"])["arm"].drop_nulls().sort())
+    ranked = [label for label, _ in counts.most_common() if loose_key(label) not in _NO_ARM]
+    controls = {_plain(label) for label in ranked if _is_control(label)}
+    merge = len(controls) > 1 and not (control in ranked and _NUMBER.search(control))
+    stems = {label: _NUMBER.sub("", label) if merge else label for label in ranked}
+    spelling = {_plain(stem): stem for stem in [*reversed(stems.values()), control or ""]}
+    names = {label: spelling[_plain(stems[label])] for label in sorted(stems)}
     found = f"The column of arms holds {listed(arms := sorted(set(names.values()))) or 'nothing'}"
     if not 2 <= len(arms) <= MOST_ARMS:
         raise InputError(f"{found}, and a comparison needs from 2 to {MOST_ARMS} arms.")
     if control is not None and control not in arms:
         raise InputError(f"{found}, and not {control!r}. Name one of those as the control.")
+    # One student gives no interval, so beside two other arms their label can only be a slip.
+    sizes = Counter(names[label] for label in counts.elements() if label in names)
+    *others, (lone, size) = sizes.most_common()
+    if size == 1 and len(real := [arm for arm, size in others if size > 1]) > 1:
+        slip = f"Only one student is in {lone!r}.{did_you_mean(lone, real)}"
+        raise InputError(f"{found}. {slip} Correct that label, or clear it to leave them out.")
     return names
 
 
@@ -105,4 +116,9 @@ def with_exposure(attempts: pl.DataFrame) -> pl.DataFrame:
 
 
 def _is_control(label: str) -> bool:
-    return _NUMBER.sub("", label).lower() in _CONTROL_NAMES
+    return _NUMBER.sub("", _plain(label)) in _CONTROL_NAMES
+
+
+def _plain(label: str) -> str:
+    """Return a label without case or spaces. Signs stay, since "A+" and "A-" are two arms."""
+    return "".join(label.casefold().split())

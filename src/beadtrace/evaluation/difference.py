@@ -10,7 +10,7 @@ from scipy.linalg import orth
 from scipy.optimize import brentq
 from scipy.special import chdtrc, ndtr, ndtri, stdtr, stdtrit
 
-from beadtrace.models.histories import Floats, Ints
+from beadtrace.models.histories import Bools, Floats, Ints
 
 _ROUNDING = 1e-9  # Anything smaller is taken for rounding error.
 _Test = tuple[float, float, float]  # The ends of an interval, and the two-sided p-value.
@@ -31,6 +31,8 @@ class Difference(NamedTuple):
     p_value: float = math.nan
     se: float = math.nan
     sd: float = math.nan  # The standard deviation among the students of one arm.
+    lee_low: float = math.nan  # Bounds on the unadjusted effect, allowing for the missing values.
+    lee_high: float = math.nan
     degrees: float = math.nan  # The degrees of freedom of `se`.
     weight: float = 0  # The estimate's precision, if the values had a variance of 1.
     units: Any = ()  # Each unit's label.
@@ -87,7 +89,8 @@ def difference(
             sizes *= (z * np.linalg.norm(independent) / (interval[1] - change)) ** 2
         interval = _score_interval(control, treatment, sizes, z)
     sd = float(np.std(y - np.where(arm, treatment, control), ddof=2))
-    found = Difference(control, treatment, change, *interval, se, sd, degrees)
+    bounds = _lee_bounds(y, arm, np.bincount(np.asarray(treated, bool)))
+    found = Difference(control, treatment, change, *interval, se, sd, *bounds, degrees)
     return found._replace(weight=weight, units=units, influence=influence, scale=scale)
 
 
@@ -130,6 +133,19 @@ def ratio_values(costs: ArrayLike, successes: ArrayLike, treated: ArrayLike) -> 
     with np.errstate(all="ignore"):
         size, spent, won = (np.bincount(arm, each)[arm] for each in (None, cost, success))
         return np.asarray(spent / won + (cost - spent / won * success) * size / won)
+
+
+def _lee_bounds(values: Floats, arm: Bools, assigned: Ints) -> tuple[float, float]:
+    """Return Lee's (2009) bounds on the effect among those who would have a value in either arm.
+
+    The arm that kept more of its `assigned` students is trimmed to the other's share, of its
+    highest values and then of its lowest. The student at the cut counts in part.
+    """
+    kept, means = assigned * (np.bincount(arm) / assigned).min(), []
+    for own, size in zip((values[~arm], values[arm]), kept, strict=True):
+        weights = (size - np.arange(len(own))).clip(0, 1) / size
+        means.append([weights, weights[::-1]] @ np.sort(own))
+    return tuple(means[1] - means[0][::-1])
 
 
 def _covariate_basis(covariates: Floats) -> Floats:

@@ -46,6 +46,18 @@ def test_the_report_warns_of_what_weakens_the_verdict(tmp_path):
         assert warning in weak and warning not in sound
 
 
+def test_the_report_says_when_missing_results_could_explain_the_effect(tmp_path, opened):
+    log, roster = made_up_trial(size=300, seed=2)
+    assert "Lee" not in report(tmp_path, log, roster, outcome="exam")[1]
+    stayed = (pl.col("arm") == "Control") | (pl.col("exam") > 45)
+    table, html = report(
+        tmp_path, log, roster.with_columns(pl.when(stayed).then("exam")), outcome="exam"
+    )
+    found, words = row(table, "exam", "(all)"), opened(html).inner_text(".bounds")
+    assert found["verdict"] == "higher" and found["lee_low"] < 0  # The true effect is 0.
+    assert f"to {found['lee_high']:+.2f}" in words and "could explain" in words
+
+
 @pytest.mark.parametrize("students", [1, 3])
 def test_a_tiny_trial_has_a_report(tmp_path, students):
     roster = ROSTER.join(LOG, "student", "semi").group_by("arm").head(students)

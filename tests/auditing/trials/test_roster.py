@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import statsmodels.formula.api as smf
+from scipy.optimize import linprog
 
 import beadtrace as bt
 
@@ -123,13 +124,56 @@ def test_each_of_three_arms_meets_the_control_and_pays_for_the_other():
             ["Control", "Treatment 1", "Treatment 2"],
         ),
         (["Arm 1", "Arm 2", ""], None, ["Arm 1", "Arm 2"]),
-        (["control", "Control ", "adaptive"], None, ["Control", "adaptive"]),
+        (["control", "Control ", "adaptive"], None, ["control", "adaptive"]),
         (["0", "1"], None, ["0", "1"]),
     ],
 )
 def test_labels_are_read_as_arms(labels, control, arms):
     table = compared(*made_up_trial(labels, "a"), control=control)
     assert [table["before_arm"][0], *table["after_arm"].unique(maintain_order=True)] == arms
+
+
+def retyped(label):
+    """The roster, with one treated student's arm typed as `label`."""
+    first = pl.col("arm").is_first_distinct() & (pl.col("arm") == "Treatment")
+    return ROSTER.with_columns(arm=pl.when(first).then(pl.lit(label)).otherwise("arm"))
+
+
+@pytest.mark.parametrize("label", ["TREATMENT", "treatment", " Treatment\xa0", "Treat ment"])
+def test_an_arm_in_other_case_or_with_a_stray_space_gives_the_clean_result(label):
+    assert compared(roster=retyped(label)).drop("note").equals(compared().drop("note"))
+
+
+def test_a_misspelt_arm_of_one_student_is_refused_however_many_their_workspaces():
+    roster = retyped("Treatmnet")
+    roster = pl.concat([roster, roster.with_columns(pl.col("workspace") + "2")])
+    with pytest.raises(bt.InputError, match=r"one student is in 'Treatmnet'.*mean 'Treatment'"):
+        compared(roster=roster)
+
+
+@pytest.mark.parametrize("losing", ["Control", "Treatment"])
+def test_lees_bounds_are_the_extremes_over_every_choice_of_students_to_trim(losing):
+    lost = (
+        np.random.default_rng(0).random(len(ROSTER))
+        < 0.1 + 0.2 * (ROSTER["arm"] == losing).to_numpy()
+    )
+    roster = ROSTER.with_columns(pl.when(~pl.Series(lost)).then("exam"))
+    table, sizes, bounds = compared(roster=roster, outcome="exam", covariate="prior"), [], []
+    for name in "ab":
+        arms = [roster.filter(workspace=name, arm=arm)["exam"] for arm in ("Control", "Treatment")]
+        share = min(arm.count() / len(arm) for arm in arms)
+
+        def extreme(arm, sign, share=share):
+            marks, kept = arm.drop_nulls().to_numpy(), share * len(arm)
+            chosen = linprog(sign * marks, A_eq=[[1] * len(marks)], b_eq=[kept], bounds=(0, 1))
+            return chosen.x @ marks / kept
+
+        bounds.append([extreme(arms[1], sign) - extreme(arms[0], -sign) for sign in (1, -1)])
+        sizes.append(1 / sum(1 / arm.count() for arm in arms))
+    found = table.filter(measure="exam")["lee_low", "lee_high"].to_numpy()
+    assert found[:2] == pytest.approx(np.array(bounds))
+    assert found[2] == pytest.approx(np.average(bounds, axis=0, weights=sizes), abs=0.2)
+    assert row(table, "attempts_to_mastery")["lee_low"] is None
 
 
 def test_classes_count_where_they_were_assigned_whole_or_are_named():

@@ -31,7 +31,9 @@ _FIGURES = ("before", "after", "difference", "low", "high", "se", "p_value", "q_
 _COUNTS = ("before_students", "after_students", "before_assigned", "after_assigned")
 COMPARISON = pl.Schema(
     dict.fromkeys(["workspace", "measure", "kind"], pl.String())
-    | dict.fromkeys([*_FIGURES, "effect_size", "heterogeneity_p"], pl.Float64())
+    | dict.fromkeys(
+        [*_FIGURES, "effect_size", "heterogeneity_p", "lee_low", "lee_high"], pl.Float64()
+    )
     | dict.fromkeys(_COUNTS, pl.Int64())
     | dict.fromkeys(["verdict", "before_arm", "after_arm", "note"], pl.String())
 )
@@ -63,6 +65,8 @@ def compare(trial: Trial, settings: Settings, gap: bool, progress: Progress) -> 
             own = students.with_columns(_value=value, _treated=pl.col("arm") == arm, _note=note)
             adjusted = kind in (Kind.PRIMARY, Kind.SECONDARY) and name != "auc_gap"
             labels = {"measure": name, "kind": kind, "before_arm": control, "after_arm": arm}
+            if name in ("attempts_to_mastery", "auc_gap"):  # No student has a result to trim.
+                labels |= {"lee_low": None, "lee_high": None}
             for row in _estimates(own, trial.question.covariates if adjusted else []):
                 if name in MEASURES or row["before_students"] or row["after_students"]:
                     rows.append(row | labels)

@@ -66,7 +66,7 @@ def assemble_trial(logs: list[pl.DataFrame], question: Question) -> Trial:
     everyone = seen if question.roster is None else read_roster(question, seen)
     _check_names(question, everyone, set(attempts["role"].unique() if "role" in attempts else ()))
 
-    names = arms.arm_names(everyone["arm"].drop_nulls().unique(), question.control)
+    names = arms.arm_names(everyone, question.control)
     ordered = arms.control_first(set(names.values()), question.control)
     in_arm = pl.col("^arm$").replace_strict(names, default=None)
     students = everyone.with_columns(in_arm).drop_nulls("arm").unique([*KEYS, "arm"])
