@@ -131,13 +131,17 @@ class Candidates:
         for minimum, keeps in product({1, 1 if rule.warm_up else self._minimum}, {False, is_own}):
             rule = replace(rule, unit=decisions.unit, min_problems=minimum, keeps_mastery=keeps)
             passes, _ = Replay(decisions.histories, rule, None, decisions, rates).follow(bars)
-            # Late stops under estimated parameters show that they are wrong, and not a tail.
-            tails = [] if minimum > 1 or rule.is_estimated else _likely_tails(passes, done)
-            # A minimum that holds nobody back changes nothing.
-            differs = (passes == minimum).any(axis=1) | (minimum == 1)
-            for row, tail in [*((each, 0) for each in np.flatnonzero(differs)), *tails]:
-                each = replace(rule, tail=int(tail), **{name: bars[row]})
-                yield Candidate(each, passes[row], self._penalty(each, passes[row]), rates)
+            for bar, passed_at in zip(bars, passes, strict=True):
+                # A tail is likely if over a third of those passed do that many more problems. Late
+                # stops under estimated parameters show that they are wrong, and not a tail.
+                extra = np.bincount((done - passed_at)[passed_at > 0])
+                likely = (3 * extra > extra.sum()) & (minimum == 1 and not rule.is_estimated)
+                # A minimum that holds nobody back changes nothing.
+                for tail in (
+                    {0, *np.flatnonzero(likely)} if minimum == 1 or minimum in passed_at else ()
+                ):
+                    each = replace(rule, tail=int(tail), **{name: bar})
+                    yield Candidate(each, passed_at, self._penalty(each, passed_at), rates)
 
     def _penalty(self, rule: StoppingRule, passed_at: Ints) -> float:
         """Return how unlikely a rule is beforehand, as minus its log prior odds against no rule.
@@ -160,18 +164,3 @@ class Candidates:
 
 def _bkt(source: ParameterSource, bkt: BKT | None = None) -> StoppingRule:
     return StoppingRule(kind=RuleKind.BKT, parameters=source, bkt=bkt)
-
-
-def _likely_tails(passes: Ints, done: Ints) -> list[list[int]]:
-    """Find rules after whose pass many students do the same number of extra problems.
-
-    passes: (rules, students), the problem after which each student is passed, or 0.
-    done: the number of problems that each student did.
-
-    Returns [rule's row, extra problems] wherever that holds for over a third of those passed.
-    """
-    width = int(done.max())
-    cells = (done - passes + width * np.arange(len(passes))[:, None])[passes > 0]
-    counts = np.bincount(cells, minlength=len(passes) * width).reshape(-1, width)
-    likely = (3 * counts > counts.sum(axis=1, keepdims=True)) & (np.arange(width) > 0)
-    return list(np.argwhere(likely).tolist())

@@ -137,15 +137,10 @@ class Search:
         unexplained = self._unexplained(self.leader())
         return bool(unexplained.sum() > stops and unexplained.mean() > _LEAST_SHARE)
 
-    def _explained(self, candidates: list[Candidate]) -> Bools:
-        """Return whether each student stopped just when each rule says, as (rules, students)."""
-        passed_at = np.array([each.passed_at for each in candidates])
-        tails = np.array([[each.rule.tail] for each in candidates])
-        return np.asarray((passed_at > 0) & (passed_at + tails == self._done))
-
     def _unexplained(self, by: Explanation) -> Bools:
         """Return whether each student stopped neither when one of the rules says nor at the cap."""
-        return np.asarray(~self._explained(by.candidates).any(axis=0) & (self._done != by.fit.cap))
+        elsewhere = np.all([each.due != self._done for each in by.candidates], axis=0)
+        return np.asarray(elsewhere & (self._done != by.fit.cap))
 
     def _try(self, candidates: list[Candidate]) -> None:
         """Fit the promising candidate rules one by one, and record them as explanations.
@@ -155,7 +150,7 @@ class Search:
         """
         if candidates:
             self._tried += candidates
-            explained = self._explained(candidates)
+            explained = np.array([each.due for each in candidates]) == self._done
             # Any rule can be bent to fit a pile-up, so the stops there do not tell rules apart.
             telling = explained[:, self._done != self.no_rule.cap].sum(axis=1)
             likely = (3 * telling >= telling.max()) & (explained.mean(axis=1) >= _LEAST_SHARE)
@@ -189,7 +184,7 @@ class Search:
         # Students who are set a workspace twice pass it twice, which is no stricter rule.
         again = decisions.attempt_problem > end[decisions.histories.students.ids]
         twice = main.on(decisions, decisions.histories.correct & again)
-        explained = self._explained([*pool, twice])
+        explained = np.array([each.due for each in (*pool, twice)]) == done
         least = max(_LEAST_SHARE * len(done), RULE_PENALTY)
         while len(best.candidates) != self._most_rules:
             further = explained & self._unexplained(best)
