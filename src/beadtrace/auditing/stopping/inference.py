@@ -121,6 +121,15 @@ class Search:
             self._fit_bkt(leader.fit.cap)
         if is_estimated or self.leader() is not leader:
             self._mix()
+        # Rates fitted to students of two rules suit neither, so fit those whom the first leaves.
+        if (main := self.leader().candidates[0]).model and self._may_mix():
+            refit = fit_to_stops(self._decisions, main.model.rule, main.due != self._done)
+            self._try([*self._make.fitted(*refit)])
+            self._mix()
+
+    def _may_mix(self) -> bool:
+        """Return whether a further rule could explain enough stops to pay for itself."""
+        return self._is_open(RULE_PENALTY) and not self._decisions.order_is_guessed
 
     def leader(self) -> Explanation:
         """Return the highest-scoring explanation so far, even one that many students disobey.
@@ -163,7 +172,7 @@ class Search:
         It starts from the best single rule, and again from the one that students obey most exactly.
         """
         singles = [each for each in self._singles if each.score > self.no_rule.score]
-        if singles and self._is_open(RULE_PENALTY) and not self._decisions.order_is_guessed:
+        if singles and self._may_mix():
             self._grow(best := max(singles, key=_SCORE))
             strictest = max(singles, key=lambda each: each.fit.on_time - each.fit.overran)
             if strictest.candidates is not best.candidates:
@@ -204,7 +213,7 @@ class Search:
         """
         forms = [form := StoppingRule(threshold=self._known.threshold, max_problems=cap)]
         for each in forms:
-            self.model, cost = fit_to_stops(self._decisions, each)
+            self.model, cost = fit_to_stops(self._decisions, each, self._done > 0)
             self._try([*self._make.fitted(self.model, cost)])
             with_bkt = [each for each in self._singles if each.candidates[0].rule.parameters]
             rule = max(with_bkt or self._singles, key=_SCORE).candidates[0].rule

@@ -58,13 +58,15 @@ class StopModel(NamedTuple):
         return found[0]
 
 
-def fit_to_stops(decisions: Decisions, rule: StoppingRule) -> tuple[StopModel, float]:
+def fit_to_stops(decisions: Decisions, rule: StoppingRule, who: Bools) -> tuple[StopModel, float]:
     """Estimate the tutor's BKT rates from the problems after which students stop or go on.
 
-    The fit is by damped Fisher scoring, on the problems before the rule's cap. Returns the model,
-    and the penalty for its free rates in log marginal likelihood, by Laplace's method.
+    The fit is by damped Fisher scoring, on the problems before the rule's cap, of the students whom
+    `who` marks. Returns the model, and the penalty for its free rates in log marginal likelihood,
+    by Laplace's method.
     """
-    kcs, used = decisions.required.sum(), decisions.problem < (rule.max_problems or np.inf)
+    kcs, used = decisions.required.sum(), np.repeat(who, decisions.done)
+    used &= decisions.problem < (rule.max_problems or np.inf)
     stops = np.append(decisions.problem[1:] == 1, True) & used
     centre = np.append(np.tile(logit(CONVENTIONAL), kcs), _PRIORS[1])
     precision = np.append(np.tile(_PRIORS[0], kcs), _PRIORS[2]) ** -2
@@ -78,13 +80,18 @@ def fit_to_stops(decisions: Decisions, rule: StoppingRule) -> tuple[StopModel, f
         made, stopped = (np.append(x[near], x.sum() - x[near].sum()) for x in (used, stops))
         chance = np.append(passing[near], 0)
         hazard = quits + (passed - quits) * chance
-        slope = slopes[: len(chance)] * ((passed - quits) * chance)[:, None]
-        slope[:, -2:] = np.c_[chance * passed * (1 - passed), (1 - chance) * quits * (1 - quits)]
-        weighted, shrinkage = slope.T / (hazard * (1 - hazard)), precision * (terms - centre)
+        # Each row is scaled by the root of its weight, so that the information is a plain product.
+        root, shrinkage = np.sqrt(made / (hazard * (1 - hazard))), precision * (terms - centre)
+        slope = slopes[: len(chance)] * ((passed - quits) * chance * root)[:, None]
+        slope[:, -2] = root * chance * passed * (1 - passed)
+        slope[:, -1] = root * (1 - chance) * quits * (1 - quits)
         fit = stopped @ np.log(hazard) + (made - stopped) @ np.log1p(-hazard)
-        gradient = weighted @ (stopped - made * hazard) - shrinkage
-        information = weighted * made @ slope + np.diag(precision)
-        return fit - shrinkage @ (terms - centre) / 2, gradient, information
+        gradient = root * (stopped / made.clip(1) - hazard) @ slope - shrinkage
+        return (
+            fit - shrinkage @ (terms - centre) / 2,
+            gradient,
+            slope.T @ slope + np.diag(precision),
+        )
 
     # The fit starts with blunt steps, so that every KC steers its first moves.
     terms, damping = np.concatenate([centre[:-3], [-1], centre[-2:]]), 1.0
