@@ -37,6 +37,7 @@ class TutorDesign:
     min_problems: int = 1
     tail: int = 0
     quitting: float = 0.01  # The chance after a problem. It is doubled by an error.
+    fatigue: float = 0.0  # What each problem adds to that chance.
     stragglers: float = 0.0  # The share of students who go on past the end.
     ability: float = 0.7  # Standard deviation among students, in logits.
     seed: int = 0
@@ -97,7 +98,9 @@ def simulate_tutor(design: TutorDesign, students_seed: int = 0) -> TutorRun:
         working = status[who] == INCOMPLETE
         masters = working & passed[who].all(axis=1) & (problem >= design.min_problems)
         capped = working & ~masters & (problem == design.max_problems)
-        leaves = working & (rng.random(len(who)) < design.quitting * (1 + erred))
+        leaves = working & (
+            rng.random(len(who)) < design.quitting * (1 + erred) + design.fatigue * problem
+        )
         status[who[masters]], status[who[capped]] = MASTERED, PROMOTED
         end[who[leaves]] = problem
         end[who[masters]] = problem + design.tail + extra[who[masters]]

@@ -2,7 +2,7 @@
 
 python -m benchmarks.stopping rules [WORKSPACES_A_KIND]
 python -m benchmarks.stopping coverage [LOGS_A_SIZE [SIZE...]]
-python -m benchmarks.stopping mixtures [LOGS_A_CASE]
+python -m benchmarks.stopping mixtures [LOGS_A_CASE [FIRST_SEED]]
 python -m benchmarks.stopping real FOLDER_OF_REAL_LOGS
 python -m benchmarks.stopping prompts FOLDER_OF_REAL_LOGS
 python -m benchmarks.stopping seconds LOG...
@@ -137,7 +137,7 @@ def mixed_run(designs, students, draw):
     return replace(runs[0], log=pl.concat(logs))
 
 
-def mixtures(count=120):
+def mixtures(count=120, first_seed=0):
     """Two rules in one workspace, and no quitting. Intervals aim at the rate of 20,000 students."""
     rows = []
     for case in (
@@ -147,7 +147,7 @@ def mixtures(count=120):
         "streak and BKT",
         "two thresholds",
     ):
-        for seed in range(int(count) // 4):
+        for seed in range(int(first_seed), int(first_seed) + int(count) // 4):
             rng = np.random.default_rng([seed, len(case)])
             kinds = (
                 KINDS[3:5]
@@ -175,18 +175,21 @@ def mixtures(count=120):
                     row = {"case": case, "seed": seed, "students": students, "rate": name}
                     if (rate := found.get(f"{name}_rate")) is not None:
                         truth = getattr(everyone, f"{name}_rate")
-                        row["error"] = abs(rate - getattr(run, f"{name}_rate"))
+                        row["bias"] = rate - getattr(run, f"{name}_rate")
+                        row["width"] = found[f"{name}_high"] - found[f"{name}_low"]
                         row["covered"] = found[f"{name}_low"] <= truth <= found[f"{name}_high"]
                     rows.append(row)
-    table, error = pl.DataFrame(rows, infer_schema_length=None), pl.col("error")
+    table, error = pl.DataFrame(rows, infer_schema_length=None), pl.col("bias").abs()
     with pl.Config(tbl_rows=-1, tbl_cols=-1, float_precision=3, tbl_width_chars=160):
         print(
             table.group_by("case", "rate", maintain_order=True).agg(
                 has_rate=error.is_not_null().mean(),
+                bias=pl.mean("bias"),
                 mean_error=error.mean(),
                 worst_error=error.max(),
                 within_3_points=(error <= 0.03).mean(),
                 covered=pl.mean("covered"),
+                width=pl.mean("width"),
             )
         )
     return table

@@ -13,6 +13,7 @@ from beadtrace.auditing.stopping.problems import Counted
 from beadtrace.auditing.stopping.rule import Outcome, ParameterSource, RuleKind, UsualRule
 from beadtrace.auditing.what_if.scenarios import forecast_tables
 from benchmarks.simulated_tutors import TutorDesign, simulate_tutor
+from benchmarks.stopping import draw_design
 
 STREAK = TutorDesign(kind=RuleKind.IN_A_ROW, stragglers=0.03)
 BKT = TutorDesign(kind=RuleKind.BKT, kcs=4, steps=2, max_problems=18, stragglers=0.03, seed=1)
@@ -216,6 +217,28 @@ def test_arms_with_different_streaks_are_a_mixture(judge, lengths, shared, quitt
         assert found[f"{name}_rate"] == pytest.approx(truth, abs=0.03)
         assert found[f"{name}_low"] <= truth <= found[f"{name}_high"]
     assert "different rules" in forecast_tables(workspace)["not_assessed"]["reason"].item()
+
+
+@pytest.mark.parametrize(
+    ("first", "other"),
+    [
+        (draw_design("BKT, cap", 9), {"threshold": 0.98}),
+        (draw_design("BKT, cap", 27), {"threshold": 0.98}),
+        (draw_design("in a row", 18), {"kind": RuleKind.BKT}),
+    ],
+)
+def test_a_mixture_with_an_unknown_bkt_does_not_take_its_passes_for_quitting(judge, first, other):
+    first = replace(first, students=500, quitting=0.01)
+    run = arms(first, replace(first, **other))
+    found = stopping_figures(judge(run.log))
+    assert found["quit_rate"] == pytest.approx(run.quit_rate, abs=0.03)
+    assert found["quit_low"] <= run.quit_rate <= found["quit_high"]
+
+
+@pytest.mark.parametrize("design", [replace(STREAK, kcs=3, steps=2), BKT])
+def test_quitting_that_grows_with_time_is_not_taken_for_passing(judge, design):
+    run = simulate_tutor(replace(design, students=600, quitting=0, fatigue=0.005))
+    assert stopping_figures(judge(run.log))["quit_rate"] == pytest.approx(run.quit_rate, abs=0.02)
 
 
 def test_students_who_are_set_a_workspace_twice_follow_no_stricter_rule(judge):

@@ -4,8 +4,10 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy.special import logit
+from statsmodels.stats.contingency_tables import StratifiedTable
 
 import beadtrace as bt
+from beadtrace.auditing.stopping.outcomes import excess_stops
 from beadtrace.auditing.stopping.problems import problem_numbers
 from beadtrace.auditing.stopping.replay import Decisions, Replay
 from beadtrace.auditing.stopping.rule import Outcome, RuleKind, StoppingRule, Streak
@@ -85,6 +87,19 @@ def test_a_saving_is_the_difference_that_a_change_makes(two_kcs):
     saving = two_kcs.saving(np.array([MASTERED, FAILED, MASTERED]), waived=[1])
     assert saving.rescued.tolist() == [False, True, False]
     assert np.bincount(two_kcs.histories.students.ids, saving.needless).tolist() == [4, 3, 0]
+
+
+@pytest.mark.parametrize("extra", [0, 0.1])
+def test_the_excess_of_stops_is_the_risk_difference_pooled_over_problems(extra):
+    rng = np.random.default_rng(0)
+    risk = np.array([[400, 300, 200, 100], [10, 50, 100, 150]])  # Far from mastery, and near it.
+    stops = rng.binomial(risk, np.linspace(0.02, 0.3, 4) + np.c_[[0, extra]])
+    (observed,), (expected,), is_clear = excess_stops(stops, risk)
+    strata = StratifiedTable(np.stack([stops, risk - stops], axis=1)[::-1])
+    differences, weights = np.diff(stops / risk, axis=0)[0], 1 / (1 / risk).sum(axis=0)
+    pooled = np.average(differences, weights=weights)
+    assert observed - expected == pytest.approx(pooled * risk[1].sum())
+    assert is_clear == (strata.test_null_odds().pvalue < 0.01) == (extra > 0)
 
 
 @pytest.mark.parametrize("keeps", [False, True])

@@ -5,22 +5,24 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy.special import bdtrc, expit, logit
+from scipy.special import expit, logit, ndtri
 
 from beadtrace.auditing.stopping.candidates import Candidate, first_common
 from beadtrace.auditing.stopping.inference import Inference
-from beadtrace.auditing.stopping.likelihood import STRONG
 from beadtrace.auditing.stopping.replay import Decisions, Replay
-from beadtrace.auditing.stopping.stop_model import CONVENTIONAL
 from beadtrace.auditing.stopping.roles import all_roles
 from beadtrace.auditing.stopping.rule import Outcome, ParameterSource, RuleKind, StoppingRule
+from beadtrace.auditing.stopping.stop_model import CONVENTIONAL
+from beadtrace.evaluation.intervals import STRICT_SIGNIFICANCE
 from beadtrace.logs.schema import MASTERED, POSTTEST, PROMOTED, SURVEY
 from beadtrace.models.histories import Bools, Floats, Histories, Ints
 
 # A tutor whose odds of passing a student are this much higher or lower, in logits, is plausible.
 # Half as much is allowed where only a student's rule is in doubt, and not its parameters.
 _DOUBT = 2.0
-_LEVELS = expit(np.linspace(-1, 7, 17))  # Of P(known), from 0.27 to 0.999, half a logit apart.
+_LEVELS = expit(
+    np.linspace(-1, 7, 17)
+).tolist()  # Of P(known), from 0.27 to 0.999, half a logit apart.
 _RARE_PAUSE = 0.02  # The share of students who pause for longer than the grace, and then return.
 _LONGEST_GRACE = timedelta(weeks=1)
 
@@ -166,20 +168,37 @@ def _missed_passes(decisions: Decisions, inference: Inference, quits: Bools) -> 
     # A student can be seen to quit only where no rule and no cap would have let them go.
     at_risk = problem < np.repeat(done + quits, done).clip(max=fit.cap)
     at_risk &= (problem != np.repeat([each.due for each in candidates], done, axis=1)).all(axis=0)
-    nearness = _nearness(decisions, candidates, inference.rule.tail)
-    last = nearness[decisions.starts[1:] - 1] * quits
-    # Each level of nearness is tried as the border, if at least half of the risk lies beyond it.
-    counts = (np.bincount(x, minlength=len(_LEVELS) + 1) for x in (last[quits], nearness[at_risk]))
-    stops, risk = (each[::-1].cumsum() for each in counts)
-    stops, share = stops[2 * risk < risk[-1]], risk[2 * risk < risk[-1]] / risk[-1]
-    expected = (quits.sum() - stops) * share / (1 - share)
+    nearness = _nearness(decisions, candidates, inference.rule.tail) * at_risk
+    stops, risk = np.zeros((2, len(_LEVELS) + 1, done.max() + 1))
+    np.add.at(stops, (last := nearness[decisions.starts[1:] - 1], done), quits * 1.0)
+    np.add.at(risk, (nearness, problem), at_risk * 1.0)
+    stops, expected, is_clear = excess_stops(stops, risk)
     # Near mastery students may quit half or twice as often as they do far from it.
     excess = (stops - np.c_[[1, 1 / 2, 2]] * expected).max(axis=1, initial=0)
-    if not any(np.log(bdtrc(stops - 1, quits.sum(), share)) < -STRONG):
+    if not is_clear:
         excess *= [0, any(each.rule.is_estimated for each in candidates), 0]
         # A rule that passes some students too soon may pass as many too late.
         excess[1] = max(excess[1], fit.overran * len(done))
-    return (last > 0) & (pl.Series(-last).rank().to_numpy() <= excess[:, None] + 0.5)
+    return (last > 0) & _highest(last, excess)
+
+
+def excess_stops(stops: Floats, risk: Floats) -> tuple[Floats, Floats, bool]:
+    """Compare the hazard of stopping near mastery with that far from it, problem by problem.
+
+    stops, risk: (levels of nearness, problems), the students who stopped and those who could have.
+
+    Each level is tried as the border between near and far, if most of the risk lies below it.
+    Returns the stops above each border, and those that the hazard below it would give, by Mantel
+    and Haenszel's risk difference; and whether any log-rank test shows an excess. Since students
+    are compared at the same problem, quitting that grows with time shows none.
+    """
+    stops, risk = (each[::-1].cumsum(axis=0) for each in (stops, risk))
+    near = 2 * risk.sum(axis=1) < risk[-1].sum()
+    share, observed = risk[near] / risk[-1].clip(1), stops[near].sum(axis=1)
+    surplus, spread = observed - share @ stops[-1], share * (1 - share)
+    excess = surplus * risk[near].sum(axis=1) / (spread @ risk[-1]).clip(1)
+    is_clear = any(surplus > -ndtri(STRICT_SIGNIFICANCE) * np.sqrt(spread @ stops[-1]))
+    return observed, (observed - excess).clip(0), is_clear
 
 
 def _nearness(decisions: Decisions, candidates: list[Candidate], tail: int) -> Ints:
@@ -188,14 +207,14 @@ def _nearness(decisions: Decisions, candidates: list[Candidate], tail: int) -> I
     That is the number of `_LEVELS` that their weakest KC has reached, under the rule's BKT or else
     the conventional one. It is 0 after a problem with no right answer, which earns no pass.
     """
-    histories, done = decisions.histories, decisions.done
+    histories, starts = decisions.histories, decisions.starts[:-1]
     conventional = StoppingRule(), np.tile([*CONVENTIONAL, 0], (histories.kcs.names.height, 1))
     rule, rates = next(((c.rule, c.rates) for c in candidates if c.rule.parameters), conventional)
     passes, _ = Replay(histories, rule, None, decisions, rates).follow(_LEVELS)
-    firsts = np.where(passes > 0, passes + tail, np.inf)
-    reached = sum(np.repeat(first, done) <= decisions.problem for first in firsts)
+    rises = np.bincount((starts + passes - 1)[passes > 0], minlength=len(decisions))
+    reached = rises.cumsum() - np.repeat(rises.cumsum()[starts] - rises[starts], decisions.done)
     right = np.bincount(decisions.of_attempt, histories.correct, len(decisions)) > 0
-    return np.asarray(reached * np.roll(right, tail))
+    return np.asarray(np.roll(reached * right, tail) * (decisions.problem > tail))
 
 
 def _likeliest(log_odds: Floats, at_cap: Bools, doubt: float) -> list[Ints]:
@@ -203,14 +222,22 @@ def _likeliest(log_odds: Floats, at_cap: Bools, doubt: float) -> list[Ints]:
 
     The first takes the odds as they are, the second adds `doubt`, and the third subtracts it. In
     each, the likeliest students pass, as many as the chances add up to. That is done apart for
-    those at the cap and those before it. Students with the same chance are judged alike, so that
-    their ids decide nothing.
+    those at the cap and those before it.
     """
     passed = np.zeros((3, len(log_odds)), bool)
     for group in (at_cap, ~at_cap):
-        expected = expit(log_odds[group] + np.c_[[0, doubt, -doubt]]).sum(axis=1, keepdims=True)
-        passed[:, group] = pl.Series(-log_odds[group]).rank().to_numpy() <= expected + 0.5
+        expected = expit(log_odds[group] + np.c_[[0, doubt, -doubt]]).sum(axis=1)
+        passed[:, group] = _highest(log_odds[group], expected)
     return list(_outcomes(passed, at_cap))
+
+
+def _highest(values: Floats | Ints, counts: Floats) -> Bools:
+    """Mark about as many of the highest values as each of `counts`, as (counts, values).
+
+    Equal values are marked alike, by their middle rank, so that students' ids decide nothing.
+    """
+    _, group, sizes = np.unique(-values, return_inverse=True, return_counts=True)
+    return np.asarray((sizes.cumsum() - sizes / 2)[group] <= counts[:, None])
 
 
 def _by_length(decisions: Decisions, inference: Inference) -> Verdicts:

@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from beadtrace.auditing.stopping.problems import Unit, number_problems
 from beadtrace.auditing.stopping.rule import Outcome, StoppingRule, Streak
@@ -62,8 +61,8 @@ class Decisions:
 
         Every student must if most of them meet it.
         """
-        kcs = self.histories.kcs.names.height
-        met = pl.Series(_student_and_kc(self.histories)).unique().to_numpy() % max(kcs, 1)
+        kcs, pairs = self.histories.kcs.names.height, np.sort(_student_and_kc(self.histories))
+        met = pairs[np.diff(pairs, prepend=-1) > 0] % max(kcs, 1)
         return 2 * np.bincount(met, minlength=kcs) >= len(self.done)
 
 
