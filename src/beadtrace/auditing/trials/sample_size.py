@@ -41,8 +41,12 @@ def power(
 
     Returns the students to enrol in each arm and in all, and the classes that they fill.
     """
+    change, rate = target - baseline, "a rate such as 0.2 for 20%, or means with their sd"
     for name, value, is_fine, advice in (
         ("sd", sd, sd is None or 0 < sd < math.inf, "a number above 0"),
+        ("baseline", baseline, math.isfinite(baseline) if sd else 0 <= baseline <= 1, rate),
+        ("target", target, math.isfinite(target) if sd else 0 <= target <= 1, rate),
+        ("target", target, abs(change) > 1e-6 * (sd or 1), "one not the same as the baseline"),
         ("alpha", alpha, 1e-12 <= alpha < 0.5, "a level between 0 and 0.5, such as 0.05"),
         ("power", power, 0.5 <= power < 1, "a chance from 0.5 to under 1, such as 0.8"),
         ("class_size", class_size, class_size >= 1, "1 or more"),
@@ -55,9 +59,7 @@ def power(
         both = "To assign whole classes give both ", Option("class_size"), " and ", Option("icc")
         meaning = ", the correlation between classmates (try 0.1). "
         raise InputError(both, meaning, "To assign students one by one give neither.")
-    _check_change(baseline, target, sd)
     z_alpha, z_power = NormalDist().inv_cdf(1 - alpha / 2), NormalDist().inv_cdf(power)
-    change = target - baseline
     if sd is None:  # Fleiss, Levin and Paik (2003), with no continuity correction.
         pooled = (baseline + target) / 2
         if_same = math.sqrt(2 * pooled * (1 - pooled))
@@ -83,14 +85,3 @@ def students_needed(students: int, standard_error: float, effect: float) -> int:
     """
     z = NormalDist().inv_cdf(1 - ALPHA / 2) + NormalDist().inv_cdf(POWER)
     return math.ceil(students * (z * standard_error / effect) ** 2)
-
-
-def _check_change(baseline: float, target: float, sd: float | None) -> None:
-    """Refuse rates that are not between 0 and 1, and a target that is no change."""
-    given = f"The baseline is {baseline} and the target {target}"
-    are_rates = 0 <= baseline <= 1 and 0 <= target <= 1
-    if not (are_rates if sd is None else math.isfinite(target - baseline)):
-        advice = "such as 0.2 for 20%, or give means with their standard deviation, "
-        raise InputError(f"{given}. Give rates from 0 to 1, {advice}", Option("sd"), ".")
-    if abs(target - baseline) <= 1e-6 * (sd or 1):
-        raise InputError(f"{given}: they are the same. Give the smallest change that would matter.")
