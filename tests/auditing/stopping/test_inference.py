@@ -224,7 +224,7 @@ def test_arms_with_different_streaks_are_a_mixture(judge, lengths, shared, quitt
     [
         (draw_design("BKT, cap", 9), {"threshold": 0.98}),
         (draw_design("BKT, cap", 27), {"threshold": 0.98}),
-        (draw_design("in a row", 18), {"kind": RuleKind.BKT}),
+        (draw_design("in a row", 9), {"kind": RuleKind.BKT}),
     ],
 )
 def test_a_mixture_with_an_unknown_bkt_does_not_take_its_passes_for_quitting(judge, first, other):
