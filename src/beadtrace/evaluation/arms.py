@@ -81,7 +81,7 @@ def arm_names(students: pl.DataFrame, control: str | None) -> dict[str, str]:
     counts = Counter(students.unique(["student", "arm"])["arm"].drop_nulls().sort())
     ranked = [label for label, _ in counts.most_common() if loose_key(label) not in _NO_ARM]
     controls = {_plain(label) for label in ranked if _is_control(label)}
-    merge = len(controls) > 1 and not (control in ranked and _NUMBER.search(control))
+    merge = len(controls) > 1 and not (control in ranked and _NUMBER.search(control or ""))
     stems = {label: _NUMBER.sub("", label) if merge else label for label in ranked}
     spelling = {_plain(stem): stem for stem in [*reversed(stems.values()), control or ""]}
     names = {label: spelling[_plain(stems[label])] for label in sorted(stems)}

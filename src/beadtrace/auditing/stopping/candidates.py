@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import product
+from itertools import compress, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,7 +41,8 @@ class Candidate(NamedTuple):
     @property
     def due(self) -> Ints:
         """The problem after which the rule lets each student go, with its tail, or 0."""
-        return self.passed_at + self.rule.tail * (self.passed_at > 0)
+        passed_at, tail = self.passed_at, self.rule.tail
+        return passed_at + tail * (passed_at > 0) if tail else passed_at
 
     def on(self, decisions: Decisions, correct: Bools | None = None) -> "Candidate":
         """Return the same rule, replayed on other students or with other answers."""
@@ -131,15 +132,14 @@ class Candidates:
         for minimum, keeps in product({1, 1 if rule.warm_up else self._minimum}, {False, is_own}):
             rule = replace(rule, unit=decisions.unit, min_problems=minimum, keeps_mastery=keeps)
             passes, _ = Replay(decisions.histories, rule, None, decisions, rates).follow(bars)
-            for bar, passed_at in zip(bars, passes, strict=True):
+            # A minimum that holds nobody back changes nothing.
+            differs = (passes == minimum).any(axis=1) | (minimum == 1)
+            for bar, passed_at in compress(zip(bars, passes, strict=True), differs):
                 # A tail is likely if over a third of those passed do that many more problems. Late
                 # stops under estimated parameters show that they are wrong, and not a tail.
                 extra = np.bincount((done - passed_at)[passed_at > 0])
-                likely = (3 * extra > extra.sum()) & (minimum == 1 and not rule.is_estimated)
-                # A minimum that holds nobody back changes nothing.
-                for tail in (
-                    {0, *np.flatnonzero(likely)} if minimum == 1 or minimum in passed_at else ()
-                ):
+                tails = (3 * extra > extra.sum()).nonzero()[0]
+                for tail in [0] if minimum > 1 or rule.is_estimated else {0, *tails}:
                     each = replace(rule, tail=int(tail), **{name: bar})
                     yield Candidate(each, passed_at, self._penalty(each, passed_at), rates)
 

@@ -166,7 +166,7 @@ def _missed_passes(decisions: Decisions, inference: Inference, quits: Bools) -> 
     """
     (candidates, fit, _), done, problem = inference.plausible[0], decisions.done, decisions.problem
     # A student can be seen to quit only where no rule and no cap would have let them go.
-    at_risk = problem < np.repeat(done + quits, done).clip(max=fit.cap)
+    at_risk = problem < np.repeat(np.minimum(done + quits, fit.cap or np.inf), done)
     at_risk &= (problem != np.repeat([each.due for each in candidates], done, axis=1)).all(axis=0)
     nearness = _nearness(decisions, candidates, inference.rule.tail) * at_risk
     stops, risk = np.zeros((2, len(_LEVELS) + 1, done.max() + 1))

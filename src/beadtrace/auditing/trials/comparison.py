@@ -28,12 +28,11 @@ from beadtrace.progress import Progress
 _TOO_FEW = "An interval needs two students or classes in each arm, and more with covariates."
 _PREFERRED = (POSTTEST, FINISHED, "failure_rate", "error_rate")  # Where no outcome is named.
 _FIGURES = ("before", "after", "difference", "low", "high", "se", "p_value", "q_value")
+_BOUNDS = ("lee_low", "lee_high")
 _COUNTS = ("before_students", "after_students", "before_assigned", "after_assigned")
 COMPARISON = pl.Schema(
     dict.fromkeys(["workspace", "measure", "kind"], pl.String())
-    | dict.fromkeys(
-        [*_FIGURES, "effect_size", "heterogeneity_p", "lee_low", "lee_high"], pl.Float64()
-    )
+    | dict.fromkeys([*_FIGURES, "effect_size", "heterogeneity_p", *_BOUNDS], pl.Float64())
     | dict.fromkeys(_COUNTS, pl.Int64())
     | dict.fromkeys(["verdict", "before_arm", "after_arm", "note"], pl.String())
 )
@@ -65,11 +64,11 @@ def compare(trial: Trial, settings: Settings, gap: bool, progress: Progress) -> 
             own = students.with_columns(_value=value, _treated=pl.col("arm") == arm, _note=note)
             adjusted = kind in (Kind.PRIMARY, Kind.SECONDARY) and name != "auc_gap"
             labels = {"measure": name, "kind": kind, "before_arm": control, "after_arm": arm}
-            if name in ("attempts_to_mastery", "auc_gap"):  # No student has a result to trim.
-                labels |= {"lee_low": None, "lee_high": None}
+            # No student has a ratio or a gap of their own, so there is nothing to trim.
+            unbounded = dict.fromkeys(_BOUNDS * (name in ("attempts_to_mastery", "auc_gap")))
             for row in _estimates(own, trial.question.covariates if adjusted else []):
                 if name in MEASURES or row["before_students"] or row["after_students"]:
-                    rows.append(row | labels)
+                    rows.append(row | labels | unbounded)
     table = pl.DataFrame(rows, COMPARISON).fill_nan(None)
     table = table.sort(pl.col("workspace") == ALL, "workspace", maintain_order=True)
     note = pl.concat_str(*map(pl.lit, trial.notes), "note", separator="\n", ignore_nulls=True)
