@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import product
+from itertools import compress, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,6 +37,12 @@ class Candidate(NamedTuple):
     penalty: float  # Minus the log of its prior odds against there being no rule.
     rates: Floats | None = None  # For BKT, as `rates_of` gives them.
     model: StopModel | None = None  # Where those are fitted to the stops.
+
+    @property
+    def due(self) -> Ints:
+        """The problem after which the rule lets each student go, with its tail, or 0."""
+        passed_at, tail = self.passed_at, self.rule.tail
+        return passed_at + tail * (passed_at > 0) if tail else passed_at
 
     def on(self, decisions: Decisions, correct: Bools | None = None) -> "Candidate":
         """Return the same rule, replayed on other students or with other answers."""
@@ -126,13 +132,16 @@ class Candidates:
         for minimum, keeps in product({1, 1 if rule.warm_up else self._minimum}, {False, is_own}):
             rule = replace(rule, unit=decisions.unit, min_problems=minimum, keeps_mastery=keeps)
             passes, _ = Replay(decisions.histories, rule, None, decisions, rates).follow(bars)
-            # Late stops under estimated parameters show that they are wrong, and not a tail.
-            tails = [] if minimum > 1 or rule.is_estimated else _likely_tails(passes, done)
             # A minimum that holds nobody back changes nothing.
             differs = (passes == minimum).any(axis=1) | (minimum == 1)
-            for row, tail in [*((each, 0) for each in np.flatnonzero(differs)), *tails]:
-                each = replace(rule, tail=int(tail), **{name: bars[row]})
-                yield Candidate(each, passes[row], self._penalty(each, passes[row]), rates)
+            for bar, passed_at in compress(zip(bars, passes, strict=True), differs):
+                # A tail is likely if over a third of those passed do that many more problems. Late
+                # stops under estimated parameters show that they are wrong, and not a tail.
+                extra = np.bincount((done - passed_at)[passed_at > 0])
+                tails = (3 * extra > extra.sum()).nonzero()[0]
+                for tail in [0] if minimum > 1 or rule.is_estimated else {0, *tails}:
+                    each = replace(rule, tail=int(tail), **{name: bar})
+                    yield Candidate(each, passed_at, self._penalty(each, passed_at), rates)
 
     def _penalty(self, rule: StoppingRule, passed_at: Ints) -> float:
         """Return how unlikely a rule is beforehand, as minus its log prior odds against no rule.
@@ -155,18 +164,3 @@ class Candidates:
 
 def _bkt(source: ParameterSource, bkt: BKT | None = None) -> StoppingRule:
     return StoppingRule(kind=RuleKind.BKT, parameters=source, bkt=bkt)
-
-
-def _likely_tails(passes: Ints, done: Ints) -> list[list[int]]:
-    """Find rules after whose pass many students do the same number of extra problems.
-
-    passes: (rules, students), the problem after which each student is passed, or 0.
-    done: the number of problems that each student did.
-
-    Returns [rule's row, extra problems] wherever that holds for over a third of those passed.
-    """
-    width = int(done.max())
-    cells = (done - passes + width * np.arange(len(passes))[:, None])[passes > 0]
-    counts = np.bincount(cells, minlength=len(passes) * width).reshape(-1, width)
-    likely = (3 * counts > counts.sum(axis=1, keepdims=True)) & (np.arange(width) > 0)
-    return list(np.argwhere(likely).tolist())

@@ -121,6 +121,15 @@ class Search:
             self._fit_bkt(leader.fit.cap)
         if is_estimated or self.leader() is not leader:
             self._mix()
+        # Rates fitted to students of two rules suit neither, so fit those whom the first leaves.
+        if (main := self.leader().candidates[0]).model and self._may_mix():
+            refit = fit_to_stops(self._decisions, main.model.rule, main.due != self._done)
+            self._try([*self._make.fitted(*refit)])
+            self._mix()
+
+    def _may_mix(self) -> bool:
+        """Return whether a further rule could explain enough stops to pay for itself."""
+        return self._is_open(RULE_PENALTY) and not self._decisions.order_is_guessed
 
     def leader(self) -> Explanation:
         """Return the highest-scoring explanation so far, even one that many students disobey.
@@ -137,15 +146,10 @@ class Search:
         unexplained = self._unexplained(self.leader())
         return bool(unexplained.sum() > stops and unexplained.mean() > _LEAST_SHARE)
 
-    def _explained(self, candidates: list[Candidate]) -> Bools:
-        """Return whether each student stopped just when each rule says, as (rules, students)."""
-        passed_at = np.array([each.passed_at for each in candidates])
-        tails = np.array([[each.rule.tail] for each in candidates])
-        return np.asarray((passed_at > 0) & (passed_at + tails == self._done))
-
     def _unexplained(self, by: Explanation) -> Bools:
         """Return whether each student stopped neither when one of the rules says nor at the cap."""
-        return np.asarray(~self._explained(by.candidates).any(axis=0) & (self._done != by.fit.cap))
+        elsewhere = np.all([each.due != self._done for each in by.candidates], axis=0)
+        return np.asarray(elsewhere & (self._done != by.fit.cap))
 
     def _try(self, candidates: list[Candidate]) -> None:
         """Fit the promising candidate rules one by one, and record them as explanations.
@@ -155,7 +159,7 @@ class Search:
         """
         if candidates:
             self._tried += candidates
-            explained = self._explained(candidates)
+            explained = np.array([each.due for each in candidates]) == self._done
             # Any rule can be bent to fit a pile-up, so the stops there do not tell rules apart.
             telling = explained[:, self._done != self.no_rule.cap].sum(axis=1)
             likely = (3 * telling >= telling.max()) & (explained.mean(axis=1) >= _LEAST_SHARE)
@@ -168,7 +172,7 @@ class Search:
         It starts from the best single rule, and again from the one that students obey most exactly.
         """
         singles = [each for each in self._singles if each.score > self.no_rule.score]
-        if singles and self._is_open(RULE_PENALTY) and not self._decisions.order_is_guessed:
+        if singles and self._may_mix():
             self._grow(best := max(singles, key=_SCORE))
             strictest = max(singles, key=lambda each: each.fit.on_time - each.fit.overran)
             if strictest.candidates is not best.candidates:
@@ -189,7 +193,7 @@ class Search:
         # Students who are set a workspace twice pass it twice, which is no stricter rule.
         again = decisions.attempt_problem > end[decisions.histories.students.ids]
         twice = main.on(decisions, decisions.histories.correct & again)
-        explained = self._explained([*pool, twice])
+        explained = np.array([each.due for each in (*pool, twice)]) == done
         least = max(_LEAST_SHARE * len(done), RULE_PENALTY)
         while len(best.candidates) != self._most_rules:
             further = explained & self._unexplained(best)
@@ -209,7 +213,7 @@ class Search:
         """
         forms = [form := StoppingRule(threshold=self._known.threshold, max_problems=cap)]
         for each in forms:
-            self.model, cost = fit_to_stops(self._decisions, each)
+            self.model, cost = fit_to_stops(self._decisions, each, self._done > 0)
             self._try([*self._make.fitted(self.model, cost)])
             with_bkt = [each for each in self._singles if each.candidates[0].rule.parameters]
             rule = max(with_bkt or self._singles, key=_SCORE).candidates[0].rule
