@@ -1,11 +1,12 @@
 """The planner's estimator."""
 
 from datetime import UTC, datetime, timedelta
+from math import prod
 
 import numpy as np
 import pytest
 
-from beadtrace.soroban import SKILLS, SUM_SKILLS, Product, Technique, check_technique
+from beadtrace.soroban import SKILLS, SUM_SKILLS, Product, Technique, check_technique, generate
 from beadtrace.tutor import Result, Tutor, growth, joint
 from beadtrace.tutor.factors import IN_HEAD, N_FACTORS
 from beadtrace.tutor.history import History
@@ -172,3 +173,15 @@ def test_a_growing_history_gives_the_estimates_of_a_new_one():
     for count in range(joint.WINDOW + 1, len(results) + 1):
         growing.append(results[count - 1])
         assert tutor.predict(growing, (3, 4)) == tutor.predict(results[:count], (3, 4))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_estimates_past_the_window_agree_with_those_from_the_whole_history(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    levels = dict(zip(ALL, [0.97] * 6 + list(rng.uniform(0.3, 1, len(ALL) - 6)), strict=True))
+    problems = [generate(ALL, terms=(2, 4), seed=n) for n in range(joint.WINDOW + 64)]
+    history = [Result(p.terms, rng.random() < prod(map(levels.get, p.skills))) for p in problems]
+    windowed = Tutor(ALL).mastery(history)
+    monkeypatch.setattr(joint, "WINDOW", len(history))
+    whole = Tutor(ALL).mastery(history)
+    assert np.mean([abs(windowed[s].p_correct - whole[s].p_correct) for s in ALL]) < 0.05

@@ -11,9 +11,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from beadtrace.soroban.skills import SUMS
 from beadtrace.tutor import growth
 from beadtrace.tutor.factors import N_FACTORS, factors_of
 from beadtrace.tutor.forward_backward import PAD, Singles, backward, forward
@@ -33,6 +31,7 @@ _MODEL = np.array([[*moves, growth.LANDING] for moves in _MOVES], np.float32)
 _MODEL = np.pad(_MODEL, ((0, 0), (0, 0), (PAD, 0)))
 _LEVELS = np.pad(np.tile(growth.LEVELS_AT_LOAD, N_PACES), ((0, 0), (PAD, 0))).astype(np.float32)
 _NOTHING = np.empty((0, 0), np.float32)
+_NO_EVIDENCE = np.ones((N_FACTORS, N_PACES, N_LEVELS))
 
 
 @dataclass(frozen=True)
@@ -87,18 +86,31 @@ class Belief:
 
 
 class Filter:
-    """The forward pass over a child's results, which goes on from where it last stopped."""
+    """The forward pass over the results before the window, which goes on from where it stopped.
 
-    def __init__(self) -> None:
-        self._reached: tuple[int, Singles] | None = None
+    A filter cannot revise its prior. So it starts from the prior for the kind of learner that the
+    first `WINDOW` results show: the population's would take most advanced children for experts.
+    """
 
-    def after(self, rows: Rows, first: Floats) -> Floats:
-        """Give the beliefs after `rows`, from `first`. Later calls may only add rows."""
-        done, start = self._reached or (0, _padded(first))
-        beliefs = start.copy()
-        forward(rows[done:], beliefs, _NOTHING, _MODEL, _LEVELS, FLOORS, _NOTHING, _NOTHING)
-        self._reached = len(rows), beliefs
-        return _unpadded(beliefs)
+    _reached: tuple[int, Singles, Floats, Floats] | None = None
+
+    def after(self, rows: Rows, tables: PriorTables) -> tuple[Floats, PriorTables]:
+        """Give the evidence of the `rows` before the window, and the prior with which to pool it.
+
+        A factor that they use brings its own level. In place of a prior over its levels, it has the
+        likelihood of each kind of learner. Later calls may only add rows.
+        """
+        if self._reached is None:
+            _, prior, evidence = _smooth(rows[:WINDOW], tables, _NO_EVIDENCE)
+            kinds = tables.starts @ (prior.sum(axis=2)[:, None] @ evidence).mT
+            self._reached = 0, _padded(prior), prior, kinds
+        done, start, prior, kinds = self._reached
+        beliefs = start.copy()  # Another thread may be reading from the same place.
+        forward(rows[done:-WINDOW], beliefs, _NOTHING, _MODEL, _LEVELS, FLOORS, _NOTHING, _NOTHING)
+        self._reached = len(rows) - WINDOW, beliefs, prior, kinds
+        begun = (beliefs != _padded(prior)).any(axis=1)[:, None, None]
+        carried = np.where(begun, _unpadded(beliefs) / prior.sum(axis=2, keepdims=True), 1.0)
+        return carried, tables._replace(starts=np.where(begun, kinds, tables.starts))
 
 
 def replay(rows: Rows, tables: PriorTables, earlier: Filter | None = None) -> Belief:
@@ -106,27 +118,28 @@ def replay(rows: Rows, tables: PriorTables, earlier: Filter | None = None) -> Be
 
     earlier: the filter that was given when `rows` were fewer. It saves time, and changes no result.
     """
-    older, rows = rows[:-WINDOW], rows[-WINDOW:]
-    carried = np.ones((N_FACTORS, N_PACES, N_LEVELS))
-    first, learner = _pool(tables, carried)
-    if len(older):
-        # A skill begun before the window brings its own level, and is pooled only by its pace.
-        begun = _ever_used(older)
-        filtered = (earlier or Filter()).after(older, first)
-        carried[begun] = (filtered / first.sum(axis=2, keepdims=True))[begun]
-        tables = tables._replace(starts=np.where(begun[:, None, None], 1.0, tables.starts))
-        first = _pool(tables, carried)[0] * carried
+    carried = _NO_EVIDENCE
+    if len(rows) > WINDOW:
+        carried, tables = (earlier or Filter()).after(rows, tables)
+    return _smooth(rows[-WINDOW:], tables, carried)[0]
 
+
+def _smooth(rows: Rows, tables: PriorTables, carried: Floats) -> tuple[Belief, Floats, Floats]:
+    """Explain each of the results `rows` in the light of all the others.
+
+    carried: the evidence on each factor's state from before them.
+    Returns the belief, each factor's prior given the other factors, and the evidence on its start.
+    """
     entries = np.count_nonzero(uses(rows))
     messages = np.empty((entries, 2), np.float32)
     future = np.empty((entries, N_STATES), np.float32)
-    now, all_work = _advance(rows, first, _NOTHING, FLOORS, messages)
+    now, all_work = _advance(rows, _pool(tables, carried)[0] * carried, _NOTHING, FLOORS, messages)
     for _ in range(_SWEEPS):
         later = backward(rows, future, _MODEL, _LEVELS, messages).reshape(carried.shape)
-        prior, learner = _pool(tables, carried * later)
+        prior, learner = _pool(tables, evidence := carried * later)
         floors = floors_from(rows, all_work)
         now, all_work = _advance(rows, prior * carried, future, floors, messages)
-    return Belief(now, _normalised(prior * carried * later), learner, floors)
+    return Belief(now, _normalised(prior * evidence), learner, floors), prior, evidence
 
 
 def trail(rows: Rows, tables: PriorTables, quickly: bool = False) -> tuple[Floats, Floats]:
@@ -138,12 +151,12 @@ def trail(rows: Rows, tables: PriorTables, quickly: bool = False) -> tuple[Float
     """
     used = uses(rows)
     entries = np.concatenate([[0], used.sum(axis=1).cumsum()])
-    levels, start = np.empty((entries[-1], 2), np.float32), 0
+    levels, start, earlier = np.empty((entries[-1], 2), np.float32), 0, Filter()
     while start < len(rows):
         spacing = 3 if quickly and start >= FIRST_ANSWERS else 1.3
         end = min(max(start + 1, int(start * spacing)), len(rows))
-        belief, these = replay(rows[:start], tables), levels[entries[start] : entries[end]]
-        beliefs = _padded(belief.now)
+        belief = replay(rows[:start], tables, earlier)
+        beliefs, these = _padded(belief.now), levels[entries[start] : entries[end]]
         forward(rows[start:end], beliefs, _NOTHING, _MODEL, _LEVELS, belief.floors, _NOTHING, these)
         start = end
     before, after = np.ones((2, *used.shape))
@@ -153,18 +166,7 @@ def trail(rows: Rows, tables: PriorTables, quickly: bool = False) -> tuple[Float
 
 def uses(rows: Rows) -> Bools:
     """Flag the skills and abilities (factors) that each result draws on: (n_rows, n_factors)."""
-    return factors_of(_masks(rows))
-
-
-def _ever_used(rows: Rows) -> Bools:
-    """Flag the factors that any result draws on. A transfer is used only by products."""
-    masks, is_sum = _masks(rows), rows["skills"] <= SUMS
-    unions = np.array([np.bitwise_or.reduce(masks[kind]) for kind in (is_sum, ~is_sum)])
-    return np.asarray(factors_of(unions).any(axis=0))
-
-
-def _masks(rows: Rows) -> NDArray[np.int64]:
-    return np.asarray(rows["skills"] | 1 << rows["ability"].astype(np.int64))
+    return factors_of(rows["skills"] | 1 << rows["ability"].astype(np.int64))
 
 
 def _pool(tables: PriorTables, evidence: Floats) -> tuple[Floats, Floats]:

@@ -16,7 +16,7 @@ _UNFINISHED = 1 / (1 + np.exp((LEVELS - 0.93) / 0.03))
 _SHORTFALL = 0.15 * np.maximum(0.9 - LEVELS, 0)
 _UNEVENNESS = {"gaps": 0.25, "uneven": 0.7, "mixed": 1.0, "beginner": 0.25, "shaky": 1.0}
 _UNEVEN = np.array([*(_UNEVENNESS.get(kind, 0.0) for kind in KINDS), 0.5])
-_LONGER_REST_EVERY = 75
+_LONGER_REST_EVERY = 60
 
 
 def need(belief: Belief) -> Floats:
