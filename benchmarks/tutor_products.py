@@ -67,11 +67,16 @@ class Child:
 
     def passes(self, exam, seed):
         points = clock = 0
-        for problem in exam.generate(seed=seed):
+        for problem in paper(exam, seed):
             clock += self.seconds(problem)
             right = clock <= exam.time_limit and self.random.random() < self.chance(problem)
             points += right * exam.points(problem.terms)
         return points >= exam.pass_mark
+
+
+@cache
+def paper(exam, seed):
+    return exam.generate(seed=seed)
 
 
 def practise(child, tutor, history, count):

@@ -119,6 +119,15 @@ def test_the_forecast_says_what_stands_in_the_way():
     assert beginner.chance < 0.01 and beginner.locked == kyu_exam(8).skills[8:]
 
 
+@pytest.mark.parametrize(("fixed", "per_load"), [(0, 2.0), (3, 1.0), (20, 0.2)])
+def test_the_time_for_a_paper_is_forecast_from_much_shorter_problems(fixed, per_load):
+    exam = kyu_exam(7)
+    problems = [problem for seed in range(4) for problem in Tutor(ALL, seed=seed).plan([], 60)]
+    history = [Result(p.terms, True, fixed + per_load * p.load) for p in problems]
+    seconds = sum(fixed + per_load * problem.load for problem in exam.generate())
+    assert 60 * Tutor(ALL).readiness(history, 7).minutes == pytest.approx(seconds, rel=0.1)
+
+
 @pytest.mark.slow
 def test_a_hidden_weakness_is_named_within_60_problems():
     runs = [search(kind, seed) for kind in WEAKNESSES for seed in range(10)]

@@ -21,7 +21,7 @@ from beadtrace.tutor.history import MAX_LOAD, Floats, Rows
 from beadtrace.tutor.joint import INTERVAL_LEVEL, WINDOW, Belief, answer_chance, uses
 
 _DRAWS, _PAPERS = 200, 6
-_READING = 6  # Reading a problem and writing its answer take as long as this much load.
+_READING = 6  # Reading a problem and writing its answer usually take as long as this much load.
 _PACE_DOUBT = 0.15  # The spread of an exam's log pace around that of practice. Assumed.
 _LEAST_TIMED, _LONGEST_PAUSE = 5, 3  # An answer counts as at most so many times the median pace.
 _COSTLY = 0.04  # A skill stands in the way if it costs this share of the paper's points.
@@ -67,7 +67,7 @@ def readiness(exam: Exam, belief: Belief, rows: Rows, skills: Sequence[str]) -> 
     all_work = np.exp(used @ np.log(levels).T) * LEVELS_AT_LOAD[loads][..., drawn[:, ON_BEADS]]
     right = answer_chance(all_work).mean(axis=0)  # (n_problems, n_draws)
 
-    seconds = _paces(rows)[operation_of(masks[0])] * (loads.mean(axis=0) + _READING)
+    seconds = _seconds(rows, operation_of(masks[0]), loads.mean(axis=0))
     finished = seconds.cumsum()[:, None] * np.exp(_PACE_DOUBT * ndtri(quantiles[:, -1]))
     earns = right * (finished <= (exam.time_limit or 0))
     mean, spread = points @ earns, np.sqrt(points**2 @ (earns * (1 - earns)) + 1e-9)
@@ -110,19 +110,23 @@ def _quantiles() -> Floats:
     return np.random.default_rng(0).permuted(evenly, axis=0)
 
 
-def _paces(rows: Rows) -> Floats:
-    """Estimate a child's speed in sums, products and quotients, from recent unaided answers.
+def _seconds(rows: Rows, operations: NDArray[np.int64], loads: Floats) -> Floats:
+    """Predict the time that each problem of a paper takes, from recent unaided answers.
 
-    Each is in seconds for a unit of problem length (`load_of`), or 0 with too few timed answers.
+    Time is a fixed part, for reading and writing, plus a part for each unit of length (`load_of`).
+    An exam's problems are longer than most practice, so the two are fitted apart, by a ridge
+    regression that shrinks towards one pace for all. With too few timed answers, every time is 0.
     """
     rows = rows[-WINDOW:]
     rows = rows[(rows["help"] == 0) & (rows["seconds"] > 0)]
     if len(rows) < _LEAST_TIMED:
-        return np.zeros(3)
-    work, operations = rows["load"] + float(_READING), operation_of(rows["skills"])
-    pace = rows["seconds"] / work
+        return np.zeros(len(loads))
+    work, timed = np.append(rows["load"], loads) + _READING, slice(len(rows))
+    pace = rows["seconds"] / work[timed]
     pace = np.minimum(pace, _LONGEST_PAUSE * np.median(pace))
-    # An operation that was seldom timed takes the pace of the others.
-    weight = _LEAST_TIMED * _READING
-    spent = np.bincount(operations, pace * work, 3) + weight * np.average(pace, weights=work)
-    return np.asarray(spent / (np.bincount(operations, work, 3) + weight))
+    each_operation = np.eye(3)[np.append(operation_of(rows["skills"]), operations)]
+    # The fixed part's share of the work is doubled, to span 0 to 1 or so, like the others.
+    design = np.column_stack([each_operation, 2 * _READING / work])
+    design -= design[timed].mean(axis=0)
+    effects = np.linalg.solve(design[timed].T @ design[timed] + np.eye(4), pace @ design[timed])
+    return np.asarray(np.maximum(pace.mean() + design @ effects, pace.min()) * work)[len(rows) :]
