@@ -9,7 +9,8 @@ from scipy import integrate, stats
 
 from beadtrace.soroban import SUM_SKILLS
 from beadtrace.tutor import POLICIES, History, Result, Tutor, engagement, probes, support
-from beadtrace.tutor.simulation.learners import SUPPORT_EFFECTS, make_learner
+from beadtrace.tutor.simulation.experiments import TWELVE_SKILLS
+from beadtrace.tutor.simulation.learners import SUPPORT_EFFECTS, make_learner, make_uneven_learner
 
 ALL = list(SUM_SKILLS)
 FIVE = "fiveComplements.4=5-1"
@@ -80,6 +81,16 @@ def test_three_answers_in_four_are_right_however_much_support_helps(effect):
     correct = practise(Tutor(ALL[:7]), learner, 120)[0].rows["correct"]
     assert correct.mean() >= 0.75 and learner.practice[FIVE] >= 10
     assert max(len(list(run)) for right, run in groupby(correct) if not right) <= 4
+
+
+@pytest.mark.parametrize("seed", [18, 31, 34])
+def test_three_answers_in_four_are_right_when_even_the_easiest_skills_are_stuck(seed):
+    learner = make_uneven_learner(TWELVE_SKILLS, "all unchanging", "average", seed)
+    tutor, history = Tutor(TWELVE_SKILLS, seed=seed), History()
+    for _ in range(200):
+        problem = tutor.next_problem(history)
+        history.append(learner.answer(problem.terms, support=problem.support))
+    assert history.rows["correct"].mean() >= 0.75
 
 
 @pytest.mark.parametrize("max_support", [0, 3])

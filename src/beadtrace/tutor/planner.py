@@ -121,7 +121,8 @@ class Planner:
         enough = _SURE if sure or in_debt else _ENOUGH
         worth, chance = score_options(members, values, floors, size.keeps_track, enough, curiosity)
         price = _SURE_PRICE if sure else self._budget.price_of_a_miss(chance.max())
-        most_worth = max(worth.max(), 0.1)
+        # If every option has a resting skill, all worths lie far below 0. A miss must still count.
+        most_worth = max(abs(worth.max()), 0.1)
         scores = worth + price * most_worth * chance
         best_of_set = scores.max(axis=0)
         is_behind = FOCUS_EVERY * self._in_session <= self._done
