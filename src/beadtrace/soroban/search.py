@@ -97,10 +97,7 @@ def find_terms(
                 merit[depth, option] = (state >> np.uint64(11)) / 2.0**53 + favoured
         fresh = False
         while not fresh:
-            best = 0
-            for option in range(len(terms)):
-                if merit[depth, option] > merit[depth, best]:
-                    best = option
+            best = merit[depth].argmax()
             if merit[depth, best] < 0:
                 break
             merit[depth, best] = -1

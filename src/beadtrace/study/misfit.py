@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
-from scipy.special import stdtr
+from scipy.special import stdtrit
 
 from beadtrace.auditing.tables import Row
 from beadtrace.evaluation.calibration import calibration_table
@@ -93,17 +93,14 @@ def calibrate(answers: pl.DataFrame, source: str, seed: int) -> Calibration:
     enough = pl.col("attempts") >= FEWEST_ANSWERS, pl.col("students") >= FEWEST_STUDENTS
     shares = {"share": "observed", "low": "observed_low", "high": "observed_high"}
     bands = table.filter(enough).select("predicted", answers="attempts", **shares).to_dicts()
-    tagged = _one_row_per_kc(answers)
-    judged = _kc_biases(tagged)
+    by_kc = _one_row_per_kc(answers).group_by("kc")
+    judged = {kc: own for (kc,), own in by_kc if own["student"].n_unique() >= FEWEST_STUDENTS}
     # Bonferroni's rule keeps the chance of naming any well-predicted KC at 5%.
-    clear = 2 * stdtr(judged["students"] - 1, -judged["t"].abs()) * judged.height < SIGNIFICANCE
-    worst = judged.filter(pl.Series(clear), pl.col("bias").abs() >= BIAS_THAT_MATTERS)
-    misjudged = [
-        {"kc": kc} | _bias(tagged.filter(kc=kc), seed)
-        for kc in worst.sort(-pl.col("bias").abs(), "kc")["kc"][:MOST_LISTED]
-    ]
+    sizes = {kc: _clear_bias(own, SIGNIFICANCE / len(judged)) for kc, own in judged.items()}
+    worst = sorted((-size, kc) for kc, size in sizes.items() if size >= BIAS_THAT_MATTERS)
+    misjudged = [{"kc": kc} | _bias(judged[kc], seed) for _, kc in worst[:MOST_LISTED]]
     bias = _bias(answers, seed)
-    return Calibration(source, *size, bias, bands, misjudged, judged.height, worst.height)
+    return Calibration(source, *size, bias, bands, misjudged, len(judged), len(worst))
 
 
 def error_patterns(answers: pl.DataFrame, seed: int) -> Frequency:
@@ -174,15 +171,12 @@ def _bias(answers: pl.DataFrame, seed: int) -> Row:
     }
 
 
-def _kc_biases(tagged: pl.DataFrame) -> pl.DataFrame:
-    """Give each KC's mean residual, and its t statistic with students as the units."""
-    rows = []
-    for (kc,), own in tagged.select("kc", "student", "residual").group_by("kc"):
-        if (students := own["student"].n_unique()) >= FEWEST_STUDENTS:
-            bias = mean_interval(own["residual"].to_numpy(), own["student"].to_numpy(), seed=None)
-            rows.append((kc, students, bias.value, bias.se * np.sqrt(students / (students - 1))))
-    schema = {"kc": str, "students": int, "bias": float, "se": float}
-    return pl.DataFrame(rows, schema, orient="row").with_columns(t=pl.col("bias") / pl.col("se"))
+def _clear_bias(answers: pl.DataFrame, level: float) -> float:
+    """Give the size of the mean residual, or 0 if a t test over students finds it unclear."""
+    students = answers["student"].n_unique()
+    bias = mean_interval(answers["residual"].to_numpy(), answers["student"].to_numpy(), seed=None)
+    margin = stdtrit(students - 1, 1 - level / 2) * bias.se * np.sqrt(students / (students - 1))
+    return abs(bias.value) if abs(bias.value) > margin else 0.0
 
 
 def _share(answers: pl.DataFrame, trait: pl.Expr, seed: int) -> Row:

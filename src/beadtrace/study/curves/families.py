@@ -209,9 +209,7 @@ def sequence_likelihoods(
     """
     kinds = len(shares)
     learner, learner_right, finished_right = tables[0], tables[1], tables[2]
-    longest = 0
-    for s in chosen:
-        longest = max(longest, starts[s + 1] - starts[s])
+    longest = (starts[1:] - starts[:-1]).max()
     # Row i of each holds the chance of the first i answers: given that the student is still
     # learning, and jointly with their having finished by the last of those answers.
     if_learner, and_finished = np.ones((longest + 1, kinds)), np.zeros((longest + 1, kinds))
