@@ -119,6 +119,16 @@ def test_the_forecast_says_what_stands_in_the_way():
     assert beginner.chance < 0.01 and beginner.locked == kyu_exam(8).skills[8:]
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_child_whose_every_skill_fails_now_and_then_is_not_flattered(seed):
+    exam, child = kyu_exam(8), Child(dict.fromkeys(ALL, 0.88), seed)
+    tutor, history = Tutor(exam.skills, seed=seed), History()
+    list(practise(child, tutor, history, 300))
+    paper = exam.generate()
+    points = sum(child.chance(problem) * exam.points(problem.terms) for problem in paper)
+    assert tutor.readiness(history, 8).points < points + 20
+
+
 @pytest.mark.parametrize(("fixed", "per_load"), [(0, 2.0), (3, 1.0), (20, 0.2)])
 def test_the_time_for_a_paper_is_forecast_from_much_shorter_problems(fixed, per_load):
     exam = kyu_exam(7)

@@ -196,7 +196,7 @@ class Tutor:
         history, exam = as_history(history), drills.kyu_exam(grade)
         return history.remember(
             (exam, self._planner.priors, self.skills),
-            lambda rows: readiness(exam, self._planner.belief(history), rows, self.skills),
+            lambda rows: readiness(exam, self._planner.tables, rows, self.skills),
         )
 
     def predictions(self, history: Results) -> Floats:

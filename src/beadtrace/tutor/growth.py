@@ -42,6 +42,9 @@ def beta_levels(mean: float, spread: float) -> Floats:
 
 UNLEARNED, ANYWHERE = beta_levels(0.04, 0.06), beta_levels(0.5, 0.3)
 FLUENT, AUTOMATIC = beta_levels(0.94, 0.045), beta_levels(0.997, 0.005)
+# Skills that mostly work, for children whose typical rate of error is 1 in 10, 20, 40 or 80.
+_ERRORS, _GAPS = 0.1 / 2 ** np.arange(4), 0.02 * ANYWHERE + 0.01 * UNLEARNED
+PRACTISED = np.array([0.97 * beta_levels(1 - error, 0.7 * error) + _GAPS for error in _ERRORS])
 # A complement nearly always carries over from sums into products. Nobody has measured this.
 TRANSFER = 0.94 * AUTOMATIC + 0.02 * ANYWHERE + 0.04 * UNLEARNED
 # The mean and spread of real pupils' ability in the head: python -m benchmarks.tutor_pupils --fit

@@ -292,7 +292,7 @@ class PlannerPolicy:
         return float(belief.mean[factors_of(mask_of(problem.skills))].prod() * keeps_track)
 
     def trail(self, rows: Rows, quickly: bool) -> Trail:
-        before, after = joint.trail(rows, self._tables, quickly)
+        before, after = joint.trail(rows, self.tables, quickly)
         for chances in (before, after):  # A complement is shown together with its transfer.
             chances[:, COMPLEMENTS] *= chances[:, FIRST_TRANSFER:]
             chances[:, FIRST_TRANSFER:] = 1
@@ -311,8 +311,8 @@ class PlannerPolicy:
     def belief(self, history: History) -> joint.Belief:
         key = (self.priors, self.skills[-1])
         earlier = history.kept(key, joint.Filter)
-        return history.remember(key, lambda rows: joint.replay(rows, self._tables, earlier))
+        return history.remember(key, lambda rows: joint.replay(rows, self.tables, earlier))
 
     @property
-    def _tables(self) -> PriorTables:
+    def tables(self) -> PriorTables:
         return prior_tables(self.priors, INDEX[self.skills[-1]])

@@ -16,9 +16,10 @@ from beadtrace.soroban.abacus import load_of, problem_mask
 from beadtrace.soroban.drills import Exam
 from beadtrace.soroban.skills import SKILL_IDS, mask_of, operation_of, skills_in
 from beadtrace.tutor.factors import BIT_OF, N_FACTORS, N_SKILLS, ON_BEADS, factors_of
-from beadtrace.tutor.growth import LEVELS, LEVELS_AT_LOAD, UNLEARNED
-from beadtrace.tutor.history import MAX_LOAD, Floats, Rows
-from beadtrace.tutor.joint import INTERVAL_LEVEL, WINDOW, Belief, answer_chance, uses
+from beadtrace.tutor.growth import KINDS, LEVELS, LEVELS_AT_LOAD, PRACTISED, UNLEARNED
+from beadtrace.tutor.history import MAX_LOAD, Bools, Floats, Rows
+from beadtrace.tutor.joint import INTERVAL_LEVEL, WINDOW, answer_chance, replay, uses
+from beadtrace.tutor.priors import PriorTables
 
 _DRAWS, _PAPERS = 200, 6
 _READING = 6  # Reading a problem and writing its answer usually take as long as this much load.
@@ -51,17 +52,16 @@ class Readiness:
         return 60 * (self.minutes or 0) > (self.exam.time_limit or 0)
 
 
-def readiness(exam: Exam, belief: Belief, rows: Rows, skills: Sequence[str]) -> Readiness:
+def readiness(exam: Exam, tables: PriorTables, rows: Rows, skills: Sequence[str]) -> Readiness:
     """Forecast a child's score, time and chance of passing `exam`, and which skills cost points.
 
-    belief, rows: the model's estimates and the child's results. skills: those that are open to
-    them.
+    tables: the learner model's prior. rows: the child's results. skills: those open to them.
     """
     masks, loads, points = _papers(exam)
     locked, quantiles = mask_of(exam.skills) & ~mask_of(skills), _quantiles()
-    untaught = factors_of(locked) & ~uses(rows[-WINDOW:]).any(axis=0)
-    untaught[N_SKILLS:] = False
-    shares = np.where(untaught[:, None], UNLEARNED, belief.levels)
+    is_skill, tried = np.arange(N_FACTORS) < N_SKILLS, uses(rows[-WINDOW:]).any(axis=0)
+    belief = replay(rows, _with_practised_kinds(tables, is_skill & tried))
+    shares = np.where((factors_of(locked) & is_skill & ~tried)[:, None], UNLEARNED, belief.levels)
     drawn = (shares.cumsum(axis=1)[:, :-1] < quantiles[:, :N_FACTORS, None]).sum(axis=2)
     levels, used = LEVELS[drawn], factors_of(masks).astype(float)
     all_work = np.exp(used @ np.log(levels).T) * LEVELS_AT_LOAD[loads][..., drawn[:, ON_BEADS]]
@@ -86,6 +86,19 @@ def readiness(exam: Exam, belief: Belief, rows: Rows, skills: Sequence[str]) -> 
     interval, minutes = (min(low, chance), max(high, chance)), float(seconds.sum() / 60) or None
     score = float(mean.mean())
     return Readiness(exam, chance, *interval, score, minutes, skills_in(locked), costly)
+
+
+def _with_practised_kinds(tables: PriorTables, tried: Bools) -> PriorTables:
+    """Add kinds of learner whose skills all fail now and then, each as likely as the expert.
+
+    Choosing a problem needs only the weak skills. But an exam's problem multiplies ten levels or
+    more, so it matters whether the rest work 99% of the time or 90%. Without these kinds, a child
+    at 90% passes for an expert who loses track. Only the `tried` skills are taken to be practised.
+    """
+    fluent, expert = KINDS.index("fluent"), KINDS.index("expert")
+    starts = np.where(tried[:, None, None], PRACTISED, tables.starts[:, [fluent]])
+    weights = np.hstack([tables.weights, tables.weights[:, [expert] * len(PRACTISED)]])
+    return PriorTables(weights, tables.paces, np.hstack([tables.starts, starts]))
 
 
 @cache
