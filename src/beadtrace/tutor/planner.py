@@ -121,7 +121,8 @@ class Planner:
         enough = _SURE if sure or in_debt else _ENOUGH
         worth, chance = score_options(members, values, floors, size.keeps_track, enough, curiosity)
         price = _SURE_PRICE if sure else self._budget.price_of_a_miss(chance.max())
-        most_worth = max(worth.max(), 0.1)
+        # If every option has a resting skill, all worths lie far below 0. A miss must still count.
+        most_worth = max(abs(worth.max()), 0.1)
         scores = worth + price * most_worth * chance
         best_of_set = scores.max(axis=0)
         is_behind = FOCUS_EVERY * self._in_session <= self._done
@@ -291,7 +292,7 @@ class PlannerPolicy:
         return float(belief.mean[factors_of(mask_of(problem.skills))].prod() * keeps_track)
 
     def trail(self, rows: Rows, quickly: bool) -> Trail:
-        before, after = joint.trail(rows, self._tables, quickly)
+        before, after = joint.trail(rows, self.tables, quickly)
         for chances in (before, after):  # A complement is shown together with its transfer.
             chances[:, COMPLEMENTS] *= chances[:, FIRST_TRANSFER:]
             chances[:, FIRST_TRANSFER:] = 1
@@ -310,8 +311,8 @@ class PlannerPolicy:
     def belief(self, history: History) -> joint.Belief:
         key = (self.priors, self.skills[-1])
         earlier = history.kept(key, joint.Filter)
-        return history.remember(key, lambda rows: joint.replay(rows, self._tables, earlier))
+        return history.remember(key, lambda rows: joint.replay(rows, self.tables, earlier))
 
     @property
-    def _tables(self) -> PriorTables:
+    def tables(self) -> PriorTables:
         return prior_tables(self.priors, INDEX[self.skills[-1]])
