@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from scipy.special import expit, logit, ndtri
 
+from beadtrace.arrays import sum_before
 from beadtrace.auditing.stopping.candidates import Candidate, first_common
 from beadtrace.auditing.stopping.inference import Inference
 from beadtrace.auditing.stopping.replay import Decisions, Replay
@@ -168,7 +169,10 @@ def _missed_passes(decisions: Decisions, inference: Inference, quits: Bools) -> 
     # A student can be seen to quit only where no rule and no cap would have let them go.
     at_risk = problem < np.repeat(np.minimum(done + quits, fit.cap or np.inf), done)
     at_risk &= (problem != np.repeat([each.due for each in candidates], done, axis=1)).all(axis=0)
-    nearness = _nearness(decisions, candidates, inference.rule.tail) * at_risk
+    levels = _nearness(decisions, candidates)
+    # A pass is earned by a problem with a right answer, and may be followed by a tail of others.
+    right = np.bincount(decisions.of_attempt, decisions.histories.correct, len(decisions)) > 0
+    nearness = at_risk * np.roll(levels * right, tail := inference.rule.tail) * (problem > tail)
     stops, risk = np.zeros((2, len(_LEVELS) + 1, done.max() + 1))
     np.add.at(stops, (last := nearness[decisions.starts[1:] - 1], done), quits * 1.0)
     np.add.at(risk, (nearness, problem), at_risk * 1.0)
@@ -177,9 +181,11 @@ def _missed_passes(decisions: Decisions, inference: Inference, quits: Bools) -> 
     excess = (stops - np.c_[[1, 1 / 2, 2]] * expected).max(axis=1, initial=0)
     if not is_clear:
         excess *= [0, any(each.rule.is_estimated for each in candidates), 0]
-        # A rule that passes some students too soon may pass as many too late.
-        excess[1] = max(excess[1], fit.overran * len(done))
-    return (last > 0) & _highest(last, excess)
+    passed = (last > 0) & _highest(last, excess)
+    # As many as went on after a pass may have gone on after one that the rule missed, and erred.
+    peak = levels[decisions.starts[1:] - 1] * quits
+    passed[1] |= (peak > 0) & _highest(peak, np.array([fit.overran * len(done)]))[0]
+    return np.asarray(passed)
 
 
 def excess_stops(stops: Floats, risk: Floats) -> tuple[Floats, Floats, bool]:
@@ -201,20 +207,18 @@ def excess_stops(stops: Floats, risk: Floats) -> tuple[Floats, Floats, bool]:
     return observed, (observed - excess).clip(0), is_clear
 
 
-def _nearness(decisions: Decisions, candidates: list[Candidate], tail: int) -> Ints:
-    """Return how near mastery the student is at each decision, or was `tail` problems before it.
+def _nearness(decisions: Decisions, candidates: list[Candidate]) -> Ints:
+    """Return how near mastery the student is by each decision.
 
     That is the number of `_LEVELS` that their weakest KC has reached, under the rule's BKT or else
-    the conventional one. It is 0 after a problem with no right answer, which earns no pass.
+    the conventional one.
     """
     histories, starts = decisions.histories, decisions.starts[:-1]
     conventional = StoppingRule(), np.tile([*CONVENTIONAL, 0], (histories.kcs.names.height, 1))
     rule, rates = next(((c.rule, c.rates) for c in candidates if c.rule.parameters), conventional)
     passes, _ = Replay(histories, rule, None, decisions, rates).follow(_LEVELS)
     rises = np.bincount((starts + passes - 1)[passes > 0], minlength=len(decisions))
-    reached = rises.cumsum() - np.repeat(rises.cumsum()[starts] - rises[starts], decisions.done)
-    right = np.bincount(decisions.of_attempt, histories.correct, len(decisions)) > 0
-    return np.asarray(np.roll(reached * right, tail) * (decisions.problem > tail))
+    return np.asarray(sum_before(rises, decisions.problem - 1) + rises)
 
 
 def _likeliest(log_odds: Floats, at_cap: Bools, doubt: float) -> list[Ints]:
