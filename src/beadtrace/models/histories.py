@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from beadtrace.arrays import run_bounds
+from beadtrace.arrays import repeats_last, run_bounds
 from beadtrace.compiled import kernel
 from beadtrace.logs.kc_names import as_lists, decoded
 from beadtrace.logs.order import hashed, is_flagged, sequence_columns, unmoved_starts
@@ -15,7 +15,7 @@ from beadtrace.logs.schema import KC_SEPARATOR
 from beadtrace.logs.tabular import NAMES
 from beadtrace.models.coding import Coded as Coded
 from beadtrace.models.coding import Ints as Ints
-from beadtrace.models.coding import compact, encode_column, pair, ranges, read_only
+from beadtrace.models.coding import compact, encode_column, pair, ranges
 from beadtrace.models.coding import encode as encode
 from beadtrace.models.coding import offsets as offsets
 from beadtrace.parallel import cached_property, run_all, threads_for
@@ -313,14 +313,14 @@ class Histories:
         if self.ordered_by_kc:
             kc_names = pl.DataFrame({"kc": np.arange(self._tags.names.height + 1)})
             students = pair(students, compact(first_kcs(self._tags) + 1, kc_names))
-        groups, count = students.ids, students.names.height
-        order = read_only(self._table["order"].to_numpy())
-        sizes, latest = np.zeros(count, np.int64), np.full(count, np.iinfo(np.int64).min)
-        grouped, ordered = _survey(groups, order, sizes, latest)
-        if ordered and grouped:
+        groups, order = students.ids, self._table["order"].to_numpy()
+        in_order = repeats_last(groups)[1:] & (order[1:] >= order[:-1])
+        if (in_order | (groups[1:] > groups[:-1])).all():
             return None
-        if ordered:
-            _counting_sort(groups, offsets(sizes), rows := np.empty(len(groups), np.int64))
+        starts, rows = offsets(np.bincount(groups)), np.empty(len(groups), np.int64)
+        _counting_sort(groups, starts.copy(), rows)
+        own = order.take(rows)
+        if np.isin(np.flatnonzero(own[1:] < own[:-1]) + 1, starts).all():  # As in most logs.
             return rows
         keys = pl.DataFrame({"group": groups, "order": order})
         ranked = keys.select(pl.arg_sort_by(keys.columns, maintain_order=True).cast(pl.Int64))
@@ -446,30 +446,6 @@ def _copy_tags(
                 new_ids[kept] = kc
                 kept += 1
         new_starts[position + 1] = kept
-
-
-@kernel
-def _survey(groups: Ints, order: Ints, sizes: Ints, latest: Ints) -> tuple[bool, bool]:
-    """Return whether the rows are sorted by group, and whether `order` rises within each group.
-
-    It also counts each group's rows into `sizes`. It gives up, with False for both, at the first
-    fall in `order`.
-    """
-    grouped = True
-    row = 0
-    while row < len(groups):
-        first, group = row, groups[row]
-        previous = latest[group]
-        while row < len(groups) and groups[row] == group:
-            if order[row] < previous:
-                return False, False
-            previous = order[row]
-            row += 1
-        latest[group] = previous
-        sizes[group] += row - first
-        if first and groups[first - 1] > group:
-            grouped = False
-    return grouped, True
 
 
 @kernel
