@@ -74,17 +74,18 @@ def did_you_mean(name: str, choices: Iterable[str]) -> str:
     return f" Did you mean {nearest[0]!r}?" if nearest else ""
 
 
-def unknown(kind: str, name: str, known: Collection[str]) -> InputError:
-    """Make the error for a name that does not exist, such as a misspelled format or model.
+def check_names(kind: str, names: Iterable[str], known: Collection[str]) -> None:
+    """Refuse a name that is not among the `known` ones, such as a misspelled format or model.
 
-    The message suggests the nearest of the `known` names, and lists them all.
+    The message suggests the nearest known name, and lists them all.
     """
-    nearest, every = did_you_mean(name, known), ", ".join(known)
-    return InputError(f"There is no {kind} {name!r}.{nearest} The {kind}s are: {every}.")
+    for name in names:
+        if name not in known:
+            nearest, every = did_you_mean(str(name), known), ", ".join(known)
+            raise InputError(f"There is no {kind} {name!r}.{nearest} Choose from {every}.")
 
 
 def look_up(kind: str, name: str, known: Mapping[str, Value]) -> Value:
-    """Return what a name stands for, in any letter case, or raise the error of `unknown`."""
-    if name.lower() not in known:
-        raise unknown(kind, name, known)
+    """Return what a name stands for, in any letter case. An unknown name is refused."""
+    check_names(kind, [name.lower()], known)
     return known[name.lower()]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict
 
-from beadtrace.errors import InputError, Option, unknown
+from beadtrace.errors import InputError, Option, check_names
 from beadtrace.files import StrPath
 
 if TYPE_CHECKING:
@@ -89,8 +89,7 @@ class Options:
     def of(cls, reading: Mapping[str, Any]) -> "Options":
         """Validate and convert the user's `ReadOptions`. A bad one raises `InputError`."""
         known, checked = ReadOptions.__annotations__, {}
-        for name in reading.keys() - known.keys():
-            raise unknown("option", name, known)
+        check_names("option", reading, known)
         for name, value in ((name, value) for name, value in reading.items() if value is not None):
             convert, wanted = _FORMS.get(name, (_texts, "a name or a list of names"))
             try:
@@ -133,8 +132,7 @@ def _conditions(value: Any) -> list[Condition]:
 
 def _columns(columns: Any) -> dict[str, str]:
     named = {"kc" if role == "kcs" else role: str(name or "") for role, name in columns.items()}
-    for role in named.keys() - set(COLUMN_ROLES):
-        raise unknown("role", str(role), COLUMN_ROLES)
+    check_names("role", named, COLUMN_ROLES)
     return named
 
 

@@ -15,7 +15,7 @@ import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
 from beadtrace.arguments import checked
-from beadtrace.errors import InputError, Option, unknown
+from beadtrace.errors import InputError, Option, check_names
 from beadtrace.files import StrPath
 from beadtrace.logs.options import ReadOptions
 from beadtrace.logs.schema import DEFAULT_WORKSPACE, SURVEY
@@ -323,8 +323,7 @@ class Model(ABC):
 
     def set_params(self, **options: Any) -> Self:
         """Change some options, and return the model, which must then be fitted again."""
-        for name in options.keys() - self.options.keys():
-            raise unknown(f"{type(self).__name__} option", name, self.options)
+        check_names(f"{type(self).__name__} option", options, self.options)
         if options:
             self._become(type(self)(**self.options | options))
         return self

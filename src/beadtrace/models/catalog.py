@@ -5,7 +5,7 @@ from __future__ import annotations
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from beadtrace.errors import InputError, did_you_mean, unknown
+from beadtrace.errors import InputError, check_names, did_you_mean
 from beadtrace.models.mastery_rule import TUTOR_BOUNDS
 from beadtrace.models.options import declared
 
@@ -45,8 +45,7 @@ MODELS = {
 
 def model_class(name: str) -> type[Model]:
     """Import and return the class of the model with this name."""
-    if name not in MODELS:
-        raise unknown("model", name, MODELS)
+    check_names("model", [name], MODELS)
     found: type[Model] = resolve_name(f"{__package__}.{MODELS[name].place}")
     return found
 

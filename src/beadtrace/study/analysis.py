@@ -8,12 +8,11 @@ import polars as pl
 
 from beadtrace.arguments import checked
 from beadtrace.auditing.tables import SIMULATED_PREFIX
-from beadtrace.errors import InputError
 from beadtrace.evaluation.arms import CLASS_COLUMNS, with_class
 from beadtrace.files import StrPath
 from beadtrace.logs import ReadOptions, read
 from beadtrace.logs.schema import DEFAULT_WORKSPACE, PRACTICE, SCAFFOLD
-from beadtrace.logs.tabular import TRUTH
+from beadtrace.logs.tabular import TRUTH, Cells
 from beadtrace.models.histories import Histories
 from beadtrace.progress import Progress, silent
 from beadtrace.study import misfit
@@ -132,25 +131,19 @@ def _with_extra_columns(attempts: pl.DataFrame) -> pl.DataFrame:
         if name not in attempts:
             attempts = attempts.with_columns(pl.lit(None, dtype).alias(name))
         elif name in EXTRA_COLUMNS:
-            attempts = attempts.with_columns(_parse_column(attempts[name], dtype))
+            attempts = attempts.with_columns(_parse_column(attempts[name], dtype).alias(name))
     return attempts.with_columns(pl.col("probe").fill_null(False))
 
 
 def _parse_column(column: pl.Series, dtype: pl.DataType) -> pl.Series:
     """Parse one of `EXTRA_COLUMNS`, and raise an `InputError` for a cell that does not fit."""
-    text = column.cast(pl.String).replace("", None)
+    numbers = pl.int_range(1, len(column) + 1, eager=True)
+    cells = Cells(column, numbers, "the log", column.name, unit="attempt")
+    otherwise = "or leave the cell empty. Rename the column if it means something else."
     if dtype == pl.String:
-        return text
+        return cells.names()
     if dtype == pl.Boolean:
-        wanted = "true or false"
-        typed = text.str.to_lowercase().replace_strict(TRUTH, default=None, return_dtype=dtype)
-    else:
-        most = 1 if column.name == "predicted" else 10_000
-        wanted, typed = f"a number from 0 to {most:,}", text.cast(dtype, strict=False)
-        typed = typed.set(~typed.is_between(0, most).fill_null(True), None)
-    if (bad := text.filter(typed.is_null()).drop_nulls()).len():
-        raise InputError(
-            f"The log's column {column.name!r} holds {bad[0]!r}. Write {wanted} or leave the cell "
-            f"empty; rename the column if it means something else. Cells to fix: {bad.len():,}."
-        )
+        return cells.coded(TRUTH.__getitem__, dtype, f"Write true or false, {otherwise}")
+    most, typed = 1 if column.name == "predicted" else 10_000, cells.numbers()
+    cells.refuse(~typed.is_between(0, most), f"Write a number from 0 to {most:,}, {otherwise}")
     return typed

@@ -1,12 +1,12 @@
 """`Tutor`, the engine's front door: it checks its arguments and hands the work to a policy."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import cycle, islice
 
 import numpy as np
 
-from beadtrace.errors import InputError, did_you_mean
+from beadtrace.errors import InputError, check_names
 from beadtrace.soroban import SKILLS, SUM_SKILLS, calculations, check_skills, drills, guidance
 from beadtrace.soroban.aiming import aim, prerequisites
 from beadtrace.soroban.generator import Spec, answers_of, build_varied, check_shape, explain_failure
@@ -75,8 +75,8 @@ class Tutor:
         max_support: int = guidance.SOLUTION,
         newest: str | None = None,
     ) -> None:
-        check_choice("policy", policy, POLICIES)
-        check_choice("blame", blame, conjunctive.BLAMES)
+        check_names("policy", [policy], POLICIES)
+        check_names("blame", [blame], conjunctive.BLAMES)
         self.skills = check_skills(skills)
         if not self.skills:
             raise InputError("A tutor needs at least one skill. Start with basic.directAddition.")
@@ -237,13 +237,6 @@ class Tutor:
             for skill in explanation.after.keys() & paths.keys():
                 paths[skill].append((position, explanation.after[skill]))
         return paths
-
-
-def check_choice(kind: str, name: str, choices: Collection[str]) -> None:
-    """Refuse a `name` that is not among the `choices`, and suggest the nearest."""
-    if name not in choices:
-        nearest = did_you_mean(str(name), choices)
-        raise InputError(f"Unknown {kind} {name!r}.{nearest} Choose from {', '.join(choices)}.")
 
 
 def _pick(values: Floats, mask: int) -> dict[str, float]:

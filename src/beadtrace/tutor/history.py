@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from numbers import Real
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -228,13 +228,11 @@ class History:
         remembered = self._remembered
         if key not in remembered:
             remembered[key] = replay(self.rows)
-        value: T = remembered[key]
-        return value
+        return cast(T, remembered[key])
 
     def kept(self, key: Hashable, make: Callable[[], T]) -> T:
         """Give `make()`, called once for each `key` while results are only added in time order."""
-        value: T = self._kept[key] if key in self._kept else self._kept.setdefault(key, make())
-        return value
+        return cast(T, self._kept[key] if key in self._kept else self._kept.setdefault(key, make()))
 
 
 Results = History | Iterable[Result]

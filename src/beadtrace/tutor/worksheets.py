@@ -9,14 +9,13 @@ import polars as pl
 from beadtrace.errors import InputError
 from beadtrace.files import StrPath
 from beadtrace.logs import read_table
+from beadtrace.logs.tabular import TRUTH
 from beadtrace.soroban import SKILLS, SUM_SKILLS, Problem, check_skills, generate, skills_for
 from beadtrace.soroban.calculations import parse_terms
 from beadtrace.tutor import Result, Tutor
 
-_MARKS = {
-    **dict.fromkeys(("1", "1.0", "true", "right", "correct", "yes", "y"), True),
-    **dict.fromkeys(("0", "0.0", "false", "wrong", "incorrect", "no", "n"), False),
-}
+_MARKS = TRUTH | {"right": True, "correct": True, "wrong": False, "incorrect": False}
+_ADVICE = "Write 1 for a right answer and 0 for a wrong one."
 
 
 def choose_problems(
@@ -51,8 +50,8 @@ def read_results(path: StrPath) -> list[Result]:
     table = read_table(path, required=("terms", "correct"), aliases={"terms": ["problem"]})
     if table.rows.is_empty():
         raise InputError(f"{path}: there are no marked problems. Add rows, or use --focus instead.")
-    marks = table.rows["correct"].str.to_lowercase().replace_strict(_MARKS, default=None)
-    table.refuse(marks.is_null(), "correct", "Write 1 for a right answer and 0 for a wrong one.")
+    marks = table.cells("correct").coded(_MARKS.__getitem__, pl.Boolean, _ADVICE)
+    table.refuse(marks.is_null(), "correct", _ADVICE)
     results = []
     for row, (text, correct) in enumerate(zip(table.rows["terms"], marks, strict=True)):
         try:

@@ -10,7 +10,7 @@ from beadtrace.auditing.edits.edit import Edit, Operation, steps_in
 from beadtrace.auditing.exploring.open_workspace import OpenWorkspace
 from beadtrace.auditing.selection.decisions import Decision
 from beadtrace.auditing.storage.decisions_file import record_decision
-from beadtrace.errors import InputError, unknown
+from beadtrace.errors import InputError, check_names
 from beadtrace.workbench.http import Request
 from beadtrace.workbench.listing import QUERY, SEARCH, Listing
 from beadtrace.workbench.site import ViewContext
@@ -126,8 +126,8 @@ def _decide(site: ViewContext, request: Request) -> str:
     Only changed fields are saved, so that a colleague's changes to the others are kept.
     """
     finding = site.finding(request).row(0, named=True)
-    if (decision := request.text("decision")) not in list(Decision):
-        raise unknown("decision", decision, list(Decision))
+    decision = request.text("decision")
+    check_names("decision", [decision], list(Decision))
     cells = {
         name: request.text(name).strip() or None
         for name in ("decision", "owner", "note")

@@ -235,6 +235,12 @@ def test_a_mixture_with_an_unknown_bkt_does_not_take_its_passes_for_quitting(jud
     assert found["quit_low"] <= run.quit_rate <= found["quit_high"]
 
 
+@pytest.mark.parametrize("seed", [118, 143, 148])
+def test_a_student_who_goes_on_after_a_pass_and_then_errs_has_not_quit(judge, seed):
+    run = simulate_tutor(replace(draw_design("BKT", seed), students=1000, quitting=0))
+    assert not stopping_figures(judge(run.log))["quit_low"]
+
+
 @pytest.mark.parametrize("design", [replace(STREAK, kcs=3, steps=2), BKT])
 def test_quitting_that_grows_with_time_is_not_taken_for_passing(judge, design):
     run = simulate_tutor(replace(design, students=600, quitting=0, fatigue=0.005))

@@ -8,7 +8,7 @@ from typing import Any, Self
 import polars as pl
 
 from beadtrace.auditing.evidence.step_name import StepName
-from beadtrace.errors import InputError, unknown
+from beadtrace.errors import InputError, check_names
 from beadtrace.logs.schema import KC_SEPARATOR
 from beadtrace.models.histories import or_blank
 from beadtrace.pages.words import plural
@@ -116,8 +116,7 @@ class Edit:
     def from_dict(cls, values: Mapping[str, Any]) -> Self:
         """Rebuild an edit from what `to_dict` returned."""
         name = str(values.get("operation"))
-        if name not in list(Operation):
-            raise unknown("edit", name, list(Operation))
+        check_names("edit", [name], list(Operation))
         kcs = tuple(map(str, values.get("kcs") or ()))
         new_kc = None if name == Operation.REMOVE_TAG else str(values.get("new_kc") or "")
         return cls(Operation(name), kcs, new_kc, steps_in(values.get("steps") or ()))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beadtrace.errors import unknown
+from beadtrace.errors import check_names
 
 
 class Rates(NamedTuple):
@@ -237,6 +237,5 @@ def build_content(design: Design, rng: np.random.Generator) -> tuple[Content, Pl
     content = healthy_content(design.kcs, rng)
     if design.fault is None:
         return content, Planted()
-    if design.fault not in FAULTS:
-        raise unknown("fault", design.fault, FAULTS)
+    check_names("fault", [design.fault], FAULTS)
     return content, FAULTS[design.fault](content, design.strength)

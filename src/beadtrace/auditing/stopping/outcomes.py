@@ -21,9 +21,8 @@ from beadtrace.models.histories import Bools, Floats, Histories, Ints
 # A tutor whose odds of passing a student are this much higher or lower, in logits, is plausible.
 # Half as much is allowed where only a student's rule is in doubt, and not its parameters.
 _DOUBT = 2.0
-_LEVELS = expit(
-    np.linspace(-1, 7, 17)
-).tolist()  # Of P(known), from 0.27 to 0.999, half a logit apart.
+# Levels of P(known), from 0.27 to 0.999 and half a logit apart.
+_LEVELS = expit(np.linspace(-1, 7, 17)).tolist()
 _RARE_PAUSE = 0.02  # The share of students who pause for longer than the grace, and then return.
 _LONGEST_GRACE = timedelta(weeks=1)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from beadtrace.errors import InputError, unknown
+from beadtrace.errors import InputError, check_names
 from beadtrace.files import StrPath, is_local, local_path, write_csv, write_text
 from beadtrace.logs import Table, read_table
 from beadtrace.models.attempt import as_name
@@ -88,8 +88,7 @@ def format_for(path: StrPath, format: str | None) -> str:
     """Return the parameter format that was named or, by default, that the path implies."""
     if format is None:
         return "oatutor" if oatutor.is_file(path) else "beadtrace"
-    if format not in FORMATS:
-        raise unknown("parameter format", format, FORMATS)
+    check_names("parameter format", [format], FORMATS)
     return format
 
 

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from beadtrace.errors import check_names
 from beadtrace.evaluation.intervals import FEWEST_STUDENTS, bootstrap
 from beadtrace.progress import Progress, silent
 from beadtrace.soroban.skills import SKILLS, SUM_SKILLS, five_id, ten_id
-from beadtrace.tutor import POLICIES, History, Targeting, engine
+from beadtrace.tutor import POLICIES, History, Targeting
 from beadtrace.tutor.history import Floats
 from beadtrace.tutor.sessions import SESSION_LENGTH
 from beadtrace.tutor.simulation import journeys, learners
@@ -52,8 +53,7 @@ def run_studies(
     seeds: how many children there are in each group. Intervals are 95%. See `Setting` for `live`
     and `typed`.
     """
-    for study in studies:
-        engine.check_choice("study", study, STUDIES)
+    check_names("study", studies, STUDIES)
     numbers = range(seed * 10_000, seed * 10_000 + seeds)
     tables = {}
     for study in (study for study in STUDIES if study in studies):

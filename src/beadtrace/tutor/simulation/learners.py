@@ -6,11 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import cycle
 from typing import Literal, NamedTuple
 
+from beadtrace.errors import check_names
 from beadtrace.soroban.abacus import problem_mask, steps_for
 from beadtrace.soroban.calculations import Calculation, check_terms
 from beadtrace.soroban.signatures import slips_in
 from beadtrace.soroban.skills import SKILLS, SUM_SKILLS, check_skills, mask_of, skills_in
-from beadtrace.tutor.engine import check_choice
 from beadtrace.tutor.history import Result, Time
 
 
@@ -243,8 +243,8 @@ def make_learner(
 
     difficulty: for some skills, how many times the usual practice they take.
     """
-    check_choice("learner model", model, MODELS)
-    check_choice("learner profile", profile, PROFILES)
+    check_names("learner model", [model], MODELS)
+    check_names("learner profile", [profile], PROFILES)
     known, weak = check_skills(skills), check_skills(weak)
     check_skills(difficulty or ())
     if model == "several-weak":
