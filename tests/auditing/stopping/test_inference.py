@@ -238,7 +238,7 @@ def test_a_mixture_with_an_unknown_bkt_does_not_take_its_passes_for_quitting(jud
 @pytest.mark.parametrize("seed", [118, 143, 148])
 def test_a_student_who_goes_on_after_a_pass_and_then_errs_has_not_quit(judge, seed):
     run = simulate_tutor(replace(draw_design("BKT", seed), students=1000, quitting=0))
-    assert not stopping_figures(judge(run.log))["quit_low"]
+    assert not stopping_figures(judge(run.log)).get("quits")  # None, or no rate is given.
 
 
 @pytest.mark.parametrize("design", [replace(STREAK, kcs=3, steps=2), BKT])
