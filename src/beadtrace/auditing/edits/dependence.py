@@ -111,8 +111,7 @@ def _correlations(kind: Ints, cells: Ints) -> Floats:
 def _verdict(scorer: Scorer, earlier: Ints, later: Ints) -> Verdict:
     """Test on held-out students whether an earlier outcome predicts better than a KC's history."""
     own = scorer.histories[:, later] / scorer.tags[later].clip(1)
-    copied = np.zeros((len(own) + 1, len(later)))
-    copied[-1] = 4 * scorer.answers.correct[earlier] - 2
+    copied = np.vstack([np.zeros_like(own), 4 * scorer.answers.correct[earlier] - 2])
     one_group = np.zeros(len(later), np.intp)
     before, after = (scorer.log_likelihoods(later, each, one_group) for each in (own, copied))
     return verdict_on(after - before, scorer.answers.student[later])

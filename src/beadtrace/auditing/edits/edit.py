@@ -1,7 +1,7 @@
 """The `Edit` class, which describes one change to a workspace's KC model."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from enum import StrEnum
 from typing import Any, Self
 
@@ -105,12 +105,7 @@ class Edit:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the edit as plain values that can be saved as JSON."""
-        return {
-            "operation": str(self.operation),
-            "kcs": list(self.kcs),
-            "new_kc": self.new_kc,
-            "steps": [list(step) for step in self.steps],
-        }
+        return asdict(self)
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:
