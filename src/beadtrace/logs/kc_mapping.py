@@ -110,8 +110,9 @@ def apply_kc_mapping(
 ) -> pl.DataFrame:
     """Return the attempts with their KCs replaced as a mapping says. Other rows keep theirs.
 
-    A blank key matches anything, and the row with the most keys wins. If `strict`, a row of the
-    mapping that matches nothing is an error, since it is most likely misspelled.
+    A blank key matches anything, and the row with the most keys wins. In a tie, a step or a problem
+    wins over an old KC. If `strict`, a row of the mapping that matches nothing is an error, since
+    it is most likely misspelled.
     """
     mapped, used = mapped_kcs(attempts, mapping)
     if strict and (names := listed(unmatched_rows(mapping, used.unique()), 5)):
@@ -123,10 +124,10 @@ def apply_kc_mapping(
 def mapped_kcs(attempts: pl.DataFrame, mapping: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
     """Replace the attempts' KCs as a mapping says, and return them with the mapping's rows used.
 
-    The second result has a row number or null for each attempt or, if the mapping goes by old KC
-    names, for each of an attempt's KCs.
+    The second result holds the numbers of the rows that matched, with repeats and nulls.
     """
-    keys = [name for name in mapping.columns if name != "kcs"]
+    # Of two rows with as many keys, the one with the later key here wins.
+    keys = [key for key in ("workspace", "kc", "problem", "step", STEP_ID) if key in mapping]
     rules = mapping.with_row_index("_rule").rename({"kcs": "_new"})
     rows = _comparable(attempts, mapping).with_row_index("_at")
     if "kc" in keys:
@@ -138,7 +139,11 @@ def mapped_kcs(attempts: pl.DataFrame, mapping: pl.DataFrame) -> tuple[pl.DataFr
     names = rows.select("_at", kcs=pl.lit(new).fill_null(pl.concat_list("kc")))
     every = pl.col("kcs").explode(empty_as_null=False).drop_nulls().unique(maintain_order=True)
     kcs = names.group_by("_at", maintain_order=True).agg(every)["kcs"]
-    return attempts.with_columns(kcs), rows["_rule"]
+    # A row for a whole KC is no mistake, even if rows for steps override it all through this log.
+    whole = rules.filter(
+        pl.col(key).is_null() != (key == "kc") for key in keys if key != "workspace"
+    )
+    return attempts.with_columns(kcs), pl.concat([rows["_rule"], matching_rules(rows, whole, keys)])
 
 
 def _comparable(attempts: pl.DataFrame, mapping: pl.DataFrame) -> pl.DataFrame:

@@ -44,6 +44,16 @@ def test_each_edit_changes_just_its_steps(log, edit, kcs):
     assert Edit.from_dict(json.loads(json.dumps(edit.to_dict()))) == edit
 
 
+@pytest.mark.parametrize("key", ["step", "problem"])
+def test_a_step_split_off_a_merged_kc_does_not_follow_it(log, tmp_path, key):
+    start = Editor(log.rename({"step": key}))
+    first = [(None, "0") if key == "step" else ("0", None)]
+    editor = start.edited(Edit.merge("ab", "x"), Edit.split("x", first, "y"))
+    write_kc_patch(editor.patch(other_steps=True), tmp_path / "patch.csv")
+    again = start.patched(read_kc_mapping(tmp_path / "patch.csv"))
+    assert again.attempts()["kcs"].equals(editor.attempts()["kcs"])
+
+
 some_steps = st.lists(st.sampled_from("0124"), min_size=1).map(lambda names: steps(*names))
 old, new = st.sampled_from("abx"), st.sampled_from("abxy")
 edits = st.one_of(

@@ -67,7 +67,7 @@ class Editor:
         self.answers = Answers(practice_in(self._given))
         self.facts = StepFacts(self.answers, self.factors, content_table(content))
         self.scorer = Scorer(self.answers, self.answers.kcs)
-        # What each of the log's KCs has become, by which a log without steps is patched.
+        # What each of the log's KCs has become, through merges and renamings.
         self._by_kc = self.answers.histories.kcs.names.with_columns(kcs=pl.concat_list("kc"))
 
     @property
@@ -84,7 +84,7 @@ class Editor:
         kcs, by_kc = dict(self.scorer.kcs), self._by_kc
         for edit in edits:
             self._apply(edit, kcs)
-            if not self.answers.names_steps:
+            if edit.operation in (Operation.MERGE, Operation.RENAME):
                 new = pl.col("kcs").list.eval(pl.element().replace(edit.kcs, edit.new_kc))
                 by_kc = by_kc.with_columns(new.list.unique(maintain_order=True))
         return self._under(kcs, by_kc)
@@ -190,15 +190,20 @@ class Editor:
         """Return every step's KCs, for `write_kc_model`, or None if the log names no steps."""
         return step_mapping(self._given, self.attempts()["kcs"])[0]
 
-    def patch(self) -> pl.DataFrame:
+    def patch(self, *, other_steps: bool = False) -> pl.DataFrame:
         """Return a table of the steps whose KCs have changed, with their new KCs.
 
         In a log that names no steps, it lists the changed KCs.
+
+        other_steps: also list the KCs that were merged or renamed. In a later log, the steps that
+            this one lacks then follow their KC, and are not left behind under its old name.
         """
-        if self.answers.names_steps:
-            rows = self.answers.histories.rows[self._rows_at_changed_steps()]
-            return step_patch(self.answers.histories.attempts[rows], self.practice["kcs"][rows])
-        return self._by_kc.filter(pl.col("kcs") != pl.concat_list("kc"))
+        by_kc = self._by_kc.filter(pl.col("kcs") != pl.concat_list("kc"))
+        if not self.answers.names_steps:
+            return by_kc
+        rows = self.answers.histories.rows[self._rows_at_changed_steps()]
+        steps = step_patch(self.answers.histories.attempts[rows], self.practice["kcs"][rows])
+        return pl.concat([by_kc, steps], how="diagonal") if other_steps and len(by_kc) else steps
 
     @cached_property
     def practice(self) -> pl.DataFrame:

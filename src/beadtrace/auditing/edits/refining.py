@@ -119,7 +119,7 @@ def refine_workspace(start: Editor, unnamed: bool, seed: int | None) -> Tables:
     named = {"workspace": start.workspace}
     tables = {name: pl.DataFrame([named | r for r in rows[name]], SCHEMAS[name]) for name in rows}
     labels = editor.attempts().select("kcs", pl.row_index().is_in(start.practice[ROW].implode()))
-    return tables | {"patch": editor.patch(), "labels": labels}
+    return tables | {"patch": editor.patch(other_steps=True), "labels": labels}
 
 
 def improve(editor: Editor, unnamed: bool) -> tuple[Editor, list[Change], list[str]]:
@@ -207,8 +207,8 @@ def _on_unseen_students(editor: Editor, unnamed: bool, seed: int, notes: list[st
     refined, losses = [], []
     for fold in folds:
         last = improve(Editor(fold.train, editor.factors, editor.facts.content), unnamed)[0]
-        train = Histories(last.attempts())
-        test = Histories(apply_kc_mapping(fold.test.attempts, last.patch(), strict=False))
+        train, patch = Histories(last.attempts()), last.patch(other_steps=True)
+        test = Histories(apply_kc_mapping(fold.test.attempts, patch, strict=False))
         # In DKT's place, so that its lead over the old BKT is measured as the gap is.
         refined.append(replace(fold, dkt=BKT(seed=seed, jobs=1).fit(train).p_correct(test)))
         predicted = (AFM().fit(a).p_correct(b) for a, b in ((fold.train, fold.test), (train, test)))

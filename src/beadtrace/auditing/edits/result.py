@@ -59,7 +59,7 @@ class Refinement:
     attempts: pl.DataFrame  # The log under the new model.
     mapping: pl.DataFrame | None  # Each step's new KCs; None where the log names no steps.
     unwritten: int  # Attempts whose new KCs the mapping cannot give.
-    patch: pl.DataFrame  # The changed steps alone; the changed KCs where the log names no steps.
+    patch: pl.DataFrame  # The changed steps, and the merged KCs, which steps in other logs follow.
     settings: dict[str, Any]
     notes: list[str]  # On the content's rows that match nothing in the log.
     inputs: object = None  # What was read, which `write` will not replace.
