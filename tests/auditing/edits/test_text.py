@@ -97,7 +97,7 @@ def test_cloze_gains_what_its_sentences_give_from_text_alone(real_log):
     log, content = bt.read(real_log("cloze.csv.gz")), pl.read_csv(real_log("cloze_content.csv"))
     found = bt.refine(log, content=content.drop("sentence"), validate=False)
     by_sentence = content.select("problem", kcs=pl.concat_list("sentence"))
-    assert bt.try_edit(log, by_sentence).verdict.gain == pytest.approx(2125, abs=10)
+    assert bt.try_edit(log, by_sentence).verdict.gain == pytest.approx(2220, abs=10)
     assert bt.try_edit(log, found.patch).verdict.gain > 4900
     steps = found.changed_steps.join(content, "problem").group_by("change").agg("text")
     for name, texts in (

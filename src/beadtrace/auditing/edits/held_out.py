@@ -1,8 +1,8 @@
 """The held-out test of a change to a KC model: does it predict other students' answers better?
 
 A KC model says which of a student's earlier answers bear on the next. The old model and the new are
-both given each step's difficulty, the student's ability and an intercept for each part, so a part
-that is merely harder gains nothing.
+both given each step's difficulty, the student's ability and practice, and an intercept for each
+part, so a part that is merely harder, or merely later, gains nothing.
 """
 
 import math
@@ -17,7 +17,7 @@ from scipy.special import log_expit
 from beadtrace.arrays import opens_run, place_in_run, renumbered
 from beadtrace.auditing.edits.history import history
 from beadtrace.auditing.edits.limits import MOST_LABELS
-from beadtrace.auditing.evidence.answers import Answers, KcRows, members, union
+from beadtrace.auditing.evidence.answers import LAST_COUNTED, Answers, KcRows, members, union
 from beadtrace.evaluation.intervals import FEWEST_STUDENTS, Z, mean_interval
 from beadtrace.models.histories import Bools, Floats, Ints
 from beadtrace.models.logistic.solver import probability, solve
@@ -148,12 +148,17 @@ class Scorer:
         surprise, variance = answers.surprise[rows], answers.variance[rows]
         shift = np.bincount(parts, surprise) / (np.bincount(parts, variance) + 1)
         centred = surprise - shift[parts] * variance
+        # Where steps come in nearly one order, a step's ease holds the practice that is usual
+        # there. Both models are told how far ahead of that the student is. Else a split would gain
+        # by its two learning curves, which can bend to make up for counting practice twice.
+        # The lead is a share of the longest run of practice, so that one prior suits every KC.
+        count, step = place_in_run(student).clip(max=LAST_COUNTED), renumbered(answers.item[rows])
+        ahead = (count - (np.bincount(step, count) / np.bincount(step))[step]) / (count.max() + 1)
 
         kept_tags = self.tags[rows] - _counts(before, len(rows))
         kept: Floats = np.zeros((0, len(rows)))  # The history on the KCs that are left alone.
         if shared := kept_tags.any():
-            kept = self.histories.take(rows, axis=1)
-            kept -= _summed(before, student, surprise)
+            kept = self.histories.take(rows, axis=1) - _summed(before, student, surprise)
         # A part's intercept stands in for step difficulty, so far as steps are too rare to show it.
         room = np.sqrt(np.mean(1 / answers.item_attempts[rows]) / 2)
         scores = []
@@ -162,7 +167,7 @@ class Scorer:
             mean = (_summed(kcs, student, centred) + (kept if shared else 0)) / tags
             # Beside other KCs both models get the same free weights, or fewer tags would win.
             groups = parts if shared else _groups(kcs, len(rows))
-            features = [mean, kept / tags, room * _intercepts(parts, groups)]
+            features = [mean, kept / tags, ahead, room * _intercepts(parts, groups)]
             scores.append(self.log_likelihoods(rows, np.vstack(features), groups))
         return rows, scores[1] - scores[0]
 

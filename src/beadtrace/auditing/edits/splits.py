@@ -166,7 +166,8 @@ def further_split(scorer: Scorer, kc: KcAttempts, name: str, factor: str) -> Spl
     """After a KC was split by one level of a factor, look for another level to split off.
 
     The test is more lenient, since the factor is known to matter: the level must differ in
-    difficulty, and the split must gain something. Returns None if no level does.
+    difficulty, and the split must not predict clearly worse. (The held-out test gives no credit
+    for difficulty, so the sign of a small gain is luck.) Returns None if no level does.
     """
     levels = kc.named([labels for labels in kc.facts.by_factor if labels.factor == factor])
     # Of two levels that divide it alike, the one that says something new names the new KC.
@@ -175,7 +176,7 @@ def further_split(scorer: Scorer, kc: KcAttempts, name: str, factor: str) -> Spl
         best = int(np.argmax(np.abs(harder) / se))
         p_value = float(2 * len(parts) * ndtr(-abs(harder[best]) / se[best]))
         verdict = _verdict(scorer, kc, parts[best])
-        if p_value < SIGNIFICANCE and (verdict.gain or 0) > 0:
+        if p_value < SIGNIFICANCE and (verdict.high or 0) > 0:
             return Split(parts[best], verdict, p_value, float(harder[best]))
     return None
 
