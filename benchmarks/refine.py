@@ -1,7 +1,7 @@
 """`refine` on real logs and content, and on simulated workspaces whose true KCs are known.
 
-python -m benchmarks.refine [PART ...], of geometry, nested, text, planted, healthy, many, search
-and verdicts
+python -m benchmarks.refine [PART ...], of geometry, nested, later, text, planted, healthy, ordered,
+many, search and verdicts
 """
 
 import json
@@ -9,7 +9,9 @@ import os
 import sys
 import tempfile
 import time
+import warnings
 from collections import Counter
+from itertools import cycle, product
 
 import numpy as np
 import polars as pl
@@ -87,6 +89,25 @@ def predictions(log, labelled, fold):
 
 def remapped(log, train):
     return apply_kc_mapping(log, bt.refine(train, FACTORS, validate=False).mapping)
+
+
+def later(seeds=range(3)):
+    """Algebra 2005: refine on half the students, and patch the others' log, which has new steps."""
+    warnings.simplefilter("ignore", bt.FitWarning)  # Many of its KCs are rare.
+    log = real_findings_logs.read("algebra05")
+    student, correct = log["student"].rank("dense").to_numpy() - 1, log["correct"].to_numpy()
+    losses = np.empty((2, 2, len(seeds), log.height))  # By model, then before and after.
+    for seed, fold in product(seeds, (0, 1)):
+        test = fold_numbers(student.max() + 1, 2, seed)[student] == fold
+        patched = apply_kc_mapping(log, bt.refine(log.filter(~test), validate=False).patch)
+        for own, model in zip(losses, (bt.AFM, bt.BKT), strict=True):
+            for loss, kcs in zip(own, (log, patched), strict=True):
+                p_correct = model().fit(kcs.filter(~test)).predict(kcs.filter(test))["p_correct"]
+                loss[seed, test] = -log_probabilities(correct[test], p_correct.to_numpy())
+    show("Model", "Before", "After", "Saved", "From", "To", header=True)
+    for name, (before, after) in zip(("AFM", "BKT"), losses.mean(axis=2), strict=True):
+        saved = mean_interval(before - after, student)[:3]
+        show(name, *(f"{x:.4f}" for x in (before.mean(), after.mean(), *saved)))
 
 
 def planted(repeats=12):
@@ -190,6 +211,50 @@ def healthy(seeds=range(1000, 1036)):
         show(world, *(f"{count} of {len(sizes)}" for count in edited))
 
 
+def in_one_order(world, students, spread, named="early", seed=0, kcs=4, steps=12):
+    """A simulated log whose KCs are right, and whose steps come in nearly one order.
+
+    world: "additive" learning never levels off; otherwise students learn as in BKT.
+    spread: the standard deviation of the steps' difficulty, in logits.
+    named: whether each KC's "early" or "late" third of steps share a word that means nothing.
+    """
+    rng, tables = np.random.default_rng(seed), []
+    ability = rng.normal(0, 0.6, students)
+    has_word = np.arange(steps) < steps / 3 if named == "early" else np.arange(steps) >= steps / 1.5
+    for kc in range(kcs):
+        difficulty, knows = rng.normal(0, spread, steps), rng.random(students) < 0.3
+        learn = rng.uniform(0.1, 0.3)
+        order = np.argsort(np.arange(steps) + rng.normal(0, 2, (students, steps)))
+        for count, step in enumerate(order.T):
+            skill = (
+                learn * count - 0.5 if world == "additive" else logit(np.where(knows, 0.9, 0.25))
+            )
+            columns = {
+                "student": np.arange(students).astype(str),
+                "correct": rng.random(students) < expit(skill + ability - difficulty[step]),
+                "kcs": [[f"k{kc}"]] * students,
+                "workspace": "simulated",
+                "order": (count * kcs + kc) * students + np.arange(students),
+                "problem": np.char.add(f"p{kc}_", step.astype(str)),
+                "step": np.char.add(
+                    np.where(has_word[step], "inverse ", "plain "), step.astype(str)
+                ),
+            }
+            tables.append(pl.DataFrame(columns))
+            knows |= rng.random(students) < learn
+    return pl.concat(tables)
+
+
+def ordered(seeds=range(2000, 2120)):
+    """Simulated: how many workspaces with the right KCs, met in nearly one order, are edited?"""
+    for world in "additive", "BKT":
+        designs = cycle(product((60, 300, 1000), (0.1, 0.4), ("early", "late")))
+        logs = (in_one_order(world, *next(designs), seed) for seed in seeds)
+        reasons = [set(bt.refine(log, validate=False).changes["reason"]) for log in logs]
+        why = dict(Counter(reason for own in reasons for reason in own))
+        print(f"{world}: {sum(map(bool, reasons))} of {len(seeds)}, {why}")
+
+
 def many():
     """Simulated: CPU seconds with 3 and with 30 KCs a step, which is ten times the tags."""
     for world in "additive", "coin flips":
@@ -251,9 +316,7 @@ def _prepared(log, edit):
 
 
 if __name__ == "__main__":
-    parts = {
-        part.__name__: part
-        for part in (geometry, nested, text, planted, healthy, many, search, verdicts)
-    }
+    every = geometry, nested, later, text, planted, healthy, ordered, many, search, verdicts
+    parts = {part.__name__: part for part in every}
     for name in sys.argv[1:] or parts:
         parts[name]()

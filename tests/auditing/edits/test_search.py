@@ -7,8 +7,8 @@ from scipy.special import logit
 
 import beadtrace as bt
 from beadtrace.auditing.simulation import Design, simulate_workspace
-from beadtrace.logs import apply_kc_mapping
-from benchmarks.refine import WORLDS, several_kcs
+from beadtrace.logs import apply_kc_mapping, read_kc_mapping
+from benchmarks.refine import WORLDS, in_one_order, several_kcs
 
 
 def refine(log, *factors):
@@ -65,6 +65,25 @@ def test_a_factor_merges_two_kcs_unless_the_answers_object(practice, skills, kcs
 def test_true_tags_stay_on_steps_that_have_several(each):
     logs = [several_kcs(world, each, 150, seed=seed) for world in WORLDS for seed in range(5)]
     assert sum(bool(bt.Editor(log).suggestions()) for log in logs) <= 1
+
+
+@pytest.mark.parametrize("seed", [1, 7, 9, 11])
+def test_steps_that_come_in_one_order_are_not_split_into_early_and_late(seed):
+    assert refine(in_one_order("additive", 300, 0.1, seed=seed)).changes.is_empty()
+
+
+@pytest.mark.parametrize("key", ["step", "problem"])
+def test_steps_that_the_search_never_saw_follow_their_merged_kc(practice, tmp_path, key):
+    later = practice("aabbccddab", "aaaaccddaa").rename({"step": key})
+    log = later.filter(pl.col(key) < "8")
+    found = refine(log)
+    found.write(tmp_path)
+    patch = read_kc_mapping(tmp_path / "patch.csv")
+    assert apply_kc_mapping(log, patch)["kcs"].equals(found.attempts["kcs"])
+    steps = (
+        bt.read(later, kc_model=tmp_path / "patch.csv").group_by("kcs").agg(pl.col(key).unique())
+    )
+    assert sorted("".join(sorted(each)) for each in steps[key]) == ["012389", "45", "67"]
 
 
 def test_two_names_for_one_skill_are_merged(practice):
