@@ -32,6 +32,9 @@ POLICY = (
     "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
 AUDIENCES: dict[View, str] = {}
+# Children are served in turn. Threads that contend for Python's one lock take twice the processor
+# time, so a busy server would fall ever further behind. The wait for the disk comes after the turn.
+_turn = Lock()
 
 
 def public(view: View) -> View:
@@ -51,7 +54,7 @@ def for_child(view: View) -> View:
     def guarded(request: HttpRequest, **named: Any) -> HttpResponseBase:
         if "child" not in request.session:
             return redirect("home")
-        with lock_of(UUID(request.session["child"]["pseudonym"])):
+        with lock_of(UUID(request.session["child"]["pseudonym"])), _turn:
             student = signed_in_child(request)
             if student is None:
                 return redirect("home")
