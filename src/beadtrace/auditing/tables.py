@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from beadtrace.logs.content import unmatched_notes
+from beadtrace.logs.tabular import listed
 
 FORMAT_VERSION = 3
 
@@ -183,6 +183,14 @@ def auc_column(model: str) -> str:
 def is_simulated(students: pl.Series) -> bool:
     """Return whether every one of these student ids is marked as simulated."""
     return students.unique().cast(pl.String).str.starts_with(SIMULATED_PREFIX).all()
+
+
+def unmatched_notes(rows: pl.DataFrame, file: str = "content") -> list[str]:
+    """Write a note on a file's rows that match nothing, by their cells, if there are any."""
+    # The step comes first, since a long name is cut short and a workspace's may be very long.
+    names = [" in ".join(filter(None, reversed(row))) for row in rows.iter_rows()]
+    note = f"Rows of the {file} file that match nothing here: {listed(names, 5)}. Check for typos."
+    return [note] * bool(names)
 
 
 def distinct_steps(attempts: pl.DataFrame) -> pl.DataFrame:

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -78,17 +77,9 @@ def unmatched_content(steps: pl.DataFrame, content: pl.DataFrame) -> pl.DataFram
     """
     steps = steps.select(pl.selectors.by_name(*SUBJECTS[:3], require_all=False), kc="kcs").unique()
     asked, keys = _keys(steps.explode("kc", empty_as_null=True), content)
-    by_keys_given = keys.group_by(pl.col(SUBJECTS).is_not_null())
-    lone = [own.join(asked, list(compress(SUBJECTS, on)), "anti") for on, own in by_keys_given]
+    alike = keys.group_by(pl.col(SUBJECTS).is_not_null())  # By which keys they give.
+    lone = [own.join(asked, [k for k in SUBJECTS if own[k].count()], "anti") for _, own in alike]
     return pl.concat([keys.clear(), *lone]).sort("_rule").drop("_rule")
-
-
-def unmatched_notes(rows: pl.DataFrame, file: str = "content") -> list[str]:
-    """Write a note on a file's rows that match nothing, by their cells, if there are any."""
-    # The step comes first, since a long name is cut short and a workspace's may be very long.
-    names = [" in ".join(filter(None, reversed(row))) for row in rows.iter_rows()]
-    note = f"Rows of the {file} file that match nothing here: {listed(names, 5)}. Check for typos."
-    return [note] * bool(names)
 
 
 def _keys(rows: pl.DataFrame, content: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:

@@ -140,10 +140,9 @@ def mapped_kcs(attempts: pl.DataFrame, mapping: pl.DataFrame) -> tuple[pl.DataFr
     every = pl.col("kcs").explode(empty_as_null=False).drop_nulls().unique(maintain_order=True)
     kcs = names.group_by("_at", maintain_order=True).agg(every)["kcs"]
     # A row for a whole KC is no mistake, even if rows for steps override it all through this log.
-    whole = rules.filter(
-        pl.col(key).is_null() != (key == "kc") for key in keys if key != "workspace"
-    )
-    return attempts.with_columns(kcs), pl.concat([rows["_rule"], matching_rules(rows, whole, keys)])
+    is_whole = (pl.col(key).is_null() != (key == "kc") for key in keys if key != "workspace")
+    whole = matching_rules(rows, rules.filter(is_whole), keys)
+    return attempts.with_columns(kcs), pl.concat([rows["_rule"], whole])
 
 
 def _comparable(attempts: pl.DataFrame, mapping: pl.DataFrame) -> pl.DataFrame:

@@ -19,11 +19,11 @@ from beadtrace.auditing.edits.splits import difficulties, further_split
 from beadtrace.auditing.edits.text import suggest_tags
 from beadtrace.auditing.evidence.answers import union
 from beadtrace.auditing.evidence.gap import CannotJudge, gap_of, held_out_folds
-from beadtrace.auditing.tables import Row, Tables
+from beadtrace.auditing.tables import Row, Tables, unmatched_notes
 from beadtrace.errors import InputError, Option
 from beadtrace.evaluation.intervals import FEWEST_STUDENTS, Z
 from beadtrace.logs import apply_kc_mapping
-from beadtrace.logs.content import unmatched_content, unmatched_notes
+from beadtrace.logs.content import unmatched_content
 from beadtrace.logs.options import column_option
 from beadtrace.logs.schema import ALWAYS, KC_SEPARATOR, OPTIONAL
 from beadtrace.models.base import log_probabilities
