@@ -5,6 +5,7 @@ from enum import StrEnum
 
 import numpy as np
 
+from beadtrace.arrays import opens_run
 from beadtrace.auditing.stopping.likelihood import fit_no_rule
 from beadtrace.models.histories import Bools, Histories, Ints
 
@@ -101,7 +102,7 @@ def problem_numbers(histories: Histories, repeats: bool = True) -> Ints:
     """Return each attempt's problem, counted from 1 within its student, by the logged names."""
     item, names = histories.items
     problem = names["problem"].rle_id().to_numpy()[item]  # The names are sorted.
-    opens: Bools = np.append(True, problem[1:] != problem[:-1])
+    opens: Bools = opens_run(problem)
     opens[histories.student_starts[:-1]] = True
     if repeats and "step" in names and names["step"].count():
         # A problem served twice running shows as its opening step met again.

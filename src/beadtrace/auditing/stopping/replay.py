@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from beadtrace.arrays import opens_run
 from beadtrace.auditing.stopping.problems import Unit, number_problems
 from beadtrace.auditing.stopping.rule import Outcome, StoppingRule, Streak
 from beadtrace.compiled import kernel
@@ -62,7 +63,7 @@ class Decisions:
         Every student must if most of them meet it.
         """
         kcs, pairs = self.histories.kcs.names.height, np.sort(_student_and_kc(self.histories))
-        met = pairs[np.diff(pairs, prepend=-1) > 0] % max(kcs, 1)
+        met = pairs[opens_run(pairs)] % max(kcs, 1)
         return 2 * np.bincount(met, minlength=kcs) >= len(self.done)
 
 
