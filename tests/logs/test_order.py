@@ -27,6 +27,6 @@ def test_sequences_are_found_whatever_the_blocks(seed, monkeypatch):
         assert starts is None
 
     sequences = order.Sequences.of(table)
-    found = [own.tolist() for own in np.split(sequences.at, np.flatnonzero(~sequences.linked)[1:])]
+    found = [own.tolist() for own in np.split(sequences.at(), np.flatnonzero(~sequences.linked)[1:])]
     by_order = sorted(range(len(rows)), key=lambda at: rows[at][2])
     assert sorted(found) == sorted([at for at in by_order if rows[at][:2] == p] for p in pairs)

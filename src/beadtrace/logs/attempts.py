@@ -137,7 +137,7 @@ def _keep_first_attempts(found: Resolved) -> None:
         return
     if rule.actions or VIEW in rows or rule.copies or not rule.prepared:
         repeats = RepeatedSteps.find(found.sequences, rule.actions)
-        found.evidence += repeats.evidence()
+        found.evidence += repeats.evidence
         found.keep(repeats.first_attempts(found.verdict.is_drill), "not a first attempt")
     has_own_visits = rule.actions or rule.prepared or found.verdict.is_drill or VIEW in rows
     if has_own_visits and is_named and found.attempts.height:

@@ -184,7 +184,7 @@ def _resolve_batch(
     is_whole = all(table.width == empty.width for table in tables)
     if POSITION in empty:
         tables = [t.with_columns(t[POSITION] + p.start) for t, p in zip(tables, batch, strict=True)]
-    found = resolve(rows := joined([empty, *tables]), rule, verdict)
+    found = resolve(rows := joined([empty, *tables]).rechunk(), rule, verdict)
     if found.attempts is rows and is_whole and all(part.owner for part in batch):
         for part in batch:
             places[part.owner].append(part.place)

@@ -29,96 +29,99 @@ _ITEM = ("problem", "step")
 _STEP = (*_ITEM, VIEW, "revisit")
 
 
-@dataclass(frozen=True)
-class RepeatedSteps:
-    """The rows in which a student meets the same step again, classed as retries or duplicates.
+class _Comparison:
+    """Some students' rows, listed by student and step, each compared with the one before it.
 
-    `at` lists the rows by student and step, in order. The other arrays compare each listed row with
-    the one before it.
+    actions: whether the log has a row for every action.
     """
 
-    rows: pl.DataFrame
-    are_visits_given: bool
-    at: Array  # Each listed row's place in `rows`.
-    same_step: Array
-    same_visit: Array
-    is_copy: Array  # It has the same outcome at the same instant.
-    visits: Array  # Its student's count of visits.
-
-    @classmethod
-    def find(cls, sequences: Sequences, actions: bool = False, among: Any = None) -> Self:
-        """Find each student's repeated steps, and whether each repeat is in the same visit.
-
-        actions: whether the log has a row for every action. All its rows are then listed.
-        among: a mask of the only rows to look at.
-        """
-        names = *_STEP, "kcs", "order", "time", "correct", ATTEMPT
-
-        def compared(some: slice) -> tuple[Array, ...]:
-            chosen = None if among is None else among[some]
-            listing, *found = cls._compared(sequences.block(some, *names), chosen, actions)
-            return sequences.at[some][listing], *found
-
-        arrays = map(np.concatenate, zip(*prefetched(compared, sequences.blocks()), strict=True))
-        return cls(sequences.rows, actions or VIEW in sequences.rows, *arrays)
-
-    @staticmethod
-    def _compared(sequences: Sequences, among: Any, actions: bool) -> tuple[Array, ...]:
-        """Compare each row of some students with their previous row on the same step.
-
-        Returns the arrays `at`, `same_step`, `same_visit`, `is_copy` and `visits` for these rows.
-        """
-        rows = sequences.rows
-        keys = hash_counts(sequences.ids) + _step_keys(sequences, actions)
-        listing, ranked = sort_keys(keys if among is None else keys[among])
-        listing = listing if among is None else np.flatnonzero(among)[listing]
-        if ATTEMPT in rows:  # Tries in one tick of the clock may lie in any order.
-            ranks = pl.DataFrame([keys, sequences.numbers("order"), sequences.numbers(ATTEMPT)])
+    def __init__(self, sequences: Sequences, some: slice, actions: bool) -> None:
+        block = sequences.block(some, *_STEP, "kcs", "order", "time", "correct", ATTEMPT)
+        keys = hash_counts(block.ids) + _step_keys(block, actions)
+        listing, ranked = sort_keys(keys)
+        if ATTEMPT in block.rows:  # Tries in one tick of the clock may lie in any order.
+            ranks = pl.DataFrame([keys, block.numbers("order"), block.numbers(ATTEMPT)])
             listing = ranks.with_row_index().sort(*ranks.columns, "index")["index"].to_numpy()
-        same_step = repeats_last(ranked)
-        if not actions:
-            recurs = same_step | np.roll(same_step, -1)
-            listing, same_step = listing[recurs], same_step[recurs]
-        visits: Array = np.ones(len(listing))
-        time, correct = (sequences.numbers(name)[listing] for name in ("time", "correct"))
-        pause = np.diff(time, prepend=0)
+        self.block, self.listing, self.same_step = block, listing, repeats_last(ranked)
+        self.opens = None  # Whether each row opens a visit, where the log does not say.
+        is_instant = self._instant()
+        if ATTEMPT in block.rows:
+            tries = self.numbers(ATTEMPT)
+            is_instant = (is_instant | repeats_last(self.numbers("order"))) & repeats_last(tries)
+            goes_on = tries != 1
+        elif not (goes_on := actions):
+            self.opens = ~_stays_on_problem(block)
+            goes_on = repeats_last(np.cumsum(self.opens).take(listing)) | block.has(VIEW)[listing]
+        self.is_copy = self.same_step & is_instant & repeats_last(self.numbers("correct"))
+        self.same_visit = self.same_step & goes_on | self.is_copy
+
+    def numbers(self, name: str) -> Array:
+        return self.block.numbers(name).take(self.listing)
+
+    def _instant(self) -> Array:
+        """Mark the rows that come too soon after the one before them to be another answer."""
+        if "time" not in self.block.rows:
+            return np.zeros(len(self.listing), bool)
+        pause = np.diff(time := self.numbers("time"), prepend=0)
+        soon = self.same_step & (abs(pause) < _RESENT_WITHIN)
         # A clock that shows only minutes or days gives separate answers one time.
-        is_instant = (abs(pause) < _RESENT_WITHIN) & ((pause != 0) | (time % (60 * _SECOND) != 0))
-        if ATTEMPT in rows:
-            tries = sequences.numbers(ATTEMPT)[listing]
-            tied = repeats_last(sequences.numbers("order")[listing])
-            is_instant = (is_instant | tied) & repeats_last(tries)
-            same_visit = same_step & (tries != 1)
-        else:
-            same_visit = same_step.copy()
-            if not actions:
-                opens, student = ~_stays_on_problem(sequences), sequences.ids
-                same_visit &= repeats_last(np.cumsum(opens)[listing]) | sequences.has(VIEW)[listing]
-                visits = np.bincount(student, opens)[student[listing]]
-        is_copy = same_step & is_instant & repeats_last(correct)
-        return listing, same_step, same_visit | is_copy, is_copy, visits
+        soon[soon] = (pause[soon] != 0) | (time[soon] % (60 * _SECOND) != 0)
+        return np.asarray(soon)
 
     def evidence(self) -> Evidence:
         """Count the retries and the later returns to a step.
 
         The counts show whether the log is a drill, in which a repeated step is a new question.
         """
-        correct = self.rows["correct"].fill_null(False).to_numpy()[self.at]
-        retries = self.same_visit & ~self.is_copy
-        returns = Evidence(returns=int((self.same_step & ~self.same_visit).sum()))
-        if ATTEMPT in self.rows:
-            opens = self.rows[ATTEMPT].gather(self.at[~self.same_visit]).eq_missing(1)
-            unnamed = int(retries.sum()) * ("problem" not in self.rows and "step" not in self.rows)
-            opened, unopened = int(opens.sum()), int((~opens).sum())
-            return returns + Evidence(opened=opened, unopened=unopened, unnamed_retries=unnamed)
-        if self.are_visits_given or not len(self.at):
-            return returns
-        met = np.bincount(np.cumsum(~self.same_step), ~self.same_visit)[1:]  # Visits to each step.
-        every = self.visits[~self.same_step]  # A step returns after a visit to another problem.
+        rows, student = self.block.rows, self.block.ids
+        retries = np.flatnonzero(self.same_visit & ~self.is_copy)
+        is_return = self.same_step[~self.same_visit]  # For each visit to a step.
+        found = Evidence(returns=int(np.count_nonzero(is_return)))
+        if ATTEMPT in rows:
+            opened = int((self.numbers(ATTEMPT)[~self.same_visit] == 1).sum())
+            unnamed, others = (
+                len(retries) * set(_ITEM).isdisjoint(rows.columns),
+                len(is_return) - opened,
+            )
+            return replace(found, opened=opened, unopened=others, unnamed_retries=unnamed)
+        if self.opens is None or VIEW in rows:
+            return found
+        met = np.diff(np.flatnonzero(~is_return), append=len(is_return))  # Visits to each step.
+        whose = student.take(self.listing.compress(~self.same_step))
+        # A step returns after a visit to another problem.
+        every = np.bincount(student.compress(self.opens)).take(whose)
         chance = float((met * (met - 1) / np.maximum(every - met, every / 2)).sum())
-        redone = correct[retries & np.roll(correct, 1)]
-        found = Evidence(retries=int(retries.sum()), by_chance=chance)
-        return returns + found + Evidence(undone=int((~redone).sum()), redone=int(redone.sum()))
+        before, after = (self.block.numbers("correct")[self.listing[retries - n]] for n in (1, 0))
+        undone, redone = (int((after[before == 1] == outcome).sum()) for outcome in (0, 1))
+        return replace(found, retries=len(retries), by_chance=chance, undone=undone, redone=redone)
+
+
+@dataclass(frozen=True)
+class RepeatedSteps:
+    """The visits in which a student has several rows on one step: retries or duplicates.
+
+    `at` lists the rows by student and step, in order. The other arrays compare each listed row with
+    the one before it.
+    """
+
+    rows: pl.DataFrame
+    evidence: Evidence
+    at: Array  # Each listed row's place in `rows`.
+    same_visit: Array
+    is_copy: Array  # It has the same outcome at the same instant.
+
+    @classmethod
+    def find(cls, sequences: Sequences, actions: bool) -> Self:
+        """Find the repeated steps. If the log has a row for every action, all rows are listed."""
+
+        def in_block(some: slice) -> tuple[Any, ...]:
+            one = _Comparison(sequences, some, actions)
+            kept = np.flatnonzero(one.same_visit | np.roll(one.same_visit, -1) | actions)
+            at = sequences.at(some.start + one.listing[kept])
+            return one.evidence(), at, one.same_visit[kept], one.is_copy[kept]
+
+        counts, *arrays = zip(*prefetched(in_block, sequences.blocks()), strict=True)
+        return cls(sequences.rows, sum(counts, Evidence()), *map(np.concatenate, arrays))
 
     def first_attempts(self, is_drill: bool) -> pl.DataFrame:
         """Return the rows without duplicates and, unless `is_drill`, without retries.
@@ -150,14 +153,13 @@ def count_revisits(sequences: Sequences) -> Array:
     Other rows get 0. Without this `revisit` column, reading the table again would drop them as
     retries.
     """
-    rows = sequences.rows.drop(VIEW, strict=False)
-    # Without times, rows can pass for these only within a run on one problem, which few logs have.
-    near = _stays_on_problem(sequences) | sequences.same_order | ("time" in rows)
-    repeats = RepeatedSteps.find(replace(sequences, rows=rows), among=near | np.roll(near, -1))
-    tied = repeats_last(rows["order"].to_numpy()[repeats.at])
-    follows = repeats.same_visit | (repeats.same_step & tied)
-    numbers = np.zeros(rows.height, np.int32)
-    numbers[repeats.at] = place_in_run(np.cumsum(~follows))
+    sequences = replace(sequences, rows=sequences.rows.drop(VIEW, strict=False))
+    numbers = np.zeros(sequences.rows.height, np.int32)
+    for some in sequences.blocks():
+        one = _Comparison(sequences, some, actions=False)
+        follows = one.same_visit | (one.same_step & repeats_last(one.numbers("order")))
+        if follows.any():
+            numbers[sequences.at(some.start + one.listing)] = place_in_run(np.cumsum(~follows))
     return numbers
 
 
@@ -184,15 +186,15 @@ class SimultaneousRows:
             # A date alone is no moment, unless the rows have the same order or step as well.
             is_timed = time[shares] % (86_400 * _SECOND) != 0
             shares[shares] = is_timed | (same_order if is_numbered else named)[shares]
-            if "problem" in rows:
-                same_order |= named & ~sequences.has("step") & _stays_on_problem(sequences)
+            if "problem" in rows and (is_whole := named & ~sequences.has("step")).any():
+                same_order |= is_whole & _stays_on_problem(sequences)
             shares |= same_order & ~sequences.has("time")
         if not (shares := shares & sequences.linked).any():
             return cls(rows, np.zeros(0, int), np.zeros(0, bool))
         keys = hash_counts(np.cumsum(~shares)) + sequences.hashed(*_STEP)
         listing = np.flatnonzero((shares | np.roll(shares, -1)) & sequences.has("correct"))
         moves, ranked = sort_keys(keys[listing])
-        return cls(rows, sequences.at[listing[moves]], repeats_last(ranked))
+        return cls(rows, sequences.at(listing[moves]), repeats_last(ranked))
 
     def evidence(self) -> Evidence:
         """Count the groups of simultaneous rows, and those whose outcomes disagree."""

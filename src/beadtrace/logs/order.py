@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import reduce
 from zlib import crc32
 
 import numpy as np
@@ -21,11 +22,12 @@ def hashed(rows: pl.DataFrame, names: Iterable[str]) -> Array:
     """Hash each row's values in the named columns to a 64-bit key. Absent columns are skipped.
 
     The keys of different columns can be added, which gives the key of all those columns together.
+    A categorical column is hashed by its codes, so its keys hold only within one process.
     """
     columns = [flat(rows[name]) if name == "kcs" else rows[name] for name in names if name in rows]
-    if not (keys := [pl.col(column.name).hash(crc32(column.name.encode())) for column in columns]):
+    if not (keys := [c.to_physical().hash(crc32(c.name.encode())).to_numpy() for c in columns]):
         return np.zeros(rows.height, np.uint64)
-    return pl.DataFrame(columns).select(pl.sum_horizontal(keys)).to_series().to_numpy()
+    return reduce(np.add, keys)
 
 
 def runs(rows: pl.DataFrame, order: pl.Series | None = None) -> tuple[Array, Array]:
@@ -88,12 +90,13 @@ class Sequences:
     @cached_property
     def ids(self) -> Array:
         """The number of each listed row's sequence, from 1."""
-        return np.cumsum(~self.linked)
+        starts = np.flatnonzero(~self.linked)
+        return np.arange(1, len(starts) + 1).repeat(np.diff(starts, append=len(self.linked)))
 
-    @cached_property
-    def at(self) -> Array:
-        """The row numbers of the table, in the listed order."""
-        return np.arange(self.rows.height) if isinstance(self.places, slice) else self.places
+    def at(self, listed: Array | None = None) -> Array:
+        """Return the table's row numbers for some of the listed rows, or else for all of them."""
+        listed = np.arange(self.rows.height) if listed is None else listed
+        return listed if isinstance(self.places, slice) else self.places[listed]
 
     @cached_property
     def same_order(self) -> Array:
@@ -138,7 +141,7 @@ class Sequences:
         Both expressions may use `sequence`, the id of a row's sequence, and `at`, its row number.
         """
         table = self.rows.select(name for name in ("order", "time", STORED) if name in self.rows)
-        table = table[self.at].with_columns(sequence=self.ids, at=self.at)
+        table = table[at := self.at()].with_columns(sequence=self.ids, at=at)
         rank = then.rank("dense").over("sequence", "first").fill_null(1).cast(pl.Int64)
         table = table.with_columns(first=first).with_columns(order=pl.col("first") + rank - 1)
         return self.rows.with_columns(table.sort("at")["order"])
@@ -163,7 +166,7 @@ def clock_evidence(sequences: Sequences, source: OrderSource) -> Evidence:
     clock, linked = sequences.numbers("time"), sequences.linked
     if source is OrderSource.TIME:
         firsts = ~(linked & sequences.same_order)  # Of each moment.
-        clock, linked = sequences.at[firsts], linked[firsts]
+        clock, linked = sequences.at()[firsts], linked[firsts]
     steps = clock[1:] > clock[:-1], clock[1:] < clock[:-1]
     (rises, falls), undated = (int(np.count_nonzero(step & linked[1:])) for step in steps), False
     if falls and (sequences.rows["time"].dt.year() < 1973).all():
@@ -186,7 +189,7 @@ def restart_evidence(sequences: Sequences) -> Evidence:
         return Evidence()
     number, kcs = sequences.ids, sequences.hashed("kcs")
     table = pl.DataFrame({"number": number, "kcs": kcs, "order": sequences.numbers("order")})
-    table = table.with_columns(clash=differ & repeats_last(kcs), at=sequences.at)
+    table = table.with_columns(clash=differ & repeats_last(kcs), at=sequences.at())
     table = table.filter(np.bincount(number[tied], minlength=number[-1] + 1)[number] > 0)
     counts = pl.col("order").min().is_in([0, 1]) & ~pl.col("clash").any()
     counted = table.group_by("number", "kcs").agg(counts)["order"]

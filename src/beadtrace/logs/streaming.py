@@ -20,7 +20,6 @@ from beadtrace.logs.datashop_columns import datashop_kc_models
 from beadtrace.logs.detection import Log, OnlyKcModelError, detect, kc_model_paths
 from beadtrace.logs.kc_mapping import choose_kc_model, mapping_in
 from beadtrace.logs.options import Options, ReadOptions
-from beadtrace.logs.order import hashed
 from beadtrace.logs.schema import HIDDEN, POSITION, LogSource
 from beadtrace.logs.summary import Summary
 from beadtrace.logs.tabular import File, Sheet, is_stream, stored_files
@@ -46,7 +45,7 @@ class Piece:
 
     def load_coded(self) -> pl.DataFrame:
         """Load the attempts with codes in place of names, which takes a third of the memory."""
-        return as_coded(joined(list(map(load, self.places))), self.columns)
+        return as_coded(joined(list(map(load, self.places))).rechunk(), self.columns)
 
 
 @dataclass(frozen=True)
@@ -181,7 +180,7 @@ def _pieces(
     # An order taken from the file counts other workspaces' rows too, and so may `revisit`.
     left_out = {"workspace", "revisit", *["order"] * in_file_order}
     own = [name for name in attempts.columns if name not in left_out]
-    hashes = pl.Series(HIDDEN, hashed(attempts, own))
+    hashes = attempts[own].hash_rows().alias(HIDDEN)
     for name, rows in split(attempts.hstack([hashes]), attempts["workspace"]):
         row_hashes = rows.drop_in_place(HIDDEN).to_numpy().tobytes()
         digest = hashlib.sha256(str([name, own]).encode() + row_hashes).hexdigest()

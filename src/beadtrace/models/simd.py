@@ -14,12 +14,14 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
-from numba.core import cgutils
+from numba.core import cgutils, codegen, config
 
 LANES = 8
 """float64 values in a vector."""
 WIDTH = 16
 """float32 values in a vector."""
+FITS_A_REGISTER = "+avx512f" in (config.CPU_FEATURES or codegen.get_host_cpu_features())
+"""Whether one register holds a whole vector, as with AVX-512. It affects speed, and no result."""
 
 _LOG_2 = math.log(2)
 _INDEX = ir.IntType(32)

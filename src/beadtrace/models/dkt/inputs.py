@@ -13,6 +13,7 @@ import polars as pl
 
 from beadtrace.compiled import helper, kernel
 from beadtrace.models.coding import lookup, ranges
+from beadtrace.models.dkt.matrices import TILE, add_product, aligned_zeros
 from beadtrace.models.histories import Bools, Floats, Histories, Ints, item_columns, offsets
 from beadtrace.models.simd import WIDTH, exp, larger, load, load_at, log, store, store_at
 
@@ -206,9 +207,9 @@ def encode(attempts: Attempts, counts: RunningCounts, whitening: Floats) -> Enco
         np.empty(symbols, np.int32),
         np.empty(symbols, np.float32),
         np.empty(symbols, np.int32),
-        np.empty((rows, len(whitening)), np.float32),
+        aligned_zeros(rows + TILE, len(whitening))[:rows],  # The last tile may reach past the end.
     )
-    _encode(attempts, counts, whitening, np.zeros((1, 2 * WIDTH), np.float32), sequences)
+    _encode(attempts, counts, whitening, aligned_zeros(TILE, 2 * WIDTH), sequences)
     return sequences
 
 
@@ -244,15 +245,16 @@ def _encode(
             everywhere, is_answer = load(overall, 0), score >= 0 and t >= starts[0]
             if is_answer:
                 store(overall, 0, _updated(everywhere, _OVERALL_RULE, score))
-            store_at(raw, 0, 0, 0)
-            store_at(raw, 0, WIDTH, 0)
+            n = t % TILE
+            store_at(raw, n, 0, 0)
+            store_at(raw, n, WIDTH, 0)
             for tag in range(kc_starts[t], kc_starts[t + 1]):
                 kc = kcs[tag]
                 earlier = abs(int(by_kc[kc, _KC_RIGHTS] + by_kc[kc, _KC_WRONGS] + 0.5))
                 symbols[written], shares[written] = kc_symbols[kc], share
                 stages[written] = kc_symbols[kc] * STAGES + min(earlier, STAGES - 1)
                 written += 1
-                store_at(raw, 0, WIDTH, load_at(raw, 0, WIDTH) + load_at(by_kc, kc, WIDTH) * share)
+                store_at(raw, n, WIDTH, load_at(raw, n, WIDTH) + load_at(by_kc, kc, WIDTH) * share)
                 held = load_at(by_kc, kc, 0)
                 if is_answer:
                     store_at(by_kc, kc, _LATEST + 1, load_at(by_kc, kc, _LATEST))
@@ -263,17 +265,14 @@ def _encode(
                 held += everywhere
                 scaled = log(held + 1) * load(_SCALES, 0)
                 scaled += exp(held * load(_SCALES, 2)) * load(_SCALES, 1)
-                store_at(raw, 0, 0, load_at(raw, 0, 0) + scaled * share)
+                store_at(raw, n, 0, load_at(raw, n, 0) + scaled * share)
             if len(items):
                 symbols[written], shares[written], stages[written] = item_symbols[items[t]], 1, -1
                 written += 1
                 held = load(by_item, items[t])
                 if is_answer:
                     store(by_item, items[t], _updated(held, _ITEM_RULE, score))
-                store_at(raw, 0, WIDTH, load_at(raw, 0, WIDTH) + log(held + 1))
+                store_at(raw, n, WIDTH, load_at(raw, n, WIDTH) + log(held + 1))
             bounds[t + 1] = written
-            for column in range(0, len(whitening), WIDTH):
-                white = load_at(whitening, 0, column) * raw[0, 0]
-                for k in range(1, len(whitening)):
-                    white += load_at(whitening, k, column) * raw[0, k]
-                store_at(summaries, t, column, white)
+            if n == TILE - 1 or t == len(scores) - 1:
+                add_product(summaries[t - n :], raw, whitening, 0, TILE)

@@ -10,7 +10,7 @@ import numpy as np
 
 from beadtrace.compiled import helper, subroutine
 from beadtrace.models.histories import Floats
-from beadtrace.models.simd import WIDTH, load_at, store_at
+from beadtrace.models.simd import FITS_A_REGISTER, WIDTH, load_at, store_at
 
 TILE = 4
 """Rows of a product that are summed at once, in registers."""
@@ -39,20 +39,34 @@ def add_outer_products(out: Floats, a: Floats, b: Floats, rows: int) -> None:
 
 @helper
 def _add_tile(out: Floats, a: Floats, b: Floats, row: int, terms: int) -> None:
+    """Add the product of four rows of `a` and the first `terms` rows of `b` to `out`.
+
+    A processor needs eight sums in progress to be kept busy. Where a vector fills only one
+    register, two vectors of columns are summed at once. Elsewhere the compiler drops the second.
+    """
     one, two, three, four = a[row], a[row + 1], a[row + 2], a[row + 3]
-    for column in range(0, out.shape[1], WIDTH):
-        s1, s2 = load_at(out, row, column), load_at(out, row + 1, column)
-        s3, s4 = load_at(out, row + 2, column), load_at(out, row + 3, column)
+    for left in range(0, out.shape[1], WIDTH * (1 + FITS_A_REGISTER)):
+        right = min(left + WIDTH, out.shape[1] - WIDTH) if FITS_A_REGISTER else left
+        sums, more = _load_tile(out, row, left), _load_tile(out, row, right)
         for k in range(terms):
-            factor = load_at(b, k, column)
-            s1 += factor * one[k]
-            s2 += factor * two[k]
-            s3 += factor * three[k]
-            s4 += factor * four[k]
-        store_at(out, row, column, s1)
-        store_at(out, row + 1, column, s2)
-        store_at(out, row + 2, column, s3)
-        store_at(out, row + 3, column, s4)
+            factors = one[k], two[k], three[k], four[k]
+            sums = _plus(sums, load_at(b, k, left), factors)
+            more = _plus(more, load_at(b, k, right), factors)
+        for i in range(TILE):
+            store_at(out, row + i, left, sums[i])
+            store_at(out, row + i, right, more[i])
+
+
+@helper
+def _load_tile(matrix: Floats, row: int, column: int) -> Any:
+    top = load_at(matrix, row, column), load_at(matrix, row + 1, column)
+    return *top, load_at(matrix, row + 2, column), load_at(matrix, row + 3, column)
+
+
+@helper
+def _plus(s: Any, vector: Any, f: Any) -> Any:
+    """Return four vectors of sums `s`, each plus `vector` times its own factor in `f`."""
+    return s[0] + vector * f[0], s[1] + vector * f[1], s[2] + vector * f[2], s[3] + vector * f[3]
 
 
 @helper
