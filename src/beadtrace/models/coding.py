@@ -165,6 +165,8 @@ def lookup(names: pl.DataFrame, known: pl.DataFrame) -> Ints:
     """
     if names.columns != known.columns:
         return np.full(names.height, -1, np.int32)
+    if names.equals(known):
+        return np.arange(names.height, dtype=np.int32)
     numbered = known.with_row_index("_id")
     matched = names.join(numbered, names.columns, "left", nulls_equal=True, maintain_order="left")
     return matched["_id"].cast(pl.Int32).fill_null(-1).to_numpy(writable=True)

@@ -135,7 +135,7 @@ def within_budget(tables: Tables, share: float) -> Tables:
     dropped = steps.join(kept, names, "anti", nulls_equal=True)
     trimmed = {
         name: tables[name].join(dropped, names, "anti", nulls_equal=True, maintain_order="left")
-        for name in ("finding_steps", "answers", "effects")
+        for name in tables.keys() & {"finding_steps", "answers", "effects"}
     }
     note = {
         "workspace": steps["workspace"][0],

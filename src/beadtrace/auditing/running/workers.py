@@ -96,9 +96,9 @@ def _on_this_machine(jobs: list[Job], cores: int) -> Outcomes:
         return
     # A giant workspace runs beside small ones, and not beside another giant.
     room = min(largest + (count - 1) * ROWS_A_WORKER, (free - count * BYTES_A_WORKER) / BYTES_A_ROW)
-    # One workspace a core beats threads inside one.
+    # One workspace a core beats threads inside one. Each worker's next job waits in the queue.
     with parallel.process_pool(count, threads_each=1) as pool:
-        yield from hand_out(jobs, pool, count, max(room, largest))
+        yield from hand_out(jobs, pool, 2 * count, max(room, largest))
 
 
 def _seconds(job: Job) -> float:

@@ -23,9 +23,7 @@ RATES_OF = {
     "emission": ("guess", "slip"),
 }
 PART_OF = {rate: part for part, rates in RATES_OF.items() for rate in rates}
-SLOT_SCHEMA = pl.Schema(
-    {"owner": pl.Int32(), "part": pl.String(), "class": pl.String(), "previous": pl.String()}
-)
+_NO_SLOTS = pl.DataFrame(schema={"owner": pl.Int32, "part": str, "class": str, "previous": str})
 
 
 class Variant(NamedTuple):
@@ -79,7 +77,8 @@ def outcome_codes(histories: Histories) -> Ints:
 
 def own_slots(kcs: int) -> pl.DataFrame:
     """Return a table that lists plain BKT's sets of rates: one for each KC, with no classes."""
-    return SLOT_SCHEMA.to_frame().clear(kcs).with_columns(owner=np.arange(kcs, dtype=np.int32))
+    owners = pl.DataFrame({"owner": np.arange(kcs, dtype=np.int32)})
+    return pl.concat([_NO_SLOTS, owners], how="diagonal")
 
 
 def assign_slots(histories: Histories, kcs: Coded, variant: Variant) -> Slots:
@@ -88,8 +87,8 @@ def assign_slots(histories: Histories, kcs: Coded, variant: Variant) -> Slots:
     There is a set, called a slot, for each KC, and one for each class (such as an item) of each KC.
     """
     run_starts = histories.first_tags(histories.sequence_starts)
-    owners = Coded(kcs.ids, pl.DataFrame({"owner": np.arange(kcs.names.height, dtype=np.int32)}))
-    tables = [owners.names]
+    tables = [own_slots(kcs.names.height)]
+    owners = Coded(kcs.ids, tables[0][["owner"]])
 
     def add(part: str, classes: Coded) -> Ints:
         ids = classes.ids + np.int32(sum(table.height for table in tables))
@@ -123,7 +122,7 @@ def assign_slots(histories: Histories, kcs: Coded, variant: Variant) -> Slots:
         transition = add("transition", pairs)
     if variant.multigs:
         emission = add("emission", pair(owners, _labels(histories, variant.multigs)))
-    table = pl.concat([SLOT_SCHEMA.to_frame(), *tables], how="diagonal")
+    table = pl.concat(tables, how="diagonal")
     used = kcs.ids, prior, transition, emission
     return Slots(*used, table, run_starts, firsts, kcs.names, variant.by_first_answer)
 

@@ -29,8 +29,8 @@ class Parameters:
     """A BKT model's rates by KC and by class, and its scores on steps without a KC."""
 
     kcs: pl.DataFrame  # A null workspace stands for every workspace.
-    classes: pl.DataFrame = field(default_factory=CLASS_SCHEMA.to_frame)
-    unmapped: pl.DataFrame = field(default_factory=UNMAPPED_SCHEMA.to_frame)
+    classes: pl.DataFrame = field(default_factory=CLASS_SCHEMA.to_frame().clone)
+    unmapped: pl.DataFrame = field(default_factory=UNMAPPED_SCHEMA.to_frame().clone)
     ability_spread: float = 0.0
     names_students: bool = False  # Whether some classes are students' ids.
 

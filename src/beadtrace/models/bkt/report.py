@@ -1,5 +1,7 @@
 """The table of fitted parameters, with its errors and flags, and what a tutor would do with it."""
 
+from itertools import compress
+
 import numpy as np
 import polars as pl
 
@@ -29,6 +31,7 @@ SCHEMA = pl.Schema(
         "not_estimable": pl.String(),
     }
 )
+_NO_KCS = SCHEMA.to_frame()
 
 _DOUBTS = {
     "did not converge; raise max_iterations": ~pl.col("converged"),
@@ -47,7 +50,7 @@ def complete(columns: pl.DataFrame) -> pl.DataFrame:
     The flag `degenerate` is computed: it says that guess + slip is 1 or more.
     """
     flagged = columns.with_columns(degenerate=pl.col("guess") + pl.col("slip") >= 1)
-    return pl.concat([SCHEMA.to_frame(), flagged], how="diagonal")
+    return pl.concat([_NO_KCS, flagged], how="diagonal")
 
 
 def tabulate(names: pl.DataFrame, fit: PooledFit, limits: Limits, errors: bool) -> pl.DataFrame:
@@ -153,8 +156,7 @@ def _sentences(params: pl.DataFrame, marked: dict[str, pl.Series]) -> list[str]:
 
 def _listed(marked: Bools) -> pl.Series:
     """Turn each row of a mask over the five BKT rates into their names, joined by commas."""
-    lists = [", ".join(rate for i, rate in enumerate(RATES) if bits >> i & 1) for bits in range(32)]
-    return pl.Series(lists).gather(marked @ (1 << np.arange(len(RATES))))
+    return pl.Series([", ".join(compress(RATES, row)) for row in marked.tolist()], dtype=pl.String)
 
 
 def mastery_behaviour(kcs: pl.DataFrame, threshold: float = step.MASTERY) -> pl.DataFrame:

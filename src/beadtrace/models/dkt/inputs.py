@@ -13,7 +13,7 @@ import polars as pl
 
 from beadtrace.compiled import helper, kernel
 from beadtrace.models.coding import lookup, ranges
-from beadtrace.models.dkt.matrices import TILE, add_product, aligned_zeros
+from beadtrace.models.dkt.matrices import TILE, add_tile, aligned_zeros
 from beadtrace.models.histories import Bools, Floats, Histories, Ints, item_columns, offsets
 from beadtrace.models.simd import WIDTH, exp, larger, load, load_at, log, store, store_at
 
@@ -275,4 +275,4 @@ def _encode(
                 store_at(raw, n, WIDTH, load_at(raw, n, WIDTH) + log(held + 1))
             bounds[t + 1] = written
             if n == TILE - 1 or t == len(scores) - 1:
-                add_product(summaries[t - n :], raw, whitening, 0, TILE)
+                add_tile(summaries[t - n :], raw, whitening, 0, len(whitening))

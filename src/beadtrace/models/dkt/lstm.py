@@ -178,7 +178,7 @@ def _fold(
     rows = -(-count // TILE) * TILE
     matrices.clear(gates, rows)
     matrices.clear(gate_errors, rows)
-    matrices.add_product(gates, embeddings, layers.embedding_gates, 0, rows)
+    matrices.add_product(gates, embeddings, layers.embedding_gates, rows)
     return count
 
 
@@ -189,7 +189,7 @@ def _unfold(folded: Folded, count: int, transposed: Floats, gradient: Layers) ->
     matrices.add_outer_products(gradient.embedding_gates, embeddings, gate_errors, count)
     rows = -(-count // TILE) * TILE
     matrices.clear(embeddings, rows)
-    matrices.add_product(embeddings, gate_errors, transposed, 0, rows)
+    matrices.add_product(embeddings, gate_errors, transposed, rows)
     for slot in range(count):
         matrices.add_row(embeddings, slot, 1.0, gradient.embeddings, used[slot])
 
@@ -224,19 +224,19 @@ def _forward(layers: Layers, sequences: EncodedAttempts, rows: int, scratch: Scr
     _, _, _, bounds, symbols, shares, stages, summaries = sequences
     attempts, inputs, cells, gates, squashed, readouts, _, _ = tape
     hidden, plain = cells.shape[1], not len(layers.stage_bias)
-    for top in range(0, rows, TILE):
-        for n in range(top, top + TILE):
-            t = attempts[n]
-            for column in range(0, 4 * hidden, WIDTH):
-                store_at(gates, n, column, 0)
-            if t < 0:
-                continue
-            for column in range(0, summaries.shape[1], WIDTH):
-                store_at(inputs, n, hidden + column, load_at(summaries, t, column))
-            for j in _entries(bounds, t, top > 0 or attempts[rows + n] > 0, plain):
+    # No input depends on the LSTM's state, so one loop can fetch many from memory at once.
+    for n in range(rows):
+        for column in range(0, summaries.shape[1], WIDTH):
+            store_at(inputs, n, hidden + column, load_at(summaries, max(attempts[n], 0), column))
+    matrices.clear(gates, rows)
+    for n in range(rows):
+        t = attempts[n]
+        if t >= 0:
+            for j in _entries(bounds, t, n >= TILE or attempts[rows + n] > 0, plain):
                 slot, share = _input(sequences, folded, t, j)
                 matrices.add_row(folded.gates, slot, share, gates, n)
-        matrices.add_product(gates, inputs, layers.gates, top, top + TILE)
+    for top in range(0, rows, TILE):
+        matrices.add_tile(gates, inputs, layers.gates, top, len(layers.gates))
         # A short loop for each activation lets the processor overlap the lanes.
         # The third gate's is tanh, which is a sigmoid stretched both ways.
         for n in range(top, top + TILE):
@@ -314,7 +314,7 @@ def _backward(
                 slot, share = _input(sequences, folded, t, j)
                 matrices.add_row(gates, n, share, folded.gate_errors, slot)
         if top:
-            matrices.add_product(hidden_errors, gates[top : top + TILE], transposed, 0, TILE)
+            matrices.add_tile(hidden_errors, gates[top:], transposed, 0, len(transposed))
     matrices.add_outer_products(gradient.gates, inputs, gates, rows)
 
 

@@ -24,21 +24,21 @@ def aligned_zeros(*shape: int) -> Floats:
 
 
 @subroutine
-def add_product(out: Floats, a: Floats, b: Floats, first: int, end: int) -> None:
-    """Add a[first:end] @ b to out[first:end]. The number of rows must be a multiple of `TILE`."""
-    for row in range(first, end, TILE):
-        _add_tile(out, a, b, row, len(b))
+def add_product(out: Floats, a: Floats, b: Floats, rows: int) -> None:
+    """Add a[:rows] @ b to out[:rows]. The number of rows must be a multiple of `TILE`."""
+    for row in range(0, rows, TILE):
+        add_tile(out, a, b, row, len(b))
 
 
 @subroutine
 def add_outer_products(out: Floats, a: Floats, b: Floats, rows: int) -> None:
     """Add a[:rows].T @ b[:rows] to out."""
     for row in range(0, len(out), TILE):
-        _add_tile(out, a.T, b, row, rows)
+        add_tile(out, a.T, b, row, rows)
 
 
 @helper
-def _add_tile(out: Floats, a: Floats, b: Floats, row: int, terms: int) -> None:
+def add_tile(out: Floats, a: Floats, b: Floats, row: int, terms: int) -> None:
     """Add the product of four rows of `a` and the first `terms` rows of `b` to `out`.
 
     A processor needs eight sums in progress to be kept busy. Where a vector fills only one
