@@ -143,6 +143,8 @@ def store(_: Any, array: Any, row: Any, value: Any) -> Any:
 
 
 def _cell_address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    # Loops along a row are a few vectors long. Unrolling them would only slow the compiler.
+    builder.function.attributes.add("optsize")
     matrix = signature.args[0]
     parts = context.make_array(matrix)(context, builder, values[0])
     cell = cgutils.get_item_pointer(context, builder, matrix, parts, values[1:3])
