@@ -191,7 +191,7 @@ class Converter:
         With the option `lessons`, rows of instruction on a KC are not marked, and so are kept.
         """
         layout, is_blank = self.layout, table["correct"].is_null()
-        if not layout.options.lessons or layout.format.ungraded_work:
+        if not (layout.options.lessons and is_blank.any()) or layout.format.ungraded_work:
             return is_blank
         is_lesson = as_text(table["kcs"]) != ""
         if layout.actions:  # Most actions without an outcome are clicks.

@@ -9,6 +9,7 @@ Duplicates also arise where several files of one log overlap, as cumulative expo
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -35,7 +36,7 @@ class _Comparison:
     actions: whether the log has a row for every action.
     """
 
-    def __init__(self, sequences: Sequences, some: slice, actions: bool) -> None:
+    def __init__(self, sequences: Sequences, actions: bool, some: slice) -> None:
         block = sequences.block(some, *_STEP, "kcs", "order", "time", "correct", ATTEMPT)
         keys = hash_counts(block.ids) + _step_keys(block, actions)
         listing, ranked = sort_keys(keys)
@@ -44,7 +45,7 @@ class _Comparison:
             listing = ranks.with_row_index().sort(*ranks.columns, "index")["index"].to_numpy()
         self.block, self.listing, self.same_step = block, listing, repeats_last(ranked)
         self.opens = None  # Whether each row opens a visit, where the log does not say.
-        is_instant = self._instant()
+        self.start, is_instant = some.start, self._instant()
         if ATTEMPT in block.rows:
             tries = self.numbers(ATTEMPT)
             is_instant = (is_instant | repeats_last(self.numbers("order"))) & repeats_last(tries)
@@ -115,7 +116,7 @@ class RepeatedSteps:
         """Find the repeated steps. If the log has a row for every action, all rows are listed."""
 
         def in_block(some: slice) -> tuple[Any, ...]:
-            one = _Comparison(sequences, some, actions)
+            one = _Comparison(sequences, actions, some)
             kept = np.flatnonzero(one.same_visit | np.roll(one.same_visit, -1) | actions)
             at = sequences.at(some.start + one.listing[kept])
             return one.evidence(), at, one.same_visit[kept], one.is_copy[kept]
@@ -155,11 +156,10 @@ def count_revisits(sequences: Sequences) -> Array:
     """
     sequences = replace(sequences, rows=sequences.rows.drop(VIEW, strict=False))
     numbers = np.zeros(sequences.rows.height, np.int32)
-    for some in sequences.blocks():
-        one = _Comparison(sequences, some, actions=False)
+    for one in prefetched(partial(_Comparison, sequences, False), sequences.blocks()):
         follows = one.same_visit | (one.same_step & repeats_last(one.numbers("order")))
         if follows.any():
-            numbers[sequences.at(some.start + one.listing)] = place_in_run(np.cumsum(~follows))
+            numbers[sequences.at(one.start + one.listing)] = place_in_run(np.cumsum(~follows))
     return numbers
 
 
