@@ -33,7 +33,11 @@ _STEP = (*_ITEM, VIEW, "revisit")
 class _Comparison:
     """Some students' rows, listed by student and step, each compared with the one before it.
 
-    actions: whether the log has a row for every action.
+    actions: whether the log has a row for every action. some: one of the sequences' `blocks`.
+
+    `listing` has the rows' places in the block. In that order, `same_step` marks a row on the step
+    of the one before it, `same_visit` one that is also in the same visit, and `is_copy` one that
+    has the same outcome at the same instant.
     """
 
     def __init__(self, sequences: Sequences, actions: bool, some: slice) -> None:
@@ -57,6 +61,7 @@ class _Comparison:
         self.same_visit = self.same_step & goes_on | self.is_copy
 
     def numbers(self, name: str) -> Array:
+        """Return a column of the block as numbers, in the order of `listing`."""
         return self.block.numbers(name).take(self.listing)
 
     def _instant(self) -> Array:
@@ -74,18 +79,15 @@ class _Comparison:
 
         The counts show whether the log is a drill, in which a repeated step is a new question.
         """
-        rows, student = self.block.rows, self.block.ids
+        columns, student = self.block.rows.columns, self.block.ids
         retries = np.flatnonzero(self.same_visit & ~self.is_copy)
         is_return = self.same_step[~self.same_visit]  # For each visit to a step.
         found = Evidence(returns=int(np.count_nonzero(is_return)))
-        if ATTEMPT in rows:
-            opened = int((self.numbers(ATTEMPT)[~self.same_visit] == 1).sum())
-            unnamed, others = (
-                len(retries) * set(_ITEM).isdisjoint(rows.columns),
-                len(is_return) - opened,
-            )
-            return replace(found, opened=opened, unopened=others, unnamed_retries=unnamed)
-        if self.opens is None or VIEW in rows:
+        if ATTEMPT in columns:
+            opens = self.numbers(ATTEMPT)[~self.same_visit] == 1
+            found = replace(found, opened=int(opens.sum()), unopened=int((~opens).sum()))
+            return replace(found, unnamed_retries=len(retries) * set(_ITEM).isdisjoint(columns))
+        if self.opens is None or VIEW in columns:
             return found
         met = np.diff(np.flatnonzero(~is_return), append=len(is_return))  # Visits to each step.
         whose = student.take(self.listing.compress(~self.same_step))

@@ -20,7 +20,8 @@ LANES = 8
 """float64 values in a vector."""
 WIDTH = 16
 """float32 values in a vector."""
-FITS_A_REGISTER = "+avx512f" in (config.CPU_FEATURES or codegen.get_host_cpu_features())
+_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+FITS_A_REGISTER = "+avx512f" in _FEATURES
 """Whether one register holds a whole vector, as with AVX-512. It affects speed, and no result."""
 
 _LOG_2 = math.log(2)

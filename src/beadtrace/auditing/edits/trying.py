@@ -116,9 +116,9 @@ def _patched(
 ) -> Iterator[tuple[Editor, Editor]]:
     """Yield editors before and after a patch, for each workspace that it changes."""
     changed = apply_kc_mapping(attempts, patch)["kcs"].list.sort() != attempts["kcs"].list.sort()
-    for name in attempts["workspace"].filter(changed).unique().sort():
-        if workspace in (None, name):
-            editor = Editor(attempts.filter(workspace=name))
+    for name, rows in zip(*workspace_rows(attempts), strict=True):
+        if workspace in (None, name) and changed[rows].any():
+            editor = Editor(attempts[rows])
             yield editor, editor.patched(patch)
 
 

@@ -101,13 +101,8 @@ def _audit(job: Job, everything: Histories) -> Tables:
         lambda: _with_rechecks(job, evidence, diagnose(evidence)) | forecast_tables(workspace),
     ]
     of_gap, of_faults = run_all(tasks, job.threaded)
-    tables = {
-        "rules": pl.DataFrame([rates.rule_row(workspace)], DETAILS["rules"]),
-        "stops": rates.stops_table(workspace),
-        **_ending(workspace),
-        **of_faults,
-        **of_gap,
-    }
+    tables = {"stops": rates.stops_table(workspace)} | _ending(workspace) | of_faults | of_gap
+    tables["rules"] = pl.DataFrame([rates.rule_row(workspace)], DETAILS["rules"])
     # In a small workspace half of the tables are empty, and each costs time to send and store.
     return {"kcs": workspace.bkt.params} | {n: table for n, table in tables.items() if table.height}
 

@@ -274,5 +274,6 @@ def _encode(
                     store(by_item, items[t], _updated(held, _ITEM_RULE, score))
                 store_at(raw, n, WIDTH, load_at(raw, n, WIDTH) + log(held + 1))
             bounds[t + 1] = written
+            # Summaries are whitened four attempts at a time, which keeps the processor busy.
             if n == TILE - 1 or t == len(scores) - 1:
-                add_tile(summaries[t - n :], raw, whitening, 0, len(whitening))
+                add_tile(summaries[t - n :], raw, whitening, 0)

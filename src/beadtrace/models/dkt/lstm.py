@@ -178,7 +178,7 @@ def _fold(
     rows = -(-count // TILE) * TILE
     matrices.clear(gates, rows)
     matrices.clear(gate_errors, rows)
-    matrices.add_product(gates, embeddings, layers.embedding_gates, rows)
+    matrices.add_product(gates[:rows], embeddings, layers.embedding_gates)
     return count
 
 
@@ -186,10 +186,10 @@ def _fold(
 def _unfold(folded: Folded, count: int, transposed: Floats, gradient: Layers) -> None:
     """Backpropagate through `_fold`: add to the gradients of the embeddings and input weights."""
     _, used, embeddings, _, gate_errors = folded
-    matrices.add_outer_products(gradient.embedding_gates, embeddings, gate_errors, count)
+    matrices.add_product(gradient.embedding_gates, embeddings.T, gate_errors[:count])
     rows = -(-count // TILE) * TILE
     matrices.clear(embeddings, rows)
-    matrices.add_product(embeddings, gate_errors, transposed, rows)
+    matrices.add_product(embeddings[:rows], gate_errors, transposed)
     for slot in range(count):
         matrices.add_row(embeddings, slot, 1.0, gradient.embeddings, used[slot])
 
@@ -236,7 +236,7 @@ def _forward(layers: Layers, sequences: EncodedAttempts, rows: int, scratch: Scr
                 slot, share = _input(sequences, folded, t, j)
                 matrices.add_row(folded.gates, slot, share, gates, n)
     for top in range(0, rows, TILE):
-        matrices.add_tile(gates, inputs, layers.gates, top, len(layers.gates))
+        matrices.add_tile(gates, inputs, layers.gates, top)
         # A short loop for each activation lets the processor overlap the lanes.
         # The third gate's is tanh, which is a sigmoid stretched both ways.
         for n in range(top, top + TILE):
@@ -314,8 +314,8 @@ def _backward(
                 slot, share = _input(sequences, folded, t, j)
                 matrices.add_row(gates, n, share, folded.gate_errors, slot)
         if top:
-            matrices.add_tile(hidden_errors, gates[top:], transposed, 0, len(transposed))
-    matrices.add_outer_products(gradient.gates, inputs, gates, rows)
+            matrices.add_tile(hidden_errors, gates[top:], transposed, 0)
+    matrices.add_product(gradient.gates, inputs.T, gates[:rows])
 
 
 @helper

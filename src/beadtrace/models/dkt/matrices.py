@@ -24,22 +24,18 @@ def aligned_zeros(*shape: int) -> Floats:
 
 
 @subroutine
-def add_product(out: Floats, a: Floats, b: Floats, rows: int) -> None:
-    """Add a[:rows] @ b to out[:rows]. The number of rows must be a multiple of `TILE`."""
-    for row in range(0, rows, TILE):
-        add_tile(out, a, b, row, len(b))
+def add_product(out: Floats, a: Floats, b: Floats) -> None:
+    """Add a @ b to `out`, whose rows must be a multiple of `TILE`.
 
-
-@subroutine
-def add_outer_products(out: Floats, a: Floats, b: Floats, rows: int) -> None:
-    """Add a[:rows].T @ b[:rows] to out."""
+    `a` may have more rows than `out` and more columns than `b` has rows. Those are not used.
+    """
     for row in range(0, len(out), TILE):
-        add_tile(out, a.T, b, row, rows)
+        add_tile(out, a, b, row)
 
 
 @helper
-def add_tile(out: Floats, a: Floats, b: Floats, row: int, terms: int) -> None:
-    """Add the product of four rows of `a` and the first `terms` rows of `b` to `out`.
+def add_tile(out: Floats, a: Floats, b: Floats, row: int) -> None:
+    """Do the work of `add_product` for the four rows of `out` that start at `row`.
 
     A processor needs eight sums in progress to be kept busy. Where a vector fills only one
     register, two vectors of columns are summed at once. Elsewhere the compiler drops the second.
@@ -48,7 +44,7 @@ def add_tile(out: Floats, a: Floats, b: Floats, row: int, terms: int) -> None:
     for left in range(0, out.shape[1], WIDTH * (1 + FITS_A_REGISTER)):
         right = min(left + WIDTH, out.shape[1] - WIDTH) if FITS_A_REGISTER else left
         sums, more = _load_tile(out, row, left), _load_tile(out, row, right)
-        for k in range(terms):
+        for k in range(len(b)):
             factors = one[k], two[k], three[k], four[k]
             sums = _plus(sums, load_at(b, k, left), factors)
             more = _plus(more, load_at(b, k, right), factors)
@@ -59,6 +55,7 @@ def add_tile(out: Floats, a: Floats, b: Floats, row: int, terms: int) -> None:
 
 @helper
 def _load_tile(matrix: Floats, row: int, column: int) -> Any:
+    """Load a vector from each of four consecutive rows of a matrix."""
     top = load_at(matrix, row, column), load_at(matrix, row + 1, column)
     return *top, load_at(matrix, row + 2, column), load_at(matrix, row + 3, column)
 
