@@ -8,9 +8,10 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from contextlib import contextmanager, nullcontext, suppress
+from contextvars import ContextVar
 from functools import partial
 from itertools import pairwise
-from operator import call
+from operator import call, length_hint
 from pathlib import Path
 from queue import SimpleQueue
 from threading import Thread
@@ -22,6 +23,7 @@ Result = TypeVar("Result")
 _POLL_SECONDS = 0.2  # Once Polars is loaded, Ctrl-C no longer ends an endless wait.
 _LEAST_ROWS_A_THREAD = 20_000  # Fewer are done before a thread has started.
 _MOST_PREFETCHED = 4  # Each item is a block of a log, or a workspace, in memory.
+_SHARE_OF_CORES = ContextVar[int]("share_of_cores")
 _THREAD_COUNTS = (
     "POLARS_MAX_THREADS",
     "OMP_NUM_THREADS",
@@ -120,9 +122,18 @@ def thread_map(
 
 
 def prefetched(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """Yield `work(item)` for each item, in order, while threads work on the next few items."""
-    threads = min(core_count(), _MOST_PREFETCHED)
-    return map(work, items) if threads == 1 else thread_map(work, items, threads, ahead=threads)
+    """Yield `work(item)` for each item, in order, while threads work on the next few items.
+
+    If `work` prefetches too, it uses only its share of the cores. More threads would slow it.
+    """
+    cores = _SHARE_OF_CORES.get(core_count())
+    threads = min(cores, _MOST_PREFETCHED, length_hint(items, cores))
+
+    def within_share(item: Item) -> Result:
+        _SHARE_OF_CORES.set(cores // threads)  # For this thread alone.
+        return work(item)
+
+    return map(work, items) if threads < 2 else thread_map(within_share, items, threads, threads)
 
 
 def grouped(items: Iterable[Item], size: Callable[[Item], int], most: int) -> Iterator[list[Item]]:

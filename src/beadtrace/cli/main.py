@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import sys
 from io import TextIOWrapper
 from typing import Annotated
@@ -33,6 +34,8 @@ def _root(
 
 
 def main() -> None:
+    # Polars' allocator would hand back each large column at once, and then ask for the pages again.
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "oversize_threshold:0")
     gc.set_threshold(50_000, 20, 100)  # Imports make many objects and no garbage.
     atexit.register(gc.freeze)  # Or Python's last act is to search them all for cycles.
     if isinstance(sys.stdout, TextIOWrapper):  # A Windows pipe cannot encode every name in a log.

@@ -19,9 +19,8 @@ class Counts(NamedTuple):
 def kc_counts(histories: Histories) -> Counts:
     """For each KC of each attempt, count the student's earlier attempts on it, and their score."""
     starts, ids, _ = histories.kcs
-    return running_counts(
-        ids, histories.per_tag(histories.scores), starts[histories.sequence_starts]
-    )
+    scores = histories.per_tag(histories.scores)
+    return running_counts(ids, scores, starts[histories.sequence_starts])
 
 
 def running_counts(ids: Ints, scores: Floats, starts: Ints) -> Counts:

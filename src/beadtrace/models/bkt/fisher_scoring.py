@@ -263,9 +263,8 @@ def _add_secant(curvature: Floats, work: Floats) -> None:
             work[1, i] = trust * work[1, i] + (1 - trust) * work[2, i]
         for i in range(5):
             for j in range(5):
-                curvature[i, j] += (
-                    work[1, i] * work[1, j] / seen - work[2, i] * work[2, j] / expected
-                )
+                added = work[1, i] * work[1, j] / seen
+                curvature[i, j] += added - work[2, i] * work[2, j] / expected
 
 
 @helper

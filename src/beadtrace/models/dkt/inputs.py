@@ -161,9 +161,8 @@ class Encoder:
 
     def fallback(self) -> Bools:
         """Mark the attempts with a KC or an item that has no weights of its own."""
-        unseen = np.logical_or.reduceat(
-            self.kc_symbols[self.tags] == UNSEEN_KC, self.tag_starts[:-1]
-        )
+        is_new_kc = self.kc_symbols[self.tags] == UNSEEN_KC
+        unseen = np.logical_or.reduceat(is_new_kc, self.tag_starts[:-1])
         if len(self.item_symbols):
             unseen |= self.item_symbols[self.histories.items.ids] == OTHER_ITEM
         return unseen

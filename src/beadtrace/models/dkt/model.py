@@ -88,9 +88,8 @@ class DKT(Model):
         encoder = Encoder(histories, vocabulary)
         held_back = validation_students(histories, MOST_VALIDATION_ATTEMPTS, rng)
         validating = held_back[histories.students.ids[histories.sequence_starts[:-1]]]
-        hidden = self.hidden or (
-            16 if self._is_quick else 32 if vocabulary.kcs.height < 100 else 64
-        )
+        usual = 16 if self._is_quick else 32 if vocabulary.kcs.height < 100 else 64
+        hidden = self.hidden or usual
         embedding = min(2 * len(vocabulary), 16 if hidden <= 32 else hidden // 2)
         summaries = len(SUMMARY_COLUMNS) - bool(histories.answered.all())
         extras = (summaries, vocabulary.stages) if self.summaries else (0, 0)

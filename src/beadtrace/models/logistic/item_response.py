@@ -197,9 +197,8 @@ def _posterior(system: Floats, group: Ints, variances: Floats) -> tuple[Level, L
     along = covariance[:, [DISCRIMINATION]] / covariance[DISCRIMINATION, DISCRIMINATION]
     centre += along * max(_LEAST_SPREAD - centre[DISCRIMINATION, 0], 0)
     groups = _lower_level(of_groups, variances[1], centre, covariance[:, :, None])
-    items = _lower_level(
-        of_items, variances[0], groups.mean[:, group], groups.covariance[:, :, group]
-    )
+    above = groups.mean[:, group], groups.covariance[:, :, group]
+    items = _lower_level(of_items, variances[0], *above)
     return items, groups, centre[:, 0]
 
 
