@@ -75,7 +75,7 @@ def journeys(
     seed: Seed = 0,
     as_json: AsJson = False,
 ) -> None:
-    """Compare the tutor's policies on simulated children.
+    """Study the tutor and its policies on simulated children.
 
     Example: beadtrace simulate journeys --only policies --seeds 10 --out journeys.html
     """

@@ -48,7 +48,10 @@ class SuccessBudget:
 
     @property
     def is_failing(self) -> bool:
-        """Whether the last two answers were both wrong, so that the next problem must be easy."""
+        """Whether the last two answers were both wrong, so that the next problem must be easy.
+
+        A problem that is planned but not yet answered counts by its chance of success.
+        """
         return len(self._latest) > 1 and self._latest[-1][0] + self._latest[-2][0] < 0.5
 
     @property

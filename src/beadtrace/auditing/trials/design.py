@@ -105,7 +105,11 @@ def assemble_trial(logs: list[pl.DataFrame], question: Question) -> Trial:
 
 
 def _one_log(logs: list[pl.DataFrame], question: Question) -> pl.DataFrame:
-    """Combine one or two logs into one table, with an `arm` unless a roster gives the arms."""
+    """Combine one or two logs into one table, with an `arm` unless a roster gives the arms.
+
+    Of two logs, the first's times are shifted to end with the second's. If either has no times,
+    neither keeps them.
+    """
     if len(logs) == 1:
         if question.roster is not None:
             return logs[0].drop("arm", strict=False)
@@ -183,7 +187,11 @@ def read_roster(question: Question, seen: pl.DataFrame) -> pl.DataFrame:
 
 
 def _typed(table: Table, name: str, may_be_words: bool) -> pl.Series:
-    """Parse a roster's column as numbers, with yes as 1 and no as 0, or keep it as categories."""
+    """Parse a roster's column as numbers, with yes as 1 and no as 0.
+
+    may_be_words: whether to keep the column as categories if it looks like words. Otherwise a word
+        is refused.
+    """
     cells = table.cells(name)
     text = cells.filled().str.to_lowercase()
     if name == FINISHED or text.is_in(list(TRUTH)).all():

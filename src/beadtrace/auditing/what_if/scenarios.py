@@ -146,7 +146,8 @@ def _described(workspace: FittedWorkspace, scenario: str, rule: StoppingRule) ->
 def recommend(outcomes: dict[str, Prediction]) -> tuple[str, str]:
     """Choose which forecast scenario to recommend. Returns its name and a sentence of advice.
 
-    It is the present settings unless another scenario gains enough.
+    It is the present settings unless another scenario gains enough in the utility of `_changes`.
+    Where many students fail, only a scenario in which fewer would fail can be chosen.
     """
     failing = (now := outcomes[PRESENT]).failure_rate or 0
     # Where many fail, giving up on them sooner saves time, but it is no remedy.

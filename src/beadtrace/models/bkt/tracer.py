@@ -94,8 +94,9 @@ class Beliefs(Memory):
     def state(self) -> dict[str, Any]:
         """Return the student's state as JSON data: their ability, and a row for each KC practised.
 
-        A row has the workspace, the KC, the log odds that it is known, and its last class and
-        answers.
+        A row has the workspace, the KC, the log odds that it is known, the class of rates (such as
+        an item) that its last answer used, and its answers. The ability and the log odds are lists
+        with a value for each level of ability.
         """
         pairs = np.array([belief[:2] for belief in self._beliefs.values()])
         logs = np.log(pairs.reshape(-1, 2, len(self._ability)).clip(1e-300))
