@@ -35,9 +35,9 @@ class _Comparison:
 
     actions: whether the log has a row for every action. some: one of the sequences' `blocks`.
 
-    `listing` has the rows' places in the block. In that order, `same_step` marks a row on the step
-    of the one before it, `same_visit` one that is also in the same visit, and `is_copy` one that
-    has the same outcome at the same instant.
+    `listing` has the rows' places in the block, and `at` their places in the whole table. In that
+    order, `same_step` marks a row on the step of the one before it, `same_visit` one that is also
+    in the same visit, and `is_copy` one that has the same outcome at the same instant.
     """
 
     def __init__(self, sequences: Sequences, actions: bool, some: slice) -> None:
@@ -48,17 +48,18 @@ class _Comparison:
             ranks = pl.DataFrame([keys, block.numbers("order"), block.numbers(ATTEMPT)])
             listing = ranks.with_row_index().sort(*ranks.columns, "index")["index"].to_numpy()
         self.block, self.listing, self.same_step = block, listing, repeats_last(ranked)
+        self.at = sequences.at(some).take(listing)
         self.opens = None  # Whether each row opens a visit, where the log does not say.
-        self.start, is_instant = some.start, self._instant()
+        self.correct, is_instant, goes_on = self.numbers("correct"), self._instant(), self.same_step
         if ATTEMPT in block.rows:
             tries = self.numbers(ATTEMPT)
             is_instant = (is_instant | repeats_last(self.numbers("order"))) & repeats_last(tries)
             goes_on = tries != 1
-        elif not (goes_on := actions):
+        elif not actions:
             self.opens = ~_stays_on_problem(block)
             goes_on = repeats_last(np.cumsum(self.opens).take(listing)) | block.has(VIEW)[listing]
-        self.is_copy = self.same_step & is_instant & repeats_last(self.numbers("correct"))
-        self.same_visit = self.same_step & goes_on | self.is_copy
+        self.is_copy = self.same_step & is_instant & repeats_last(self.correct)
+        self.same_visit = (self.same_step & goes_on) | self.is_copy
 
     def numbers(self, name: str) -> Array:
         """Return a column of the block as numbers, in the order of `listing`."""
@@ -94,8 +95,8 @@ class _Comparison:
         # A step returns after a visit to another problem.
         every = np.bincount(student.compress(self.opens)).take(whose)
         chance = float((met * (met - 1) / np.maximum(every - met, every / 2)).sum())
-        before, after = (self.block.numbers("correct")[self.listing[retries - n]] for n in (1, 0))
-        undone, redone = (int((after[before == 1] == outcome).sum()) for outcome in (0, 1))
+        after_right = self.correct[retries[self.correct[retries - 1] == 1]]
+        undone, redone = (int((after_right == outcome).sum()) for outcome in (0, 1))
         return replace(found, retries=len(retries), by_chance=chance, undone=undone, redone=redone)
 
 
@@ -120,8 +121,7 @@ class RepeatedSteps:
         def in_block(some: slice) -> tuple[Any, ...]:
             one = _Comparison(sequences, actions, some)
             kept = np.flatnonzero(one.same_visit | np.roll(one.same_visit, -1) | actions)
-            at = sequences.at(some.start + one.listing[kept])
-            return one.evidence(), at, one.same_visit[kept], one.is_copy[kept]
+            return one.evidence(), one.at[kept], one.same_visit[kept], one.is_copy[kept]
 
         counts, *arrays = zip(*prefetched(in_block, sequences.blocks()), strict=True)
         return cls(sequences.rows, sum(counts, Evidence()), *map(np.concatenate, arrays))
@@ -161,7 +161,7 @@ def count_revisits(sequences: Sequences) -> Array:
     for one in prefetched(partial(_Comparison, sequences, False), sequences.blocks()):
         follows = one.same_visit | (one.same_step & repeats_last(one.numbers("order")))
         if follows.any():
-            numbers[sequences.at(one.start + one.listing)] = place_in_run(np.cumsum(~follows))
+            numbers[one.at] = place_in_run(np.cumsum(~follows))
     return numbers
 
 
@@ -196,7 +196,7 @@ class SimultaneousRows:
         keys = hash_counts(np.cumsum(~shares)) + sequences.hashed(*_STEP)
         listing = np.flatnonzero((shares | np.roll(shares, -1)) & sequences.has("correct"))
         moves, ranked = sort_keys(keys[listing])
-        return cls(rows, sequences.at(listing[moves]), repeats_last(ranked))
+        return cls(rows, sequences.at()[listing[moves]], repeats_last(ranked))
 
     def evidence(self) -> Evidence:
         """Count the groups of simultaneous rows, and those whose outcomes disagree."""

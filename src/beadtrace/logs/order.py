@@ -93,10 +93,10 @@ class Sequences:
         starts = np.flatnonzero(~self.linked)
         return np.arange(1, len(starts) + 1).repeat(np.diff(starts, append=len(self.linked)))
 
-    def at(self, listed: Array | None = None) -> Array:
-        """Return the table's row numbers for some of the listed rows, or else for all of them."""
-        listed = np.arange(self.rows.height) if listed is None else listed
-        return listed if isinstance(self.places, slice) else self.places[listed]
+    def at(self, some: slice = slice(None)) -> Array:
+        """Return the table's row numbers in the listed order, for all rows or one of `blocks`."""
+        span = some.indices(self.rows.height)
+        return np.arange(*span) if isinstance(self.places, slice) else self.places[some]
 
     @cached_property
     def same_order(self) -> Array:

@@ -31,7 +31,7 @@ SCHEMA = pl.Schema(
         "not_estimable": pl.String(),
     }
 )
-_NO_KCS = SCHEMA.to_frame()
+_EMPTY_PARAMS = SCHEMA.to_frame()
 
 _DOUBTS = {
     "did not converge; raise max_iterations": ~pl.col("converged"),
@@ -50,7 +50,7 @@ def complete(columns: pl.DataFrame) -> pl.DataFrame:
     The flag `degenerate` is computed: it says that guess + slip is 1 or more.
     """
     flagged = columns.with_columns(degenerate=pl.col("guess") + pl.col("slip") >= 1)
-    return pl.concat([_NO_KCS, flagged], how="diagonal")
+    return pl.concat([_EMPTY_PARAMS, flagged], how="diagonal")
 
 
 def tabulate(names: pl.DataFrame, fit: PooledFit, limits: Limits, errors: bool) -> pl.DataFrame:
