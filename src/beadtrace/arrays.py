@@ -98,3 +98,12 @@ def sort_keys(keys: Array) -> tuple[Array, Array]:
         moves = mixed[np.argsort(ranked[mixed], kind="stable")]
         places[mixed], ranked[mixed] = places[moves], ranked[moves]
     return places, ranked
+
+
+def sort_groups(keys: Array, order: Array) -> tuple[Array, Array]:
+    """Sort rows stably by their 64-bit keys, and then by `order`. Returns what `sort_keys` does."""
+    places, ranked = sort_keys(keys)
+    if not (((own := order.take(places))[1:] < own[:-1]) & repeats_last(ranked)[1:]).any():
+        return places, ranked  # As in most logs, each group's rows were already in order.
+    places, ranked = sort_keys(keys.take(by_order := np.argsort(order, kind="stable")))
+    return by_order.take(places), ranked

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from beadtrace.logs.schema import ALWAYS
-from beadtrace.models.counts import kc_counts, recent_counts
+from beadtrace.models.counts import kc_counts, running_counts
 from beadtrace.models.histories import Histories
 
 attempt = st.fixed_dictionaries(
@@ -36,7 +36,8 @@ def test_counts_equal_a_look_back_over_earlier_rows(rows):
 def test_recent_counts_equal_a_look_back_within_the_window(events):
     ids, correct, pauses = map(np.array, zip(*events, strict=True))
     times, second = pauses.cumsum(), len(events) // 2
-    found = recent_counts(ids, correct, np.array([0, second, len(ids)]), times, [1, 5])
+    starts = np.array([0, second, len(ids)])
+    found = [running_counts(ids, correct, starts, times, window) for window in (1, 5)]
     for window, (attempts, wins) in zip([1, 5], found, strict=True):
         for t in range(len(ids)):
             earlier = range(second * (t >= second), t)

@@ -65,7 +65,7 @@ def content_for(rows: pl.DataFrame, content: pl.DataFrame, column: str) -> pl.Se
     content row with the most keys wins. Content about a KC matches only a column named `kc`.
     """
     rules = content.filter(pl.col(column).is_not_null())
-    return rules[column].gather(matching_rules(*_keys(rows, rules), list(SUBJECTS)))
+    return rules[column].gather(matching_rules(*_keys(rows, rules), list(SUBJECTS))[0])
 
 
 def unmatched_content(steps: pl.DataFrame, content: pl.DataFrame) -> pl.DataFrame:
@@ -77,9 +77,8 @@ def unmatched_content(steps: pl.DataFrame, content: pl.DataFrame) -> pl.DataFram
     """
     steps = steps.select(pl.selectors.by_name(*SUBJECTS[:3], require_all=False), kc="kcs").unique()
     asked, keys = _keys(steps.explode("kc", empty_as_null=True), content)
-    alike = keys.group_by(pl.col(SUBJECTS).is_not_null())  # By which keys they give.
-    lone = [own.join(asked, [k for k in SUBJECTS if own[k].count()], "anti") for _, own in alike]
-    return pl.concat([keys.clear(), *lone]).sort("_rule").drop("_rule")
+    used = keys[list(matching_rules(asked, keys, list(SUBJECTS))[1])]
+    return keys.join(used, SUBJECTS, "anti", nulls_equal=True).sort("_rule").drop("_rule")
 
 
 def _keys(rows: pl.DataFrame, content: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:

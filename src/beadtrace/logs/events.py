@@ -216,7 +216,7 @@ class Converter:
 
         def mapped(name: str, steps: pl.DataFrame) -> pl.Series:
             steps, rules = mapped_kcs(steps, self.layout.mappings[name])
-            remarks.matched |= {(name, rule) for rule in rules.unique().drop_nulls()}
+            remarks.matched |= {(name, rule) for rule in rules}
             return as_codes(steps["kcs"])
 
         for name in self.layout.mappings:

@@ -5,7 +5,7 @@ It is written as a patch that beadtrace reads back, or as a KC model that DataSh
 """
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -99,10 +99,10 @@ def with_steps_named(mapping: pl.DataFrame, exports: Sequence[Sheet]) -> pl.Data
     return mapping
 
 
-def unmatched_rows(mapping: pl.DataFrame, used: Iterable[int]) -> list[str]:
+def unmatched_rows(mapping: pl.DataFrame, used: Container[int]) -> list[str]:
     """Name the rows of a mapping that matched nothing, given the numbers of those that did."""
-    rows, matched = enumerate(mapping.drop("kcs").iter_rows()), set(used)
-    return [" / ".join(filter(None, row)) for number, row in rows if number not in matched]
+    rows = enumerate(mapping.drop("kcs").iter_rows())
+    return [" / ".join(filter(None, row)) for number, row in rows if number not in used]
 
 
 def apply_kc_mapping(
@@ -115,16 +115,16 @@ def apply_kc_mapping(
     it is most likely misspelled.
     """
     mapped, used = mapped_kcs(attempts, mapping)
-    if strict and (names := listed(unmatched_rows(mapping, used.unique()), 5)):
+    if strict and (names := listed(unmatched_rows(mapping, used), 5)):
         cause = f"names {'KCs' if 'kc' in mapping else 'steps'} that are not in the log"
         raise InputError(f"The KC model {cause}: {names}. Correct or remove those rows.")
     return mapped
 
 
-def mapped_kcs(attempts: pl.DataFrame, mapping: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
+def mapped_kcs(attempts: pl.DataFrame, mapping: pl.DataFrame) -> tuple[pl.DataFrame, set[int]]:
     """Replace the attempts' KCs as a mapping says, and return them with the mapping's rows used.
 
-    The second result holds the numbers of the rows that matched, with repeats and nulls.
+    The second result holds the numbers of the rows that matched, as `matching_rules` gives them.
     """
     # Of two rows with as many keys, the one with the later key here wins.
     keys = [key for key in ("workspace", "kc", "problem", "step", STEP_ID) if key in mapping]
@@ -132,17 +132,14 @@ def mapped_kcs(attempts: pl.DataFrame, mapping: pl.DataFrame) -> tuple[pl.DataFr
     rows = _comparable(attempts, mapping).with_row_index("_at")
     if "kc" in keys:
         rows = rows.with_columns(kc=attempts["kcs"]).explode("kc", empty_as_null=True)
-    rows = rows.with_columns(_rule=matching_rules(rows, rules, keys))
-    new = rules["_new"].gather(rows["_rule"])
+    best, used = matching_rules(rows, rules, keys)
+    new = rules["_new"].gather(best)
     if "kc" not in keys:
-        return attempts.with_columns(kcs=new.fill_null(attempts["kcs"])), rows["_rule"]
+        return attempts.with_columns(kcs=new.fill_null(attempts["kcs"])), used
     names = rows.select("_at", kcs=pl.lit(new).fill_null(pl.concat_list("kc")))
     every = pl.col("kcs").explode(empty_as_null=False).drop_nulls().unique(maintain_order=True)
     kcs = names.group_by("_at", maintain_order=True).agg(every)["kcs"]
-    # A row for a whole KC is no mistake, even if rows for steps override it all through this log.
-    is_whole = (pl.col(key).is_null() != (key == "kc") for key in keys if key != "workspace")
-    whole = matching_rules(rows, rules.filter(is_whole), keys)
-    return attempts.with_columns(kcs), pl.concat([rows["_rule"], whole])
+    return attempts.with_columns(kcs), used
 
 
 def _comparable(attempts: pl.DataFrame, mapping: pl.DataFrame) -> pl.DataFrame:
@@ -165,12 +162,16 @@ def as_spelled_in(rows: pl.DataFrame, paths: pl.Series) -> pl.DataFrame:
     return rows.with_columns(pl.col("workspace").replace(known))
 
 
-def matching_rules(rows: pl.DataFrame, rules: pl.DataFrame, keys: list[str]) -> pl.Series:
-    """For each row, return the `_rule` number of the most specific rule that matches it, or null.
+def matching_rules(
+    rows: pl.DataFrame, rules: pl.DataFrame, keys: list[str]
+) -> tuple[pl.Series, set[int]]:
+    """For each row, find the `_rule` number of the most specific rule that matches it, or null.
 
-    A rule matches if each of its keys that is not null equals the row's.
+    A rule matches if each of its keys that is not null equals the row's. The second result has the
+    numbers of all rules that match some row: one that a more specific rule overrules is no mistake.
+    Of rules with the same keys, only the last matches.
     """
-    matched = pl.repeat(None, rows.height, dtype=pl.UInt32, eager=True)
+    best, used = pl.repeat(None, rows.height, dtype=pl.UInt32, eager=True), set[int]()
     patterns = rules.select(pl.col(keys).is_not_null()).unique().rows()
     for pattern in sorted(patterns, key=lambda given: (sum(given), given[::-1]), reverse=True):
         on = [key for key, given in zip(keys, pattern, strict=True) if given]
@@ -178,8 +179,9 @@ def matching_rules(rows: pl.DataFrame, rules: pl.DataFrame, keys: list[str]) -> 
         if on:
             alike = alike.select("_rule", *on).unique(on, keep="last")
             joined = rows.select(on).join(alike, on=on, how="left", maintain_order="left")
-            matched = matched.fill_null(joined["_rule"])
-    return matched
+            best = best.fill_null(joined["_rule"])
+            used.update(joined["_rule"].unique().drop_nulls())
+    return best, used
 
 
 def write_kc_patch(mapping: pl.DataFrame, path: StrPath) -> None:
@@ -264,7 +266,7 @@ def _filled_template(mapping: pl.DataFrame, source: Any) -> pl.DataFrame:
     if "workspace" in mapping:
         mapping = as_spelled_in(mapping, steps["Problem Hierarchy"])
     mapped, used = mapped_kcs(steps.select(**STEP_KEYS, kcs=pl.lit(None, ALWAYS["kcs"])), mapping)
-    if names := listed(unmatched_rows(mapping, used.unique()), 5):
+    if names := listed(unmatched_rows(mapping, used), 5):
         cause = f"{template.name}: has no row for these steps of the log: {names}."
         raise InputError(f"{cause} Export a KC model from the same data set.")
     # Steps that the mapping leaves out keep the KCs of the template's model that is most like it.

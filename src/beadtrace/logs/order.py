@@ -8,7 +8,7 @@ from zlib import crc32
 import numpy as np
 import polars as pl
 
-from beadtrace.arrays import Array, repeats_last, sort_keys
+from beadtrace.arrays import Array, repeats_last, sort_groups
 from beadtrace.logs.kc_names import flat
 from beadtrace.logs.schema import STORED
 from beadtrace.logs.verdict import Evidence, OrderSource
@@ -79,12 +79,7 @@ class Sequences:
             linked = np.ones(rows.height, bool)
             linked[starts] = False
             return cls(rows, slice(None), linked)
-        keys, order = hashed(rows, sequence_columns(rows)), rows["order"].to_numpy()
-        places, listed = sort_keys(keys)
-        if (((own := order[places])[1:] < own[:-1]) & repeats_last(listed)[1:]).any():
-            by_order = np.argsort(order, kind="stable")
-            places, listed = sort_keys(keys[by_order])
-            places = by_order[places]
+        places, listed = sort_groups(hashed(rows, sequence_columns(rows)), rows["order"].to_numpy())
         return cls(rows, places, repeats_last(listed))
 
     @cached_property

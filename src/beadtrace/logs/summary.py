@@ -136,7 +136,7 @@ def _notes(log: Log, remarks: Remarks, evidence: Evidence, columns: list[str]) -
     yield from (*log.notes, *(note for layout in log.layouts for note in layout.notes))
     yield from sorted(remarks.notes, key=worded)
     for name, mapping in log.layouts[0].mappings.items():
-        if unmatched := unmatched_rows(mapping, (n for of, n in remarks.matched if of == name)):
+        if unmatched := unmatched_rows(mapping, {n for of, n in remarks.matched if of == name}):
             count = f"{len(unmatched):,} of the {mapping.height:,} rows of {name!r}"
             yield f"{count} match no step of the log, and changed nothing: {listed(unmatched, 5)}."
     if len(chosen := _distinct(layout.kc_model for layout in log.layouts)) > 1:

@@ -1,6 +1,5 @@
 """Running counts of what a student did before each attempt."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -23,70 +22,44 @@ def kc_counts(histories: Histories) -> Counts:
     return running_counts(ids, scores, starts[histories.sequence_starts])
 
 
-def running_counts(ids: Ints, scores: Floats, starts: Ints) -> Counts:
+def running_counts(
+    ids: Ints, scores: Floats, starts: Ints, times: Ints | None = None, window: int = 0
+) -> Counts:
     """For each event, count the student's earlier events with the same id, and sum their scores.
 
     ids: (events,) from 0, such as each attempt's KC. scores: (events,), NaN for one that is not
     counted. starts: where each student's events start, and the last student's end.
+    times: each event's time, which must not fall within a student's events. If they are given, only
+    events less than `window` earlier count.
     """
     counts = Counts(np.empty(len(ids), np.int32), np.empty(len(ids)))
     tally = np.zeros((int(ids.max(initial=0)) + 1, 2))
-    _count(np.array(ids, np.int32), np.array(scores, float), starts.astype(int), tally, *counts)
+    clock = np.array([] if times is None else times, np.int64)
+    events = np.array(ids, np.int32), np.array(scores, float), starts.astype(int), clock
+    _count(*events, window, tally, counts)
     return counts
-
-
-def recent_counts(
-    ids: Ints, scores: Floats, starts: Ints, times: Ints, windows: Sequence[int]
-) -> list[Counts]:
-    """Like `running_counts`, but count only recent events, and return one result for each window.
-
-    times: each event's time, which must not fall within a student's events. windows: how far back
-    to count, in the same unit.
-    """
-    runs = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
-    groups = runs * (int(ids.max(initial=0)) + 1) + ids
-    order = np.argsort(groups, kind="stable")
-    events = groups[order], scores[order].astype(float), times[order]
-    found = [Counts(np.empty(len(ids), np.int32), np.empty(len(ids))) for _ in windows]
-    for window, counts in zip(windows, found, strict=True):
-        _count_recent(order, *events, window, counts)
-    return found
 
 
 @kernel
 def _count(
-    ids: Ints, scores: Floats, starts: Ints, tally: Floats, attempts: Ints, wins: Floats
+    ids: Ints, scores: Floats, starts: Ints, times: Ints, window: int, tally: Floats, counts: Counts
 ) -> None:
-    """For each event, write the count and total score of the student's earlier ones with its id.
+    """Fill in `counts` as `running_counts` describes. `times` is empty where there is no window.
 
-    The results go in `attempts` and `wins`. `tally` is zeroed working space, with a row an id.
-    """
-    for run in range(len(starts) - 1):
-        for t in range(starts[run], starts[run + 1]):
-            attempts[t], wins[t] = tally[ids[t], 0], tally[ids[t], 1]
-            if scores[t] >= 0:
-                tally[ids[t], 0] += 1
-                tally[ids[t], 1] += scores[t]
-        for t in range(starts[run], starts[run + 1]):
-            tally[ids[t], 0] = tally[ids[t], 1] = 0
-
-
-@kernel
-def _count_recent(
-    places: Ints, groups: Ints, scores: Floats, times: Ints, window: int, counts: Counts
-) -> None:
-    """For each event, count its group's events in the time `window` before it, and their scores.
-
-    The events are sorted by group and then by time. `places` says where in `counts` each one's
-    result goes.
+    `tally` is zeroed working space, with the count and the total score of each id.
     """
     attempts, wins = counts
-    first, tried, won = 0, 0, 0.0
-    for t in range(len(groups)):
-        while groups[first] != groups[t] or times[t] - times[first] >= window:
-            if scores[first] >= 0:
-                tried, won = tried - 1, won - scores[first] if tried > 1 else 0.0
-            first += 1
-        attempts[places[t]], wins[places[t]] = tried, won
-        if scores[t] >= 0:
-            tried, won = tried + 1, won + scores[t]
+    for run in range(len(starts) - 1):
+        oldest = starts[run]
+        for t in range(starts[run], starts[run + 1]):
+            while len(times) and oldest < t and times[t] - times[oldest] >= window:
+                if scores[oldest] >= 0:
+                    tally[ids[oldest], 0] -= 1
+                    tally[ids[oldest], 1] -= scores[oldest]
+                oldest += 1
+            # Subtracting partial credit can leave a rounding error where no event is left.
+            attempts[t], wins[t] = tally[ids[t], 0], tally[ids[t], 1] * (tally[ids[t], 0] > 0)
+            if scores[t] >= 0:
+                tally[ids[t], 0], tally[ids[t], 1] = attempts[t] + 1, wins[t] + scores[t]
+        for t in range(oldest, starts[run + 1]):
+            tally[ids[t], 0] = tally[ids[t], 1] = 0

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from beadtrace.arrays import repeats_last, run_bounds
+from beadtrace.arrays import repeats_last, run_bounds, sort_groups
 from beadtrace.compiled import kernel
 from beadtrace.logs.kc_names import as_lists, decoded
 from beadtrace.logs.order import hashed, is_flagged, sequence_columns, unmoved_starts
@@ -317,14 +317,7 @@ class Histories:
         in_order = repeats_last(groups)[1:] & (order[1:] >= order[:-1])
         if (in_order | (groups[1:] > groups[:-1])).all():
             return None
-        starts, rows = offsets(np.bincount(groups)), np.empty(len(groups), np.int64)
-        _counting_sort(groups, starts.copy(), rows)
-        own = order.take(rows)
-        if np.isin(np.flatnonzero(own[1:] < own[:-1]) + 1, starts).all():  # As in most logs.
-            return rows
-        keys = pl.DataFrame({"group": groups, "order": order})
-        ranked = keys.select(pl.arg_sort_by(keys.columns, maintain_order=True).cast(pl.Int64))
-        return ranked.to_series().to_numpy(writable=True)
+        return sort_groups(groups.astype(np.uint64) << np.uint64(32), order)[0]
 
 
 class _Unmoved(Histories):
@@ -446,11 +439,3 @@ def _copy_tags(
                 new_ids[kept] = kc
                 kept += 1
         new_starts[position + 1] = kept
-
-
-@kernel
-def _counting_sort(groups: Ints, cursors: Ints, rows: Ints) -> None:
-    """Fill `rows` with a stable sort of the rows by group, given where each group starts."""
-    for row, group in enumerate(groups):
-        rows[cursors[group]] = row
-        cursors[group] += 1

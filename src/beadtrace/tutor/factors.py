@@ -29,7 +29,7 @@ def ability_for(mental: bool) -> int:
 
     There are two: one for working in the head (`mental`), and one for working on the beads.
     """
-    return IN_HEAD if mental else ON_BEADS
+    return ON_BEADS + mental  # As a sum, it serves an array of flags too.
 
 
 def factors_of(

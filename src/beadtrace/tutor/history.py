@@ -1,9 +1,8 @@
 """A child's results, and the packed rows that the learner models replay."""
 
 import math
-import struct
 from bisect import insort
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from numbers import Real
@@ -21,7 +20,6 @@ from beadtrace.soroban.technique import SET_DIRECTLY, Technique
 from beadtrace.tutor.factors import N_SKILLS, ability_for
 
 T = TypeVar("T")
-Mask = TypeVar("Mask", int, NDArray[np.int64])
 Time = datetime | float
 Rows = NDArray[np.void]
 Floats = NDArray[np.float64]
@@ -39,7 +37,6 @@ ROW = np.dtype(
     + [(name, "u1") for name in ("correct", "help", "retry", "load", "ability")],
     align=True,
 )
-_pack = struct.Struct("<5qd2f5B3x").pack
 RECENT_RESULTS = 40
 
 
@@ -76,15 +73,8 @@ class Result:
             object.__setattr__(self, "help", 2 * int(self.help))
         self._check(terms.answer)
         object.__setattr__(self, "help", max(self.help, self.support))
-        skills, load, suspects, weight, _ = tags_of(terms, self.given)
-        ability = ability_for(self.mental)
-        masks = evidence_masks(skills, ability, int(self.correct), *technique_masks(self.technique))
-        row = _pack(
-            *(skills, *masks, suspects & masks[0], timestamp(self.time)),
-            math.nan if self.seconds is None or self.skipped else min(self.seconds, DAY),
-            *(weight, int(self.correct), int(self.help), min(int(self.retry), 9), load, ability),
-        )
-        object.__setattr__(self, "row", row)
+        tags, seen = tags_of(terms, self.given), technique_masks(self.technique)
+        object.__setattr__(self, "row", pack(self, tags, seen, timestamp(self.time)).tobytes())
 
     @property
     def asked(self) -> bool:
@@ -134,21 +124,29 @@ def technique_masks(technique: Technique | None) -> tuple[int, int, bool]:
     return mask_of(technique.credited), mask_of(technique.blamed), technique.bypass == SET_DIRECTLY
 
 
-def evidence_masks(
-    skills: Mask, ability: Mask, correct: Any, credited: Mask, blamed: Mask, set_directly: Any
-) -> tuple[Mask, Mask, Mask]:
-    """Decide which skills an answer is evidence about, for one result or for arrays of them.
+def pack(answers: Any, tags: Sequence[Any], seen: Iterable[Any], time: Any) -> Rows:
+    """Pack one answer as a `ROW`, or many if each value is an array.
 
-    Returns three bit masks: `judged`, the skills and ability that the answer speaks for together,
-    and `credited` and `blamed`, the other skills seen on the beads to work or to fail.
+    answers: a `Result`, or anything else with its fields as attributes.
+    tags, seen, time: what `tags_of`, `technique_masks` and `timestamp` return for them.
+
     A wrong answer falls on the step where the beads went astray or, if none was seen, on every
     skill that was not seen to work. A right answer that was set directly shows nothing.
     """
+    (skills, load, suspects, weight, *_), (credited, blamed, set_directly) = tags, seen
+    correct, ability = 1 * (answers.correct == 1), ability_for(answers.mental)
     credited, blamed = credited & skills, blamed & skills
     astray = (blamed > 0) * (1 - correct)
     unseen = skills & ~credited & ~blamed
     judged = (astray * blamed | (1 - astray) * unseen | 1 << ability) * (1 - correct * set_directly)
-    return judged, credited, blamed * (1 - astray)
+    masks = skills, judged, credited, blamed * (1 - astray), suspects & judged
+    seconds = np.where(answers.skipped, np.nan, np.array(answers.seconds, float)).clip(0, DAY)
+    helped, retry = np.maximum(answers.help, answers.support), np.minimum(answers.retry, 9)
+    rows = np.zeros(np.shape(skills), ROW)
+    values = *masks, time, seconds, weight, correct, helped, retry, load, ability
+    for name, value in zip(ROW.names or (), values, strict=True):
+        rows[name] = value
+    return rows
 
 
 def flags_of(masks: int | NDArray[np.int64]) -> Bools:

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
 
 from beadtrace.soroban.calculations import from_text
 from beadtrace.soroban.technique import Technique
-from beadtrace.tutor import factors, history
-from beadtrace.tutor.history import DAY, ROW, History, Result, Rows, tags_of
+from beadtrace.tutor import history
+from beadtrace.tutor.history import History, Result, Rows, tags_of
 
 _TAGS = pl.Schema({"skills": int, "load": int, "suspects": int, "weight": float, "signature": str})
 _technique_masks = lru_cache(2**14)(history.technique_masks)
@@ -31,20 +32,10 @@ def rows_from_table(tagged: pl.DataFrame, techniques: Sequence[Technique | None]
     as a position in `techniques`.
     """
     seen = np.array(list(map(_technique_masks, techniques)), np.int64).reshape(-1, 3)
-    rows = np.zeros(len(tagged), ROW)
-    rows["skills"], rows["correct"] = tagged["skills"], tagged["correct"]
-    rows["ability"] = ability = factors.ON_BEADS + tagged["mental"].cast(pl.Int64).to_numpy()
-    rows["judged"], rows["credited"], rows["blamed"] = history.evidence_masks(
-        rows["skills"], ability, rows["correct"], *seen[tagged["technique"].to_numpy()].T
-    )
-    rows["suspects"] = tagged["suspects"].to_numpy() & rows["judged"]
-    rows["signature_weight"], rows["load"] = tagged["weight"], tagged["load"]
-    rows["time"] = tagged["time"].to_physical().to_numpy() / 1e6
-    seconds = np.minimum(tagged["seconds"].to_numpy(), DAY)
-    rows["seconds"] = np.where(tagged["skipped"].to_numpy(), np.nan, seconds)
-    rows["help"] = np.maximum(tagged["help"].to_numpy(), tagged["support"].to_numpy())
-    rows["retry"] = np.minimum(tagged["retry"].to_numpy(), 9)
-    return rows
+    numbers = tagged.select(pl.exclude(pl.String).to_physical())
+    answers = SimpleNamespace(**{column.name: column.to_numpy() for column in numbers})
+    tags = answers.skills, answers.load, answers.suspects, answers.weight
+    return history.pack(answers, tags, seen[answers.technique].T, answers.time / 1e6)
 
 
 def history_of_rows(rows: Rows, latest: Sequence[Result] = ()) -> History:

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from beadtrace.errors import InputError
 from beadtrace.logs.options import column_option
-from beadtrace.models.counts import Counts, recent_counts, running_counts
+from beadtrace.models.counts import Counts, running_counts
 from beadtrace.models.histories import Floats, Histories, Ints, Tags
 from beadtrace.models.logistic.solver import Matrix
 
@@ -93,10 +93,9 @@ def _counts(histories: Histories, wanted: set[CountScope]) -> dict[CountScope | 
         counts[CountScope(on)] = running_counts(ids, scores, runs)
         if (scope := CountScope(on, lessons=True)) in wanted:
             counts[scope] = running_counts(ids, np.where(np.isnan(scores), 0, np.nan), runs)
-        if windows := [each.within for each in wanted if each.on == on and each.within]:
+        for window in (each.within for each in wanted if each.on == on and each.within):
             times = _times(histories).repeat(np.diff(starts))
-            recent = recent_counts(ids, scores, runs, times, windows)
-            counts.update(zip((CountScope(on, each) for each in windows), recent, strict=True))
+            counts[CountScope(on, window)] = running_counts(ids, scores, runs, times, window)
     return counts
 
 
