@@ -1,11 +1,15 @@
+import numpy as np
 import polars as pl
 import pytest
 
+from beadtrace.auditing.detectors.effect import Details, Effect, Kind
 from beadtrace.auditing.pages.names import Names
 from beadtrace.auditing.pages.reasons import reasons
 from beadtrace.auditing.running.summary import summarise
+from beadtrace.auditing.selection.candidates import Candidate, _overlaps
 from beadtrace.auditing.selection.ranking import rank
-from beadtrace.auditing.selection.tables import DETAILS, FINDINGS
+from beadtrace.auditing.selection.selector import select
+from beadtrace.auditing.selection.tables import DETAILS, INTERIM
 from beadtrace.auditing.tables import WORKSPACES
 from beadtrace.evaluation.intervals import wilson
 
@@ -28,8 +32,8 @@ def workspace(name, students, failures, gap=0.0, margin=0.002):
     }
 
 
-def ranked(*rows):
-    table = rank(pl.DataFrame(rows, schema=WORKSPACES), FINDINGS.to_frame())
+def ranked(*rows, findings=()):
+    table = rank(pl.DataFrame(rows, schema=WORKSPACES), findings)
     details = {name: schema.to_frame() for name, schema in DETAILS.items()}
     return table.with_columns(reasons(table, details, Names(details["content"])))
 
@@ -98,3 +102,31 @@ def test_one_outlier_makes_no_correlation():
     )
     found = summarise(ranked(*rows), 50)["correlations"]["gap_attempts"]
     assert found["low"] < 0 < found["r"] < 0.3
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_errors_that_two_findings_share_count_once_in_their_workspaces_total(seed):
+    """A slight split of a KC and a hard step that reaches into it, against mending both at once."""
+    rng = np.random.default_rng(seed)
+    score = rng.random(1000) < 0.3
+    faults = [
+        (Kind.MERGED_KC, np.arange(600), rng.uniform(0.45, 0.6)),
+        (Kind.HARD_STEP, np.arange(400, 700), rng.uniform(0.45, 0.9)),
+    ]
+    mended, candidates, rows = np.zeros(1000), [], []
+    for number, (kind, at, level) in enumerate(faults, 1):
+        mended[at] = np.maximum(mended[at], level)
+        details = Details(rows=at, facts={}, mended=level)
+        candidates.append(Candidate(Effect(kind, 1, 1, None), (), details, ()))
+        errors = dict.fromkeys(["avoidable_errors", "cost"], (level - score[at]).sum())
+        named = {"workspace": "w", "finding": number, "kind": kind, "measured_as": kind}
+        rows.append(named | errors | {"p_value": 1e-9, "score": 0.5})
+    overlaps = _overlaps(candidates, [level - score[at] for _, at, level in faults], 1000)
+    findings = select(
+        pl.DataFrame(rows, INTERIM["candidates"]),
+        pl.DataFrame([row | {"workspace": "w"} for row in overlaps], INTERIM["overlaps"]),
+        pl.DataFrame({"kind": [kind for kind, *_ in faults], "tests": 1}),
+    )
+    assert [row["cause"] for row in findings] == [None, None]
+    total = ranked(workspace("w", 100, 10), findings=findings)["avoidable_errors"].item()
+    assert total == pytest.approx((mended - score)[:700].sum())

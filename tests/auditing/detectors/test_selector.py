@@ -23,12 +23,14 @@ def candidate(kind, kc="k", workspace="w", **more):
 
 
 def selected(*candidates, overlaps=(), tests=1):
-    """overlaps: each effect's number from 1, its cause's, and the share accounted for."""
+    """overlaps: each effect's number from 1, its cause's, the share accounted for, and perhaps
+    the share of errors that the two have in common."""
+    pairs = [("w", *each, 0)[:5] for each in overlaps]
     rows = [row | {"finding": number} for number, row in enumerate(candidates, 1)]
     counts = [("w", kind, tests) for kind in {row["kind"] for row in rows}]
     return select(
         pl.DataFrame(rows, INTERIM["candidates"]),
-        pl.DataFrame([("w", *each) for each in overlaps], INTERIM["overlaps"], orient="row"),
+        pl.DataFrame(pairs, INTERIM["overlaps"], orient="row"),
         pl.DataFrame(counts, INTERIM["tests"], orient="row"),
     )
 

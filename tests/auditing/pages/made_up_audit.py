@@ -56,7 +56,7 @@ def made_up_audit(
     table = pl.DataFrame(
         {column: measured.get(column, [None] * workspaces) for column in WORKSPACES}, WORKSPACES
     ).with_columns(**columns)
-    table = rank(table.cast(dict(WORKSPACES)), FINDINGS.to_frame())
+    table = rank(table.cast(dict(WORKSPACES)), [])
 
     def filled(schema, **keys):
         """Each workspace crossed with the keys, and every other column made up."""

@@ -85,7 +85,7 @@ def gather(
         "not_assessed": pl.concat([skipped, details["not_assessed"]]),
     }
 
-    workspaces = rank(_with_notes(workspaces, details["rules"]), findings)
+    workspaces = rank(_with_notes(workspaces, details["rules"]), own)
     workspaces = workspaces.with_columns(reasons(workspaces, details, names))
     details["slices"] = settle_slices(details["slices"], workspaces)
     kcs = stacked("kcs", {"workspace": pl.String, "kc": pl.String})

@@ -208,6 +208,8 @@ def _overlaps(candidates: list[Candidate], excesses: list[Floats | None], size: 
 
     That is the share of its avoidable errors that mending the other would remove or, where it has
     none or is a fault of the KC model, the share of its attempts that the other concerns too.
+    `common` is the share of its avoidable errors that both count: on the attempts that they have in
+    common, the lesser of what the two fixes would save.
     """
     if len(candidates) < 2:
         return []
@@ -221,16 +223,17 @@ def _overlaps(candidates: list[Candidate], excesses: list[Floats | None], size: 
         sparse.csr_array((values, *layout), (len(rows), size))
         for values in (np.ones(lengths.sum()), np.concatenate(errors))
     )
-    own = mends.sum(axis=1) * [each.kind not in SEARCHED for each in candidates]
-    by_errors = sparse.diags_array((own > 0) / np.where(own > 0, own, 1)) @ marks @ mends.T
-    by_attempts = sparse.diags_array((own <= 0) / lengths.clip(1)) @ marks @ marks.T
-    shares = sparse.tril(by_errors + by_attempts, -1).tocoo()
-    pairs = zip(*(each.tolist() for each in (*shares.coords, shares.data)), strict=True)
-    return [
-        {"finding": effect + 1, "cause": cause + 1, "share": share}
-        for effect, cause, share in pairs
-        if share > 0
-    ]
+    totals, mended = mends.sum(axis=1), marks @ mends.T
+    effect, cause, attempts = sparse.find(sparse.tril(marks @ marks.T, -1))
+    if not len(effect):
+        return []
+    by_cause, by_effect = mended[effect, cause], mended[cause, effect]
+    has_errors = (totals > 0) & [each.kind not in SEARCHED for each in candidates]
+    own = np.where(totals > 0, totals, np.inf)[effect]
+    share = np.where(has_errors[effect], by_cause / own, attempts / lengths[effect])
+    common = np.minimum(by_cause, by_effect).clip(0) / own
+    pairs = pl.DataFrame({"finding": effect + 1, "cause": cause + 1})
+    return pairs.with_columns(share=share, common=common).filter(share > 0).to_dicts()
 
 
 def _steps_of(evidence: Evidence, candidate: Candidate) -> Ints:

@@ -4,7 +4,8 @@ import polars as pl
 
 from beadtrace.auditing.detectors.effect import Kind
 from beadtrace.auditing.evidence.gap import MIN_STUDENTS
-from beadtrace.auditing.tables import FailureStatus
+from beadtrace.auditing.selection.tables import FINDINGS
+from beadtrace.auditing.tables import FailureStatus, Row
 from beadtrace.evaluation.intervals import FEWEST_STUDENTS
 
 
@@ -27,28 +28,29 @@ def priority_terms() -> dict[str, pl.Expr]:
     }
 
 
-def rank(measured: pl.DataFrame, findings: pl.DataFrame) -> pl.DataFrame:
+def rank(measured: pl.DataFrame, findings: list[Row]) -> pl.DataFrame:
     """Rank the workspaces, and return their table with the one to look at first on top.
 
-    It fills in each one's avoidable errors from `findings`, its rank on each metric, and its
-    overall `priority`.
+    It fills in each one's avoidable errors, its rank on each metric, and its overall `priority`.
+
+    findings: those from `select`. Errors that several of them have in common count once.
     """
     # Failing students' errors are other findings' too, or else no fault of any content.
-    causes = findings.filter(pl.col("cause").is_null(), pl.col("kind") != Kind.LOW_MASTERY)
-    totals = causes.group_by("workspace").agg(
-        avoidable=pl.sum("avoidable_errors"), least=pl.sum("avoidable_errors_low")
-    )
+    causes = [row for row in findings if not row["cause"] and row["kind"] != Kind.LOW_MASTERY]
+    errors = pl.col("avoidable_errors", "avoidable_errors_low") * pl.col("own_share")
+    table = pl.DataFrame(causes, FINDINGS | {"own_share": pl.Float64})
+    totals = table.group_by("workspace").agg(errors.sum().name.prefix("all_"))
     terms, known = priority_terms(), pl.col("students").is_not_null()
     score = pl.sum_horizontal(terms.values()) * pl.col("students").sqrt()
     return (
         measured.join(totals, "workspace", "left")
         .with_columns(
-            avoidable_errors=pl.when(known).then(pl.col("avoidable").fill_null(0)),
+            avoidable_errors=pl.when(known).then(pl.col("all_avoidable_errors").fill_null(0)),
             excess_error_low=pl.max_horizontal(
-                "excess_error_low", pl.col("least") / pl.col("attempts")
+                "excess_error_low", pl.col("all_avoidable_errors_low") / pl.col("attempts")
             ),
         )
-        .drop("avoidable", "least")
+        .drop("all_avoidable_errors", "all_avoidable_errors_low")
         # Ties go to the workspace with more students, then by name.
         .sort("students", "workspace", descending=[True, False], nulls_last=True)
         .with_columns(priority_score=pl.when(pl.coalesce(terms.values()).is_not_null()).then(score))

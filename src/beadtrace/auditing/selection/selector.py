@@ -19,7 +19,8 @@ def select(candidates: pl.DataFrame, overlaps: pl.DataFrame, tests: pl.DataFrame
     """Choose which candidate effects to report, and return them as findings in rank order.
 
     It keeps those that pass the false discovery rate, and marks each that another explains with
-    that one as its `cause`. Each finding also gets `q_value`, `severity` and `impact`.
+    that one as its `cause`. Each finding also gets `q_value`, `severity`, `impact` and
+    `own_share`: the share of its avoidable errors that no earlier finding counts.
     """
     tested = candidates.with_columns(q_value=_q_values(candidates, tests))
     discoveries = tested.filter(pl.col("q_value") <= SIGNIFICANCE)
@@ -27,14 +28,15 @@ def select(candidates: pl.DataFrame, overlaps: pl.DataFrame, tests: pl.DataFrame
     discoveries = discoveries.with_columns(is_sure=pl.col("q_value") <= STRICT_SIGNIFICANCE)
     found = {(row["workspace"], row["finding"]): row for row in discoveries.to_dicts()}
     shares = defaultdict(list)
-    for workspace, finding, cause, share in overlaps.iter_rows():
-        shares[workspace, finding].append((share, (workspace, cause)))
+    for workspace, finding, cause, share, common in overlaps.iter_rows():
+        shares[workspace, finding].append((share, common, (workspace, cause)))
     # Candidates are numbered so that each comes after whatever may explain it.
     for name in sorted(found):
         finding = found[name]
-        earlier = [(share, found[at]) for share, at in shares[name] if at in found]
-        causes = [(share, other) for share, other in earlier if _may_explain(other, finding)]
-        finding["cause"] = None
+        earlier = [(share, common, found[at]) for share, common, at in shares[name] if at in found]
+        causes = [(share, other) for share, _, other in earlier if _may_explain(other, finding)]
+        counted = sum(common for _, common, other in earlier if not other["cause"])
+        finding |= {"cause": None, "own_share": max(1 - counted, 0)}
         if sum(share for share, _ in causes) >= 0.5:
             cause = max(causes, key=lambda each: each[0])[1]
             finding["cause"] = cause["finding"]

@@ -67,8 +67,9 @@ INTERIM = {
         | {"p_value": NUMBER, "measured_as": TEXT, "facts": TEXT}
         | {"cost": NUMBER}  # In avoidable errors, at the low end.
     ),
-    # The share of a candidate's cost that mending another would remove.
-    "overlaps": schema(workspace=TEXT, finding=COUNT, cause=COUNT, share=NUMBER),
+    # The `share` of a candidate that an earlier one accounts for, and the share of its avoidable
+    # errors that are `common` to both.
+    "overlaps": schema(workspace=TEXT, finding=COUNT, cause=COUNT, share=NUMBER, common=NUMBER),
     # How many hypotheses of each kind were examined, candidates or not.
     "tests": schema(workspace=TEXT, kind=TEXT, tests=COUNT),
     "skipped": schema(workspace=TEXT, check=TEXT, lack=TEXT),
