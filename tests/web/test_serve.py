@@ -2,6 +2,7 @@
 
 import re
 import socket
+import sys
 import time
 from dataclasses import replace
 from http.client import HTTPConnection
@@ -14,6 +15,7 @@ from django.conf import settings
 from beadtrace.errors import InputError
 from beadtrace.web import server
 from beadtrace.web.models import Answer
+from beadtrace.web.site import Site
 from benchmarks.web_clients import Browser, serving, under_load
 from benchmarks.web_school import lost, make_school
 from tests.web.people import on_sqlite_only
@@ -103,3 +105,14 @@ def test_bad_options_name_their_fix(site, cli, tmp_path):
     (tmp_path / "file").touch()
     assert "cannot write here" in cli("serve", "--data", tmp_path / "file").err
     assert "--data the folder" in cli("school", "backup", "b", "--data", tmp_path / "none").err
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no modes")
+@pytest.mark.parametrize(("holds", "mode"), [([], 0o700), (["notes.txt"], 0o755)])
+def test_a_new_data_folder_is_private_and_one_in_use_is_left_alone(tmp_path, holds, mode):
+    (folder := tmp_path / "school").mkdir()
+    folder.chmod(0o755)
+    for name in holds:
+        (folder / name).touch()
+    Site(folder).create()
+    assert folder.stat().st_mode & 0o777 == mode

@@ -48,7 +48,8 @@ class Site:
 
     def store_key(self, key: str) -> None:
         with replacing(self.key_file) as scratch:
-            if not any(self.folder.iterdir()):
+            # A folder that already holds the user's own files keeps its permissions.
+            if all(entry in scratch.parents for entry in self.folder.absolute().iterdir()):
                 self.folder.chmod(0o700)
             scratch.touch(0o600)
             scratch.write_text(key, encoding="utf-8")
