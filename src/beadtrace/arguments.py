@@ -95,3 +95,8 @@ def _described(annotation: Any) -> str:
 def _a(kind: type) -> str:
     """Return a type's name after "a" or "an"."""
     return f"{'an' if kind.__name__[0].lower() in 'aeiou' else 'a'} {kind.__name__}"
+
+
+def is_pandas(value: object) -> bool:
+    """Return whether a value is a pandas frame, without importing pandas."""
+    return hasattr(value, "iloc") and hasattr(value, "columns")

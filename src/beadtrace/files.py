@@ -56,16 +56,20 @@ def running(command: str, force: bool = False) -> Iterator[None]:
         _command.reset(token)
 
 
+def is_url(place: StrPath) -> bool:
+    return "://" in os.fspath(place)
+
+
 def local_path(path: StrPath) -> Path:
     """Return a user's path as a `Path`, with `~` expanded. A URL is refused."""
-    if "://" in os.fspath(path):
+    if is_url(path):
         raise InputError(f"{path}: this must be a path on this machine, not a URL.")
     return Path(os.path.expanduser(path))  # noqa: PTH111  Path's method raises on `~draft.csv`.
 
 
 def is_local(source: object) -> TypeGuard[StrPath]:
     """Return whether a source is a path on this machine, and not a URL, a frame or the like."""
-    return isinstance(source, str | os.PathLike) and "://" not in os.fspath(source)
+    return isinstance(source, str | os.PathLike) and not is_url(source)
 
 
 @contextmanager

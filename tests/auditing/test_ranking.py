@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
 
+import beadtrace as bt
 from beadtrace.auditing.detectors.effect import Details, Effect, Kind
 from beadtrace.auditing.pages.names import Names
 from beadtrace.auditing.pages.reasons import reasons
@@ -10,6 +13,7 @@ from beadtrace.auditing.selection.candidates import Candidate, _overlaps
 from beadtrace.auditing.selection.ranking import rank
 from beadtrace.auditing.selection.selector import select
 from beadtrace.auditing.selection.tables import DETAILS, INTERIM
+from beadtrace.auditing.storage.history import history_tables
 from beadtrace.auditing.tables import WORKSPACES
 from beadtrace.evaluation.intervals import wilson
 
@@ -130,3 +134,24 @@ def test_errors_that_two_findings_share_count_once_in_their_workspaces_total(see
     assert [row["cause"] for row in findings] == [None, None]
     total = ranked(workspace("w", 100, 10), findings=findings)["avoidable_errors"].item()
     assert total == pytest.approx((mended - score)[:700].sum())
+
+
+def test_a_workspace_that_nobody_quit_counts_in_the_usual_quit_rate():
+    def quitting(name, students, quits):
+        rates = {
+            "quit_rate": quits / students,
+            "quit_low": wilson(quits, students)[0] * (quits > 0),
+        }
+        return workspace(name, students, 0) | rates | {"quits": quits}
+
+    rows = [quitting(name, 100, quits) for name, quits in zip("abc", (0, 0, 30), strict=True)]
+    usual = summarise(ranked(*rows, quitting("tiny", 4, 4)), 304)["quartiles"]["quit_rate"]
+    assert (usual["median"], usual["max"]) == (0, 0.3)
+
+
+def test_the_history_leaves_a_failed_workspace_out_of_its_error_rate(small_log):
+    audit = bt.audit(small_log, jobs=1)
+    failed = pl.when(pl.col("workspace") != "w0").then("error_rate")
+    audit = replace(audit, workspaces=audit.workspaces.with_columns(failed))
+    expected = 1 - small_log.filter(pl.col("workspace") != "w0")["correct"].mean()
+    assert history_tables(audit, None)["history"]["error_rate"].item() == pytest.approx(expected)

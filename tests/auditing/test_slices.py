@@ -72,3 +72,15 @@ def test_a_worksheet_s_quit_rate_is_of_all_who_started_and_nested_slices_are_not
     audit = bt.audit(log, by="arm", jobs=1)
     assert audit.details["slices"].filter(metric="quit_rate")["value"].to_list() == [0.1, 0.1]
     assert "nothing could be tested" in render(audit)
+
+
+def test_partial_credit_gives_one_error_rate_in_slices_steps_and_the_editor(log):
+    scored = log.with_columns(score=pl.when("correct").then(1.0).otherwise(0.5))
+    scored = scored.with_columns(pl.col("class").is_null().cast(pl.String))
+    audit, error = bt.audit(scored, by="class", jobs=1), (1 - pl.col("score")).mean()
+    students = scored.filter(pl.col("class") == "true").group_by("student").agg(error=error)
+    sliced = audit.details["slices"].filter(slice="true", metric="error_rate")
+    assert sliced["value"].item() == pytest.approx(students["error"].mean())
+    for steps in (audit.details["steps"], bt.Editor(scored).steps()):
+        total = steps["error_rate"].dot(steps["attempts"])
+        assert total == pytest.approx((1 - scored["score"]).sum())

@@ -97,3 +97,15 @@ def test_an_unknown_word_among_roles_is_refused(load):
 def test_a_phase_may_say_more_than_its_role(load):
     log = load("student,correct,phase\na,1,Posttest 2\na,0,delayed post-test\na,1,Survey\na,1,B\n")
     assert log["role"].to_list() == ["posttest", "posttest", "survey", "practice"]
+
+
+def test_joining_tables_with_and_without_scores_keeps_every_answer():
+    scored = read(pl.DataFrame({"student": "a", "kc": "k", "correct": [0.5, 1.0]}))
+    plain = read(pl.DataFrame({"student": "b", "kc": "k", "correct": [0, 1]}))
+    both = read(pl.concat([scored, plain], how="diagonal"), lessons=True)
+    assert both["score"].to_list() == [0.5, 1, 0, 1]
+
+
+def test_a_marker_of_missing_outcomes_does_not_cost_the_scores(tmp_path):
+    (path := tmp_path / "log.csv").write_text("student,correct,score\na,0,0.5\na,-99,\na,1,1\n")
+    assert read(path, missing="-99")["score"].to_list() == [0.5, 1]

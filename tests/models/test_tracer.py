@@ -186,3 +186,21 @@ def test_a_damaged_record_is_refused():
     state["counts"]["kc"][3] = state["counts"]["kc"][3][::-1]
     with pytest.raises(bt.InputError, match="damaged"):
         model.tracer(state)
+
+
+@pytest.mark.parametrize("kind", ["dkt", "boosted", "irt", "best-lr"])
+@pytest.mark.parametrize(
+    ("trained_without", "used_without"),
+    [(["step"], []), ([], ["step"]), ([], ["problem", "step"])],
+)
+def test_predict_and_a_tracer_agree_on_a_log_that_names_items_otherwise(
+    kind, trained_without, used_without
+):
+    model = model_of(kind).fit(made_up_log().drop(trained_without))
+    log = LOG.filter(student="s1").drop(used_without)
+    tracer, live = model.tracer(), []
+    for row in log.drop("student", "order", "copies_kept").to_dicts():
+        outcome = {name: row.pop(name) for name in ("correct", "seconds", "hints", "errors")}
+        live.append(tracer.p_correct(**row))
+        tracer.update(**row, **outcome)
+    assert model.predict(log)["p_correct"].to_list() == pytest.approx(live, abs=1e-4)

@@ -77,3 +77,11 @@ def test_supported_problems_count_among_a_trials_attempts():
     role = pl.when(helped).then(pl.lit("scaffold")).otherwise(pl.lit("practice"))
     with_roles = study(log.with_columns(role=role)).trial
     assert with_roles == study(log).trial and with_roles.comparisons[-1].difference is not None
+
+
+def test_arms_are_told_apart_as_compare_does():
+    log, arm = made_up_class(60), pl.col("arm")
+    typed = pl.when(pl.col("student").str.ends_with("1")).then(arm.str.to_uppercase())
+    outsider = log.head(1).with_columns(student=pl.lit("late"), arm=pl.lit("Not assigned"))
+    untidy = pl.concat([log.with_columns(arm=typed.otherwise(arm)), outsider])
+    assert analyse_trial(untidy) == analyse_trial(log)

@@ -163,12 +163,6 @@ SLICES = pl.Schema(
     | dict.fromkeys(("difference", "difference_low", "difference_high", "q_value"), NUMBER)
 )
 
-# The two rates, left empty where they rest on too few students to be ranked.
-RANKED_RATES = [
-    pl.when(pl.col(f"{name}_rank").is_not_null()).then(f"{name}_rate")
-    for name in ("failure", "quit")
-]
-
 
 def flagged(flag: Flag) -> pl.Expr:
     """Return a Polars expression that is true for the workspaces whose `flags` include this one."""
@@ -181,8 +175,8 @@ def auc_column(model: str) -> str:
 
 
 def is_simulated(students: pl.Series) -> bool:
-    """Return whether every one of these student ids is marked as simulated."""
-    return students.unique().cast(pl.String).str.starts_with(SIMULATED_PREFIX).all()
+    """Return whether any of these student ids is marked as simulated."""
+    return students.unique().cast(pl.String).str.starts_with(SIMULATED_PREFIX).any()
 
 
 def unmatched_notes(rows: pl.DataFrame, file: str = "content") -> list[str]:

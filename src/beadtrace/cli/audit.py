@@ -15,7 +15,7 @@ import typer
 
 import beadtrace
 from beadtrace.cli import options
-from beadtrace.cli.options import AsJson, Seed, flag
+from beadtrace.cli.options import AsJson, Seed, flag, model_names
 from beadtrace.cli.output import print_json, print_note, print_table, print_text, progress_bars
 from beadtrace.cli.reading import Logs, ReadOptions
 from beadtrace.files import local_path
@@ -76,7 +76,7 @@ def audit(
             in_a_row=in_a_row,
             bkt_params=bkt_params,
             workspace_info=workspace_info,
-            models=[name.strip() for names in models or () for name in names.split(",")],
+            models=model_names(models or []),
             remap=remap,
             decisions=decisions,
             by=by,
@@ -203,7 +203,8 @@ def _print_workspaces(result: Audit) -> None:
     """Print the workspaces that rank first, each with its two worst kinds of finding."""
     import polars as pl
 
-    from beadtrace.auditing.tables import RANKED_RATES, SHORT_LIST
+    from beadtrace.auditing.selection.ranking import judged_rates
+    from beadtrace.auditing.tables import SHORT_LIST
 
     worst = (
         result.details["workspace_findings"]
@@ -213,7 +214,7 @@ def _print_workspaces(result: Audit) -> None:
     shown = (
         result.workspaces.head(SHORT_LIST)
         .join(worst, on="workspace", how="left", maintain_order="left")
-        .with_columns(RANKED_RATES)
+        .with_columns(judged_rates())
     )
     remark = "findings" if result.summary["totals"]["ranked"] else "note"
     metrics = "error_rate", "failure_rate", "quit_rate", "auc_gap"

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from beadtrace import api
-from beadtrace.cli.options import AsJson, Seed, flag
+from beadtrace.cli.options import AsJson, Seed, flag, model_names
 from beadtrace.cli.output import print_json, print_note, print_table, progress_bars
 from beadtrace.cli.reading import Logs, ReadOptions, read_log
 from beadtrace.errors import InputError
@@ -66,7 +66,7 @@ def fit(
     from beadtrace.models.loading import as_fitted
     from beadtrace.models.reading import Reader
 
-    model = _spelled(model)
+    model = ",".join(model_names([model]))  # A list is then refused as one unknown name.
     (fitted,) = create_each([model], {"seed": seed} | _parsed(option)).values()
     if params_out and not hasattr(type(fitted), "params"):
         raise InputError(f"{model} has no table of parameters. Leave out --params-out.")
@@ -249,7 +249,7 @@ def evaluate(
     from beadtrace.evaluation.scoring import columns_read
     from beadtrace.models.reading import Reader
 
-    names = [_spelled(name) for listed in model or ["bkt"] for name in listed.split(",")]
+    names = model_names(model or ["bkt"])
     models = create_each(names, {"seed": seed} | _parsed(option))
     count = int(folds) if folds and folds.removeprefix("-").isdecimal() else None
     extras = [*columns_read(models), *([folds] if folds and count is None else [])]
@@ -337,11 +337,6 @@ def _beside_present(new: pl.Expr) -> pl.Expr:
     present = pl.col(f"present_{new.meta.output_name()}")
     cells = (each.round(3).cast(pl.String).fill_null("-") for each in (present, new))
     return pl.concat_str(cells, separator=" -> ")
-
-
-def _spelled(name: str) -> str:
-    """Spell a model's name as the catalog does, so that `BKT_forgets` is `bkt-forgets`."""
-    return name.strip().lower().replace("_", "-")
 
 
 def _parsed(options: list[str] | None) -> dict[str, Any]:

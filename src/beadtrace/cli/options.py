@@ -37,6 +37,11 @@ def add_flags(wrapper: Any, flags: dict[str, Any], default: Any, instead_of: str
     return cast(Command, wrapper)
 
 
+def model_names(given: list[str]) -> list[str]:
+    """Split options' values at commas into models' names. `BKT_forgets` becomes `bkt-forgets`."""
+    return [name.strip().lower().replace("_", "-") for names in given for name in names.split(",")]
+
+
 AsJson = Annotated[bool, flag("Print the figures as JSON.", name="--json")]
 Seed = Annotated[int, flag("Seed for random numbers.", min=0, max=2**31 - 1)]
 Template = Annotated[

@@ -69,7 +69,7 @@ def control_first(arms: Iterable[str], control: str | None = None) -> list[str]:
     return sorted(arms, key=lambda arm: (arm != control, not _is_control(arm), arm))
 
 
-def arm_names(students: pl.DataFrame, control: str | None) -> dict[str, str]:
+def arms_by_label(students: pl.DataFrame, control: str | None = None) -> dict[str, str]:
     """Map each label in a column of arms to its arm. Labels such as "Not assigned" are left out.
 
     students: has `student` and `arm`.
@@ -78,13 +78,23 @@ def arm_names(students: pl.DataFrame, control: str | None) -> dict[str, str]:
     control, so where there are "Control 1" and "Control 2" the numbers mark versions within an arm,
     and are dropped, unless `control` names one of them.
     """
-    counts = Counter(students.unique(["student", "arm"])["arm"].drop_nulls().sort())
+    counts = _label_counts(students)
     ranked = [label for label, _ in counts.most_common() if loose_key(label) not in _NO_ARM]
     controls = {_plain(label) for label in ranked if _is_control(label)}
     merge = len(controls) > 1 and not (control in ranked and _NUMBER.search(control or ""))
     stems = {label: _NUMBER.sub("", label) if merge else label for label in ranked}
     spelling = {_plain(stem): stem for stem in [*reversed(stems.values()), control or ""]}
-    names = {label: spelling[_plain(stems[label])] for label in sorted(stems)}
+    return {label: spelling[_plain(stems[label])] for label in sorted(stems)}
+
+
+def _label_counts(students: pl.DataFrame) -> Counter[str]:
+    """Count the students under each label in the column `arm`."""
+    return Counter(students.unique(["student", "arm"])["arm"].drop_nulls().sort())
+
+
+def arm_names(students: pl.DataFrame, control: str | None) -> dict[str, str]:
+    """Return `arms_by_label`, or raise `InputError` if those arms cannot be compared."""
+    names, counts = arms_by_label(students, control), _label_counts(students)
     found = f"The column of arms holds {listed(arms := sorted(set(names.values()))) or 'nothing'}"
     if not 2 <= len(arms) <= MOST_ARMS:
         raise InputError(f"{found}, and a comparison needs from 2 to {MOST_ARMS} arms.")

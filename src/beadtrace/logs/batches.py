@@ -22,7 +22,7 @@ from uuid import uuid4
 import polars as pl
 
 from beadtrace.errors import InputError
-from beadtrace.files import StrPath, writing_to
+from beadtrace.files import StrPath, is_url, writing_to
 from beadtrace.logs.attempts import joined, resolve
 from beadtrace.logs.detection import Log
 from beadtrace.logs.events import Remarks
@@ -30,7 +30,7 @@ from beadtrace.logs.layout import Layout
 from beadtrace.logs.pipeline import typed_rows
 from beadtrace.logs.schema import POSITION
 from beadtrace.logs.summary import Summary, Tally, summarise
-from beadtrace.logs.tabular import file_system, is_url, shown
+from beadtrace.logs.tabular import file_system, shown
 from beadtrace.logs.verdict import Evidence, OrderSource, Rule, Verdict
 from beadtrace.parallel import grouped, ordered_map, prefetched
 from beadtrace.progress import Progress, silent

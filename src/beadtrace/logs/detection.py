@@ -12,7 +12,7 @@ from typing import Any
 import polars as pl
 
 from beadtrace.errors import InputError, Option, look_up
-from beadtrace.files import local_path
+from beadtrace.files import is_url, local_path
 from beadtrace.logs import kc_mapping, tabular
 from beadtrace.logs.content import read_content
 from beadtrace.logs.datashop_columns import datashop_kc_models, is_kc_model
@@ -172,7 +172,7 @@ def _reshaped(found: list[Found], options: Options) -> list[Found]:
 
 def kc_model_paths(options: Options) -> list[str]:
     """Return the entries of `kc_model` that name files."""
-    return [n for n in options.kc_model if tabular.is_url(n) or os.path.isfile(local_path(n))]  # noqa: PTH113
+    return [n for n in options.kc_model if is_url(n) or os.path.isfile(local_path(n))]  # noqa: PTH113
 
 
 def _kc_model_files(

@@ -16,7 +16,7 @@ from beadtrace.logs.kc_mapping import STEP_ID, STEP_KEYS, mapped_kcs
 from beadtrace.logs.kc_names import NO_NAME, as_codes, as_lists, decoded, joined_kcs, kc_codes
 from beadtrace.logs.layout import Layout, contradicts
 from beadtrace.logs.options import column_option
-from beadtrace.logs.tabular import NAMES, Cells, as_text, code_of, header_key, per_value, tidy
+from beadtrace.logs.tabular import NAMES, Cells, as_text, header_key, per_value, tidy
 from beadtrace.logs.tabular.times import TimeParser, in_utc, is_numbers, seconds_in
 from beadtrace.logs.verdict import OrderSource
 
@@ -146,7 +146,7 @@ class Converter:
         elif cells.values.dtype == pl.Boolean:
             shares = cells.values.cast(pl.Float32)
         else:
-            shares = cells.coded(self._share, pl.Float64, layout.format.advice)
+            shares = cells.coded(layout.share, pl.Float64, layout.format.advice)
         is_hint = (shares == HINT).fill_null(False)
         if "hinted" in self.roles:
             asked = self._cells(block, "hinted").names().is_in(["1", "HINT_REQUEST"])
@@ -167,23 +167,6 @@ class Converter:
             found["score"] = shares.cast(pl.Float64)
         found |= {schema.IS_HINT: is_hint} if layout.actions else {}
         return found | {"correct": shares == 1}
-
-    def _share(self, code: str) -> float | None:
-        """Return the score from 0 to 1 that an outcome means, or `HINT`, or None if ungraded."""
-        format, options = self.layout.format, self.layout.options
-        if code in map(code_of, options.missing) or format.outcomes.get(code, 0) is None:
-            return None
-        try:
-            score = float(code_of(code.removesuffix("%"))) / (100 if "%" in code else 1)
-        except ValueError:
-            score = float("nan")
-        if options.pass_score is not None and score == score:
-            return float(score >= options.pass_score)
-        if code not in format.outcomes and format.any_outcome and not 0 < score < 1:
-            if code and len(self.notes) < 20:
-                self.notes.add(f"The outcome {code!r} was taken as ungraded.")
-            return None
-        return score if 0 < score < 1 else format.outcomes[code]
 
     def _unanswered(self, block: pl.DataFrame, table: pl.DataFrame) -> pl.Series:
         """Mark the rows to drop for having no outcome.

@@ -15,7 +15,7 @@ from beadtrace.logs.formats.base import NOT_A_MARK, Format, Found
 from beadtrace.logs.kc_mapping import STEP_ID, choose_kc_model
 from beadtrace.logs.options import COLUMN_ROLES, Condition, Options, column_option
 from beadtrace.logs.schema import ALWAYS, HIDDEN, KC_SEPARATOR, OPTIONAL, ROLES
-from beadtrace.logs.tabular import File, NotATableError, Sheet, header_key, listed
+from beadtrace.logs.tabular import File, NotATableError, Sheet, code_of, header_key, listed
 from beadtrace.logs.verdict import OrderSource
 
 # Only ever suggested: a wrong guess would give a plausible, wrong result.
@@ -66,6 +66,23 @@ class Layout:
     def is_marked_by_key(self) -> bool:
         """Whether the table has answers but no outcomes, so that answer keys must grade it."""
         return self.roles["correct"] == self.roles.get("answer") and _has_keys(self.options)
+
+    def share(self, code: str) -> float | None:
+        """Return the score from 0 to 1 that an outcome means, or `HINT`, or None if ungraded."""
+        format, options = self.format, self.options
+        if code in map(code_of, options.missing) or format.outcomes.get(code, 0) is None:
+            return None
+        try:
+            score = float(code_of(code.removesuffix("%"))) / (100 if "%" in code else 1)
+        except ValueError:
+            score = float("nan")
+        if options.pass_score is not None and score == score:
+            return float(score >= options.pass_score)
+        if code not in format.outcomes and format.any_outcome and not 0 < score < 1:
+            if code and len(self.sheet.notes) < 20:
+                self.sheet.notes.add(f"The outcome {code!r} was taken as ungraded.")
+            return None
+        return score if 0 < score < 1 else format.outcomes[code]
 
     @property
     def order_source(self) -> OrderSource:
@@ -190,7 +207,7 @@ def _drop_roles_that_do_not_fit(layout: Layout) -> None:
         if role == "role":
             return any(role_of(word, ROLES) for word in cells.names().unique().drop_nulls())
         with suppress(InputError):
-            marks = outcomes.coded(layout.format.outcomes.__getitem__, pl.Float64, "")
+            marks = outcomes.coded(layout.share, pl.Float64, "")
             return not contradicts(cells.numbers(), marks).any()
         return False
 

@@ -102,5 +102,7 @@ def _is_attempts_table(source: Any, options: Options) -> TypeGuard[pl.DataFrame]
         and all(name in schema for name in options.factors)
         and all(schema.get(name, pl.String) == pl.String or name in OPTIONAL for name in kept)
         and ("role" not in schema or set(source["role"].unique()) <= set(ROLES))
+        # Where tables with and without scores were joined, converting fills in the missing ones.
+        and ("score" not in schema or source["score"].is_null().equals(source["correct"].is_null()))
         and ("score" not in schema or not contradicts(source["score"], source["correct"]).any())
     )

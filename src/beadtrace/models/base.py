@@ -35,13 +35,21 @@ State = dict[str, Any]
 """What a model stores. Each value is a NumPy array, a Polars frame or plain JSON data."""
 
 
-def log_probabilities(correct: Bools, p_correct: Floats) -> Floats:
+def log_probabilities(correct: Bools | bool, p_correct: Floats) -> Floats:
     """Return the log of the probability that was predicted for each actual outcome.
 
     A probability of zero is raised to 1e-15.
     """
     given = np.where(correct, p_correct, 1 - p_correct)
     return np.asarray(np.log(np.maximum(given, 1e-15)))
+
+
+def log_likelihood(logits: Floats, correct: Bools) -> float:
+    """Return the total log-likelihood of these outcomes, given the log odds of a right answer."""
+    margin = np.where(correct, logits, -logits)
+    softplus = np.abs(margin)  # Worked in place: fresh arrays of this size cost more than the sums.
+    np.log1p(np.exp(np.negative(softplus, out=softplus), out=softplus), out=softplus)
+    return float(np.minimum(margin, 0, out=margin).sum() - softplus.sum())
 
 
 class Model(ABC):

@@ -1,6 +1,6 @@
 """An attempts table as the integer arrays that models and statistics work on."""
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -254,6 +254,15 @@ class Histories:
         table = self._table if named_by else decoded(self._table.select("kcs"))
         names = table.select(named_by or kcs.list.join(KC_SEPARATOR).alias("step"))
         return self._arranged_codes(pair(self._workspaces, encode(names)))
+
+    def items_by(self, columns: Sequence[str]) -> Coded:
+        """Return each attempt's item as these columns name it, such as those of a training log.
+
+        A column that this log lacks is blank, as it is for a tracer that is not given it.
+        """
+        if list(columns) == (own := ["workspace", *item_columns(self.columns)]):
+            return self.items
+        return encode(or_blank(self.items.names[own], *columns)).at(self.items.ids)
 
     @property
     def named_items(self) -> Coded:

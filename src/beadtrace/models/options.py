@@ -7,7 +7,7 @@ from math import inf
 from numbers import Integral, Real
 from typing import Any
 
-from beadtrace.errors import InputError, Option
+from beadtrace.errors import InputError, Message, Option
 
 
 @cache
@@ -33,8 +33,14 @@ def check_whole(least: int, **options: Any) -> None:
 def check_chance(**options: Any) -> None:
     """Refuse any option that is not a number from 0 to 1."""
     for name, value in options.items():
-        if not (isinstance(value, Real) and 0 <= float(value) <= 1):
-            raise InputError(Option(name), f" must be a number from 0 to 1, not {value!r}.")
+        number(Option(name), value, 0, 1)
+
+
+def number(name: Message, value: Any, least: float, most: float) -> float:
+    """Return an option's value as a float, or refuse one outside its range."""
+    if not (isinstance(value, Real) and least <= float(value) <= most):
+        raise InputError(name, f" must be a number from {least:g} to {most:g}, not {value!r}.")
+    return float(value)
 
 
 def chosen(**options: Any) -> dict[str, Any]:

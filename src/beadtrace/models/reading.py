@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from beadtrace import logs
+from beadtrace.arguments import is_pandas
 from beadtrace.errors import InputError, Message, Option
 from beadtrace.files import StrPath
 from beadtrace.logs.options import Options
@@ -128,8 +129,7 @@ def _described(kept: Reading) -> Message:
 
 def with_index(log: Any) -> Any:
     """Name a pandas frame's unnamed index "index", so that predictions keep its labels."""
-    is_pandas = hasattr(log, "iloc") and hasattr(log, "columns")
-    unnamed = is_pandas and list(log.index.names) == [None] and "index" not in log.columns
+    unnamed = is_pandas(log) and list(log.index.names) == [None] and "index" not in log.columns
     return log.rename_axis("index") if unnamed else log
 
 
@@ -159,5 +159,4 @@ def _is_read(log: Any) -> bool:
 
     Such a frame needs none of the training log's reading options, such as its format.
     """
-    is_frame = isinstance(log, pl.DataFrame) or hasattr(log, "iloc")
-    return is_frame and set(ALWAYS) <= set(getattr(log, "columns", ()))
+    return (isinstance(log, pl.DataFrame) or is_pandas(log)) and set(ALWAYS) <= set(log.columns)

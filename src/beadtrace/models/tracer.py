@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from beadtrace.arguments import is_pandas
 from beadtrace.errors import InputError, did_you_mean
 from beadtrace.logs.schema import ALWAYS, DEFAULT_WORKSPACE, OPTIONAL, SURVEY
 from beadtrace.models.attempt import Attempt, Kcs, as_kcs, as_name, as_score
@@ -225,7 +226,7 @@ def _rows(candidates: Any) -> Iterator[dict[str, Any]]:
     """Return the candidates for the next step as a mapping of columns for each."""
     if isinstance(candidates, pl.DataFrame):
         return candidates.iter_rows(named=True)
-    if hasattr(candidates, "iloc") and hasattr(candidates, "columns"):
+    if is_pandas(candidates):
         return iter(list[dict[str, Any]](candidates.to_dict("records")))
     if isinstance(candidates, str | Mapping) or not isinstance(candidates, Iterable):
         raise InputError(

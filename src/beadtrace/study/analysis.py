@@ -7,7 +7,7 @@ from typing import Any, Unpack
 import polars as pl
 
 from beadtrace.arguments import checked
-from beadtrace.auditing.tables import SIMULATED_PREFIX
+from beadtrace.auditing.tables import is_simulated
 from beadtrace.evaluation.arms import CLASS_COLUMNS, with_class
 from beadtrace.files import StrPath
 from beadtrace.logs import ReadOptions, read
@@ -99,7 +99,7 @@ def study(
     return Study(
         students=attempts["student"].n_unique(),
         attempts=attempts.height,
-        simulated=attempts["student"].str.starts_with(SIMULATED_PREFIX).any(),
+        simulated=is_simulated(attempts["student"]),
         curves=compare_families(practice, seed, progress),
         trial=latest,
         agreement=agreement,

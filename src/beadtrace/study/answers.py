@@ -2,13 +2,14 @@
 
 from typing import NamedTuple
 
+from beadtrace.evaluation.arms import MOST_ARMS
 from beadtrace.evaluation.intervals import FEWEST_STUDENTS
 from beadtrace.pages.words import count, fixed, listed, percent, plural, points, roughly, signed
 from beadtrace.study.analysis import Study
 from beadtrace.study.curves.comparison import FEWEST_ANSWERS, CurveComparison
 from beadtrace.study.misfit import BIAS_THAT_MATTERS
 from beadtrace.study.ratings import FEWEST_RATINGS, WIDEST_INTERVAL, RatingAgreement
-from beadtrace.study.trial import FEWEST_IN_AN_ARM, MOST_ARMS, ArmComparison, TrialResult
+from beadtrace.study.trial import FEWEST_IN_AN_ARM, ArmComparison, TrialResult
 
 FAMILY_NAMES = {
     "hill": "Hill",

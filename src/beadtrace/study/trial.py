@@ -10,12 +10,11 @@ import polars as pl
 
 from beadtrace.auditing.trials.outcomes import practice_and_mastery
 from beadtrace.auditing.trials.sample_size import students_needed
-from beadtrace.evaluation.arms import assigned_by_class, control_first
+from beadtrace.evaluation.arms import MOST_ARMS, arms_by_label, assigned_by_class, control_first
 from beadtrace.evaluation.difference import difference, ratio_values
-from beadtrace.evaluation.intervals import Z
+from beadtrace.evaluation.intervals import SIGNIFICANCE, Z
 
 FEWEST_IN_AN_ARM = 5
-MOST_ARMS = 12
 # The smallest effects worth a trial: points of accuracy, and a share of the control's attempts.
 ACCURACY_THAT_MATTERS, SAVING_THAT_MATTERS = 0.05, 0.15
 
@@ -66,14 +65,15 @@ def analyse_trials(attempts: pl.DataFrame) -> list[TrialResult]:
 
 def analyse_trial(attempts: pl.DataFrame) -> TrialResult:
     """Compare each arm of one trial with the control. A student counts in their first arm."""
-    if attempts["arm"].is_null().all():
+    if not (labels := arms_by_label(attempts)):
         return TrialResult()
-    students = _student_outcomes(attempts)
+    arm = pl.col("arm").replace_strict(labels, default=None)
+    students = _student_outcomes(attempts.with_columns(arm))
     names = control_first(students["arm"].unique())
     arms = {name: int((students["arm"] == name).sum()) for name in names}
     if not 2 <= len(names) <= MOST_ARMS:
         return TrialResult(arms)
-    level = 1 - 0.05 / (len(names) - 1)
+    level = 1 - SIGNIFICANCE / (len(names) - 1)
     whole_classes = assigned_by_class(students.with_columns(workspace=0))
     measures = {
         "probe_accuracy": attempts["probe"].any(),

@@ -11,6 +11,7 @@ from beadtrace.soroban.problems import Problem
 from beadtrace.soroban.skills import INDEX, SKILL_IDS, SKILLS, check_skills, mask_of
 from beadtrace.tutor.history import Results, as_history
 from beadtrace.tutor.mastery import Mastery
+from beadtrace.tutor.sessions import generator_for
 
 PLACEMENT_LENGTH = 12
 _IF_KNOWN, _IF_UNKNOWN = 0.78, 0.08
@@ -96,7 +97,7 @@ def placement(history: Results, seed: int = 0) -> Placement:
     if len(history) >= PLACEMENT_LENGTH or belief.max() > _SURE * belief.sum():
         return Placement(None, reached)
     target = SKILL_IDS[min(abs(below[:-1] - 0.45).argmin(), _CLIMB * highest)]
-    rng = np.random.default_rng([seed % 2**64, len(history)])
+    rng = generator_for(seed, history.rows)
     if not highest and (terms := first_steps(mask_of([target]), target, rng, history.answers)):
         return Placement(Problem(terms, target, "placement"), reached)
     problem = isolate(target, (2, 3), rng, history.answers)

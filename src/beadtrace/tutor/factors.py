@@ -10,9 +10,12 @@ They come in this order:
 A skill or an ability has its own bit in a mask. A transfer shares the bit of its complement.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
+from beadtrace.compiled import helper
 from beadtrace.soroban.skills import INDEX, SKILLS, SUM_SKILLS, SUMS
 
 N_SKILLS = len(SKILLS)
@@ -40,7 +43,12 @@ def factors_of(
     A factor is something that must work for a right answer: a skill, an ability to keep track, or a
     complement's transfer into products. `which` picks the factors to report; by default all.
     """
-    column = np.asarray(masks)[..., None]
-    applies = (column & _PRODUCT_SKILLS > 0) | (which < FIRST_TRANSFER)
-    flags: NDArray[np.bool_] = (column >> BIT_OF[which] & 1 > 0) & applies
+    flags: NDArray[np.bool_] = uses_factor(np.asarray(masks)[..., None], which)
     return flags
+
+
+@helper
+def uses_factor(mask: Any, factor: Any) -> Any:
+    """Return whether a problem with this bit mask depends on a factor. Either may be an array."""
+    applies = (mask & _PRODUCT_SKILLS > 0) | (factor < FIRST_TRANSFER)
+    return (mask >> BIT_OF[factor] & 1 > 0) & applies

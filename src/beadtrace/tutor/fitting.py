@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from beadtrace.evaluation.intervals import bootstrap
+from beadtrace.evaluation.splits import fold_numbers
 from beadtrace.soroban.guidance import DECOMPOSITION
 from beadtrace.tutor import factors, growth, joint
 from beadtrace.tutor.history import Floats, Results, Rows, as_history
@@ -50,8 +51,7 @@ def fit_priors(
             f"there are {len(students)}."
         )
         return PriorsFit(current, False, reason, len(students))
-    rng = np.random.default_rng(seed % 2**64)
-    folds = rng.permutation(len(students)) % _FOLDS
+    folds = fold_numbers(len(students), _FOLDS, seed % 2**64)
     fitted = [
         _fit([rows for rows, fold in zip(students, folds, strict=True) if fold != left_out])
         for left_out in range(_FOLDS)

@@ -14,8 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beadtrace.compiled import allocating_kernel, helper
-from beadtrace.soroban.skills import SUMS
-from beadtrace.tutor.factors import BIT_OF, FIRST_TRANSFER, N_FACTORS
+from beadtrace.tutor.factors import BIT_OF, N_FACTORS, uses_factor
 from beadtrace.tutor.growth import REFERENCE_LOAD
 from beadtrace.tutor.history import Floats, Rows
 from beadtrace.tutor.support import CEILING
@@ -43,12 +42,9 @@ def _transitions(model: Singles, level_of_help: int) -> tuple[Singles, Singles, 
 
 
 @helper
-def _n_factors(row: np.void) -> int:
-    """Count how many of the learner model's factors have to be checked for this result.
-
-    The last ones apply only inside products and quotients, so a sum leaves them out.
-    """
-    return N_FACTORS if row["skills"] > SUMS else FIRST_TRANSFER
+def _draws_on(row: np.void, factor: int) -> bool:
+    """Return whether a result depends on one of the learner model's factors."""
+    return bool(uses_factor(row["skills"], factor) | (factor == row["ability"]))
 
 
 @helper
@@ -94,9 +90,9 @@ def forward(
         row = rows[index]
         stay, one, two, leap = _transitions(model, row["help"])
         count, all_work, suspects_work = 0, 1.0, 1.0
-        for factor in range(_n_factors(row)):
+        for factor in range(N_FACTORS):
             used[count] = factor
-            count += (row["skills"] >> BIT_OF[factor] & 1) | (factor == row["ability"])
+            count += _draws_on(row, factor)
         for k in range(count):
             factor = used[k]
             load = _load(row, factor)
@@ -176,8 +172,8 @@ def backward(
     for index in range(len(rows) - 1, -1, -1):
         row = rows[index]
         stay, one, two, leap = _transitions(model, row["help"])
-        for factor in range(_n_factors(row) - 1, -1, -1):
-            if not (row["skills"] >> BIT_OF[factor] & 1 or factor == row["ability"]):
+        for factor in range(N_FACTORS - 1, -1, -1):
+            if not _draws_on(row, factor):
                 continue
             entry, load = entry - 1, _load(row, factor)
             offset, slope, landed = messages[entry, 0], messages[entry, 1], np.float32(0)

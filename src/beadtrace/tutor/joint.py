@@ -215,4 +215,4 @@ def answer_chance(all_work: Any) -> Any:
 
     It allows for lucky guesses and careless slips.
     """
-    return chance_right(FLOORS[0], all_work)
+    return np.asarray(chance_right(FLOORS[0], all_work))

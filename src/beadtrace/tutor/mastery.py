@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -78,7 +78,7 @@ class Mastery(NamedTuple):
 
     @property
     def weak(self) -> bool:
-        return self.confidence >= WEAK_CONFIDENCE and self.p_known < WEAK_BELOW
+        return bool(is_weak(self.p_known, self.confidence))
 
     @property
     def confidence_label(self) -> str:
@@ -175,3 +175,10 @@ def report(
             *(None if math.isnan(days) else days, multiplier, mastered, stuck, index in worse),
         )
     return masteries
+
+
+def is_weak(
+    p_known: Any, confidence: Any, below: float = WEAK_BELOW, sure: float = WEAK_CONFIDENCE
+) -> Any:
+    """Return whether a skill is surely weak, given its estimate. It also takes arrays of skills."""
+    return (confidence >= sure) & (p_known < below)

@@ -10,7 +10,7 @@ from beadtrace.compiled import allocating_kernel
 from beadtrace.soroban.aiming import skill_sets
 from beadtrace.tutor.factors import N_FACTORS, factors_of
 from beadtrace.tutor.history import Floats
-from beadtrace.tutor.support import CEILING
+from beadtrace.tutor.support import CEILING, chance_right
 
 NOISE = 0.02  # Guesses and slips of the pen add this much variance to any answer.
 _TEACHES = (1.0, 0.95, 0.85, 0.62)  # What a problem is taken to teach, by its support.
@@ -87,7 +87,7 @@ def score_options(
                 worth[support, row], chance[support, row] = -np.inf, 0.0
                 continue
             span = CEILING - floors[support]
-            chance[support, row] = right = floors[support] + span * all_work
+            chance[support, row] = right = chance_right(floors[support], all_work)
             # The variance that one right-or-wrong answer is expected to remove from these skills.
             information = doubt * all_work**2 / (right * (1 - right) + NOISE)
             if members[row, 1] < 0:
@@ -95,5 +95,5 @@ def score_options(
             shown = (1 - unchecked) / _OVERLAP + curiosity * information
             taught = _TEACHES[support] * (1 - idle) / _OVERLAP
             worth[support, row] = taught + span**2 * shown + extra
-            is_needed = support < most_support and floors[support] + span * weakest < enough
+            is_needed = support < most_support and chance_right(floors[support], weakest) < enough
     return worth, chance

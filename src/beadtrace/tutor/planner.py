@@ -77,7 +77,7 @@ class Planner:
         mastered = mastery.mastered_skills(policy.skills, mean, counts)
         stuck = mastery.stuck_skills(mean, counts)
         self._sizer = Sizer(history, session, belief, self._allowed, mastered & is_open, rng)
-        self._weak = is_open & (mean < WEAK_BELOW) & (counts.confidence >= mastery.WEAK_CONFIDENCE)
+        self._weak = is_open & mastery.is_weak(mean, counts.confidence)
         # In focus is what holds the curriculum back: the newest skill, and the weakest weak one.
         holding = np.where(self._weak & ~stuck, mean, 1)
         self._focus = (np.arange(len(mean)) == holding.argmin()) & (holding < 1)

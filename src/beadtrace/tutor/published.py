@@ -10,7 +10,7 @@ from beadtrace.soroban.problems import Problem
 from beadtrace.soroban.skills import SKILLS, mask_of
 from beadtrace.tutor import conjunctive, mastery
 from beadtrace.tutor.history import History, Rows, Time, flags_of
-from beadtrace.tutor.mastery import Estimates, Mastery, Trail, report
+from beadtrace.tutor.mastery import Estimates, Mastery, Trail, is_weak, report
 from beadtrace.tutor.sessions import PART_RULES, Session, generator_for, slots
 from beadtrace.tutor.tally import SkillCounts, tally
 
@@ -98,8 +98,8 @@ class PublishedPolicy:
         empty = slots(session.length, session.parts, SKILLS[self.skills[-1]].cost > 0)[which]
         estimates = self._mastery(rows, session.now, mastery.CONFIDENCE_THRESHOLD).values()
         rng, aims = generator_for(self.seed, rows), self.targeting
-        judged = (known for known in estimates if known.confidence >= aims.confidence)
-        weak = mask_of(known.skill for known in judged if known.p_known < aims.weak_below)
+        bars = aims.weak_below, aims.confidence
+        weak = mask_of(k.skill for k in estimates if is_weak(k.p_known, k.confidence, *bars))
         stale = [known.skill for known in estimates if (known.days_since or 0) > 7]
         multipliers = {known.skill: known.multiplier for known in estimates}
         dearest = max(SKILLS[skill].cost * multiplier for skill, multiplier in multipliers.items())

@@ -3,8 +3,11 @@
 A level's *floor* is the chance of a right answer when the skills alone would have failed.
 """
 
+from typing import Any
+
 import numpy as np
 
+from beadtrace.compiled import helper
 from beadtrace.tutor.history import Floats, Rows
 
 CEILING = 0.99  # The chance of a right answer when every skill works.
@@ -33,9 +36,10 @@ def floors_from(rows: Rows, all_work: Floats) -> Floats:
     return np.maximum.accumulate(floors)
 
 
-def chance_right(floor: Floats | float, all_work: Floats | float) -> Floats:
+@helper
+def chance_right(floor: Any, all_work: Any) -> Any:
     """Give the chance of a right answer, from the chance `all_work` that all its skills work.
 
     floor: the chance of being right even if a skill fails, by a guess or with help.
     """
-    return np.asarray(floor + (CEILING - floor) * all_work)
+    return floor + (CEILING - floor) * all_work

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beadtrace.compiled import allocating_kernel
-from beadtrace.soroban.skills import SKILLS, SUM_SKILLS, SUMS, operation_of
-from beadtrace.tutor.factors import BIT_OF, FIRST_TRANSFER, N_FACTORS
+from beadtrace.soroban.skills import SKILLS, SUM_SKILLS, operation_of
+from beadtrace.tutor.factors import BIT_OF, N_FACTORS, uses_factor
 from beadtrace.tutor.history import DAY, Floats, Rows, Time, timestamp
 
 FOCUS_EVERY = 3  # The move that a child is learning is in at least one problem in this many.
@@ -78,7 +78,7 @@ def _count(rows: Rows, operations: NDArray[np.int64], n_fields: int, n_skills: i
         for skill in range(n_skills):
             since[skill] += 1
             bit = BIT_OF[skill]
-            if row["skills"] >> bit & 1 and (skill < FIRST_TRANSFER or row["skills"] > SUMS):
+            if uses_factor(row["skills"], skill):
                 attempts[skill] += 1
                 right[skill] += row["correct"]
                 tested[skill] += row["help"] < 2

@@ -114,7 +114,7 @@ def answer_table(answers: QuerySet[Answer], **more: Any) -> pl.DataFrame:
     It has the `RESULT_COLUMNS`, and `more` gives the names and types of other fields to load.
     """
     table = table_of(answers, {"id": pl.Int64} | RESULT_COLUMNS | more).sort("time", "id")
-    skipped = pl.col("given").is_null() & pl.col("seconds").is_not_null()
+    skipped = _is_skip(pl.col("given").is_null(), pl.col("seconds").is_not_null())
     return history_table.tag_table(table.with_columns(skipped=skipped))
 
 
@@ -131,9 +131,13 @@ def results_of(answers: QuerySet[Answer]) -> list[Result]:
 
 def as_result(terms: str, technique: str, **others: Any) -> Result:
     """Make a `Result` from the values of an answer's `RESULT_COLUMNS`, given by name."""
-    # A mark on paper has neither an answer nor a duration.
-    skipped = others["given"] is None and others["seconds"] is not None
+    skipped = _is_skip(others["given"] is None, others["seconds"] is not None)
     return Result(from_text(terms), technique=technique_from(technique), skipped=skipped, **others)
+
+
+def _is_skip(has_no_answer: Any, is_timed: Any) -> Any:
+    """Return whether the child skipped a problem. A mark on paper has no answer, but is untimed."""
+    return has_no_answer & is_timed
 
 
 @lru_cache(2**14)

@@ -1,11 +1,9 @@
 """An audit or study as one page. This runs in a process of its own, which knows no database."""
 
-from pathlib import Path
-from tempfile import TemporaryDirectory
-
 import polars as pl
 
 import beadtrace
+from beadtrace.files import scratch_folder
 
 
 def practice_in(attempts: pl.DataFrame) -> pl.DataFrame:
@@ -18,9 +16,9 @@ def practice_in(attempts: pl.DataFrame) -> pl.DataFrame:
 
 def audit_page(attempts: pl.DataFrame, ratings: pl.DataFrame) -> str:
     """Audit the practice in `attempts`, and give the report's HTML."""
-    with TemporaryDirectory() as folder:
+    with scratch_folder() as folder:
         beadtrace.audit(practice_in(attempts), out=folder, jobs=1)
-        return Path(folder, "report.html").read_text(encoding="utf-8")
+        return (folder / "report.html").read_text(encoding="utf-8")
 
 
 def study_page(attempts: pl.DataFrame, ratings: pl.DataFrame) -> str:

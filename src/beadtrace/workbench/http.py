@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from http import HTTPStatus
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from urllib.parse import parse_qs, urlencode
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 from beadtrace.errors import InputError
+from beadtrace.files import scratch_folder
 
 HOST = "127.0.0.1"
 MOST_BODY_BYTES = 1_000_000
@@ -58,8 +58,8 @@ def redirect(address: str) -> Response:
 
 def download(name: str, content_type: str, write: Callable[[Path], object]) -> Response:
     """Make a response that the browser saves as `name`. `write` creates the file at a path."""
-    with TemporaryDirectory(prefix="beadtrace-") as scratch:
-        write(file := Path(scratch, "download"))
+    with scratch_folder() as scratch:
+        write(file := scratch / "download")
         headers = {"Content-Disposition": f'attachment; filename="{name}"'}
         return Response(file.read_bytes(), HTTPStatus.OK, f"{content_type}; charset=utf-8", headers)
 

@@ -8,6 +8,7 @@ from http import HTTPStatus
 import polars as pl
 
 from beadtrace.auditing.evidence.profiles import step_profiles
+from beadtrace.auditing.evidence.step_name import StepName
 from beadtrace.auditing.grouping import grouped
 from beadtrace.auditing.pages.figures import profile_charts
 from beadtrace.auditing.pages.overview import overview
@@ -143,7 +144,7 @@ def _step(site: ViewContext, request: Request) -> Response:
     step: Row = rows.row(0, named=True) | site.names.about(workspace.name, **name)
     return site.page(
         "step",
-        step["name"] or ": ".join(filter(None, name.values())),
+        step["name"] or str(StepName(**name)),
         workspace=workspace,
         step=step,
         charts=profile_charts(step_profiles(baseline, [step["index"]]).to_dicts()),

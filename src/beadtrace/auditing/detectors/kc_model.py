@@ -16,7 +16,7 @@ from beadtrace.auditing.edits.copies import Copy
 from beadtrace.auditing.edits.dependence import Dependence, find_dependence
 from beadtrace.auditing.edits.edit import Edit, Operation, steps_in
 from beadtrace.auditing.edits.held_out import Scorer, Verdict
-from beadtrace.auditing.edits.parts import StepFacts
+from beadtrace.auditing.edits.parts import StepFacts, shape_of
 from beadtrace.auditing.edits.search import Search, Suggestion
 from beadtrace.auditing.evidence.evidence import Evidence
 from beadtrace.auditing.evidence.step_name import StepName
@@ -305,7 +305,7 @@ def _like_the_chosen(
     seen = evidence.practice.histories.named_items.names.select(_KEYS).cast(pl.String)
     picked = pl.DataFrame(chosen, dict.fromkeys(_KEYS, pl.String), orient="row")
     marks = pl.concat([picked.with_columns(side=1.0), seen.with_columns(side=0.0)])
-    side, shape = pl.col("side"), pl.col("step").str.replace_all(r"[\d.]+", "N")
+    side, shape = pl.col("side"), shape_of(pl.col("step"))
     alike = (side.mean().over(key) for key in ("step", shape, "problem"))
     return steps.join(
         marks.unique(_KEYS, keep="first"), _KEYS, "left", nulls_equal=True, maintain_order="left"

@@ -23,7 +23,7 @@ from beadtrace.models.logistic.item_response import LEARNING, Level
 STREAK, PATIENCE = 3, 10  # Wheel-spinning is no such streak in so many tries (Beck and Gong, 2013).
 _SOUND_LEARNING = 0.3  # Logits for each unit of log opportunity: errors go from 40% to 25% in ten.
 _STUCK = 0.06  # The chance at each further opportunity of getting out.
-_USUAL_GUESS_OR_SLIP = 0.3  # The most that tutors commonly allow.
+USUAL_GUESS_OR_SLIP = 0.3  # The most that tutors commonly allow.
 
 
 def no_learning(evidence: Evidence) -> Results:
@@ -39,8 +39,7 @@ def no_learning(evidence: Evidence) -> Results:
     for kc in evidence.kcs:
         if np.sum(kc.lengths > STREAK) < 2 * FEWEST_STUDENTS or kc.score.mean() > 1 - LOW_ERROR:
             continue
-        own = np.bincount(baseline.kc[kc.rows]).argmax()
-        rate, se = _learning_rate(baseline.fit.groups, own)
+        rate, se = _learning_rate(baseline.fit.groups, own := baseline.group_of(kc.rows))
         if rate + Z * se < _SOUND_LEARNING:
             numbered = renumbered(kc.student), renumbered(baseline.item[kc.rows])
             rate, se = _learning_rate(baseline.fit_to(kc.rows, *numbered).groups, own)
@@ -159,7 +158,7 @@ def degenerate_fit(evidence: Evidence) -> Results:
         if at == worst and is_suspect[at] and (lead := _lead_over_usual_rates(evidence, kc)) > 0:
             z = np.sqrt(2 * lead)
             # This shows how sharply a rate is fitted. The median KC's is taken to be no sharper.
-            se = np.sqrt(2) * (fitted[at, rate[at]] - _USUAL_GUESS_OR_SLIP) / max(z, 1)
+            se = np.sqrt(2) * (fitted[at, rate[at]] - USUAL_GUESS_OR_SLIP) / max(z, 1)
             p_value = ndtr(-z)
         yield Effect(Kind.DEGENERATE_FIT, estimate[at], se, partial(details, at), p_value, kc.name)
 
@@ -196,7 +195,7 @@ def _lead_over_usual_rates(evidence: Evidence, kc: KcPractice) -> float:
         .cast({"student": pl.String})
         .with_columns(workspace=pl.lit(workspace.name), kcs=pl.lit([kc.name]))
     )
-    most = _USUAL_GUESS_OR_SLIP
+    most = USUAL_GUESS_OR_SLIP
     usual = BKT(max_guess=most, max_slip=most, jobs=1, seed=workspace.settings.seed)
     best, held = (
         log_probabilities(answers.correct, bkt.p_correct(answers)).sum()

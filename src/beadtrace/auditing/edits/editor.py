@@ -162,7 +162,7 @@ class Editor:
                 *[pl.col("kcs").explode().drop_nulls().unique().sort()] * self.answers.names_steps,
                 pl.col("student").n_unique().alias("students"),
                 pl.len().alias("attempts"),
-                (1 - pl.col("correct").mean()).alias("error_rate"),
+                (1 - pl.coalesce("^score$", "correct").mean()).alias("error_rate"),
                 *(pl.col(name).mode().sort().first() for name in factors),
             )
             .sort(item_columns(table.columns) or "kcs")

@@ -210,7 +210,7 @@ class StepFacts:
         readings = {
             Basis.STEP_WORD: step.str.extract_all(r"[\p{L}\p{N}]+"),
             Basis.STEP_NAME: pl.concat_list(step),
-            Basis.STEP_SHAPE: pl.concat_list(step.str.replace_all(r"[\d.]+", "N")),
+            Basis.STEP_SHAPE: pl.concat_list(shape_of(step)),
             Basis.PROBLEM: problem.str.extract_all(r"\p{L}{2,}"),
         }
         # A leading digit keeps the four kinds of label apart in one list, and in this order.
@@ -245,3 +245,8 @@ def distinct(parts: Iterable[Part]) -> list[Part]:
 def log_odds(rights: Floats | Ints, attempts: Floats | Ints) -> Floats:
     """Return the empirical log odds of a right answer, with 0.5 added to each count."""
     return np.asarray(np.log((rights + 0.5) / (attempts - rights + 0.5)))
+
+
+def shape_of(step: pl.Expr) -> pl.Expr:
+    """Reduce a step's name to its shape, with N for each number: `2x = 10` becomes `Nx = N`."""
+    return step.str.replace_all(r"[\d.]+", "N")

@@ -3,7 +3,6 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import polars as pl
@@ -11,7 +10,7 @@ import polars as pl
 from beadtrace import __version__
 from beadtrace.auditing.edits.patch import step_mapping
 from beadtrace.errors import InputError, Option
-from beadtrace.files import OutputFolder, StrPath, write_csv
+from beadtrace.files import OutputFolder, StrPath, scratch_folder, write_csv
 from beadtrace.logs import write_kc_model, write_kc_patch, write_native
 from beadtrace.logs.schema import KC_SEPARATOR
 
@@ -110,8 +109,8 @@ def check_template(template: StrPath, attempts: pl.DataFrame) -> None:
     mapping, _ = step_mapping(attempts, attempts["kcs"])
     if mapping is None:
         raise InputError(f"{template}: the log names no steps. Omit ", Option("template"), ".")
-    with TemporaryDirectory() as scratch:
-        write_kc_model(mapping, Path(scratch, "trial.txt"), "trial", template)
+    with scratch_folder() as scratch:
+        write_kc_model(mapping, scratch / "trial.txt", "trial", template)
 
 
 def kc_table(attempts: pl.DataFrame, kcs: pl.Series, curves: pl.DataFrame) -> pl.DataFrame:

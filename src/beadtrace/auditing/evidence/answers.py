@@ -11,6 +11,7 @@ from beadtrace.auditing.evidence.step_name import StepName
 from beadtrace.auditing.evidence.steps import LONGEST_STEP
 from beadtrace.auditing.stopping.problems import problem_numbers
 from beadtrace.compiled import kernel
+from beadtrace.models.coding import ranges
 from beadtrace.models.histories import Bools, Floats, Histories, Ints, encode, first_kcs
 from beadtrace.models.logistic.ability import running_ability
 
@@ -64,8 +65,7 @@ class Answers:
     @cached_property
     def place(self) -> Ints:
         """For each attempt, how many of the same student's attempts are known to come before it."""
-        starts = self.histories.sequence_starts
-        return np.arange(len(self)) - np.repeat(starts[:-1], np.diff(starts))
+        return ranges(0, np.diff(self.histories.sequence_starts))
 
     @cached_property
     def opportunity(self) -> Ints:

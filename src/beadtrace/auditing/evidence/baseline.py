@@ -10,9 +10,9 @@ from scipy.special import logit
 
 from beadtrace.arrays import renumbered
 from beadtrace.auditing.evidence.answers import Answers
-from beadtrace.auditing.evidence.steps import shared_answers, step_table
+from beadtrace.auditing.evidence.steps import IS_ASSESSED, shared_answers, step_table
 from beadtrace.evaluation.splits import sample_students
-from beadtrace.logs.schema import PRACTICE, SCAFFOLD, SURVEY
+from beadtrace.logs.schema import PRACTICE, SCAFFOLD
 from beadtrace.models.histories import Bools, Floats, Histories, Ints
 from beadtrace.models.logistic import item_response
 from beadtrace.models.logistic.item_response import DISCRIMINATION, INTERCEPT, LEARNING
@@ -64,7 +64,7 @@ class Baseline:
     @cached_property
     def is_assessed(self) -> Bools:
         """For each step, whether it tests the student: false for survey prompts and scaffolds."""
-        return (~self.steps["role"].is_in([SURVEY, SCAFFOLD])).to_numpy()
+        return self.steps.select(IS_ASSESSED).to_series().to_numpy()
 
     @cached_property
     def item(self) -> Ints:
@@ -96,6 +96,10 @@ class Baseline:
         Untagged steps share one further number, and survey prompts and scaffolds another.
         """
         return self.kc_of_item[self.item]
+
+    def group_of(self, rows: Ints) -> np.intp:
+        """Return the fitted KC, as numbered in `kc`, that most of these attempts count under."""
+        return np.bincount(self.kc[rows]).argmax()
 
     @cached_property
     def practice(self) -> Floats:

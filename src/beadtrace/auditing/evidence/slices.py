@@ -38,7 +38,7 @@ def slice_tables(workspace: FittedWorkspace) -> dict[str, pl.DataFrame]:
     histories, outcomes = workspace.histories, workspace.outcomes
     names, group = slice_of_each_student(histories, column)
     attempts = np.diff(histories.student_starts)
-    errors = np.bincount(histories.students.ids, ~histories.correct)
+    errors = np.bincount(histories.students.ids, 1 - histories.scores)
     everyone, at_work = np.ones(len(group), bool), outcomes == Outcome.AT_WORK
     measures = {
         "failure_rate": (workspace.failed, workspace.completed),

@@ -7,7 +7,7 @@ import polars as pl
 
 from beadtrace.auditing.tables import COUNT, NUMBER, TEXT, schema
 from beadtrace.compiled import kernel
-from beadtrace.logs.schema import KC_SEPARATOR, PRACTICE, ROLES
+from beadtrace.logs.schema import KC_SEPARATOR, PRACTICE, ROLES, SCAFFOLD, SURVEY
 from beadtrace.models.coding import Coded, pair, read_only
 from beadtrace.models.histories import Bools, Floats, Histories, Ints
 
@@ -32,6 +32,8 @@ STEPS = schema(
     seconds=NUMBER,
     role=TEXT,
 )
+# Whether a step tests the student, as a survey prompt or a scaffold does not.
+IS_ASSESSED = ~pl.col("role").is_in([SURVEY, SCAFFOLD]).fill_null(False)
 
 
 def steps_of(attempts: pl.DataFrame) -> pl.DataFrame:

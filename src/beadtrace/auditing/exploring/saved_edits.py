@@ -16,9 +16,8 @@ import polars as pl
 
 from beadtrace.auditing.edits.edit import Edit
 from beadtrace.errors import InputError, Option
-from beadtrace.files import StrPath, local_path, output_files, write_text, writing_to
+from beadtrace.files import StrPath, is_url, local_path, output_files, write_text, writing_to
 from beadtrace.logs import read_kc_mapping, write_kc_patch
-from beadtrace.logs.tabular.places import is_url
 
 Edits = tuple[Edit, ...]
 KcModels = StrPath | Sequence[StrPath] | None

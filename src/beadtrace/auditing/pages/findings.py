@@ -6,6 +6,8 @@ from typing import Any
 
 import polars as pl
 
+from beadtrace.auditing.evidence.gap import MIN_STUDENTS
+from beadtrace.auditing.evidence.steps import IS_ASSESSED
 from beadtrace.auditing.pages.figures import Chart, profile_charts
 from beadtrace.auditing.pages.names import Names
 from beadtrace.auditing.pages.tickets import ticket
@@ -14,7 +16,6 @@ from beadtrace.auditing.selection.decisions import OFF_THE_LIST, Standing
 from beadtrace.auditing.selection.tables import FINDING_KEY, IS_NAMED, LOW, STEP_KEY
 from beadtrace.auditing.tables import SHORT_LIST, AuditTables, Row
 from beadtrace.evaluation.intervals import wilson
-from beadtrace.logs.schema import SCAFFOLD, SURVEY
 
 MOST_STEPS = 2000  # Of one finding, on a page. finding_steps.csv has any more.
 
@@ -57,6 +58,7 @@ class Findings:
         """`tried` tells a finding's ticket how the edits that were tried on it fared."""
         self.tables, self._details, self._tried = tables, tables.details, tried
         self.names = Names(tables.details["content"])
+        self.is_small = (tables.workspaces["students"].fill_null(0) < MIN_STUDENTS).all()
 
     def described(self, findings: pl.DataFrame) -> list[Row]:
         """Turn a table of findings into dicts that hold all that a page shows of each.
@@ -82,7 +84,7 @@ class Findings:
     @cached_property
     def marked_steps(self) -> pl.DataFrame:
         """The `steps` table, without the steps that are survey prompts or scaffolds."""
-        return self.steps.filter(~pl.col("role").is_in([SURVEY, SCAFFOLD]).fill_null(False))
+        return self.steps.filter(IS_ASSESSED)
 
     def first_to_fix(self) -> list[Row]:
         return self.described(to_fix(self.tables.findings).head(SHORT_LIST))

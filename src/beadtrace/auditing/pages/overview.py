@@ -13,6 +13,7 @@ from beadtrace.auditing.pages.figures import histogram, scatter, trend
 from beadtrace.auditing.pages.findings import SINCE, Findings, to_fix
 from beadtrace.auditing.selection.tables import HIGH
 from beadtrace.auditing.tables import SHORT_LIST, Row
+from beadtrace.evaluation.intervals import SIGNIFICANCE
 
 LARGEST_GAPS = 20
 _TRENDS = {"error_rate": "Errors", "high": "High findings", "avoidable_errors": "Avoidable errors"}
@@ -61,7 +62,7 @@ def overview(shown: Findings, briefs: list[Brief], href: Callable[[Brief], str])
         "first_to_fix": shown.first_to_fix(),
         "more_to_fix": max(to_fix(tables.findings).height - SHORT_LIST, 0),
         "hardest_steps": shown.hardest_steps(),
-        "is_small": all(brief.too_small for brief in briefs),
+        "is_small": shown.is_small,
         "since": shown.since_last_run(),
         "history": history,
         "notes": tables.notes,
@@ -163,7 +164,7 @@ def groupings(briefs: list[Brief]) -> list[Grouping]:
     for attribute, named in dividing.items():
         groups = [summed_up(name, own) for name, own in named.items()]
         groups.sort(key=lambda group: (chance(group), -group.median_gap))
-        beyond_chance = chance(groups[0]) * comparisons < 0.05
+        beyond_chance = chance(groups[0]) * comparisons < SIGNIFICANCE
         found.append(Grouping(attribute, groups, len(measured), len(largest), beyond_chance))
     return sorted(found, key=lambda grouping: chance(grouping.groups[0]))
 

@@ -4,12 +4,12 @@ from typing import Any
 
 import polars as pl
 
+from beadtrace.auditing.evidence.steps import IS_ASSESSED
 from beadtrace.auditing.grouping import costliest
 from beadtrace.auditing.pages.names import Names
 from beadtrace.auditing.selection.ranking import priority_terms
 from beadtrace.auditing.selection.tables import IS_NAMED
 from beadtrace.auditing.tables import Row
-from beadtrace.logs.schema import SURVEY
 from beadtrace.pages.words import listed, roughly
 
 RULES = {
@@ -41,7 +41,7 @@ def reasons(workspaces: pl.DataFrame, details: dict[str, pl.DataFrame], names: N
     blockers = _leaders(details["blockers"], pl.col("share"), "kc")
     errors = pl.col("attempts") * pl.col("error_rate")
     kcs = _leaders(details["kc_ranking"], errors + pl.col("avoidable_errors"), "kc")
-    named = details["steps"].filter(IS_NAMED, pl.col("role") != SURVEY)
+    named = details["steps"].filter(IS_NAMED, IS_ASSESSED)
     steps = _leaders(named, errors * pl.col("error_rate"), "problem", "step")
     found: list[str | None] = []
     for row, own in zip(workspaces.to_dicts(), terms, strict=True):

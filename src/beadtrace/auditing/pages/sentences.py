@@ -7,6 +7,7 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from beadtrace.auditing.detectors.effect import Kind, Lack
+from beadtrace.auditing.detectors.learning import STREAK, USUAL_GUESS_OR_SLIP
 from beadtrace.auditing.pages.names import Names, quoted
 from beadtrace.auditing.stopping.rule import RuleKind
 from beadtrace.auditing.tables import Row
@@ -300,7 +301,7 @@ def _degenerate_fit(f: _Finding) -> Told:
     bars = [
         Bar(n.title(), getattr(f, n), flagged=f.flagged in (n, None)) for n in ("guess", "slip")
     ]
-    check = "Guess and slip should both be under 0.3."
+    check = f"Guess and slip should both be under {USUAL_GUESS_OR_SLIP}."
     return Told(f"{source} {rates} for {f.it}, so {flaw}.", action, check, "Chance", bars)
 
 
@@ -318,13 +319,14 @@ def _too_easy(f: _Finding) -> Told:
 
 
 def _over_practice(f: _Finding) -> Told:
-    mastery = "mastery by its own rule" if f.min_problems else "3 right in a row on every skill"
+    mastery, keeps = f"{STREAK} right in a row on every skill", "the tutor keeps students who know"
     if f.min_problems:
+        mastery = "mastery by its own rule"
         action = f"Drop or lower the minimum of {f.min_problems} problems."
     elif f.rule == RuleKind.IN_A_ROW:
-        action = f"Ask for 3 in a row, not {f.in_a_row}: the tutor keeps students who know this."
+        action = f"Ask for {STREAK} in a row, not {f.in_a_row}: {keeps} this."
     elif f.rule == RuleKind.BKT:
-        action = "Refit the BKT parameters: the tutor keeps students who know the skills."
+        action = f"Refit the BKT parameters: {keeps} the skills."
     else:
         action = "Stop at mastery, in place of a fixed number of problems."
     return Told(

@@ -2,7 +2,6 @@
 
 from textwrap import fill, indent
 
-from beadtrace.auditing.evidence.gap import MIN_STUDENTS
 from beadtrace.auditing.pages.findings import SINCE, Findings
 from beadtrace.auditing.pages.names import quoted
 from beadtrace.auditing.pages.tickets import heading
@@ -25,8 +24,7 @@ def opening(tables: AuditTables) -> str:
     since, first = shown.since_last_run(), shown.first_to_fix()
     for name, label in SINCE.items():
         lines += [f"{label}: {heading(finding)}" for finding in since[name]]
-    is_small = (tables.workspaces["students"].to_numpy() < MIN_STUDENTS).all()
-    if (is_small or not first) and (hardest := shown.hardest_steps()):
+    if (shown.is_small or not first) and (hardest := shown.hardest_steps()):
         lines += ["", "The hardest steps, with 95% intervals"]
         for number, step in enumerate(hardest, 1):
             place = f" (in {step['workspace']})" * (tables.workspaces.height > 1)

@@ -6,6 +6,7 @@ from urllib.parse import quote
 
 import polars as pl
 
+from beadtrace.auditing.evidence.step_name import StepName
 from beadtrace.auditing.tables import A_FEW, Row
 from beadtrace.pages.words import percent, plural, web_address
 
@@ -60,7 +61,7 @@ def _body(finding: Row) -> str:
 
 def _label(step: Row) -> str:
     """Return a step's name, as a link to where it is edited if the content file gives one."""
-    name = _text(step["name"] or ": ".join(filter(None, (step["problem"], step["step"]))))
+    name = _text(step["name"] or str(StepName(step["problem"], step["step"])))
     address = web_address(step["url"])
     return f"[{name}]({quote(address, safe=':/?#=&%+,;@')})" if address else name
 

@@ -19,7 +19,7 @@ from beadtrace.auditing.storage.folder import Audit, locked, open_audit, output_
 from beadtrace.auditing.storage.history import history_tables
 from beadtrace.auditing.workspace_info import describe_workspaces, read_workspace_info
 from beadtrace.errors import InputError
-from beadtrace.files import StrPath, scratch_folder
+from beadtrace.files import StrPath, is_local, scratch_folder
 from beadtrace.logs import list_files, partition, read_content, read_kc_mapping
 from beadtrace.logs.options import Options
 from beadtrace.logs.tabular import file_system
@@ -64,7 +64,7 @@ def audit(
         working = held.enter_context(locked(output))
         cache, earlier = ResultCache(working), _earlier_audit(output.path)
         pool = held.enter_context(workers(jobs, scheduler))
-        if scratch is not None and "://" not in str(scratch):
+        if is_local(scratch):
             scratch = held.enter_context(scratch_folder(scratch))
         place = str(working / "pieces") if scratch is None else f"{scratch}/beadtrace-{uuid4().hex}"
         held.enter_context(_emptied(place))

@@ -10,7 +10,7 @@ import polars as pl
 from beadtrace.auditing.pages.briefs import IS_CLEAR
 from beadtrace.auditing.pages.names import Names
 from beadtrace.auditing.selection.changes import Fate, finding_changes
-from beadtrace.auditing.selection.ranking import priority_terms
+from beadtrace.auditing.selection.ranking import is_judged
 from beadtrace.auditing.tables import AuditTables
 from beadtrace.errors import InputError
 from beadtrace.evaluation.groups import Interval, independent_difference, p_value, q_values
@@ -102,11 +102,10 @@ def _long(audit: AuditTables) -> pl.DataFrame:
 
     A metric that the audit could not judge is left out, but a rate of 0 is kept.
     """
-    terms, tables = priority_terms(), []
+    tables = []
     for metric, short in _METRICS.items():
-        is_judged = pl.coalesce(f"{short}_rank", terms[short]).is_not_null()
         figures = {"value": metric, "low": f"{short}_low", "high": f"{short}_high"}
-        judged = audit.workspaces.filter(is_judged)
+        judged = audit.workspaces.filter(is_judged(short))
         tables.append(judged.select("workspace", "students", metric=pl.lit(metric), **figures))
     return pl.concat(tables).fill_nan(None).drop_nulls()
 

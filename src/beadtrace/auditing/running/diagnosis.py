@@ -56,7 +56,7 @@ def _kc_tables(evidence: Evidence, flagged: pl.Series) -> Tables:
         return {}
     curves = learning_curves(workspace.histories, evidence.bkt_rates).cast(DETAILS["curves"])
     errors, sound = evidence.shared(kc_errors)
-    groups = [np.bincount(baseline.kc[kc.rows]).argmax() for kc in evidence.kcs]
+    groups = [baseline.group_of(kc.rows) for kc in evidence.kcs]
     names, rates = [kc.name for kc in evidence.kcs], baseline.fit.groups.mean[LEARNING, groups]
     points = dict(curves.group_by("kc").agg("error").iter_rows())
     figures = {

@@ -11,8 +11,9 @@ from beadtrace.auditing.evidence.gap_sources import SMALLEST_GAP
 from beadtrace.auditing.pages import wording
 from beadtrace.auditing.pages.reasons import RULES
 from beadtrace.auditing.running.portfolio import Given
+from beadtrace.auditing.selection.ranking import judged_rates
 from beadtrace.auditing.settings import Settings
-from beadtrace.auditing.tables import FORMAT_VERSION, RANKED_RATES, REPLAYED, flagged, is_simulated
+from beadtrace.auditing.tables import FORMAT_VERSION, REPLAYED, flagged, is_simulated
 from beadtrace.evaluation.intervals import Z
 from beadtrace.logs import Partitioned
 
@@ -47,7 +48,7 @@ def provenance(log: Partitioned, settings: Settings, given: Given) -> dict[str, 
 
 def summarise(workspaces: pl.DataFrame, students: int) -> dict[str, Any]:
     """Return summary.json's totals, quartiles, correlations and caveats over all the workspaces."""
-    judged = workspaces.with_columns(RANKED_RATES)
+    judged = workspaces.with_columns(judged_rates())
     return {
         "totals": {
             "workspaces": workspaces.height,

@@ -17,7 +17,7 @@ from beadtrace.auditing.evidence.steps import with_kcs_as_text
 from beadtrace.auditing.grouping import grouped
 from beadtrace.auditing.selection.currency import costs, excess_errors
 from beadtrace.auditing.selection.keys import fault_key, kc_pair
-from beadtrace.auditing.selection.kinds import SCALES, SEARCHED
+from beadtrace.auditing.selection.kinds import SCALES, SEARCHED, pooled
 from beadtrace.auditing.selection.tables import DETAILS, EFFECTS, INTERIM
 from beadtrace.auditing.tables import SHORT_LIST, Row, Tables
 from beadtrace.evaluation.intervals import SIGNIFICANCE
@@ -144,7 +144,7 @@ def _pooled(candidates: Iterable[Candidate]) -> list[Candidate]:
     """
     surest_first = sorted(candidates, key=lambda each: each.effect.p_value)
     families = grouped(surest_first, lambda each: (each.effect.kind, each.family))
-    pooled = []
+    merged = []
     for members in families.values():
         lead, parts = members[0], [each.details for each in members]
         if len(members) > 1 and lead.details.steps is not None and lead.details.mended is not None:
@@ -154,14 +154,12 @@ def _pooled(candidates: Iterable[Candidate]) -> list[Candidate]:
                 mended=np.concatenate([np.full(len(p.rows), p.mended) for p in parts]),
                 steps=np.concatenate([part.steps for part in parts]),
             )
-            effect = lead.effect._replace(
-                estimate=float(np.mean([each.effect.estimate for each in members])),
-                se=float(np.linalg.norm([each.effect.se for each in members])) / len(members),
-            )
+            estimate, se = pooled([(each.effect.estimate, each.effect.se) for each in members])
+            effect = lead.effect._replace(estimate=estimate, se=se)
             lead = Candidate(effect, lead.family, details, tuple(m.numbers[0] for m in members))
-        pooled.append(lead)
+        merged.append(lead)
     # Of two KCs that are tagged on the same steps, the surer one accounts for more of the errors.
-    return sorted(pooled, key=lambda each: (_precedence(each), each.effect.p_value, -each.score))
+    return sorted(merged, key=lambda each: (_precedence(each), each.effect.p_value, -each.score))
 
 
 def _precedence(candidate: Candidate) -> float:

@@ -9,7 +9,7 @@ from scipy.special import ndtr
 
 from beadtrace.auditing.detectors.shares import NEARLY_NONE
 from beadtrace.auditing.selection.keys import kind_of
-from beadtrace.auditing.selection.kinds import SEARCHED, unfound
+from beadtrace.auditing.selection.kinds import SEARCHED, pooled, unfound
 from beadtrace.auditing.selection.tables import DETAILS, SUBJECT
 from beadtrace.auditing.tables import AuditTables, Row
 from beadtrace.evaluation.groups import q_values
@@ -72,18 +72,14 @@ def _effects_elsewhere(
     """
     own = here.details["effects"].drop_nulls("finding").select(*SUBJECT, "finding")
     other = there.details["effects"].drop("finding").drop_nulls("estimate")
-    measured = (
-        own.join(other, SUBJECT, nulls_equal=True)
-        .group_by("workspace", "finding")
-        .agg(pl.mean("estimate"), pl.col("se").pow(2).sum().sqrt() / pl.len())
-    )
-    known = {row[:2]: row[2:] for row in measured.iter_rows()}
+    both = own.join(other, SUBJECT, nulls_equal=True)["workspace", "finding", "estimate", "se"]
+    known = both.rows_by_key(["workspace", "finding"])
     sizes = [dict(each.workspaces["workspace", "students"].rows()) for each in (here, there)]
     skipped = set(there.details["not_assessed"]["workspace", "check"].rows())
     for row in findings:
         name, kind = row["workspace"], kind_of(row["key"])
         was_searched = kind in SEARCHED and sizes[1].get(name) and (name, kind) not in skipped
         if (name, row["finding"]) in known:
-            yield row, known[name, row["finding"]]
+            yield row, pooled(known[name, row["finding"]])
         elif was_searched and row["estimate"] is not None and other.height:
             yield row, unfound(row["estimate"], row["se"], sizes[1][name] / sizes[0][name])

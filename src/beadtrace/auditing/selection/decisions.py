@@ -8,7 +8,7 @@ import polars as pl
 
 from beadtrace.auditing.detectors.effect import Kind
 from beadtrace.auditing.selection.keys import kc_pair, kind_of, shared_key
-from beadtrace.auditing.selection.kinds import SCALES, SEARCHED, unfound
+from beadtrace.auditing.selection.kinds import SCALES, SEARCHED, pooled, unfound
 from beadtrace.auditing.selection.tables import DETAILS, SUBJECT
 from beadtrace.auditing.tables import Row
 from beadtrace.evaluation.intervals import Z
@@ -142,18 +142,16 @@ def _checked(done: Row, effects: pl.DataFrame, all_attempts: int) -> Row:
     else:
         pair = kc_pair(done["kc"], done["related_kc"])
         own = effects.filter([kc_pair(*kcs) == pair for kcs in effects["kc", "related_kc"].rows()])
-    measured = own.drop_nulls("estimate")["estimate", "se"]
-    estimates, errors = measured.fill_null(done["se"] or 0).to_numpy().T
-    if len(estimates):
-        estimate, se = estimates.mean(), np.linalg.norm(errors) / len(errors)
+    if measured := own.drop_nulls("estimate")["estimate", "se"].fill_null(done["se"] or 0).rows():
+        estimate, se = pooled(measured)
     elif kind in SEARCHED and attempts:
         estimate, se = unfound(done["estimate"], done["se"], attempts / all_attempts)
     else:
         return {"standing": Standing.TOO_SOON}
     fell = done["estimate"] - estimate > Z * np.hypot(done["se"], se)
-    if fell and (not len(estimates) or estimate < SCALES[kind].medium):
+    if fell and (not measured or estimate < SCALES[kind].medium):
         standing = Standing.MENDED
-    elif len(estimates) and estimate > max(SCALES[kind].least, Z * se):
+    elif measured and estimate > max(SCALES[kind].least, Z * se):
         standing = Standing.NOT_MENDED
     else:
         standing = Standing.TOO_SOON

@@ -1,6 +1,8 @@
 """How large each kind of effect must be to matter, and how its findings behave."""
 
-from typing import NamedTuple
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from beadtrace.auditing.detectors.effect import Kind
 
@@ -78,3 +80,12 @@ def unfound(estimate: float, se: float, data: float) -> tuple[float, float]:
     """
     error = se / data**0.5
     return min(estimate, _FOUND_FROM * error), error
+
+
+def pooled(effects: Sequence[Sequence[Any]]) -> tuple[float, float]:
+    """Return the mean of independent effects, and its standard error.
+
+    effects: pairs of an estimate and a standard error, which counts as 0 if it is None.
+    """
+    estimates, errors = zip(*effects, strict=True)
+    return math.fsum(estimates) / len(effects), math.hypot(*filter(None, errors)) / len(effects)

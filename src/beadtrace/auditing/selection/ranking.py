@@ -28,6 +28,19 @@ def priority_terms() -> dict[str, pl.Expr]:
     }
 
 
+def is_judged(metric: str) -> pl.Expr:
+    """Return whether a ranked workspace has enough students to judge one of `priority_terms`.
+
+    A quit rate of 0 has no rank, but is judged.
+    """
+    return pl.coalesce(f"{metric}_rank", priority_terms()[metric]).is_not_null()
+
+
+def judged_rates() -> list[pl.Expr]:
+    """Return the failure and quit rates, left empty where they rest on too few students."""
+    return [pl.when(is_judged(name)).then(f"{name}_rate") for name in ("failure", "quit")]
+
+
 def rank(measured: pl.DataFrame, findings: list[Row]) -> pl.DataFrame:
     """Rank the workspaces, and return their table with the one to look at first on top.
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from beadtrace.arrays import opens_run
 from beadtrace.auditing.stopping.likelihood import fit_no_rule
+from beadtrace.models.coding import ranges
 from beadtrace.models.histories import Bools, Histories, Ints
 
 NEARLY_ALL = 0.9
@@ -78,8 +79,7 @@ def number_problems(histories: Histories, unit: Unit) -> Ints:
     """Return each attempt's problem, counted from 1 within its student."""
     if unit.counted is Counted.PROBLEMS:
         return problem_numbers(histories, unit.repeats)
-    starts = histories.sequence_starts
-    place = np.arange(len(histories)) - np.repeat(starts[:-1], np.diff(starts))
+    place = ranges(0, np.diff(starts := histories.sequence_starts))
     if unit.counted is not Counted.KC:
         return place // unit.attempts + 1
     on_kc = (histories.kcs.names["kc"] == unit.kc).to_numpy()[histories.kcs.ids]

@@ -13,6 +13,7 @@ from beadtrace.compiled import kernel
 from beadtrace.models.bkt import BKT
 from beadtrace.models.bkt.compiled_step import update
 from beadtrace.models.bkt.rates import RATES
+from beadtrace.models.coding import ranges
 from beadtrace.models.histories import Bools, Floats, Histories, Ints, offsets
 
 
@@ -42,7 +43,7 @@ class Decisions:
     @cached_property
     def problem(self) -> Ints:
         """The number of problems that the student has done at each decision."""
-        return np.arange(1, len(self) + 1) - np.repeat(self.starts[:-1], self.done)
+        return ranges(1, self.done)
 
     @cached_property
     def tags(self) -> tuple[Ints | slice, Ints, Ints]:
@@ -95,7 +96,6 @@ class Replay:
         self._correct = histories.correct if correct is None else correct
         self._rates = rates_of(rule.bkt, histories) if rates is None and rule.bkt else rates
         self._by_kc = self._rates is not None or rule.streak is Streak.EACH_KC
-        self._bar = rule.in_a_row or rule.threshold
 
     @cached_property
     def passed_at(self) -> Ints:
@@ -110,9 +110,9 @@ class Replay:
         student, kc, tag = self.last_tags()
         short = self.passed_at[student] == 0
         if self._by_kc:
-            levels = self.follow([self._bar])[1]
+            levels = self.follow([self.rule.bar])[1]
             levels[self.decisions.tags[0]] = levels.copy()
-            short = levels[tag] < self._bar
+            short = levels[tag] < self.rule.bar
         return student[short], kc[short]
 
     def last_tags(self) -> tuple[Ints, Ints, Ints]:
@@ -154,7 +154,7 @@ class Replay:
 
     def _passed_at(self, waived: Sequence[int]) -> Ints:
         """Return the problem after which each student passes without the `waived` KCs, or 0."""
-        (first,), _ = self.follow([self._bar], waived)
+        (first,), _ = self.follow([self.rule.bar], waived)
         return np.where(first <= (self.rule.max_problems or np.inf), first, 0)
 
     def follow(self, bars: Sequence[float], waived: Sequence[int] = ()) -> tuple[Ints, Floats]:

@@ -68,6 +68,11 @@ class StoppingRule:
     keeps_mastery: bool = False  # Whether a KC stays mastered through later errors.
 
     @property
+    def bar(self) -> float:
+        """The level that passes: a number of right answers in a row, or else a P(known)."""
+        return self.in_a_row or self.threshold
+
+    @property
     def has_mastery(self) -> bool:
         """Whether the rule has a test of mastery, so that answers decide when a student stops."""
         return self.kind in (RuleKind.IN_A_ROW, RuleKind.BKT)

@@ -25,15 +25,16 @@ def history_tables(audit: AuditTables, earlier: AuditTables | None) -> Tables:
     else:
         history, changes = earlier.details["history"], finding_changes(earlier, audit)
     causes, workspaces = audit.findings.filter(pl.col("cause").is_null()), audit.workspaces
-    attempts = audit.summary["totals"]["attempts"]
+    # A workspace whose audit failed has no error rate, so its attempts are left out of the mean.
+    rated = workspaces.drop_nulls("error_rate")
     row = {
         "run": history.height + 1,
         "audited": date.today(),
         "log_end": audit.log_end,
         "students": audit.summary["totals"]["students"],
-        "attempts": attempts,
+        "attempts": audit.summary["totals"]["attempts"],
         **{level: causes.filter(severity=level).height for level in (HIGH, MEDIUM)},
-        "error_rate": workspaces["error_rate"].dot(workspaces["attempts"]) / attempts,
+        "error_rate": rated.select(pl.col("error_rate").dot("attempts") / pl.sum("attempts"))[0, 0],
         "avoidable_errors": workspaces["avoidable_errors"].sum(),
     }
     return {"history": history.vstack(pl.DataFrame([row], DETAILS["history"])), "changes": changes}

@@ -14,11 +14,10 @@ from beadtrace.auditing.settings import Settings
 from beadtrace.auditing.tables import SIMULATED_PREFIX
 from beadtrace.auditing.trials.design import ALL, FINISHED, UNIT, Question, Trial
 from beadtrace.auditing.trials.outcomes import MEASURES, measure_students
-from beadtrace.auditing.trials.sample_size import ALPHA
 from beadtrace.evaluation.arms import KEYS
 from beadtrace.evaluation.difference import Difference, difference, pooled
 from beadtrace.evaluation.groups import q_values
-from beadtrace.evaluation.intervals import FEWEST_STUDENTS
+from beadtrace.evaluation.intervals import FEWEST_STUDENTS, SIGNIFICANCE
 from beadtrace.files import OutputFolder, write_csv
 from beadtrace.logs.schema import POSTTEST, PRETEST
 from beadtrace.pages.page import render_page
@@ -167,7 +166,7 @@ def _with_verdicts(table: pl.DataFrame) -> pl.DataFrame:
     q_value = pl.lit(pl.Series(adjusted, nan_to_null=True))
     direction = pl.when(pl.col("difference") < 0).then(pl.lit("lower")).otherwise(pl.lit("higher"))
     unclear = pl.when(q_value.is_not_null()).then(pl.lit("no clear difference"))
-    verdict = pl.when(q_value < ALPHA).then(direction).otherwise(unclear)
+    verdict = pl.when(q_value < SIGNIFICANCE).then(direction).otherwise(unclear)
     return table.with_columns(q_value=q_value, verdict=verdict)
 
 

@@ -92,7 +92,7 @@ class Forecast:
         longer, staying, now = problems / problems_now, 1 - self._quitting, self._replay.rule
         figures = [self._failing + failing - failing_now, 1 - staying**longer, longer]
         is_alike = rule.bkt is now.bkt and rule.streak is now.streak
-        if is_alike and (rule.in_a_row or rule.threshold) < (now.in_a_row or now.threshold):
+        if is_alike and rule.bar < now.bar:
             # The replay is exact for one sequence of answers. Otherwise it is an upper bound, since
             # the tutor would have turned to other KCs sooner.
             exact = len(self._kcs) == 1 or now.streak in (Streak.ANSWERS, Streak.PROBLEMS)
@@ -151,7 +151,7 @@ class Forecast:
         That is the opportunities, as (KCs, students), and the problems that those would take if the
         tutor always chose the most useful one.
         """
-        key, bar, turns = rule.bkt or rule.streak, rule.in_a_row or rule.threshold, 1
+        key, bar, turns = rule.bkt or rule.streak, rule.bar, 1
         if rule.streak in (Streak.ANSWERS, Streak.PROBLEMS):  # The KCs take turns in one sequence.
             turns = len(self._kcs)
             bar = round(bar * self._tags_a_problem) if rule.streak is Streak.PROBLEMS else bar

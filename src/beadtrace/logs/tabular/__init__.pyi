@@ -18,7 +18,6 @@ from .opening import as_frame as as_frame
 from .opening import open_sheets as open_sheets
 from .places import file_system as file_system
 from .places import is_stream as is_stream
-from .places import is_url as is_url
 from .places import shown as shown
 from .places import stored_files as stored_files
 from .places import streamed_file as streamed_file

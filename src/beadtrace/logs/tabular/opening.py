@@ -10,6 +10,7 @@ from urllib.parse import unquote
 import numpy as np
 import polars as pl
 
+from beadtrace.arguments import is_pandas
 from beadtrace.errors import InputError
 from beadtrace.logs.tabular.cells import NAMES
 from beadtrace.logs.tabular.delimited import delimited_sheet
@@ -37,7 +38,7 @@ def as_frame(source: Any) -> pl.DataFrame | None:
         return source if isinstance(source, pl.DataFrame) else source.collect()
     if isinstance(source, np.ndarray) and source.ndim == 2:
         return pl.DataFrame(source, [str(n + 1) for n in range(source.shape[1])], orient="row")
-    if not (hasattr(source, "iloc") and hasattr(source, "columns")):
+    if not is_pandas(source):
         return None
     columns = {}
     if any(name is not None and name not in source.columns for name in source.index.names):

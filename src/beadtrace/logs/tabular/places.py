@@ -16,12 +16,8 @@ from typing import IO, Any, cast
 from urllib.parse import quote
 
 from beadtrace.errors import InputError, did_you_mean
-from beadtrace.files import RECORD_PATTERN, StrPath, local_path, own_outputs, scratch_folder
+from beadtrace.files import RECORD_PATTERN, StrPath, is_url, local_path, own_outputs, scratch_folder
 from beadtrace.logs.tabular.sources import MIB, File, is_visible, reporting_damage
-
-
-def is_url(place: StrPath) -> bool:
-    return "://" in os.fspath(place)
 
 
 def is_stream(place: StrPath) -> bool:

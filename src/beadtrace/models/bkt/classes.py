@@ -15,6 +15,7 @@ from beadtrace.models.histories import Bools, Floats, Histories, Ints, item_colu
 
 ClassColumn = str | bool
 
+HALF_MARKS = 0.5  # Where an answer must be simply right or wrong, this score is right.
 FIRST_ANSWERS = ("first answer wrong", "first answer right", "first a lesson")
 ITEM_SEPARATOR = " / "
 RATES_OF = {
@@ -71,7 +72,7 @@ def outcome_codes(histories: Histories) -> Ints:
     """
     if histories.is_binary:
         return histories.per_tag(histories.correct).view(np.int8)
-    codes = np.where(histories.answered, histories.scores >= 0.5, LESSON)
+    codes = np.where(histories.answered, histories.scores >= HALF_MARKS, LESSON)
     return histories.per_tag(codes.astype(np.int8))
 
 

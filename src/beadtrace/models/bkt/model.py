@@ -15,7 +15,7 @@ from beadtrace.arguments import checked
 from beadtrace.errors import InputError
 from beadtrace.files import StrPath
 from beadtrace.logs.options import ReadOptions
-from beadtrace.models.base import Model, State
+from beadtrace.models.base import Model, State, log_probabilities
 from beadtrace.models.bkt import classes, options, parameter_files, report, step
 from beadtrace.models.bkt.classes import ClassColumn, Slots, Variant, tags_using
 from beadtrace.models.bkt.options import Bounds, Fixed
@@ -28,7 +28,7 @@ from beadtrace.models.bkt.tracing import Trace, endings, trace
 from beadtrace.models.bkt.trie import sequences_by_kc
 from beadtrace.models.bkt.variants import VariantProblem
 from beadtrace.models.histories import Bools, Coded, Floats, Histories, encode
-from beadtrace.models.options import check_chance, check_whole
+from beadtrace.models.options import check_chance, check_whole, number
 from beadtrace.models.reading import Log
 from beadtrace.models.tracer import FitWarning as FitWarning
 
@@ -82,7 +82,7 @@ class BKT(Model):
 
     def __post_init__(self) -> None:
         for cap, most in (("max_guess", 1), ("max_slip", 1), ("max_guess_plus_slip", 2)):
-            setattr(self, cap, options.number(cap, getattr(self, cap), 10 * MARGIN, most))
+            setattr(self, cap, number(cap, getattr(self, cap), 10 * MARGIN, most))
         check_whole(1, starts=self.starts, max_iterations=self.max_iterations)
         super().__post_init__()
         for option, column in self._variant._asdict().items():
@@ -315,8 +315,8 @@ class BKT(Model):
         found, converged = problem.fit(pooled, self.ability, self.max_iterations, begin_at)
         p_correct = trace(histories, slots, found, self.jobs, states=False).p_correct
         scores = histories.per_tag(histories.scores)
-        logs = scores * np.log(p_correct.clip(1e-15))
-        logs += (1 - scores) * np.log((1 - p_correct).clip(1e-15))
+        logs = scores * log_probabilities(True, p_correct)
+        logs += (1 - scores) * log_probabilities(False, p_correct)
         by_kc = np.bincount(slots.kcs, np.nan_to_num(logs)).astype(float)
         fit = pooled._replace(rates=found.rates[:count], converged=converged, log_likelihood=by_kc)
         table = report.tabulate(slots.names, fit, kc_limits, errors=False)

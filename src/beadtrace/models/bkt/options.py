@@ -1,7 +1,6 @@
 """BKT's options on rates, checked and turned into the limits of a fit."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,17 +11,11 @@ from beadtrace.models.attempt import as_name
 from beadtrace.models.bkt.classes import PART_OF, Slots
 from beadtrace.models.bkt.rates import RATES
 from beadtrace.models.histories import Floats
+from beadtrace.models.options import number
 
 Fixed = Mapping[str, Any]
 """By rate: a value, or by KC a value, or by KC and class a value."""
 Bounds = Mapping[str, Sequence[float]]
-
-
-def number(name: str, value: Any, least: float, most: float) -> float:
-    """Return an option's value as a float, or refuse one outside its range."""
-    if not (isinstance(value, Real) and least <= float(value) <= most):
-        raise InputError(f"{name} is {value!r}. Give a number from {least:g} to {most:g}.")
-    return float(value)
 
 
 def checked_fixed(fixed: Any) -> Fixed:

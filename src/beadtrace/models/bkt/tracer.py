@@ -10,7 +10,7 @@ import numpy as np
 from beadtrace.errors import InputError
 from beadtrace.logs.schema import DEFAULT_WORKSPACE
 from beadtrace.models.attempt import Attempt
-from beadtrace.models.bkt import step
+from beadtrace.models.bkt import classes, step
 from beadtrace.models.bkt.classes import FIRST_ANSWERS, ITEM_SEPARATOR, ClassColumn, Variant
 from beadtrace.models.bkt.parameters import Key, Parameters
 from beadtrace.models.bkt.rates import MARGIN, PRIOR, SHARES, by_level, possible
@@ -172,7 +172,7 @@ class Beliefs(Memory):
         _, _, guess, slip, _ = self._rates(key, _label(self._variant.multigs, attempt))
         known, unknown = step.posterior(known, unknown, *step.score_likelihoods(score, guess, slip))
         if self._variant.by_first_answer and key not in self._beliefs:
-            first = FIRST_ANSWERS[LESSON if math.isnan(score) else score >= 0.5]
+            first = FIRST_ANSWERS[LESSON if math.isnan(score) else score >= classes.HALF_MARKS]
             known = self._rates(key, first)[PRIOR]
             unknown = 1 - known
         return _Belief(

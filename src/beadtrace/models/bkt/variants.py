@@ -17,7 +17,7 @@ from beadtrace.models.bkt.forward_backward import ForwardBackward
 from beadtrace.models.bkt.parameters import CLASS_SCHEMA
 from beadtrace.models.bkt.pooled import PooledFit, log_prior
 from beadtrace.models.bkt.rates import GUESS, PRIOR, RATES, SHIFTS, SLIP, Limits, by_level
-from beadtrace.models.histories import Bools, Floats, Histories
+from beadtrace.models.histories import Bools, Floats, Histories, offsets
 
 SHRINKAGE = 4.0  # Pseudo-observations that draw each class's rate towards its KC's.
 _INSIDE = 0.02  # EM is slow to leave a bound, so it starts this far from 0 and 1.
@@ -117,7 +117,7 @@ class VariantProblem:
                 f"The KC {names['kc'][int(sizes.argmax())]!r} has {sizes.max():,} rates, and "
                 f"standard errors stop at {_MOST_RATES_FOR_ERRORS:,}. Use fewer classes."
             )
-        firsts, everyone = np.cumsum(sizes) - sizes, np.ones(names.height, np.bool_)
+        firsts, everyone = offsets(sizes)[:-1], np.ones(names.height, np.bool_)
         weights = self._ability_weights(fitted, everyone)[1] if spread else None
 
         def gradient(at: Floats, active: Bools) -> Floats:

@@ -5,7 +5,7 @@ student, whose past is only what those two have kept.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache, cached_property
+from functools import cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,8 +13,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from beadtrace.compiled import kernel
-from beadtrace.models.histories import Bools, Floats, Histories, Ints, encode, item_columns
+from beadtrace.models.histories import Bools, Floats, Histories, Ints, item_columns
 from beadtrace.models.keys import Index, Keys, combine, name_keys
+from beadtrace.parallel import cached_property
 
 Features = Iterator[tuple[str, NDArray[Any]]]
 
@@ -94,9 +95,8 @@ class Past:
             "kcs": KeyGroup.of(np.add.reduceat(kc_keys[tag_ids], tag_starts[:-1])),
         }
         for group, named_by in item_groups(columns).items():
-            ids, names = histories.items
-            coarser, kept = encode(names.select(name for name in named_by if name in names))
-            groups[group] = KeyGroup(coarser[ids], name_keys(kept)[coarser][ids], kept.height)
+            ids, names = histories.items_by(named_by)
+            groups[group] = KeyGroup(ids, name_keys(names)[ids], names.height)
         numbers = {
             name: histories.column(name).cast(pl.Float64).to_numpy()
             if name in histories.columns

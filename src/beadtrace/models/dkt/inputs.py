@@ -156,7 +156,8 @@ class Encoder:
         self.kc_symbols = np.append(np.where(known < 0, UNSEEN_KC, FIRST_KC + known), NO_KC)
         self.item_symbols = self.kc_symbols[:0]
         if vocabulary.items is not None:
-            known = lookup(histories.items.names, vocabulary.items).astype(np.int64)
+            self.items, names = histories.items_by(vocabulary.items.columns)
+            known = lookup(names, vocabulary.items).astype(np.int64)
             self.item_symbols = np.where(known < 0, OTHER_ITEM, vocabulary.first_item + known)
 
     def fallback(self) -> Bools:
@@ -164,7 +165,7 @@ class Encoder:
         is_new_kc = self.kc_symbols[self.tags] == UNSEEN_KC
         unseen = np.logical_or.reduceat(is_new_kc, self.tag_starts[:-1])
         if len(self.item_symbols):
-            unseen |= self.item_symbols[self.histories.items.ids] == OTHER_ITEM
+            unseen |= self.item_symbols[self.items] == OTHER_ITEM
         return unseen
 
     def take(self, chosen: Ints, whitening: Floats) -> EncodedAttempts:
@@ -184,7 +185,7 @@ class Encoder:
             scores[rows].astype(np.float32),
             kc_starts,
             self.tags.take(tags),
-            self.histories.items.ids.take(rows) if len(self.item_symbols) else self.tags[:0].copy(),
+            self.items.take(rows) if len(self.item_symbols) else self.tags[:0].copy(),
             self.kc_symbols,
             self.item_symbols,
         )

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from beadtrace.errors import InputError
+from beadtrace.models.base import log_likelihood
 from beadtrace.models.dkt.inputs import EncodedAttempts, Encoder
 from beadtrace.models.dkt.lstm import Scratch, predict_logits, run_steps
 from beadtrace.models.dkt.network import Network
@@ -113,16 +114,15 @@ def _round(
     take_steps = _stepper(network, training, windows, optimizer, plan)
 
     checks = _checks(steps, plan.attempts / rows) if validating.any() else set()
-    best, best_step, losses = optimizer.result, 0, []
+    best, best_step, losses, answered = optimizer.result, 0, [], validation.answered > 0
     stride = max(_WORK_A_CALL // (plan.lanes * plan.window * network.hidden**2), 1)
     for first, step in pairwise(sorted({*range(0, steps, stride), *checks, steps})):
         take_steps(first, step)
         if step not in checks:
             continue
         logits = predict_logits(network.layers(optimizer.result), validation)
-        signed = np.where(validation.correct, -logits, logits).clip(max=50)
-        loss = np.log1p(np.exp(signed)).sum(dtype=np.float64, where=validation.answered > 0)
-        losses.append(float(loss / max(validation.answered.sum(), 1)))
+        loss = -log_likelihood(logits[answered].astype(float), validation.correct[answered])
+        losses.append(loss / max(int(answered.sum()), 1))
         if losses[-1] == min(losses):
             best, best_step = optimizer.result.copy(), step
         elif (

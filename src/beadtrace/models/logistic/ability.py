@@ -1,6 +1,7 @@
 """A student's ability as it can be known before each answer."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -28,7 +29,7 @@ def running_ability(
 
 
 @helper
-def adjusted(logit: float, slope: float, mean: float, variance: float) -> float:
+def adjusted(logit: Any, slope: Any, mean: Any, variance: Any) -> Any:
     """Return the log odds of a right answer, averaged over a normal belief about ability."""
     return flattening(slope, variance) * (logit + slope * mean)
 
@@ -48,9 +49,9 @@ def updated(
 
 
 @helper
-def flattening(slope: float, variance: float) -> float:
+def flattening(slope: Any, variance: Any) -> Any:
     """Return the factor by which uncertain ability shrinks log odds (MacKay, 1992)."""
-    return 1 / math.sqrt(1 + FLATTENING * slope * slope * variance)
+    return 1 / (1 + FLATTENING * slope * slope * variance) ** 0.5
 
 
 @kernel

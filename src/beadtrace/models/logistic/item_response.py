@@ -19,7 +19,7 @@ from scipy.special import expit, logit
 
 from beadtrace.compiled import kernel
 from beadtrace.models.histories import Floats, Ints
-from beadtrace.models.logistic.ability import FLATTENING, flattening
+from beadtrace.models.logistic.ability import FLATTENING, adjusted, flattening
 
 INTERCEPT, DISCRIMINATION, LEARNING = range(3)
 """The rows of every array of parameters."""
@@ -87,8 +87,7 @@ def chance_of_right(
     intercept: Floats | float, discrimination: Floats | float, mean: Floats, variance: Floats
 ) -> Floats:
     """Return the chance of a right answer, averaged over a normal belief about ability."""
-    spread = np.sqrt(1 + FLATTENING * discrimination**2 * variance)
-    return np.asarray(expit((intercept + discrimination * mean) / spread))
+    return np.asarray(expit(adjusted(intercept, discrimination, mean, variance)))
 
 
 def fit_item_response(
@@ -258,7 +257,7 @@ def _propagate(
         slope = parameters[DISCRIMINATION, what]
         flattened = flattening(slope, variance)
         log_odds = parameters[INTERCEPT, what] + parameters[LEARNING, what] * practice[row]
-        log_odds = flattened * (log_odds + slope * mean)
+        log_odds = adjusted(log_odds, slope, mean, variance)
         chance = 1 / (1 + math.exp(-log_odds))
         residual, weight = score[row] - chance, chance * (1 - chance)
 

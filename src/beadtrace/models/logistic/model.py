@@ -12,12 +12,12 @@ from scipy import sparse
 
 from beadtrace.errors import InputError
 from beadtrace.logs.options import column_option
-from beadtrace.models.base import Model, State
+from beadtrace.models.base import Model, State, log_likelihood
 from beadtrace.models.histories import Bools, Floats, Histories
 from beadtrace.models.logistic import design
 from beadtrace.models.logistic.ability import running_ability
 from beadtrace.models.logistic.design import DISCRIMINATION, Per, Term, members, typical
-from beadtrace.models.logistic.solver import log_likelihood, probability, solve
+from beadtrace.models.logistic.solver import probability, solve
 from beadtrace.models.logistic.tracer import Tallies, Weights
 from beadtrace.models.options import check_positive
 

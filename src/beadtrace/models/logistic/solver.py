@@ -9,6 +9,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
+from beadtrace.models.base import log_likelihood
 from beadtrace.models.histories import Bools, Floats
 
 Matrix = Any
@@ -29,14 +30,6 @@ class Solution(NamedTuple):
     log_likelihood: float  # Without the penalty.
     hessian: Matrix
     converged: bool
-
-
-def log_likelihood(logits: Floats, correct: Bools) -> float:
-    """Return the total log-likelihood of these outcomes, given the log odds of a right answer."""
-    margin = np.where(correct, logits, -logits)
-    softplus = np.abs(margin)  # Worked in place: fresh arrays of this size cost more than the sums.
-    np.log1p(np.exp(np.negative(softplus, out=softplus), out=softplus), out=softplus)
-    return float(np.minimum(margin, 0, out=margin).sum() - softplus.sum())
 
 
 def probability(logits: Floats) -> Floats:

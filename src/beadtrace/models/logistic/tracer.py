@@ -4,7 +4,6 @@ import math
 from array import array
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
-from statistics import median
 from typing import Any
 
 import numpy as np
@@ -43,7 +42,7 @@ class Weights:
         self.slopes: dict[Key, float] = {}
         if DISCRIMINATION in (items := tables.get("item", pl.DataFrame())):
             self.slopes = dict(zip(items[_KEYS["item"]].rows(), items[DISCRIMINATION], strict=True))
-        self.typical_slope = median(self.slopes.values() or [1.0])
+        self.typical_slope = design.typical(items, DISCRIMINATION) if self.slopes else 1.0
         counted = [term.counted for term in terms if term.counted]
         self.counted_on = sorted({each.on for each in counted}, key=["all", "kc", "item"].index)
         self.longest_window = max((each.within or 0 for each in counted), default=0)
@@ -161,7 +160,7 @@ class Tallies(Memory):
                         tally = tallies[scope.on, key if scope.on == per else keys[scope.on][0]]
                         logit += weight * term.value(*_counts(tally, scope, now))
         if self._has_ability:
-            return ability.adjusted(logit, self._slope(attempt), *self._ability)
+            logit = ability.adjusted(logit, self._slope(attempt), *self._ability)
         return logit
 
     def _slope(self, attempt: Attempt) -> float:

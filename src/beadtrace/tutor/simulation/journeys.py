@@ -11,7 +11,7 @@ from beadtrace.soroban.generator import Spec, build, generate
 from beadtrace.soroban.problems import Problem
 from beadtrace.soroban.skills import INDEX, SKILL_IDS, mask_of, skills_in
 from beadtrace.tutor import History, Result, Targeting, Tutor, sessions
-from beadtrace.tutor.history import DAY
+from beadtrace.tutor.history import DAY, flags_of
 from beadtrace.tutor.simulation.learners import Learner, SupportEffect, make_learner
 from beadtrace.tutor.success import MIN_SUCCESS
 
@@ -135,7 +135,7 @@ def _oracle_problem(learner: Learner, skills: tuple[str, ...], rng: np.random.Ge
     masks = aiming.skill_sets(mask_of(skills))
     masks = masks[masks >> INDEX[targets[0]] & 1 > 0]
     levels = np.array([max(learner.p(skill), 1e-3) for skill in SKILL_IDS])
-    success = (masks[:, None] >> np.arange(len(levels)) & 1) @ np.log(levels)
+    success = flags_of(masks) @ np.log(levels)
     return generate(skills_in(int(masks[success.argmax()])), targets[:1], terms=(2, 6), seed=rng)
 
 
