@@ -200,3 +200,35 @@ def test_a_tracer_ignores_a_score_that_disagrees_with_the_answer(correct, score,
     rates = {"kc": "a", "prior": 0.3, "learn": 0.2, "guess": 0.2, "slip": 0.1}
     model = bt.BKT.from_params(pl.DataFrame(rates))
     assert model.tracer().update("a", correct, score=score) == model.tracer().update("a", meant)
+
+
+@pytest.mark.parametrize("kind", ["bkt", "irt", "pfa", "best-lr", "dkt", "boosted"])
+@pytest.mark.parametrize("scores", [[0, 1, 1, 1], [0.8, 0.9, 0.95, 1]])
+def test_mastery_gives_the_chance_that_predict_gives_the_next_answer(kind, scores):
+    log = log_of(np.random.default_rng(0).choice(scores, (100, 8)).tolist())
+    model, is_last = model_of(kind).fit(log), pl.col("order") == 7
+    expected = model.predict(log).filter(is_last).sort("student")["p_correct"]
+    found = model.mastery(log.filter(~is_last))["p_correct"]
+    assert found.to_list() == pytest.approx(expected.to_list(), abs=1e-4)
+
+
+def test_fit_statistics_weigh_the_chance_of_full_marks():
+    log = log_of(np.random.default_rng(0).choice([0.8, 0.9, 0.95, 1], (100, 8)).tolist())
+    predicted = (model := bt.IRT().fit(log)).predict(log)
+    given = pl.when("correct").then("p_correct").otherwise(1 - pl.col("p_correct"))
+    expected = predicted.select(given.log().sum()).item()
+    assert model.fit_statistics(log)["log_likelihood"] == pytest.approx(expected)
+
+
+def test_a_log_with_nothing_to_score_is_refused_in_words():
+    model = bt.BKT().fit(log := log_of([[0, 1, 1], [1, 0, 1]]))
+    for method in (model.score, model.predict_proba):
+        with pytest.raises(bt.InputError, match="no attempts"):
+            method(log.clear())
+
+
+def test_a_log_without_kcs_has_no_standard_errors():
+    log = log_of([[0, 1, 1], [1, 0, 1]])
+    assert (
+        bt.BKT().fit(log).standard_errors(log.with_columns(pl.col("kcs").list.head(0))).is_empty()
+    )

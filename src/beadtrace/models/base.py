@@ -23,7 +23,7 @@ from beadtrace.models import storage
 from beadtrace.models.attempt import Id, as_name, as_names
 from beadtrace.models.display import as_html
 from beadtrace.models.full_marks import FullMarks
-from beadtrace.models.histories import Bools, Floats, Histories
+from beadtrace.models.histories import Bools, Floats, Histories, item_columns
 from beadtrace.models.leaks import Training, ends_of, leaks_of_fitted, set_aside
 from beadtrace.models.mastery_rule import MASTERY
 from beadtrace.models.memory import Memory, mastery_table
@@ -237,7 +237,8 @@ class Model(ABC):
             histories,
             self._memories(histories),
             self._memory,
-            dict.fromkeys(["problem", "step", "time", *self.class_columns]),
+            self._full_marks.chance,
+            dict.fromkeys([*item_columns(histories.columns), "time", *self.class_columns]),
             None if students is None else as_names(students, "students"),
             None if kcs is None else self._placed(as_names(kcs, "kcs"), histories),
         )
@@ -400,6 +401,8 @@ class Model(ABC):
         history is split between training and test raises `InputError`.
         consequence: the words with which the warning ends.
         """
+        if not len(histories):
+            raise InputError("The log has no attempts to predict. Check its filters.")
         leaks, doubts = leaks_of_fitted([self._training], histories, whole=True)
         for doubt in doubts:
             warnings.warn(doubt, FitWarning, stacklevel=3)

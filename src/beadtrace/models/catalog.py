@@ -5,7 +5,7 @@ from __future__ import annotations
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from beadtrace.errors import InputError, check_names, did_you_mean
+from beadtrace.errors import check_names
 from beadtrace.models.mastery_rule import TUTOR_BOUNDS
 from beadtrace.models.options import declared
 
@@ -59,12 +59,7 @@ def create_each(names: list[str], options: dict[str, Any]) -> dict[str, Model]:
     """Return unfitted models by name, each with those of the options that it takes."""
     known = {name: list(declared(model_class(name))) for name in names}
     every = list(dict.fromkeys(option for own in known.values() for option in own))
-    for option in options:
-        if option not in every:
-            raise InputError(
-                f"There is no option {option!r} for {' or '.join(known)}."
-                f"{did_you_mean(option, every)} The options are {', '.join(every)}."
-            )
+    check_names(f"{' or '.join(known)} option", options, every)
     return {
         name: model_class(name)(
             **MODELS[name].options | {key: options[key] for key in own if key in options}

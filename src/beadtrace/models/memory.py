@@ -138,6 +138,7 @@ def mastery_table(
     histories: Histories,
     memories: Iterable[Memory],
     new: Callable[[], Memory],
+    full_marks: Callable[[float, Attempt], float],
     columns: dict[str, Any],
     students: Sequence[str] | None,
     kcs: Sequence[tuple[str, str]] | None,
@@ -145,6 +146,7 @@ def mastery_table(
     """Build the table of each student's attempts, chance of success and P(known) on each KC.
 
     memories: one for each sequence of `histories`. new: gives the memory of a new student.
+    full_marks: turns a memory's expected score into the chance of a right answer.
     columns: those of the imagined next attempt. The result's `mastered` says only whether the
     student's answers allow mastery; the caller holds `p_known` to its threshold.
     """
@@ -156,7 +158,7 @@ def mastery_table(
         chances = memory.p_correct(attempts) if attempts else []
         for (key, count), attempt, chance in zip(counts.items(), attempts, chances, strict=True):
             known = memory.p_known(attempt).get(key[1]), memory.shows_mastery(attempt)
-            yield student, *key, count, float(chance), *known
+            yield student, *key, count, full_marks(chance, attempt), *known
 
     found: list[Any] = []
     unpractised = dict.fromkeys(wanted or (), 0)

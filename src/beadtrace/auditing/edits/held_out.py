@@ -12,7 +12,7 @@ from enum import StrEnum
 from functools import cached_property
 
 import numpy as np
-from scipy.special import log_expit
+from scipy.special import expit, log_expit
 
 from beadtrace.arrays import opens_run, place_in_run, renumbered
 from beadtrace.auditing.edits.history import history
@@ -20,7 +20,7 @@ from beadtrace.auditing.edits.limits import MOST_LABELS
 from beadtrace.auditing.evidence.answers import LAST_COUNTED, Answers, KcRows, members, union
 from beadtrace.evaluation.intervals import FEWEST_STUDENTS, Z, mean_interval
 from beadtrace.models.histories import Bools, Floats, Ints
-from beadtrace.models.logistic.solver import probability, solve
+from beadtrace.models.logistic.solver import solve
 
 # Means and precisions of the weights: a constant, ability, and the four of `history`.
 _PRIOR = np.array([[0, 1, 0.4, 0.1, 0, 0], [1, 8, 6, 25, 8, 4]], float)
@@ -243,7 +243,7 @@ def held_out_logits(
     means, precisions = prior
     offset = offset + means @ features
     fit = solve(features.T, correct, precisions, offset=offset, tolerance=1 / len(correct))
-    chance, starts = probability(fit.logits), np.flatnonzero(opens_run(student))
+    chance, starts = expit(fit.logits), np.flatnonzero(opens_run(student))
     lengths = np.diff(starts, append=len(student))
     gradients = np.add.reduceat(features * (correct - chance), starts, axis=1)
     steps = np.linalg.inv(fit.hessian) @ gradients

@@ -72,7 +72,7 @@ class ForwardBackward:
             try:
                 kept = spares.pop()
             except IndexError:
-                kept = np.empty((sizes.max() * _KEPT, *levels))
+                kept = np.empty((sizes.max(initial=0) * _KEPT, *levels))
             given = logs[:0] if weights is None else weights
             _sweep(kcs[first:last], *tries, flat_rates, given, kept, logs, flat_counts)
             spares.append(kept)

@@ -1,12 +1,12 @@
 """BKT's options on rates, checked and turned into the limits of a fit."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from beadtrace.errors import InputError, did_you_mean
+from beadtrace.errors import InputError, check_names, did_you_mean
 from beadtrace.models.attempt import as_name
 from beadtrace.models.bkt.classes import PART_OF, Slots
 from beadtrace.models.bkt.rates import RATES
@@ -83,14 +83,9 @@ def check_fixed_names(fixed: Fixed, slots: Slots) -> None:
                     )
 
 
-def _by_rate(option: str, given: Any, example: str) -> Iterator[tuple[str, Any]]:
-    """Yield an option's (rate, value) pairs, or refuse one that is not a mapping from rates."""
+def _by_rate(option: str, given: Any, example: str) -> Iterable[tuple[str, Any]]:
+    """Return an option's (rate, value) pairs, or refuse one that is not a mapping from rates."""
     if not isinstance(given, Mapping):
         raise InputError(f"{option} is {given!r}. {example}")
-    for rate, value in given.items():
-        if rate not in RATES:
-            raise InputError(
-                f"{option} names {rate!r}, and the rates are {', '.join(RATES)}."
-                f"{did_you_mean(str(rate), RATES)} {example}"
-            )
-        yield rate, value
+    check_names("rate", given, RATES)
+    return given.items()

@@ -58,8 +58,6 @@ def read_parameters(source: Any, variant: Variant) -> Parameters:
     elif isinstance(source, Mapping):
         name = "the parameters"
         source = _from_mapping(source, name)
-    elif hasattr(source, "reset_index") and any(source.index.names):
-        source = source.reset_index()  # pyBKT keeps skill, param and class in the index.
     table = read_table(source, required=["kc"], aliases=_ALIASES, name=name)
     if table.rows.is_empty():
         raise InputError(f"{table.name}: there are no parameters in it. Give a row for each KC.")

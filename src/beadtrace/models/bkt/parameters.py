@@ -15,8 +15,8 @@ from beadtrace.models.histories import Bools, Floats, Ints
 KEY = ("workspace", "kc")
 Key = tuple[str | None, str]
 Rates = tuple[float, ...]  # In the order of `RATES`.
-# A KC's name for tools that have no workspaces.
-QUALIFIED_NAME = pl.concat_str(KEY, separator="__", ignore_nulls=True)
+_QUALIFIER = "__"  # Joins a workspace to its KC, for tools that have no workspaces.
+QUALIFIED_NAME = pl.concat_str(KEY, separator=_QUALIFIER, ignore_nulls=True)
 CLASS_KEY = (*KEY, "parameter", "class", "previous")
 CLASS_SCHEMA = pl.Schema(
     {**dict.fromkeys(CLASS_KEY, pl.String()), "value": pl.Float64(), "attempts": pl.Int64()}
@@ -104,7 +104,7 @@ class Parameters:
         if key in self._rows:
             return key
         anywhere = (None, key[1])
-        return anywhere if anywhere in self._rows else (None, "__".join(filter(None, key)))
+        return anywhere if anywhere in self._rows else (None, _QUALIFIER.join(filter(None, key)))
 
     @cached_property
     def _rows(self) -> dict[Key, int]:

@@ -9,15 +9,16 @@ from typing import ClassVar, Self
 import numpy as np
 import polars as pl
 from scipy import sparse
+from scipy.special import expit
 
 from beadtrace.errors import InputError
 from beadtrace.logs.options import column_option
-from beadtrace.models.base import Model, State, log_likelihood
+from beadtrace.models.base import Model, State, log_probabilities
 from beadtrace.models.histories import Bools, Floats, Histories
 from beadtrace.models.logistic import design
 from beadtrace.models.logistic.ability import running_ability
 from beadtrace.models.logistic.design import DISCRIMINATION, Per, Term, members, typical
-from beadtrace.models.logistic.solver import probability, solve
+from beadtrace.models.logistic.solver import solve
 from beadtrace.models.logistic.tracer import Tallies, Weights
 from beadtrace.models.options import check_positive
 
@@ -79,8 +80,8 @@ class Logistic(Model):
 
     def fitted_log_likelihood(self, histories: Histories) -> tuple[float, int]:
         rows = self._fitted_rows(histories) & histories.answered
-        logits = self.fitted_logits(histories)[rows]
-        return log_likelihood(logits, histories.correct[rows]), len(logits)
+        chances = self._full_marks.chances(expit(self.fitted_logits(histories)), histories)
+        return float(log_probabilities(histories.correct, chances)[rows].sum()), int(rows.sum())
 
     def logits(self, histories: Histories) -> Floats:
         """Return the log odds of each attempt for a student of average ability."""
@@ -137,7 +138,7 @@ class Logistic(Model):
         self._students = len(self._weights.get("student", ()))
 
     def _p_correct(self, histories: Histories) -> Floats:
-        return probability(self._predicted_logits(histories))
+        return np.asarray(expit(self._predicted_logits(histories)))
 
     def _fallback(self, histories: Histories) -> Bools:
         fallback = ~self._fitted_rows(histories)

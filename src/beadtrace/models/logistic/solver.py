@@ -32,10 +32,6 @@ class Solution(NamedTuple):
     converged: bool
 
 
-def probability(logits: Floats) -> Floats:
-    return np.asarray(expit(logits))
-
-
 def solve(
     design: Matrix,
     correct: Bools,
@@ -58,7 +54,7 @@ def solve(
     logits = (np.zeros(len(correct)) if start is None else design @ start) + offset
     fit = log_likelihood(logits, correct)
     for _ in range(MAX_STEPS):
-        p = probability(logits)
+        p = expit(logits)
         gradient = design.T @ (p - correct) + penalty * weights
         hessian = layout.hessian(p * (1 - p), penalty)
         if nonnegative is None:
