@@ -76,12 +76,12 @@ def test_the_budget_limits_other_skills_but_never_shuts_out_the_target():
 
 @pytest.mark.parametrize("drill", [flash_anzan(), dictation(), kyu_test(10), kyu_test(4)])
 def test_drills_have_their_stated_shape(drill):
-    problems = drill.generate(ALL[:23], seed=1, targets=ALL[14:15])
+    problems = drill.generate(ALL[:23], seed=1)
     assert len(problems) == drill.problems
     for problem in problems:
         assert len(problem.terms) == drill.terms
         assert max(len(str(abs(term))) for term in problem.terms) == drill.digits
-        assert ALL[14] in problem.skills <= set(ALL[:23])
+        assert problem.skills <= set(ALL[:23])
 
 
 @pytest.mark.parametrize("drill", [flash_anzan(), kyu_test(10), kyu_test(1), dictation(15, 8)])
@@ -103,9 +103,8 @@ def test_every_drill_on_offer_is_whole_and_has_no_winning_guess(unlocked):
         assert max(Counter(problem.answer for problem in problems).values()) <= 2
 
 
-def test_a_graded_test_needs_both_the_mark_and_the_time():
-    test = kyu_test(10)
-    assert [test.passed(7, 420), test.passed(6, 100), test.passed(10, 421)] == [True, False, False]
+def test_a_graded_test_needs_the_pass_mark():
+    assert [kyu_test(10).passed(points) for points in (6, 7)] == [False, True]
 
 
 def test_dictation_names_each_sign():

@@ -31,9 +31,8 @@ def test_the_printed_key_adds_up_the_printed_terms(cli, tmp_path, opened, violat
 
 @pytest.mark.parametrize("terms", [2, 3, 5, 8, 13, 30])
 def test_every_sheet_fits_one_page_of_either_paper(opened, terms):
-    html = render_worksheet(
-        [Problem((11,) * terms)] * 40, name="Otter " * 30, focus=list(SKILLS)[:3]
-    )
+    problems = [Problem((11,) * terms, target=list(SKILLS)[n % 3]) for n in range(40)]
+    html = render_worksheet(problems, name="Otter " * 30)
     page = opened(html)
     for paper in ("A4", "Letter"):
         pages = len(re.findall(rb"/Type\s*/Page\b", page.pdf(format=paper)))

@@ -2,19 +2,21 @@
 
 import json
 import threading
+import time
 from collections import Counter
+from datetime import UTC, datetime
 
 import polars as pl
 import pytest
 from django.utils import timezone
 
-from beadtrace import logs
+from beadtrace import InputError, logs
 from beadtrace.soroban import SKILLS, error_signature, skills_for
 from beadtrace.study.analysis import study
 from beadtrace.tutor import POLICIES, Priors, PriorsFit
 from beadtrace.web import credentials, exports, histories, overview, priors, trials, worksheets
 from beadtrace.web.models import AdoptedPriors, Answer, Assignment, Report, Sitting, Student
-from beadtrace.web.report_pages import KINDS
+from beadtrace.web.report_pages import KINDS, practice_in
 from tests.web.people import Child, enrol, make_class, on_sqlite_only, teacher_client, text
 
 pytestmark = pytest.mark.slow
@@ -430,3 +432,29 @@ def test_deleting_a_child_who_has_no_answers_removes_only_them(practised, teache
     )
     teacher.post(f"/child/{practised.student.pk}/delete/", {"name": "Otter"})
     assert Report.objects.get().page == ""
+
+
+@on_sqlite_only
+def test_the_command_exports_a_class_with_a_child_who_left_its_trial(
+    ended_trial, classroom, school_command, tmp_path
+):
+    move_away(ended_trial[0])
+    school_command("export", "--out", tmp_path / "log.parquet", "--class", classroom.code)
+    assert pl.read_parquet(tmp_path / "log.parquet")["student"].n_unique() == 10
+
+
+def test_an_audit_of_check_ins_alone_is_refused_in_words():
+    with pytest.raises(InputError, match="only done check-ins"):
+        practice_in(pl.DataFrame({"probe": [True]}))
+
+
+def test_a_trial_is_dated_by_the_clock_of_the_server(teacher, classroom, monkeypatch):
+    enrol(classroom, "Fox")
+    start_trial(teacher, classroom)
+    classroom.trials.update(started=datetime(2026, 3, 1, 22, tzinfo=UTC))
+    with monkeypatch.context() as changed:
+        changed.setenv("TZ", "JST-9")
+        time.tzset()
+        page = text(teacher.get(f"/class/{classroom.pk}/research/"))
+    time.tzset()
+    assert "Running since 2 March 2026" in page

@@ -207,6 +207,16 @@ def test_undoing_marks_takes_back_their_evidence_and_the_skill_that_they_opened(
     assert Answer.objects.count() == 30 and Answer.objects.get(correct=False).number == 4
 
 
+def test_undoing_marks_leaves_a_skill_open_if_the_earlier_ones_are_locked(teacher, classroom):
+    student = enrol(classroom, "Fox", reached=2)
+    page = teacher.post(f"/child/{student.pk}/worksheet/", {"problems": 30}).url
+    teacher.post(page, dict.fromkeys(map(str, range(30)), "right"))
+    Student.objects.update(locked=list(SKILLS)[:2])
+    teacher.post(f"{page}undo/")
+    assert Student.objects.get().curriculum.skills == (list(SKILLS)[2],)
+    assert teacher.get(f"/class/{classroom.pk}/").status_code == 200
+
+
 def test_children_with_a_weak_skill_sort_first(teacher, classroom, clock):
     Child(enrol(classroom, "Ant")).start().finish()
     enrol(classroom, "Bee")

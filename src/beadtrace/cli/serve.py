@@ -149,10 +149,9 @@ def export(
     _open(data, database)
     from beadtrace.web import exports
 
-    students = exports.students_in(class_code)
+    students, attempts = exports.selection(class_code)
     writers = {"native": logs.write_native, "datashop": logs.write_student_step}
     with output_files(out, inputs=[data]), exports.ratings_beside(students, local_path(out)):
-        attempts = exports.attempts(students)
         writers.get(format, logs.write_xapi)(attempts, out)
     print(f"Wrote {len(attempts):,} attempts to {out}")
 
@@ -172,7 +171,7 @@ def audit(
     from beadtrace.web import exports
     from beadtrace.web.report_pages import practice_in
 
-    attempts = practice_in(exports.attempts(exports.students_in(class_code)))
+    attempts = practice_in(exports.selection(class_code)[1])
     with progress_bars() as progress:
         beadtrace.audit(attempts, out=out, seed=seed, progress=progress)
     print(f"The report is at {out / 'report.html'}")

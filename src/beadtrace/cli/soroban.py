@@ -90,7 +90,7 @@ def worksheet(
     )
     targets = check_skills(problem.target for problem in chosen if problem.target)
     with output_files(out, inputs=[results]):
-        write_text(render_worksheet(chosen, name=name, focus=targets), out)
+        write_text(render_worksheet(chosen, name=name), out)
     if as_json:
         listed = [
             {"terms": p.terms.to_json(), "answer": p.answer, "target": p.target} for p in chosen

@@ -18,7 +18,7 @@ from beadtrace.soroban.calculations import Calculation, Product, Quotient, Sum
 from beadtrace.soroban.catalogue import Shape, draw
 from beadtrace.soroban.generator import Spec, build, build_varied, has_enough_answers
 from beadtrace.soroban.problems import Problem
-from beadtrace.soroban.skills import INDEX, SKILL_IDS, SKILLS, SUMS, mask_of, skills_in
+from beadtrace.soroban.skills import INDEX, SKILL_IDS, SKILLS, mask_of, skills_in
 
 # Grade: (terms, digits, minutes, open skills). In the style of the kyu grades; no federation's
 # syllabus. The skills take in subtraction, the five complements, carrying and borrowing in turn.
@@ -61,10 +61,8 @@ class Drill:
         if self.interval is not None and not 0.1 <= self.interval <= 10:
             raise InputError(f"Show each term for 0.1 to 10 seconds, not {self.interval}.")
 
-    def generate(
-        self, skills: Iterable[str], seed: int = 0, targets: Iterable[str] = ()
-    ) -> list[Problem]:
-        """Build problems within `skills`, each using one of `targets` where it can."""
+    def generate(self, skills: Iterable[str], seed: int = 0) -> list[Problem]:
+        """Build the drill's problems, which use no other skills than these."""
         allowed, rng = mask_of(skills), np.random.default_rng(seed)
         spec = Spec(allowed, [], (self.terms, self.terms), self.digits)
         if allowed.bit_count() < self.least_skills:
@@ -78,13 +76,11 @@ class Drill:
                 f"{self.title} needs more skills: with these, the rods are full before "
                 f"{self.terms} terms of {self.digits} digits are set. Ask for fewer terms."
             )
-        wanted = mask_of(targets) & allowed & SUMS
-        specs = [spec._replace(needs=[wanted]), spec] if wanted else [spec]
         part = "abacus" if self.mode != "flash" else "visualization"
         problems: list[Problem] = []
         while len(problems) < self.problems:
-            found = (build_varied(each, rng, generator.answers_of(problems)) for each in specs)
-            problems.append(Problem(next(filter(None, found)), part=part))
+            terms = build_varied(spec, rng, generator.answers_of(problems))
+            problems.append(Problem(terms, part=part))
         return problems
 
     def fits(self, skills: Iterable[str]) -> bool:
@@ -96,10 +92,9 @@ class Drill:
         """Give the points that a right answer to this problem earns."""
         return 1
 
-    def passed(self, right: int, seconds: float) -> bool:
-        """Say whether `right` points, earned in so many seconds, are a pass."""
-        in_time = self.time_limit is None or seconds <= self.time_limit
-        return in_time and right >= (self.pass_mark or 0)
+    def passed(self, points: int) -> bool:
+        """Say whether so many points, earned within the time limit, are a pass."""
+        return points >= (self.pass_mark or 0)
 
 
 @lru_cache(maxsize=4096)
@@ -183,12 +178,10 @@ class Exam(Drill):
     def awarded(self, points: int) -> int | None:
         """Give the highest grade that these points pass on this paper, if any."""
         alike = (g for g, paper in _PAPERS.items() if paper[:4] == _PAPERS[self.grade][:4])
-        return min((g for g in alike if kyu_exam(g).passed(points, seconds=0)), default=None)
+        return min((g for g in alike if kyu_exam(g).passed(points)), default=None)
 
-    def generate(
-        self, skills: Iterable[str] = SKILL_IDS, seed: int = 0, targets: Iterable[str] = ()
-    ) -> list[Problem]:
-        """Set a paper: the sums, the products, then any quotients. An exam ignores `targets`."""
+    def generate(self, skills: Iterable[str] = SKILL_IDS, seed: int = 0) -> list[Problem]:
+        """Set a paper: the sums, the products, then any quotients."""
         if locked := skills_in(mask_of(self.skills) & ~mask_of(skills)):
             raise InputError(f'{self.title} needs "{SKILLS[locked[0]].name}". Unlock it first.')
         rng, (products, quotients) = np.random.default_rng(seed), _PAPERS[self.grade][2:4]

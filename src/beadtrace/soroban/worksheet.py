@@ -20,12 +20,11 @@ def render_worksheet(
     problems: Sequence[Problem],
     title: str = "Soroban practice",
     name: str = "",
-    focus: Sequence[str] = (),
     exam: Drill | None = None,
 ) -> str:
     """Lay the problems out on as many sheets as they need, and give the page's HTML.
 
-    focus: the skills that they aim at. exam: the exam that they are a paper for.
+    The heading names the skills that they aim at. exam: the exam that they are a paper for.
     """
     numbered, sheets, room = list(enumerate(problems, start=1)), list[list[_Row]](), 0.0
     for first in range(0, len(numbered), ACROSS):
@@ -40,7 +39,7 @@ def render_worksheet(
         "soroban/worksheet.html",
         title=title,
         name=name,
-        focus=[SKILLS[skill] for skill in check_skills(focus)],
+        focus=[SKILLS[skill] for skill in check_skills(p.target for p in problems if p.target)],
         skills=SKILLS,
         sheets=sheets,
         exam=exam,

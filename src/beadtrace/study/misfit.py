@@ -18,6 +18,7 @@ from beadtrace.evaluation.intervals import (
 from beadtrace.evaluation.splits import fold_numbers
 from beadtrace.models.bkt import BKT
 from beadtrace.models.histories import Floats, Histories
+from beadtrace.study.curves.sequences import of_commonest_kcs
 
 FOLDS, MOST_LISTED = 3, 8
 BIAS_THAT_MATTERS = 0.05
@@ -275,5 +276,4 @@ def _first_answers(answers: pl.DataFrame) -> pl.DataFrame:
         .agg(pl.len(), pl.sum("residual", "right"), pl.min("first"), pl.max("last"))
         .filter(len=WINDOW)
     )
-    widest = starts["kc"].value_counts().sort("count", "kc", descending=True)["kc"][:MOST_KCS]
-    return starts.filter(pl.col("kc").is_in(widest.implode()))
+    return of_commonest_kcs(starts, MOST_KCS)

@@ -43,8 +43,7 @@ def factors_of(
     A factor is something that must work for a right answer: a skill, an ability to keep track, or a
     complement's transfer into products. `which` picks the factors to report; by default all.
     """
-    flags: NDArray[np.bool_] = uses_factor(np.asarray(masks)[..., None], which)
-    return flags
+    return np.asarray(uses_factor(np.asarray(masks)[..., None], which))
 
 
 @helper

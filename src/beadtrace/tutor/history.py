@@ -17,7 +17,7 @@ from beadtrace.soroban.calculations import Calculation, check_terms
 from beadtrace.soroban.signatures import error_signature
 from beadtrace.soroban.skills import mask_of
 from beadtrace.soroban.technique import SET_DIRECTLY, Technique
-from beadtrace.tutor.factors import N_SKILLS, ability_for
+from beadtrace.tutor.factors import N_SKILLS, ability_for, factors_of
 
 T = TypeVar("T")
 Time = datetime | float
@@ -151,8 +151,7 @@ def pack(answers: Any, tags: Sequence[Any], seen: Iterable[Any], time: Any) -> R
 
 def flags_of(masks: int | NDArray[np.int64]) -> Bools:
     """Unpack a bit mask of skills, or an array of them, into flags along a new last axis."""
-    flags: Bools = np.asarray(masks)[..., None] >> np.arange(N_SKILLS) & 1 > 0
-    return flags
+    return factors_of(masks, np.arange(N_SKILLS))
 
 
 def _is_amount(value: Any) -> bool:

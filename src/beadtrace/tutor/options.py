@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from beadtrace.compiled import allocating_kernel
+from beadtrace.compiled import allocating_kernel, helper
 from beadtrace.soroban.aiming import skill_sets
 from beadtrace.tutor.factors import N_FACTORS, factors_of
 from beadtrace.tutor.history import Floats
 from beadtrace.tutor.support import CEILING, chance_right
 
-NOISE = 0.02  # Guesses and slips of the pen add this much variance to any answer.
+_NOISE = 0.02  # Guesses and slips of the pen add this much variance to any answer.
 _TEACHES = (1.0, 0.95, 0.85, 0.62)  # What a problem is taken to teach, by its support.
 _OVERLAP = 0.3  # A second gap in a problem adds this much less than the first.
 
@@ -89,7 +89,7 @@ def score_options(
             span = CEILING - floors[support]
             chance[support, row] = right = chance_right(floors[support], all_work)
             # The variance that one right-or-wrong answer is expected to remove from these skills.
-            information = doubt * all_work**2 / (right * (1 - right) + NOISE)
+            information = doubt * all_work**2 / answer_variance(right)
             if members[row, 1] < 0:
                 information = max(information, values.solo[members[row, 0]])
             shown = (1 - unchecked) / _OVERLAP + curiosity * information
@@ -97,3 +97,9 @@ def score_options(
             worth[support, row] = taught + span**2 * shown + extra
             is_needed = support < most_support and chance_right(floors[support], weakest) < enough
     return worth, chance
+
+
+@helper
+def answer_variance(right: float) -> float:
+    """Return the variance of an answer that has this chance of being right."""
+    return right * (1 - right) + _NOISE

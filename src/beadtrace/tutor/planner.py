@@ -26,7 +26,7 @@ from beadtrace.tutor.factors import COMPLEMENTS, FIRST_TRANSFER, N_SKILLS, abili
 from beadtrace.tutor.history import Floats, History, Rows, Time, flags_of
 from beadtrace.tutor.mastery import OWN_WORK_FOR_MASTERY, WEAK_BELOW, Estimates, Mastery, Trail
 from beadtrace.tutor.needs import OPEN_GAP
-from beadtrace.tutor.options import NOISE, SkillValues, candidates, score_options
+from beadtrace.tutor.options import SkillValues, answer_variance, candidates, score_options
 from beadtrace.tutor.priors import Priors, PriorTables, prior_tables
 from beadtrace.tutor.sessions import Session, generator_for, part_of_each
 from beadtrace.tutor.sizing import Sizer
@@ -241,7 +241,7 @@ class Planner:
         all_work, floor = mean[used].prod(), self._belief.floors[problem.support]
         right = float(chance_right(floor, all_work))
         covariance = self._variance[used] * (CEILING - floor) * all_work / mean[used]
-        revealed = covariance**2 / (right * (1 - right) + NOISE)
+        revealed = covariance**2 / answer_variance(right)
         self._variance[used] -= np.minimum(revealed, 0.5 * self._variance[used])
         # Problems set blind share any error in the estimate, so each leans on it a little less.
         self._level[used] += (self._low_level - self._level)[used] * _BLIND_CAUTION * (1 - floor)

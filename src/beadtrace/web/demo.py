@@ -7,12 +7,10 @@ from django.contrib.auth.models import User
 from django.db import transaction
 from django.utils import timezone
 
-from beadtrace.soroban import SKILLS
+from beadtrace.soroban.skills import SKILL_IDS
 from beadtrace.tutor.simulation.learners import Learner, make_learner, taught_moves
 from beadtrace.web import roster, sittings
 from beadtrace.web.models import Classroom, Student, Way
-
-_SKILLS = list(SKILLS)
 
 
 class _Child(NamedTuple):
@@ -49,11 +47,11 @@ def populate() -> None:
     students = roster.enrol(classroom, [child.name for child in _CHILDREN])
     now = timezone.now()
     for seed, (student, child) in enumerate(zip(students, _CHILDREN, strict=True)):
-        student.placed, student.reached, student.introduced = True, child.reached, _SKILLS
+        student.placed, student.reached, student.introduced = True, child.reached, [*SKILL_IDS]
         student.save()
-        weak = [_SKILLS[position] for position in child.weak]
+        weak = [SKILL_IDS[position] for position in child.weak]
         harder = dict.fromkeys(weak, 20 if child.stalled else 1.5)
-        learner = make_learner(_SKILLS[: child.reached], "hill", "benchmark", weak, seed, harder)
+        learner = make_learner(SKILL_IDS[: child.reached], "hill", "benchmark", weak, seed, harder)
         for day in range(_DAYS * (2 if child.stalled else 1), 0, -1):
             began = now - timedelta(days=day + child.days_away, hours=1)
             _practise(student, learner, began, sets_answers=child.sets_answers and day == 1)

@@ -70,13 +70,13 @@ _RAW_ANSWERS = {
 _CHILDREN_AT_ONCE = 10  # More would cost memory, and fewer time.
 
 
-def students_in(class_code: str | None) -> QuerySet[Student]:
-    """Select the children of the class with this code, or with None those of the whole school."""
+def selection(class_code: str | None) -> tuple[QuerySet[Student], pl.DataFrame]:
+    """Return the children and the attempts of the class with this code, or of the whole school."""
     if class_code is None:
-        return Student.objects.all()
-    if not Classroom.objects.filter(code=class_code.upper()).exists():
+        return Student.objects.all(), attempts(Student.objects.all())
+    if not (classroom := Classroom.objects.filter(code=class_code.upper()).first()):
         raise InputError(f"No class has the code {class_code!r}. It is shown on the class's page.")
-    return Student.objects.filter(classroom__code=class_code.upper())
+    return classroom.students.all(), class_attempts(classroom)
 
 
 def attempts(students: QuerySet[Student]) -> pl.DataFrame:

@@ -99,6 +99,10 @@ class Student(models.Model):
     def next_lesson(self) -> str | None:
         return next((s for s in self.curriculum.skills if s not in self.introduced), None)
 
+    def latest_ratings(self) -> dict[str, int]:
+        """Return the teacher's most recent rating of each skill that has one."""
+        return dict(self.ratings.order_by("id").values_list("skill", "rating"))
+
     def introduce(self, *lessons: str) -> None:
         """Record that the child has done these lessons."""
         self.introduced = sorted({*self.introduced, *lessons})
@@ -211,6 +215,11 @@ class Sitting(models.Model):
         """The settings of the drill or exam that this session is, or None for any other session."""
         fields = self.plan.get("drill")
         return (Exam if "grade" in fields else Drill)(**fields) if fields else None
+
+    @property
+    def is_assessment(self) -> bool:
+        """Whether it only measures the child, who sees no marks and cannot end it early."""
+        return self.kind in (Kind.PLACEMENT, Kind.PROBE)
 
     @property
     def deadline(self) -> datetime | None:

@@ -159,7 +159,7 @@ def profile(student: Student, now: datetime) -> dict[str, Any]:
     with history_of(student) as history:
         mastery = tutor.mastery(history, now, student.classroom.confidence / 100)
         trajectories = tutor.trajectories(history)
-    ratings = dict(student.ratings.order_by("id").values_list("skill", "rating"))
+    ratings = student.latest_ratings()
     rows = [
         {
             "skill": skill,

@@ -32,10 +32,10 @@ class SittingSummary:
         self.own = self.right - self.helped
         self.perfect = self.own == len(answers) >= sitting.length
         # Whether the child may see which were right.
-        self.marked = sitting.kind not in (Kind.PLACEMENT, Kind.PROBE)
+        self.marked = not sitting.is_assessment
         self.points = sum(drill.points(answer.calculation) for answer in right) if drill else 0
         # This is None where there is no pass mark.
-        self.passed = drill.passed(self.points, seconds=0) if drill and drill.pass_mark else None
+        self.passed = drill.passed(self.points) if drill and drill.pass_mark else None
         # A test is marked out of all its problems, and anything else out of those answered.
         self.out_of = len(answers) if self.passed is None else sitting.length
         self.not_reached = self.out_of - len(answers)

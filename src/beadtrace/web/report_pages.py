@@ -3,6 +3,7 @@
 import polars as pl
 
 import beadtrace
+from beadtrace.errors import InputError
 from beadtrace.files import scratch_folder
 
 
@@ -11,6 +12,8 @@ def practice_in(attempts: pl.DataFrame) -> pl.DataFrame:
 
     They ask untaught skills, which an audit would take for parts of the curriculum given up.
     """
+    if attempts["probe"].all():
+        raise InputError("There is nothing to audit yet: the children have only done check-ins.")
     return attempts.filter(~pl.col("probe"))
 
 

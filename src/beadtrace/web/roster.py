@@ -131,7 +131,8 @@ def erase(students: Iterable[Student]) -> None:
     """
     students = list(students)
     practised = [student for student in students if student.answers.exists()]
-    note = f"The last one was removed on {timezone.now():%d %B %Y}: a child in it was deleted."
+    today = timezone.now().astimezone()
+    note = f"The last one was removed on {today:%d %B %Y}: a child in it was deleted."
     with transaction.atomic():
         known_in = Q(classroom__former_names__student__in=practised)
         affected = (Q(classroom__students__in=practised) | known_in) & Q(trial=0)

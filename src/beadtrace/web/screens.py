@@ -71,7 +71,7 @@ def feedback(sitting: Sitting, stored: Answer, given: int | None) -> dict[str, A
     """
     if given != stored.given:  # Another device got there first, and its verdict is not for this.
         return {"alreadyAnswered": True}
-    if sitting.kind in (Kind.PLACEMENT, Kind.PROBE, Kind.KYU, Kind.EXAM):
+    if sitting.is_assessment or sitting.kind in (Kind.KYU, Kind.EXAM):
         return None
     technique = histories.technique_from(stored.technique)
     if stored.correct:

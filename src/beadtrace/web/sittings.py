@@ -136,7 +136,7 @@ def stop(sitting: Sitting, now: datetime) -> None:
     Its open problem stays, since an answer may still be on its way.
     """
     with writing():
-        if sitting.finished is None and sitting.kind not in (Kind.PLACEMENT, Kind.PROBE):
+        if sitting.finished is None and not sitting.is_assessment:
             finish(sitting, now)
             sitting.save(update_fields=["finished", "grade_passed"])
 

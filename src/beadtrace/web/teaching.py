@@ -87,7 +87,7 @@ def rate(student: Student, ratings: Mapping[str, int | None]) -> None:
 
     A rating of None deletes that skill's ratings.
     """
-    earlier = dict(student.ratings.order_by("id").values_list("skill", "rating"))
+    earlier = student.latest_ratings()
     mastery = priors.mastery_of(student)
     for skill, rating in ratings.items():
         if rating is None:

@@ -1,7 +1,8 @@
 """Worksheets on paper: setting one, entering its marks, and taking them back."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from contextlib import suppress
+from dataclasses import asdict, replace
 from datetime import date, datetime
 
 from beadtrace.errors import InputError
@@ -108,8 +109,10 @@ def undo_marks(worksheet: Sitting) -> None:
             return
         later = student.sittings.exclude(pk=worksheet.pk).exclude(finished__lte=worksheet.finished)
         if "reached" in worksheet.plan and not later.exclude(kind=Kind.PAPER, answered=0).exists():
-            student.reached = worksheet.plan["reached"]
-            student.save(update_fields=["reached"])
+            with suppress(InputError):  # The teacher may since have locked all the earlier skills.
+                before = replace(student.curriculum, reached=worksheet.plan["reached"])
+                student.reached = before.reached
+                student.save(update_fields=["reached"])
         worksheet.plan["undone"] = marks_of(worksheet)
         worksheet.posed = time_done(worksheet, worksheet.finished)
         worksheet.answers.all().delete()

@@ -61,8 +61,7 @@ def sequences_of(histories: Histories, seed: int) -> PracticeSequences:
         .filter(pl.col("attempt").is_first_distinct(), pl.col("practice") < OPPORTUNITIES)
         .filter(pl.len().over("student", "kc") > 1)
     )
-    largest = answers["kc"].value_counts().sort("count", "kc", descending=True)["kc"][:MOST_KCS]
-    answers = answers.filter(pl.col("kc").is_in(largest.implode()))
+    answers = of_commonest_kcs(answers, MOST_KCS)
     if answers.height > MOST_ANSWERS:
         draws = np.random.default_rng(seed).random(histories.students.names.height)
         answers = answers.filter(draws[answers["student"]] < MOST_ANSWERS / answers.height)
@@ -79,3 +78,9 @@ def sequences_of(histories: Histories, seed: int) -> PracticeSequences:
         runs["student"].to_numpy(writable=True),
         *np.divmod(cells, OPPORTUNITIES),
     )
+
+
+def of_commonest_kcs(table: pl.DataFrame, count: int) -> pl.DataFrame:
+    """Keep the rows of the `count` KCs that have the most rows."""
+    commonest = table["kc"].value_counts().sort("count", "kc", descending=True)["kc"][:count]
+    return table.filter(pl.col("kc").is_in(commonest.implode()))

@@ -9,7 +9,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.utils import timezone
 from django.views.decorators.http import require_POST
 
-from beadtrace.soroban import GRADES, SKILLS, check_skills, kyu_exam
+from beadtrace.soroban import GRADES, SKILLS, kyu_exam
 from beadtrace.web import credentials, exports, forms, overview, roster, teaching, worksheets
 from beadtrace.web.access import for_teacher, sign_in_child, teacher_of
 from beadtrace.web.models import Kind, Rating, Sitting, Student
@@ -168,7 +168,6 @@ def print_worksheet(request: HttpRequest, worksheet: Sitting) -> HttpResponse:
         problems,
         title=f"{exam.title} exam, paper {worksheet.pk}" if exam else f"Worksheet {worksheet.pk}",
         name=worksheet.student.name,
-        focus=check_skills(problem.target for problem in problems if problem.target),
         exam=exam,
     )
     return HttpResponse(page, headers={"Content-Security-Policy": SCRIPTLESS_POLICY})
