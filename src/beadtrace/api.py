@@ -202,12 +202,12 @@ def compare(
     """
     from beadtrace.auditing.settings import Settings
     from beadtrace.auditing.trials import comparison, design
-    from beadtrace.evaluation.arms import columns_wanted
+    from beadtrace.evaluation.arms import with_trial_columns
 
     settings = Settings.stating(threshold, max_problems=max_problems, in_a_row=in_a_row, seed=seed)
     if folder := out and OutputFolder(out, "compare", comparison.FILES, [before, after, roster]):
         folder.check()
-    reading = columns_wanted(arm, classes, roster is not None) | reading
+    reading = with_trial_columns(reading, arm, classes, roster is not None)
     read = [logs.read(log, **reading) for log in (before, after) if log is not None]
     covariates = [covariate] if isinstance(covariate, str) else covariate or []
     question = design.Question(arm, control, classes, roster, outcome, covariates)

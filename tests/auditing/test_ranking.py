@@ -155,3 +155,13 @@ def test_the_history_leaves_a_failed_workspace_out_of_its_error_rate(small_log):
     audit = replace(audit, workspaces=audit.workspaces.with_columns(failed))
     expected = 1 - small_log.filter(pl.col("workspace") != "w0")["correct"].mean()
     assert history_tables(audit, None)["history"]["error_rate"].item() == pytest.approx(expected)
+
+
+def test_a_handful_of_endings_make_no_finding_of_low_mastery():
+    rows = pl.DataFrame({"student": np.repeat(range(40), 8), "order": np.tile(range(8), 40)})
+    status = pl.when(pl.col("student") < 6).then(pl.lit("promoted"))
+    correct = np.random.default_rng(0).random(rows.height) < 0.7
+    time = pl.datetime(2026, 1, 1) + pl.duration(minutes="order")  # The others are still at work.
+    log = rows.with_columns(status=status, correct=correct, kc=pl.lit("k"), time=time)
+    audit = bt.audit(log, jobs=1)
+    assert "low_mastery" not in audit.details["effects"]["kind"]

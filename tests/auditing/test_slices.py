@@ -84,3 +84,12 @@ def test_partial_credit_gives_one_error_rate_in_slices_steps_and_the_editor(log)
     for steps in (audit.details["steps"], bt.Editor(scored).steps()):
         total = steps["error_rate"].dot(steps["attempts"])
         assert total == pytest.approx((1 - scored["score"]).sum())
+    curves = (editor := bt.Editor(scored)).curves(editor.kcs)
+    lost = (1 - scored["score"]).dot(scored["kcs"].list.len())
+    assert curves["error_rate"].dot(curves["students"]) == pytest.approx(lost)
+
+
+def test_the_error_rate_to_expect_counts_partial_credit(log):
+    nearly = log.head(3000).with_columns(correct=pl.int_range(3000) % 4 == 0)
+    scored = nearly.with_columns(score=pl.when("correct").then(1.0).otherwise(0.6))
+    assert bt.audit(scored, jobs=1).summary["typical_error_rate"] == 0.3

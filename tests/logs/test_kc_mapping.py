@@ -121,3 +121,10 @@ def test_a_real_kc_model_file_agrees_with_the_export(real_log, model):
     log = real_log("ds76_step.txt.gz")
     joined = read([log, real_log("ds76_kcm.txt")], kc_model=model)
     assert joined["kcs"].list.sort().equals(read(log, kc_model=model)["kcs"].list.sort())
+
+
+@pytest.mark.parametrize("column", ["qid", "question_id", "item", "Problem ID"])
+def test_a_kc_model_names_its_questions_as_a_log_does(tmp_path, column):
+    (log := tmp_path / "log.csv").write_text("student,correct,qid\na,1,q1\na,0,q2\n")
+    (model := tmp_path / "kcs.csv").write_text(f"{column},kc\nq1,add\nq2,carry\n")
+    assert read(log, kc_model=model)["kcs"].to_list() == [["add"], ["carry"]]

@@ -106,6 +106,13 @@ def test_joining_tables_with_and_without_scores_keeps_every_answer():
     assert both["score"].to_list() == [0.5, 1, 0, 1]
 
 
-def test_a_marker_of_missing_outcomes_does_not_cost_the_scores(tmp_path):
-    (path := tmp_path / "log.csv").write_text("student,correct,score\na,0,0.5\na,-99,\na,1,1\n")
-    assert read(path, missing="-99")["score"].to_list() == [0.5, 1]
+@pytest.mark.parametrize("score", ["", "-99", "-99.0"])
+def test_a_marker_of_missing_outcomes_does_not_cost_the_scores(tmp_path, score):
+    rows = f"student,correct,score\na,0,0.5\na,-99,{score}\na,1,1\n"
+    (path := tmp_path / "log.csv").write_text(rows)
+    for source in (path, pl.read_csv(path)):
+        assert read(source, missing="-99")["score"].to_list() == [0.5, 1]
+
+
+def test_percentages_include_full_marks_and_none(load):
+    assert load("student,correct\na,50%\na,100%\na,0%\n")["score"].to_list() == [0.5, 1, 0]

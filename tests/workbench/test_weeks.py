@@ -35,6 +35,7 @@ def save(page, name, **fields):
 def test_four_weeks_of_a_growing_real_log(real_log, cli, explore, page, opened, tmp_path):
     """The students of one real problem set, in the order in which they came, as four batches."""
     log = bt.read(real_log("experiments.csv.gz"), where="workspace=PSA98J7")
+    log = log.with_columns(pl.col("time").dt.offset_by("250ms"))
     ends = log["time"].sort().gather([len(log) * n // 4 - 1 for n in (1, 2, 3, 4)]).to_list()
     luck = pl.lit(pl.Series(np.random.default_rng(0).random(len(log))))
     dismissed, mended, broken = "PRABJJJR", "PRABJJJJ", "PRABJJJX"
@@ -69,6 +70,7 @@ def test_four_weeks_of_a_growing_real_log(real_log, cli, explore, page, opened, 
     code, said, listed = audit(1)
     assert (code, said) == (0, set()) and is_listed(dismissed, listed) and is_listed(mended, listed)
     decide(dismissed, "dismissed")
+    assert read_decisions(decisions)["as_of"].to_list() == [ends[0]]
     code, said, listed = audit(2)
     assert (code, said) == (0, {("dismissed", dismissed)}) and not is_listed(dismissed, listed)
     decide(mended, "done")

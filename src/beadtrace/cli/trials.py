@@ -76,9 +76,9 @@ def compare(
     """
     import polars as pl
 
-    from beadtrace.evaluation.arms import columns_wanted
+    from beadtrace.evaluation.arms import with_trial_columns
 
-    reading |= columns_wanted(arm, classes, roster is not None)
+    reading = with_trial_columns(reading, arm, classes, roster is not None)
     logs = [read_log([log], **reading) for log in (before, after) if log]
     trial: dict[str, Any] = {"arm": arm, "control": control, "classes": classes, "roster": roster}
     trial |= {"outcome": outcome, "covariate": covariate, "gap": gap, "seed": seed}

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import polars as pl
 
 from beadtrace.errors import InputError, did_you_mean
-from beadtrace.logs import ReadOptions
+from beadtrace.logs.options import Options, ReadOptions
 from beadtrace.logs.tabular.cells import listed
 from beadtrace.logs.tabular.sheet import loose_key
 from beadtrace.models.histories import item_columns
@@ -30,14 +30,17 @@ _ASSIGNED_TOGETHER = 0.25
 _LEAST_EXPOSURE = 0.1
 
 
-def columns_wanted(arm: str | None, classes: str | None, has_roster: bool) -> ReadOptions:
-    """Return the options for `read` that keep a trial's columns of arms and classes.
+def with_trial_columns(
+    reading: ReadOptions, arm: str | None, classes: str | None, has_roster: bool
+) -> ReadOptions:
+    """Return the options for `read`, extended to keep a trial's columns of arms and classes.
 
     A column that the user names must be in the log, unless there is a roster.
     """
-    named = [name for name in (arm, classes) if name]
+    given, named = Options.of(reading), [name for name in (arm, classes) if name]
     usual = [*(() if classes else CLASS_COLUMNS), *(() if arm else ["arm"])]
-    return {"extras": named + usual} if has_roster else {"factors": named, "extras": usual}
+    factors, extras = [*given.factors, *named * (not has_roster)], [*given.extras, *named, *usual]
+    return {**reading, "factors": factors, "extras": extras}
 
 
 def with_class(table: pl.DataFrame, named: str | None = None) -> pl.DataFrame:

@@ -9,7 +9,7 @@ import polars as pl
 
 from beadtrace.errors import InputError
 from beadtrace.files import StrPath, is_local, local_path
-from beadtrace.logs.kc_mapping import STEP_KEYS, as_spelled_in, matching_rules
+from beadtrace.logs.kc_mapping import KEY_ALIASES, as_spelled_in, matching_rules
 from beadtrace.logs.schema import KC_SEPARATOR, ROLES
 from beadtrace.logs.tabular import MISSING, Cells, code_of, listed, loose_key
 from beadtrace.logs.tabular.table import Table, read_table
@@ -18,9 +18,7 @@ SUBJECTS = ("workspace", "problem", "step", "kc")
 FACTS = ("name", "text", "url", "role", "key")
 ROLE_ADVICE = f"Write {', '.join(ROLES)} or nothing"
 
-_ALIASES = {key: [name] for key, name in STEP_KEYS.items()}
-_ALIASES["problem"] += ["problem_id", "question_id", "qid", "item_id", "question", "item"]
-_ALIASES |= {"kc": ["kcs", "skill"], "url": ["link"], "key": ["answer_key", "correct_answer"]}
+_ALIASES = {"kc": ["kcs", "skill"], "url": ["link"], "key": ["answer_key", "correct_answer"]}
 
 
 def read_content(source: StrPath | pl.DataFrame | Any) -> pl.DataFrame:
@@ -40,7 +38,7 @@ def read_content(source: StrPath | pl.DataFrame | Any) -> pl.DataFrame:
         pool = folder if folder.name == "content-pool" else folder / "content-pool"
         if pool.is_dir():
             source, name = _oatutor_steps(pool), str(folder)
-    table = read_table(source, aliases=_ALIASES, name=name)
+    table = read_table(source, aliases=KEY_ALIASES | _ALIASES, name=name)
     rows = table.rows
     if not set(SUBJECTS) & set(rows.columns):
         cause = f"no column says what each row describes, among {listed(rows.columns)}"

@@ -13,15 +13,14 @@ from beadtrace.logs import schema, where
 from beadtrace.logs.content import ROLE_ADVICE, content_for, content_roles, marked, role_of
 from beadtrace.logs.formats.base import HINT
 from beadtrace.logs.kc_mapping import STEP_ID, STEP_KEYS, mapped_kcs
-from beadtrace.logs.kc_names import NO_NAME, as_codes, as_lists, decoded, joined_kcs, kc_codes
+from beadtrace.logs.kc_names import NO_NAME, as_codes, as_lists, decoded, kc_codes
 from beadtrace.logs.layout import Layout, contradicts
 from beadtrace.logs.options import column_option
 from beadtrace.logs.tabular import NAMES, Cells, as_text, header_key, per_value, tidy
 from beadtrace.logs.tabular.times import TimeParser, in_utc, is_numbers, seconds_in
 from beadtrace.logs.verdict import OrderSource
 
-_STATUSES = {status: status for status in schema.STATUSES}
-_STATUSES |= {"graduated": schema.MASTERED, "not_completed": schema.INCOMPLETE}
+_STATUSES = {word.lower(): pair[0] for pair in schema.MATHIA_STATUSES.items() for word in pair}
 _STATUS_ADVICE = "Write mastered, promoted or incomplete; or add ", column_option(status="")
 _COUNTS = ("hints", "errors", "revisit")
 # The columns that say what an attempt was for, each with the meaning of its cells.
@@ -155,7 +154,7 @@ class Converter:
             shares = shares.set(is_hint, 0)
             found = {name: c.set(is_hint, None) for name, c in columns.items() if name == "answer"}
         if "score" in self.roles:
-            own = self._cells(block, "score")
+            own = self._cells(block, "score").without(layout.options.missing)
             advice = "Write the share of full marks, from 0 to 1, and 1 for a right answer only."
             own.refuse(contradicts(own.numbers(), shares), advice)
             shares = own.numbers().fill_null(shares)
@@ -254,7 +253,8 @@ class Converter:
         columns = [self.layout.sheet.cells(block, position) for position in positions]
         if len(columns) == 1 and columns[0].values.dtype != pl.List:
             return columns[0].names(NAMES)
-        return joined_kcs(as_lists(kc_codes(columns))).cast(NAMES)
+        kcs = as_lists(kc_codes(columns)).to_frame("kcs")
+        return kcs.select(schema.JOINED_KCS.cast(NAMES)).to_series()
 
 
 def _per_step(table: pl.DataFrame, look_up: Callable[[pl.DataFrame], pl.Series]) -> pl.Series:

@@ -15,18 +15,19 @@ from beadtrace.errors import InputError, Option, did_you_mean
 from beadtrace.files import StrPath, quote_formulas, replacing, write_csv
 from beadtrace.logs.datashop_columns import datashop_kc_models, is_kc_model
 from beadtrace.logs.hierarchy import as_in_kc_models, spellings
-from beadtrace.logs.kc_names import NO_KCS, as_lists, joined_kcs, kc_codes
+from beadtrace.logs.kc_names import NO_KCS, as_lists, kc_codes
 from beadtrace.logs.options import column_option
-from beadtrace.logs.schema import ALWAYS
+from beadtrace.logs.schema import ALWAYS, JOINED_KCS, QUESTION_COLUMNS
 from beadtrace.logs.tabular import Sheet, as_frame, header_key, listed
 from beadtrace.logs.tabular.table import open_table, text_cells, text_table
 
 STEP_KEYS = {"workspace": "Problem Hierarchy", "problem": "Problem Name", "step": "Step Name"}
+KEY_ALIASES = {key: [name] for key, name in STEP_KEYS.items()}  # In a table about the content.
+KEY_ALIASES["problem"] += [*QUESTION_COLUMNS, "problem_id"]
 STEP_ID = "__step_id"  # DataShop's key, for a KC model that has no other.
 _OLD = ("old_kc", "old", "from")
 _NEW = ("new_kc", "new_kcs", "new", "to")
 _PLAIN = ("kcs", "kc", "skill", "skills", "topic", "concept")
-_QUESTION = ("question", "question_id", "item", "item_id", "problem_id")
 _MODEL_NAME = re.compile(r"[A-Za-z0-9_-]([A-Za-z0-9 _-]{0,48}[A-Za-z0-9_-])?")
 _BREAKS_A_ROW = r"[\t\r\n]"
 
@@ -65,8 +66,7 @@ def read_kc_mapping(source: Any) -> pl.DataFrame:
 
 def mapping_in(sheet: Sheet, kc_model: str | None) -> pl.DataFrame:
     """Read a KC mapping from an open sheet: the KCs for each step, or for each old KC."""
-    found = {key: sheet.find(key, column) for key, column in STEP_KEYS.items()}
-    found["problem"] = sheet.find("problem", STEP_KEYS["problem"], *_QUESTION)
+    found = {key: sheet.find(key, *names) for key, names in KEY_ALIASES.items()}
     if found["problem"] is None and found["step"] is None:
         found[STEP_ID] = sheet.find("Step ID")
     targets = list(sheet.positions((*_NEW, *_PLAIN)).values())[:1]
@@ -186,8 +186,8 @@ def matching_rules(
 
 def write_kc_patch(mapping: pl.DataFrame, path: StrPath) -> None:
     """Write a mapping as a CSV that `read_kc_mapping` and `--kc-model` read back."""
-    keys = mapping.drop("kcs").rename({"kc": "old_kc"}, strict=False)
-    write_csv(keys.with_columns(new_kc=joined_kcs(mapping["kcs"])), path)
+    patch = mapping.select(pl.exclude("kcs"), new_kc=JOINED_KCS)
+    write_csv(patch.rename({"kc": "old_kc"}, strict=False), path)
 
 
 def check_kc_model_name(name: str) -> None:

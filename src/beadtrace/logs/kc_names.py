@@ -49,11 +49,6 @@ def as_lists(kcs: pl.Series) -> pl.Series:
     return per_value(kcs, lambda names: names.str.split(_JOINER).list.filter(pl.element() != ""))
 
 
-def joined_kcs(kcs: pl.Series) -> pl.Series:
-    """Join each row's list of KCs with `~~`, giving null where the list is empty."""
-    return tidy(kcs.list.join(KC_SEPARATOR))
-
-
 def decoded(table: pl.DataFrame) -> pl.DataFrame:
     """Return the table with its categorical columns as text, and `kcs` as lists of names."""
     coded = {c.name: c for c in table if c.dtype == NAMES}

@@ -78,11 +78,12 @@ class Layout:
             score = float("nan")
         if options.pass_score is not None and score == score:
             return float(score >= options.pass_score)
-        if code not in format.outcomes and format.any_outcome and not 0 < score < 1:
+        is_share = 0 < score < 1 or ("%" in code and score in (0, 1))
+        if code not in format.outcomes and format.any_outcome and not is_share:
             if code and len(self.sheet.notes) < 20:
                 self.sheet.notes.add(f"The outcome {code!r} was taken as ungraded.")
             return None
-        return score if 0 < score < 1 else format.outcomes[code]
+        return score if is_share else format.outcomes[code]
 
     @property
     def order_source(self) -> OrderSource:
@@ -208,7 +209,7 @@ def _drop_roles_that_do_not_fit(layout: Layout) -> None:
             return any(role_of(word, ROLES) for word in cells.names().unique().drop_nulls())
         with suppress(InputError):
             marks = outcomes.coded(layout.share, pl.Float64, "")
-            return not contradicts(cells.numbers(), marks).any()
+            return not contradicts(cells.without(layout.options.missing).numbers(), marks).any()
         return False
 
     # One known role shows what a column is for, and any other word in it is then refused.

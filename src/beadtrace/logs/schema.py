@@ -20,6 +20,9 @@ DEFAULT_WORKSPACE = "all"
 KC_SEPARATOR = "~~"
 
 MASTERED, PROMOTED, INCOMPLETE = STATUSES = ("mastered", "promoted", "incomplete")
+MATHIA_STATUSES = dict(zip(STATUSES, ("GRADUATED", "PROMOTED", "NOT_COMPLETED"), strict=True))
+# The other names that a column of problems may have.
+QUESTION_COLUMNS = ("qid", "question_id", "item_id", "question", "item")
 
 # What an attempt was for. The reader keeps every role; each command decides which it uses.
 ROLES = ("practice", "scaffold", "pretest", "posttest", "survey")
@@ -55,6 +58,9 @@ OPTIONAL: dict[str, pl.DataType] = {
     # True where the user said that rows which look like copies are separate answers.
     "copies_kept": pl.Boolean(),
 }
+
+SCORE = pl.coalesce("^score$", "correct")  # The share of full marks, in any attempts table.
+JOINED_KCS = pl.col("kcs").list.join(KC_SEPARATOR).replace("", None)  # As a file holds them.
 
 FLAGS = ("ordered_by_kc", "copies_kept", "role_assumed")
 

@@ -16,6 +16,7 @@ from beadtrace.logs.hierarchy import levels_of
 from beadtrace.logs.kc_mapping import unmatched_rows
 from beadtrace.logs.kc_names import decoded
 from beadtrace.logs.options import column_option
+from beadtrace.logs.schema import SCORE
 from beadtrace.logs.tabular import header_key, listed
 from beadtrace.logs.verdict import Evidence
 
@@ -42,6 +43,7 @@ class Summary:
     # Files that are no logs. A file's name may be a pupil's, so only `local_remarks` has these.
     skipped: Sequence[str] = ()
     roles: dict[str, str] = field(default_factory=dict)  # The column that took each role.
+    mean_score: float | None = None  # As `correct_rate`, but counting partial credit.
 
     def as_json(self) -> dict[str, Any]:
         return {k: v for k, v in vars(self).items() if k not in ("workspace_info", "skipped")}
@@ -62,7 +64,7 @@ class Tally:
     """The counts of students, attempts and dropped rows in one part of a log."""
 
     students: pl.Series  # Hashed.
-    counts: pl.DataFrame  # By `workspace` and `kcs`: `len`, and those `answered` and `correct`.
+    counts: pl.DataFrame  # By `workspace` and `kcs`: `len`, and `answered`, `correct` and `score`.
     columns: list[str]
     dropped: Counter[str]
     evidence: Evidence
@@ -70,8 +72,8 @@ class Tally:
     @classmethod
     def of(cls, found: Resolved) -> "Tally":
         rows, answered = found.attempts, pl.count("correct").alias("answered")
-        groups = rows.lazy().group_by("workspace", "kcs")
-        counts = groups.agg(pl.len(), pl.sum("correct"), answered).collect(engine="streaming")
+        totals = pl.len(), pl.sum("correct"), answered, SCORE.sum().cast(pl.Float64).alias("score")
+        counts = rows.lazy().group_by("workspace", "kcs").agg(totals).collect(engine="streaming")
         students = rows["student"].rle().struct.field("value").unique().hash()
         return cls(students, decoded(counts), rows.columns, found.dropped, found.evidence)
 
@@ -127,6 +129,7 @@ def summarise(log: Log, remarks: Remarks, tallies: Sequence[Tally]) -> Summary:
         workspace_info=_workspace_info(workspaces, remarks.levels),
         skipped=sorted(Path(name).name for name in log.skipped),
         roles=log.layouts[0].described(),
+        mean_score=float(counts["score"].sum()) / answered if answered else None,
     )
 
 

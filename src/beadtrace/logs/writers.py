@@ -13,12 +13,10 @@ from beadtrace.errors import InputError
 from beadtrace.files import StrPath, quote_formulas, replacing, write_text
 from beadtrace.logs.formats.datashop import STUDENT_STEP
 from beadtrace.logs.formats.xapi import ADL_VERBS, EXTENDED, HOME_PAGE, OURS, STATUS_VERBS
-from beadtrace.logs.schema import ALWAYS, FLAGS, KC_SEPARATOR, OPTIONAL, STATUSES
+from beadtrace.logs.schema import ALWAYS, FLAGS, JOINED_KCS, KC_SEPARATOR, MATHIA_STATUSES, OPTIONAL
 
 _TIME_LAYOUT = "%Y-%m-%d %H:%M:%S%.f"
-_MATHIA_STATUSES = dict(zip(STATUSES, ("GRADUATED", "PROMOTED", "NOT_COMPLETED"), strict=True))
 _OPPORTUNITY = "Opportunity (Default)"
-_JOINED_KCS = pl.col("kcs").list.join(KC_SEPARATOR).replace("", None)
 _STATEMENTS_AT_ONCE = 20_000
 _ITEM = ("workspace", "problem", "step")
 
@@ -52,7 +50,7 @@ def native_csv(attempts: pl.DataFrame) -> str:
 
 
 def _as_csv(attempts: pl.LazyFrame) -> pl.LazyFrame:
-    flat = attempts.with_columns(_JOINED_KCS, pl.col("correct").cast(int)).drop("kc", strict=False)
+    flat = attempts.with_columns(JOINED_KCS, pl.col("correct").cast(int)).drop("kc", strict=False)
     return flat.rename({"kcs": "kc"}).map_batches(quote_formulas, streamable=True)
 
 
@@ -67,7 +65,7 @@ def student_step_text(attempts: pl.DataFrame) -> str:
     opportunities = tags.group_by("Row").agg(pl.col(_OPPORTUNITY).str.join(KC_SEPARATOR))
     step = [name for name in _ITEM if name in attempts]
     outcome = pl.col("correct").replace_strict({True: "correct", False: "incorrect"})
-    cells = {"correct": outcome, "status": pl.col("status").replace(_MATHIA_STATUSES)}
+    cells = {"correct": outcome, "status": pl.col("status").replace(MATHIA_STATUSES)}
 
     def columns(*roles: str) -> list[pl.Expr]:
         headers = {role: STUDENT_STEP.columns_for(role)[0] for role in roles if role in attempts}
@@ -79,7 +77,7 @@ def student_step_text(attempts: pl.DataFrame) -> str:
         *columns("student", "workspace", "problem"),
         _count_within("student", *step).alias("Problem View"),
         *columns("step", "time", "seconds", "correct", "errors", "hints"),
-        _JOINED_KCS.alias("KC (Default)"),
+        JOINED_KCS.alias("KC (Default)"),
         _OPPORTUNITY,
         *columns("status", "answer", "role", "score", "order", *FLAGS),
         *(pl.col(name).alias(f"CF ({name})") for name in others),

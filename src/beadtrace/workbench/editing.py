@@ -136,7 +136,7 @@ def _decide(site: ViewContext, request: Request) -> str:
     if "decision" in cells:
         end = site.shown.tables.log_end
         cells |= {name: finding[name] and f"{finding[name]:.4f}" for name in ("estimate", "se")}
-        cells["as_of"] = end and f"{end:%Y-%m-%d %H:%M:%S}"
+        cells["as_of"] = end and str(end)
     key = finding["key"]
     if request.text("everywhere") and finding["portfolio_finding"] is not None:
         shared = site.shown.tables.findings.filter(portfolio_finding=finding["portfolio_finding"])

@@ -156,3 +156,9 @@ def test_the_true_kc_model_ranks_first_and_a_renamed_one_ties(practice):
     assert (ranking["behind_low"][2:] > 0).all()
     behind = (ranking["log_loss"] - ranking["log_loss"][0]) * log.height
     assert ranking["behind"].to_numpy() == pytest.approx(behind.to_numpy(), abs=1e-6)
+
+
+def test_steps_are_listed_by_kc_where_every_step_name_is_blank():
+    rows = {"student": ["a", "a", "b", "b"], "correct": [0, 1, 1, 1], "kc": ["x", "y"] * 2}
+    log = bt.read(pl.DataFrame(rows)).with_columns(step=pl.lit(None, pl.String))
+    assert bt.Editor(log).steps()["kcs", "error_rate"].rows() == [(["x"], 0.5), (["y"], 0)]

@@ -322,3 +322,14 @@ def test_a_forecast_is_headed_by_the_unit_that_was_counted():
     counted = audit.details["what_if"].with_columns(unit=pl.lit("opportunities"))
     page = render(with_details(audit, what_if=counted))
     assert ">Opportunities<" in page and ">Problems<" not in page
+
+
+def test_charts_leave_out_a_rate_of_too_few_students():
+    def charts(rate):
+        audit = made_up_audit(failure_status=pl.Series(["too_few_students"] + ["measured"] * 11))
+        own = pl.when(pl.col("workspace") == "Workspace 0").then(rate).otherwise("failure_rate")
+        page = render(replace(audit, workspaces=audit.workspaces.with_columns(failure_rate=own)))
+        return re.findall(r"(?s)<svg[^>]*ailure rate[^>]*table below.*?</svg>", page)
+
+    assert len(charts(0.1)) == 2
+    assert charts(0.1) == charts(1.0)

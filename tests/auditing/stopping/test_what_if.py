@@ -128,3 +128,17 @@ def test_where_many_fail_neither_giving_up_sooner_nor_carrying_on_is_advised():
 def test_bad_input_is_refused(settings, words):
     with pytest.raises(bt.InputError, match=words):
         bt.what_if(simulate_workspace(Design(students=5)).log, **settings)
+
+
+@pytest.mark.slow
+def test_forecasts_start_from_the_quit_rates_that_the_audit_reports(real_log):
+    audit = bt.audit(real_log("skill_builders.csv.gz"))
+    present = audit.details["what_if"].filter(scenario=PRESENT).join(audit.workspaces, "workspace")
+    assert present["quit_rate"].count() > 2
+    assert present["quit_rate"].to_list() == pytest.approx(present["quit_rate_right"].to_list())
+
+
+def test_advice_gives_a_change_in_quitting_and_not_its_level():
+    now = Prediction(0.1, 0.3, 10, 40, None, None)
+    _, advice = recommend({PRESENT: now, "A cap of 8": now._replace(quit_rate=0.2)})
+    assert advice == "Try a cap of 8: a further 10% would stay."

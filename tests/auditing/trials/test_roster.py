@@ -353,3 +353,14 @@ def test_a_covariate_of_a_few_numbers_and_a_word_is_categories():
     )
     by_name, by_grade = (row(table, "exam")["difference"] for table in tables)
     assert by_grade == pytest.approx(by_name)
+
+
+@pytest.mark.parametrize("option", ["factors", "extras"])
+def test_keeping_another_column_does_not_lose_the_arms(tmp_path, option):
+    LOG.join(ROSTER.select("student", "school", group="arm"), "student").write_csv(
+        path := tmp_path / "log.csv"
+    )
+    for name, arm in (("group", "group"), ("arm", None)):
+        pl.read_csv(path).rename({"group": name}).write_csv(renamed := tmp_path / "renamed.csv")
+        plain = compared(renamed, None, arm=arm)
+        assert compared(renamed, None, arm=arm, **{option: ["school"]}).equals(plain)

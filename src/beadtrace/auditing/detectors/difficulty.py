@@ -89,7 +89,7 @@ def low_mastery(evidence: Evidence) -> Results:
     """
     workspace, unfinished = evidence.workspace, (Outcome.FAILED, Outcome.QUIT)
     ended = np.isin(workspace.outcomes, (Outcome.MASTERED, *unfinished))
-    if not (workspace.logged or workspace.rule.has_mastery) or not ended.any():
+    if not (workspace.logged or workspace.rule.has_mastery) or ended.sum() < FEWEST_STUDENTS:
         return  # The workspace's own note says why it has no rates.
     share = np.isin(workspace.verdicts.lenient[ended], unfinished).mean()
 

@@ -140,7 +140,7 @@ def degenerate_fit(evidence: Evidence) -> Results:
     names = "guess", "slip"
     fitted = np.array([[evidence.bkt_rates[kc.name][name] for name in names] for kc in tested])
     # A KC that students know from the start may take any guess, so it is left out.
-    is_learned = np.array([kc.score[kc.starts].mean() < 1 - LOW_ERROR for kc in tested])
+    is_learned = np.array([kc.first_error > LOW_ERROR for kc in tested])
     typical = np.sort(fitted, axis=0)[(len(tested) - 1) // 2]
     apart = fitted - typical
     is_suspect = (fitted > 0.5) & (apart > 0) & is_learned[:, None]

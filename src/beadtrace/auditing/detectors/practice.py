@@ -104,7 +104,8 @@ def over_practice(evidence: Evidence) -> Results:
     )
     sooner = [yardstick]
     # A streak that runs across several KCs shows mastery of none of them.
-    if rule.min_problems > 1 and (evidence.judges_each_kc or len(evidence.kcs) == 1):
+    by_kc = evidence.replay is not None and evidence.replay.by_kc
+    if rule.min_problems > 1 and (by_kc or len(evidence.kcs) == 1):
         sooner.insert(0, replace(rule, min_problems=1))
     tagged = np.diff(evidence.practice.histories.kcs.starts) > 0
     for other in sooner:

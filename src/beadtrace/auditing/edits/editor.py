@@ -23,7 +23,8 @@ from beadtrace.evaluation.intervals import wilson
 from beadtrace.files import StrPath
 from beadtrace.logs import apply_kc_mapping
 from beadtrace.logs.content import FACTS, SUBJECTS, read_content
-from beadtrace.models.histories import Floats, Histories, Ints, item_columns
+from beadtrace.logs.schema import SCORE
+from beadtrace.models.histories import Floats, Histories, Ints
 
 ROW = "_row"
 _NO_ROWS = np.zeros(0, np.intp)
@@ -143,7 +144,7 @@ class Editor:
         for kc in kcs:
             rows = self._rows_of(kc, self.scorer.kcs)
             place = place_in_run(self.answers.student[rows])
-            students, errors = np.bincount(place), np.bincount(place, ~self.answers.correct[rows])
+            students, errors = np.bincount(place), np.bincount(place, 1 - self.answers.score[rows])
             columns = kc, np.arange(len(students)) + 1, students, errors / students
             named = dict(zip(_CURVES, (*columns, *wilson(errors, students)), strict=True))
             curves.append(pl.DataFrame(named, _CURVES))
@@ -157,15 +158,15 @@ class Editor:
         table = self.attempts_at(kc, opportunity)
         factors = (name for name in self.factors if name not in StepName._fields)
         return (
-            table.group_by(item_columns(table.columns) or "kcs")
+            table.group_by(self.answers.named_by or "kcs")
             .agg(
                 *[pl.col("kcs").explode().drop_nulls().unique().sort()] * self.answers.names_steps,
                 pl.col("student").n_unique().alias("students"),
                 pl.len().alias("attempts"),
-                (1 - pl.coalesce("^score$", "correct").mean()).alias("error_rate"),
+                (1 - SCORE.mean()).alias("error_rate"),
                 *(pl.col(name).mode().sort().first() for name in factors),
             )
-            .sort(item_columns(table.columns) or "kcs")
+            .sort(self.answers.named_by or "kcs")
         )
 
     def attempts_at(self, kc: str | None, opportunity: int | None = None) -> pl.DataFrame:

@@ -31,6 +31,8 @@ class Answers:
     def __init__(self, histories: Histories) -> None:
         self.histories = histories
         self.correct = np.array(histories.correct)
+        self.score = histories.scores  # The share of full marks: 0 or 1 without partial credit.
+        self.has = histories.has
         self.student = histories.students.ids.astype(np.intp)
         given = (key for key in StepName._fields if key in histories.columns)
         self.named_by = [key for key in given if histories.items.names[key].count()]
@@ -39,21 +41,12 @@ class Answers:
     def __len__(self) -> int:
         return len(self.correct)
 
-    def has(self, column: str) -> bool:
-        """Return whether the log holds any value in this column."""
-        return self.histories.has(column)
-
     def numbers(self, name: str) -> Floats:
         """Return a column as numbers, with NaN where it has no value. Times are in seconds."""
         column = self.histories.column(name)
         if column.dtype == pl.Datetime:
             return (column.dt.epoch("ms") / 1000).to_numpy()
         return column.cast(pl.Float64).to_numpy()
-
-    @cached_property
-    def score(self) -> Floats:
-        """Each attempt's share of full marks: 0 or 1, unless the log has partial credit."""
-        return self.histories.scores
 
     @cached_property
     def days(self) -> Floats:

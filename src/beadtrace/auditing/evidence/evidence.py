@@ -13,19 +13,19 @@ from beadtrace.auditing.evidence.baseline import Baseline
 from beadtrace.auditing.evidence.curves import HIGH_ERROR, LOW_ERROR
 from beadtrace.auditing.evidence.fitted import FittedWorkspace
 from beadtrace.auditing.stopping.replay import Replay
-from beadtrace.auditing.stopping.rule import Outcome, Streak
+from beadtrace.auditing.stopping.rule import Outcome
 from beadtrace.models.histories import Bools, Floats, Ints
 
 Result = TypeVar("Result")
 
 
-def typical_error_rate(share_right: float | None) -> float:
-    """Return the error rate to expect of content with no fault, given the log's share right.
+def typical_error_rate(mean_score: float | None) -> float:
+    """Return the error rate to expect of content with no fault, given the log's mean score.
 
     It is the whole log's error rate, kept between 0.2 and 0.4. It is rounded, so that a few more
     answers elsewhere do not refit every workspace.
     """
-    return float(np.clip(round(50 * (1 - (share_right or 0))) / 50, LOW_ERROR, HIGH_ERROR))
+    return float(np.clip(round(50 * (1 - (mean_score or 0))) / 50, LOW_ERROR, HIGH_ERROR))
 
 
 class KcPractice:
@@ -130,12 +130,6 @@ class Evidence:
         """Whether each student of `practice` reached the limit of problems without mastery."""
         return np.equal(self.outcomes, Outcome.FAILED)
 
-    @property
-    def judges_each_kc(self) -> bool:
-        """Whether the stopping rule tests mastery of each KC apart."""
-        rule = self.workspace.rule
-        return rule.bkt is not None or rule.streak is Streak.EACH_KC
-
     @cached_property
     def unmastered(self) -> Bools:
         """Which KCs each student who failed had not mastered, as a (students, KCs) mask.
@@ -143,7 +137,7 @@ class Evidence:
         It has no rows unless the stopping rule judges each KC apart.
         """
         failed = self.failed
-        if self.replay is None or not self.judges_each_kc or not failed.any():
+        if self.replay is None or not self.replay.by_kc or not failed.any():
             return np.zeros((0, len(self.kcs)), bool)
         student, kc = self.replay.unmastered()
         theirs = failed[student]

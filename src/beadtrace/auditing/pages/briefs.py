@@ -19,7 +19,7 @@ from beadtrace.auditing.pages.findings import Findings
 from beadtrace.auditing.pages.names import Names
 from beadtrace.auditing.selection.decisions import OFF_THE_LIST
 from beadtrace.auditing.selection.kinds import HOLD_STUDENTS_BACK
-from beadtrace.auditing.selection.ranking import is_judged
+from beadtrace.auditing.selection.ranking import judged_rates
 from beadtrace.auditing.selection.tables import IS_NAMED, LOW
 from beadtrace.auditing.tables import A_FEW, SHORT_LIST, AuditTables, FailureStatus, Row, auc_column
 from beadtrace.evaluation.intervals import SIGNIFICANCE
@@ -148,10 +148,10 @@ def write_briefs(tables: AuditTables, shown: Findings | None = None) -> list[Bri
     rows = {name: table.fill_nan(None).to_dicts() for name, table in listed.items()}
     rows["findings"] = shown.described(details["workspace_findings"])
     by_workspace = {name: grouped(own, lambda row: row["workspace"]) for name, own in rows.items()}
-    workspaces = tables.workspaces.with_columns(judges_quits=is_judged("quit"))
+    judged = (rate.name.prefix("judged_") for rate in judged_rates())
     return [
         Brief(row, {name: own[row["workspace"]] for name, own in by_workspace.items()}, shown)
-        for row in workspaces.fill_nan(None).to_dicts()
+        for row in tables.workspaces.with_columns(judged).fill_nan(None).to_dicts()
     ]
 
 

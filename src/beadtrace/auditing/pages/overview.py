@@ -56,6 +56,9 @@ def overview(shown: Findings, briefs: list[Brief], href: Callable[[Brief], str])
     history = tables.details["history"].to_dicts()
     points = [brief.row | {"href": href(brief)} for brief in briefs]
     rates = [rate for rate in ("failure_rate", "quit_rate") if any(row[rate] for row in points)]
+    # The charts leave out a rate of too few students, as the quartiles in their captions do.
+    judged = [row | {rate: row[f"judged_{rate}"] for rate in rates} for row in points]
+    charted = [rate for rate in rates if any(row[rate] for row in judged)]
     has_gaps = any(brief.row["auc_gap"] is not None for brief in briefs)
     return {
         "title": "What to fix first",
@@ -77,9 +80,10 @@ def overview(shown: Findings, briefs: list[Brief], href: Callable[[Brief], str])
         "rates": rates,
         "has_gaps": has_gaps,
         "scales": scales([row for row in points if row["priority"] is not None]),
-        "histograms": {rate: histogram(points, rate) for rate in rates},
+        "histograms": {rate: histogram(judged, rate) for rate in charted},
         "gap_against": {
-            "failure_rate": "failure_rate" in rates and scatter(points, "auc_gap", "failure_rate"),
+            "failure_rate": "failure_rate" in charted
+            and scatter(judged, "auc_gap", "failure_rate"),
             "attempts": scatter(points, "attempts", "auc_gap"),
         },
         "slice_means": slice_means(tables.details["slices"]),

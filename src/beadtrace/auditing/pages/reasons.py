@@ -64,8 +64,7 @@ def reasons(workspaces: pl.DataFrame, details: dict[str, pl.DataFrame], names: N
 
 def _leaders(table: pl.DataFrame, size: pl.Expr, *columns: str) -> dict[str, list[Any]]:
     """Return, by workspace, the `columns` of its two rows with the largest `size`, as tuples."""
-    top = costliest(table, size, 2)
-    return {key[0]: part[list(columns)].rows() for key, part in top.group_by("workspace")}
+    return costliest(table, size, 2).select("workspace", *columns).rows_by_key("workspace")
 
 
 def _metric(term: str, row: Row) -> str:

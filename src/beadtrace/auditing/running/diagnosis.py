@@ -11,13 +11,13 @@ from beadtrace.auditing.detectors.items import changed_step
 from beadtrace.auditing.detectors.shares import largest
 from beadtrace.auditing.evidence.curves import curve_category, learning_curves
 from beadtrace.auditing.evidence.evidence import Evidence
+from beadtrace.auditing.evidence.gap import MIN_STUDENTS
 from beadtrace.auditing.evidence.profiles import step_profiles
 from beadtrace.auditing.evidence.steps import with_kcs_as_text
 from beadtrace.auditing.selection.candidates import candidate_tables, effects_table, measure
 from beadtrace.auditing.selection.keys import kind_of
 from beadtrace.auditing.selection.tables import DETAILS, INTERIM, IS_NAMED
 from beadtrace.auditing.tables import LONG_LIST, SHORT_LIST, Tables
-from beadtrace.evaluation.intervals import FEWEST_STUDENTS
 from beadtrace.models.logistic.item_response import LEARNING
 
 
@@ -82,7 +82,7 @@ def _kc_tables(evidence: Evidence, flagged: pl.Series) -> Tables:
 def _blockers(evidence: Evidence) -> pl.DataFrame:
     """Return the KCs that the students who failed had most often not mastered."""
     workspace, blocked = evidence.workspace, evidence.unmastered
-    if not blocked.any() or workspace.completed.sum() < 2 * FEWEST_STUDENTS:
+    if not blocked.any() or workspace.completed.sum() < MIN_STUDENTS:
         return DETAILS["blockers"].to_frame()
     shares, alone = blocked.mean(axis=0), blocked.sum(axis=1) == 1
     failed = np.flatnonzero(evidence.failed)

@@ -51,8 +51,7 @@ def gather(
 
     details = {name: stacked(name, schema) for name, schema in DETAILS.items()}
     interim = {name: stacked(name, schema) for name, schema in INTERIM.items()}
-    workspaces, endings = stacked("workspaces"), stacked("ending")
-    workspaces, details["stops"] = _with_late_quits(workspaces, details["stops"], endings)
+    workspaces, details = _with_late_quits(stacked("workspaces"), details, stacked("ending"))
     if content is not None:
         details["content"] = _described(details, content)
     names = Names(details["content"])
@@ -71,7 +70,7 @@ def gather(
         mended = mended_too(own, interim["rechecks"], attempts)
         joined, findings = as_now_decided(pl.concat([mended, decisions]), joined, findings)
         details["decisions"] = decisions
-    reported = findings.select(*FINDING_KEY, reported=True)
+    reported = findings.select(*FINDING_KEY, reported="finding")
     effects = details["effects"].join(reported, FINDING_KEY, "left", maintain_order="left")
     steps = details["finding_steps"].join(findings, FINDING_KEY, "semi", maintain_order="left")
     reason = pl.col("lack").replace(sentences.LACKS)
@@ -79,9 +78,7 @@ def gather(
     details |= {
         "workspace_findings": findings,
         "finding_steps": steps,
-        "effects": effects.with_columns(finding=pl.when("reported").then("finding")).drop(
-            "reported"
-        ),
+        "effects": effects.with_columns(finding="reported").drop("reported"),
         "not_assessed": pl.concat([skipped, details["not_assessed"]]),
     }
 
@@ -132,18 +129,23 @@ def _described(details: Tables, content: pl.DataFrame) -> pl.DataFrame:
 
 
 def _with_late_quits(
-    workspaces: pl.DataFrame, stops: pl.DataFrame, endings: pl.DataFrame
-) -> tuple[pl.DataFrame, pl.DataFrame]:
+    workspaces: pl.DataFrame, details: Tables, endings: pl.DataFrame
+) -> tuple[pl.DataFrame, Tables]:
     """Count unfinished students as having quit where a workspace ended well before the log did.
 
-    Returns `workspaces` and `stops` with their figures on quitting corrected.
+    Returns `workspaces` and `details` with their figures on quitting corrected. A workspace's
+    forecasts all move by as much as its present rate, which is the first of them.
     """
     if "quits" not in endings:
-        return workspaces, stops
+        return workspaces, details
     over = endings.filter(pl.col("all_gone_by") < pl.max("end")).drop("end", "all_gone_by")
     gone = pl.col("at_work") * pl.col("workspace").is_in(over["workspace"].implode())
-    stops = stops.with_columns(quit=pl.col("quit") + gone, at_work=pl.col("at_work") - gone)
-    return workspaces.update(over, on="workspace"), stops
+    counts = pl.col("quit") + gone, pl.col("at_work") - gone
+    stops = details["stops"].with_columns(counts)
+    rate, workspaces = pl.col("quit_rate"), workspaces.update(over, on="workspace")
+    corrected = pl.col("workspace").replace_strict(*workspaces["workspace", "quit_rate"])
+    moved = (rate - rate.first().over("workspace") + corrected).clip(0, 1)
+    return workspaces, details | {"stops": stops, "what_if": details["what_if"].with_columns(moved)}
 
 
 def _with_notes(workspaces: pl.DataFrame, rules: pl.DataFrame) -> pl.DataFrame:

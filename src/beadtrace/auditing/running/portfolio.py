@@ -58,7 +58,7 @@ def plan_jobs(log: Partitioned, settings: Settings, given: Given) -> list[Job]:
             settings_for(name).helped_by(usual, piece.rows),
             params_for(name),
             remap_for(name),
-            typical_error_rate(log.summary.correct_rate),
+            typical_error_rate(log.summary.mean_score),
             done=tuple(sorted((since, key) for since, key in done if concerns(key, name))),
             content=content_for(name),
         )

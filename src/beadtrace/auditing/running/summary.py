@@ -40,7 +40,7 @@ def provenance(log: Partitioned, settings: Settings, given: Given) -> dict[str, 
         "settings": {name: getattr(settings, name) for name in stated}
         | {"models": list(settings.models)}
         | {"bkt_params": given.bkt_params is not None, "remap": given.remap is not None},
-        "typical_error_rate": typical_error_rate(log.summary.correct_rate),
+        "typical_error_rate": typical_error_rate(log.summary.mean_score),
         "inputs": [{"name": name, "digest": digest} for name, digest in log.digests.items()],
         "reading": log.summary.as_json() | {"remarks": log.summary.remarks()},
     }

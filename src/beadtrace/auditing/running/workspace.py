@@ -90,7 +90,6 @@ def _audit(job: Job, everything: Histories) -> Tables:
     named = None if job.bkt_params is None else set(job.bkt_params["kc"])
     flags = rates.stopping_flags(workspace, named)
     figures = {
-        "students": histories.students.names.height,
         "kcs": histories.kcs.names.height,
         "last_attempt": last_time(everything.coded),
         **_error_figures(evidence),

@@ -95,7 +95,8 @@ class Replay:
         self.problem = self.decisions.attempt_problem
         self._correct = histories.correct if correct is None else correct
         self._rates = rates_of(rule.bkt, histories) if rates is None and rule.bkt else rates
-        self._by_kc = self._rates is not None or rule.streak is Streak.EACH_KC
+        # Whether the rule tests mastery of each KC apart.
+        self.by_kc = self._rates is not None or rule.streak is Streak.EACH_KC
 
     @cached_property
     def passed_at(self) -> Ints:
@@ -109,7 +110,7 @@ class Replay:
         """
         student, kc, tag = self.last_tags()
         short = self.passed_at[student] == 0
-        if self._by_kc:
+        if self.by_kc:
             levels = self.follow([self.rule.bar])[1]
             levels[self.decisions.tags[0]] = levels.copy()
             short = levels[tag] < self.rule.bar
@@ -171,7 +172,7 @@ class Replay:
         # A streak across KCs is followed as one on a single KC, whose events are all the answers.
         kcs: Ints = np.zeros(len(correct), np.int32)
         owed = np.ones(1, np.int8)
-        if self._by_kc:
+        if self.by_kc:
             (rows, kcs, starts), owed = decisions.tags, decisions.required.astype(np.int8)
             correct, owed[list(waived)] = self.histories.per_tag(correct)[rows], -1
         elif rule.streak is Streak.PROBLEMS:

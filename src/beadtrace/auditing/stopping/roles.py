@@ -29,6 +29,10 @@ class _Practice(Histories):
         self.whole = whole
 
 
+# Whether nothing stated an attempt's role, also in a table that lacks either column.
+ROLE_ASSUMED = pl.coalesce("^role_assumed$", pl.coalesce("^role$", pl.lit(None)).is_null())
+
+
 def with_roles(histories: Histories) -> Histories:
     """Mark as `survey` the steps that only ask for a rating, a preference or a click (prompts).
 
@@ -43,10 +47,9 @@ def with_roles(histories: Histories) -> Histories:
         return histories
     named = histories.items.names.with_row_index().join(prompts, prompts.columns, nulls_equal=True)
     is_prompt = histories.in_caller_order(np.isin(histories.items.ids, named["index"]))
-    assumed = pl.coalesce("^role_assumed$", "role" not in histories.columns)
     role = pl.coalesce("^role$", pl.lit(PRACTICE))
-    role = pl.when(assumed & pl.Series(is_prompt)).then(pl.lit(SURVEY)).otherwise(role)
-    return Histories(histories.attempts.with_columns(role=role, role_assumed=assumed))
+    role = pl.when(ROLE_ASSUMED & pl.Series(is_prompt)).then(pl.lit(SURVEY)).otherwise(role)
+    return Histories(histories.attempts.with_columns(role=role, role_assumed=ROLE_ASSUMED))
 
 
 def recognised_prompts(histories: Histories) -> Bools:

@@ -15,14 +15,14 @@ from beadtrace.auditing.evidence.rates import failure_status, rule_row, stopping
 from beadtrace.auditing.pages import wording
 from beadtrace.auditing.settings import Settings
 from beadtrace.auditing.stopping.outcomes import logged_outcomes
-from beadtrace.auditing.stopping.roles import practice_of, with_roles
+from beadtrace.auditing.stopping.roles import ROLE_ASSUMED, practice_of, with_roles
 from beadtrace.auditing.stopping.rule import Outcome
 from beadtrace.auditing.tables import FailureStatus
 from beadtrace.evaluation.arms import KEYS, with_exposure
 from beadtrace.evaluation.difference import ratio_values
 from beadtrace.evaluation.intervals import STRICT_SIGNIFICANCE
 from beadtrace.evaluation.splits import sample_students
-from beadtrace.logs.schema import POSTTEST, PRACTICE, PRETEST
+from beadtrace.logs.schema import POSTTEST, PRACTICE, PRETEST, SCORE
 from beadtrace.models.histories import Histories
 from beadtrace.parallel import thread_map
 from beadtrace.progress import Progress, silent
@@ -62,8 +62,7 @@ def measure_students(
         parts.append(part)
 
     role = attempts.get_column("role", default=pl.repeat("", attempts.height, eager=True))
-    marks = pl.coalesce("^score$", "correct")
-    score, errors = marks.mean(), 1 - marks.filter("_shared").mean()
+    score, errors = SCORE.mean(), 1 - SCORE.filter("_shared").mean()
     posttest = with_exposure(attempts.filter(role == POSTTEST)).filter("_shared")
     tables = [
         practice.group_by(KEYS).agg(_attempts=pl.len(), error_rate=errors),
@@ -108,8 +107,7 @@ def _without_added_steps(practice: pl.DataFrame) -> pl.DataFrame:
     The sign is that the arms' numbers of attempts are more alike without them. This catches added
     prompts that cannot be recognised from their answers. A step whose role was stated is kept.
     """
-    assumed = pl.coalesce("^role_assumed$", "role" not in practice)
-    added = pl.col("_by_most") & ~pl.col("_shared") & assumed
+    added = pl.col("_by_most") & ~pl.col("_shared") & ROLE_ASSUMED
     aside, kept = practice.filter(added), practice.filter(~added)
     if aside["arm"].n_unique() != 1 or kept["arm"].n_unique() == 1:
         return practice

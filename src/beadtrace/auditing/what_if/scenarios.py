@@ -170,11 +170,13 @@ def _changes(now: Prediction, then: Prediction) -> list[tuple[float, str]]:
     In the utility, one percentage point of KCs left unlearned weighs as much as two points of
     failing or quitting, or 5% more practice.
     """
-    changes, rates = [], {"fail": "failure_rate", "quit": "quit_rate"}
-    for verb, name in rates.items():
-        old, new = getattr(now, name) or 0, getattr(then, name) or 0
-        if abs(old - new) >= 0.01:
-            changes.append(((old - new) / 2, f"{new:.0%} would {verb}, not {old:.0%}"))
+    changes, old, new = [], now.failure_rate or 0, then.failure_rate or 0
+    if abs(old - new) >= 0.01:
+        changes.append(((old - new) / 2, f"{new:.0%} would fail, not {old:.0%}"))
+    # The quit rate itself is not quoted, since the other workspaces may show that more have quit.
+    if abs(kept := (now.quit_rate or 0) - (then.quit_rate or 0)) >= 0.01:
+        verb = "stay" if kept > 0 else "quit"
+        changes.append((kept / 2, f"a further {abs(kept):.0%} would {verb}"))
     if abs(saved := 1 - then.attempts / now.attempts) >= 0.01:
         verb = "fall" if saved > 0 else "rise"
         changes.append((saved / 5, f"practice would {verb} by {abs(saved):.0%}"))

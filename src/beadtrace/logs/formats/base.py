@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from beadtrace.errors import Message, Option
 from beadtrace.logs.options import COLUMN_ROLES, Options
-from beadtrace.logs.schema import FLAGS, KC_SEPARATOR
+from beadtrace.logs.schema import FLAGS, KC_SEPARATOR, QUESTION_COLUMNS
 from beadtrace.logs.tabular import TRUTH, File, Sheet, loose_key
 
 WRONG, RIGHT, HINT = 0, 1, 2
@@ -18,7 +18,7 @@ OUTCOME_ADVICE: Message = (
     ("such as ", Option("pass_score", 0.5), "; name a code for no answer with ", Option("missing")),
 )
 NATIVE_ROLES = {role: role for role in (*COLUMN_ROLES, *FLAGS, "phase")}
-NATIVE_ROLES |= {"kc": "kcs|kc", "problem": "problem|qid|question_id|item_id|question|item"}
+NATIVE_ROLES |= {"kc": "kcs|kc", "problem": "|".join(("problem", *QUESTION_COLUMNS))}
 # The `header_key` of a column that may hold numbers, but no answer's mark.
 NOT_A_MARK = re.compile(
     r"(?<![a-z])(totals?|overall|sum|average|avg|mean|percent(age)?|max|id|key|solution|expected"

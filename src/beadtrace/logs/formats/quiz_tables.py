@@ -178,9 +178,8 @@ def _find_plain(quiz: Quiz) -> None:
     answers = {_ANSWER_WORD.sub("", n): at for at, n in free.items() if _ANSWER_WORD.search(n)}
     for at in chosen:
         if keys:
-            key = pl.repeat(keys[at], quiz.block.height, eager=True)
-            given = quiz.cells(at).holding(quiz.text(at).replace(list(options.missing), None))
-            quiz.questions.append(Question(header[at], at, marked(given, key), at))
+            marks = marked(quiz.cells(at).without(options.missing), pl.Series([keys[at]]))
+            quiz.questions.append(Question(header[at], at, marks, at))
         else:
             name = stem if (stem := _MARK_WORD.sub("", header[at])) in answers else header[at]
             answer = answers.get(name) if name != header[at] else None

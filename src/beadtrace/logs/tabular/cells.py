@@ -110,6 +110,13 @@ class Cells:
         """Return a copy with other values, and the same file, column and row numbers."""
         return replace(self, values=values)
 
+    def without(self, codes: Iterable[str]) -> "Cells":
+        """Return a copy with a blank wherever a cell holds one of these codes, such as -99."""
+        if known := set(map(code_of, codes)):
+            is_code = self.coded(known.__contains__, pl.Boolean, "").fill_null(False)
+            return self.holding(self.values.set(is_code, None))
+        return self
+
     def refuse(self, bad: pl.Series, advice: Message) -> None:
         """Raise an `InputError` for the first cell marked bad, if there is one."""
         for first in bad.arg_true().head(1):
