@@ -37,8 +37,4 @@ def auc(correct: Bools, p_correct: Floats) -> float:
 
     Ties count a half. The result is NaN where only one outcome occurs.
     """
-    if not has_both_outcomes(correct):
-        return np.nan
-    right, wrong = np.sort(p_correct[correct]), np.sort(p_correct[~correct])
-    beaten = wrong.searchsorted(right, "left").sum() + wrong.searchsorted(right, "right").sum()
-    return float(beaten / (2 * len(right) * len(wrong)))
+    return float(placements(correct, p_correct).mean()) if has_both_outcomes(correct) else np.nan

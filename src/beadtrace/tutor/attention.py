@@ -5,6 +5,7 @@ from itertools import pairwise
 from statistics import median
 
 from beadtrace.soroban.abacus import load_of
+from beadtrace.soroban.guidance import DECOMPOSITION
 from beadtrace.tutor.history import Result, Results, as_history, timestamp
 
 _SITTING_GAP = 30 * 60
@@ -50,7 +51,7 @@ def engagement(history: Results) -> Engagement:
     return Engagement(
         slowing=_is_slower(latest, earlier),
         guessing=sum(map(_is_guess, latest)) >= 3,
-        leaning_on_help=sum(result.asked and result.help >= 2 for result in latest) == RECENT,
+        leaning_on_help=sum(one.asked and one.help >= DECOMPOSITION for one in latest) == RECENT,
     )
 
 

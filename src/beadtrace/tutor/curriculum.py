@@ -7,6 +7,7 @@ import numpy as np
 
 from beadtrace.errors import InputError
 from beadtrace.soroban.aiming import first_steps, isolate
+from beadtrace.soroban.guidance import DECOMPOSITION
 from beadtrace.soroban.problems import Problem
 from beadtrace.soroban.skills import INDEX, SKILL_IDS, SKILLS, check_skills, mask_of
 from beadtrace.tutor.history import Results, as_history
@@ -85,8 +86,8 @@ def placement(history: Results, seed: int = 0) -> Placement:
     highest = 0
     for row in history.rows[["skills", "judged", "credited", "correct", "help"]].tolist():
         skills, judged, credited, correct, helped = row
-        tested = skills.bit_length()
-        passed = (skills & (credited | judged * correct)).bit_length() == tested and helped < 2
+        tested, worked = skills.bit_length(), credited | judged * correct
+        passed = (skills & worked).bit_length() == tested and helped < DECOMPOSITION
         chance = np.where(known >= tested, _IF_KNOWN, _IF_UNKNOWN)
         belief = belief * (chance if passed else 1 - chance)
         belief /= belief.sum()

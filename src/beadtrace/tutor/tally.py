@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beadtrace.compiled import allocating_kernel
+from beadtrace.soroban.guidance import DECOMPOSITION
 from beadtrace.soroban.skills import SKILLS, SUM_SKILLS, operation_of
 from beadtrace.tutor.factors import BIT_OF, N_FACTORS, uses_factor
 from beadtrace.tutor.history import DAY, Floats, Rows, Time, timestamp
@@ -81,10 +82,10 @@ def _count(rows: Rows, operations: NDArray[np.int64], n_fields: int, n_skills: i
             if uses_factor(row["skills"], skill):
                 attempts[skill] += 1
                 right[skill] += row["correct"]
-                tested[skill] += row["help"] < 2
-                own_work[skill] += (worked >> bit & 1) * (row["help"] < 2)
+                tested[skill] += row["help"] < DECOMPOSITION
+                own_work[skill] += (worked >> bit & 1) * (row["help"] < DECOMPOSITION)
                 unaided[skill] += (worked >> bit & 1) * (row["help"] == 0)
-                alone[skill] += row["skills"] == 1 << bit and row["help"] < 2
+                alone[skill] += row["skills"] == 1 << bit and row["help"] < DECOMPOSITION
                 streak[skill] = (streak[skill] + 1) * row["correct"]
                 spent[skill] += min(since[skill], FOCUS_EVERY)
                 at_home[skill] += min(since[skill], FOCUS_EVERY) * (operation == _OPERATION[bit])
