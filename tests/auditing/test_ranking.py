@@ -1,3 +1,4 @@
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -165,3 +166,13 @@ def test_a_handful_of_endings_make_no_finding_of_low_mastery():
     log = rows.with_columns(status=status, correct=correct, kc=pl.lit("k"), time=time)
     audit = bt.audit(log, jobs=1)
     assert "low_mastery" not in audit.details["effects"]["kind"]
+
+
+@pytest.mark.parametrize("count", [4, 5, 8])
+def test_a_perfect_order_is_clear_only_where_chance_seldom_gives_one(count):
+    rows = [workspace(f"w{n}", 100 + n, 9, gap=0.5 - n / 20) for n in range(count)]
+    table = ranked(*rows).with_columns(attempts="students")
+    found = summarise(table, 50)["correlations"]["gap_attempts"]
+    assert found["r"] == pytest.approx(found["low"]) == pytest.approx(-1)
+    assert (found["high"] < 0) == (2 / math.factorial(count) < 0.05)
+    assert found["high"] > -0.95

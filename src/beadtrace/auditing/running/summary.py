@@ -80,11 +80,13 @@ def _correlation(pairs: pl.DataFrame) -> dict[str, float] | None:
     The result is None with fewer than four complete rows, or if a column is constant.
     """
     ranks = pairs.drop_nulls().select(pl.all().rank())
-    if ranks.height < 4 or any(column.n_unique() == 1 for column in ranks):
+    if (count := ranks.height) < 4 or any(column.n_unique() == 1 for column in ranks):
         return None
-    r, reach = np.corrcoef(ranks.to_numpy().T)[0, 1], np.tanh(Z / np.sqrt(ranks.height - 3))
-    low, high = ((r + each) / (1 + r * each) for each in (-reach, reach))  # Adds their atanh.
-    return {"r": float(r), "low": float(low), "high": float(high), "workspaces": ranks.height}
+    r, half_swap = np.corrcoef(ranks.to_numpy().T)[0, 1], 6 / (count**3 - count)
+    # A few rows fall in perfect order by chance, and the interval about an r of 1 has no width.
+    centre, reach = np.arctanh(r.clip(half_swap - 1, 1 - half_swap)), Z / np.sqrt(count - 3)
+    low, high = min(r, np.tanh(centre - reach)), max(r, np.tanh(centre + reach))
+    return {"r": float(r), "low": float(low), "high": float(high), "workspaces": count}
 
 
 def _caveats(workspaces: pl.DataFrame) -> list[str]:
