@@ -121,11 +121,11 @@ def test_one_iteration_is_not_called_converged(options):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"fixed": {"slip": 1.2}}, "fixed slip is 1.2"),
+        ({"fixed": {"slip": 1.2}}, "fixed slip must be a number from 0 to 1, not 1.2"),
         ({"fixed": {"slips": 0.1}}, "Did you mean 'slip'"),
         ({"fixed": {"slip": {"AA": 0.1}}}, "Did you mean 'A'"),
         ({"fixed": 0.1}, "Write it as"),
-        ({"max_guess": float("nan")}, "max_guess is nan"),
+        ({"max_guess": float("nan")}, "max_guess must be a number .* not nan"),
         ({"starts": 0}, "starts"),
         ({"forgets": "no"}, "forgets must be true or false"),
         ({"multigs": 3}, "multigs"),
