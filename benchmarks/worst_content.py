@@ -12,7 +12,7 @@ import argparse
 import polars as pl
 
 from benchmarks import findings_raw
-from benchmarks.findings_drawn import serious_findings
+from benchmarks.findings_checked import serious_findings
 from benchmarks.measure import REAL_LOGS, show
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 import beadtrace as bt
-from benchmarks import findings_drawn, findings_raw, planted_steps, worst_content
+from benchmarks import findings_checked, findings_raw, planted_steps, worst_content
 
 
 @pytest.fixture
@@ -21,8 +21,8 @@ def test_the_worst_content_of_logs_that_were_set_aside_is_found(set_aside):
 
 
 def test_findings_on_logs_that_were_set_aside_hold_against_the_raw_rows(set_aside):
-    draws = (findings_drawn.checked(set_aside, 30, seed) for seed in range(3))
-    assert sum(bool(holds) for draw in draws for _, holds, _ in draw) >= 83
+    verdicts = [bool(holds) for _, holds, _ in findings_checked.checked(set_aside)]
+    assert sum(verdicts) >= 451 and verdicts.count(False) <= 517 - 451
 
 
 def test_faults_planted_in_real_questions_are_named(real_log):

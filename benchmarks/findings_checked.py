@@ -1,6 +1,6 @@
-"""High and medium findings drawn at random from the real logs, each checked against the raw rows.
+"""Every high and medium finding in the real logs, checked against the raw rows.
 
-python -m benchmarks.findings_drawn [--seed 0] [--count 30] [--set-aside]
+python -m benchmarks.findings_checked [--set-aside]
 """
 
 import argparse
@@ -35,13 +35,11 @@ def serious_findings(name):
     ).with_columns(log=pl.lit(name))
 
 
-def checked(logs, count, seed):
-    """Draw some findings, and yield each with whether it holds and the figures behind that."""
-    findings = pl.concat(map(serious_findings, logs))
-    drawn = findings.sample(min(count, len(findings)), seed=seed)
-    for (name,), of_log in sorted(drawn.partition_by("log", as_dict=True).items()):
+def checked(logs):
+    """Yield each finding with whether it holds and the figures behind that."""
+    for name in sorted(logs):
         rows = findings_raw.raw_rows(REAL_LOGS / name)
-        for finding in of_log.sort("workspace", "finding").iter_rows(named=True):
+        for finding in serious_findings(name).sort("workspace", "finding").iter_rows(named=True):
             check = getattr(findings_raw, finding["kind"], lambda *_: (False, "no check"))
             own = rows.filter(workspace=finding["workspace"])
             yield finding, *check(own, finding, finding["items"] or [])
@@ -49,12 +47,10 @@ def checked(logs, count, seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--count", type=int, default=30)
     parser.add_argument("--set-aside", action="store_true", help="use the logs that were set aside")
     options = parser.parse_args()
     logs = [n for n in findings_raw.LOGS if (n in findings_raw.SET_ASIDE) == options.set_aside]
-    results = list(checked(logs, options.count, options.seed))
+    results = list(checked(logs))
     for finding, holds, figures in results:
         where = (finding[column] or "" for column in ("log", "workspace", "kc", "kind", "severity"))
         print("", *where, "holds" if holds else "FAILS", figures, "", sep=" | ")
