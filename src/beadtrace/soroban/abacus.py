@@ -51,7 +51,10 @@ class Step:
 
     @property
     def text(self) -> str:
-        """What to say of the step: its reason, and its formula if it takes a complement."""
+        """What to say of the step: its reason, if it has one, and then its formula.
+
+        The formula is left out of a step that has a reason and takes no complement.
+        """
         if self.reason and not ids.SKILLS[self.skills[0]].cost:
             return self.reason
         return f"{self.reason}. {self.formula}".removeprefix(". ")
@@ -63,7 +66,7 @@ def skills_for(terms: Iterable[int]) -> set[str]:
 
 
 def steps_for(terms: Iterable[int]) -> list[Step]:
-    """Give the worked solution: a step for each non-zero digit that is put on the rods."""
+    """Give the worked solution, as a list with a `Step` for each non-zero digit put on the rods."""
     terms = check_terms(terms)
     return steps_through(terms.entries, lettered=terms.unit > 1)
 

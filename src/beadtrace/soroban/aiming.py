@@ -26,10 +26,11 @@ def aim(
     digits: int = 2,
     answers: Sequence[int] = (),
 ) -> Problem:
-    """Build a problem from the `allowed` skills that uses one of those `wanted` (bit masks).
+    """Build a `Problem` from the `allowed` skills that uses one of those `wanted` (bit masks).
 
-    If none can use a wanted skill, the result is another problem, whose `note` says so. It is made
-    shorter than `lengths` asks rather than repeat one of the latest `answers`.
+    Its `target` is the wanted skill that it uses; with `wanted` 0, any problem will do. If none can
+    use a wanted skill, the result is another problem, whose `note` says so. It is made shorter than
+    `lengths` asks rather than repeat one of the latest `answers`.
     """
     shapes, needed = (lengths, (min(2, lengths[0]), lengths[0])), wanted
     # Where products or quotients are open, a skill drawn at random decides the operation.
@@ -101,7 +102,8 @@ def is_guessable(allowed: int) -> bool:
 def prerequisites(skill: str, skills: Iterable[str]) -> tuple[str, ...]:
     """List what must be unlocked, beside `skills`, before a short problem can use `skill`.
 
-    Adding 5 with the ten complement needs a 5 on the rod, so it needs a way to put one there.
+    The result is a tuple of skill ids, which is empty if nothing is missing. Adding 5 with the ten
+    complement needs a 5 on the rod, so it needs a way to put one there.
     """
     wanted = mask_of([skill])
     return skills_in(_missing(wanted, mask_of(skills) | wanted))

@@ -204,7 +204,11 @@ def check_terms(terms: Iterable[int] | str) -> Calculation:
 
 
 def parse_terms(text: str) -> Calculation:
-    """Read a problem written as `7 + 4 - 2`, `7 4 -2`, `7, 4, -2`, `47 x 6` or `252 / 6`."""
+    """Read a problem written as `7 + 4 - 2`, `7 4 -2`, `7, 4, -2`, `47 x 6` or `252 / 6`.
+
+    Returns a `Sum`, a `Product` or a `Quotient`. Other text raises `InputError`, as does a sum that
+    goes below zero or a division with a remainder.
+    """
     plain = re.sub(f"[{MINUS}\N{EN DASH}]", "-", text).strip().rstrip("= ")
     if pair := re.fullmatch(rf"(\d{{1,99}})\s*([xX*{TIMES}/{DIVIDED_BY}])\s*(\d{{1,99}})", plain):
         return (Quotient if pair[2] in f"/{DIVIDED_BY}" else Product)(map(int, pair.group(1, 3)))
@@ -232,7 +236,11 @@ def digits_of(term: int) -> Iterator[tuple[int, int]]:
 
 @lru_cache(maxsize=2**12)
 def _facts(multiplicand: int, multiplier: int) -> dict[tuple[int, int], Entry]:
-    """List the times-table facts of a product as entries, keyed by their two digits' places."""
+    """Give a dict with an `Entry` for each times-table fact of a product, in the taught order.
+
+    The key is the places of the fact's digits in the multiplicand and the multiplier. A zero digit
+    has no facts.
+    """
     facts = {}
     for i, digit in reversed(list(digits_of(multiplicand))):
         for j, table in digits_of(multiplier):
@@ -247,7 +255,7 @@ def _facts(multiplicand: int, multiplier: int) -> dict[tuple[int, int], Entry]:
 
 
 def _long_division(dividend: int, divisor: int, shown: Set[int] = frozenset()) -> list[Entry]:
-    """List the numbers put on or taken off the rods in dividing `dividend` by `divisor`.
+    """List an `Entry` for each number put on or taken off the rods in a long division.
 
     Each quotient digit is estimated from the divisor's first digit, and lowered if it is too big.
     shown: the values on a child's abacus. Where they show a nearer estimate, it is used instead.

@@ -49,7 +49,7 @@ def draw(
 
 @cache
 def catalogue() -> Catalogue:
-    """Build the fixed stock of products and quotients, and find the skills that each needs.
+    """Build the `Catalogue`: a fixed stock of products and quotients, with each one's skills.
 
     This takes about half a second, and is done only once.
     """

@@ -62,7 +62,10 @@ class Drill:
             raise InputError(f"Show each term for 0.1 to 10 seconds, not {self.interval}.")
 
     def generate(self, skills: Iterable[str], seed: int = 0) -> list[Problem]:
-        """Build the drill's problems, which use no other skills than these."""
+        """Build the drill's list of `Problem`s, which use only `skills`.
+
+        Raises `InputError` if those skills are too few for the drill.
+        """
         allowed, rng = mask_of(skills), np.random.default_rng(seed)
         spec = Spec(allowed, [], (self.terms, self.terms), self.digits)
         if allowed.bit_count() < self.least_skills:
@@ -176,12 +179,18 @@ class Exam(Drill):
         return 10 if isinstance(terms, Sum) else 5
 
     def awarded(self, points: int) -> int | None:
-        """Give the highest grade that these points pass on this paper, if any."""
+        """Give the best kyu grade (the lowest number) that `points` pass on this paper, or None.
+
+        It can differ from the exam's own grade, since the 10th and 9th kyu share one paper.
+        """
         alike = (g for g, paper in _PAPERS.items() if paper[:4] == _PAPERS[self.grade][:4])
         return min((g for g in alike if kyu_exam(g).passed(points)), default=None)
 
     def generate(self, skills: Iterable[str] = SKILL_IDS, seed: int = 0) -> list[Problem]:
-        """Set a paper: the sums, the products, then any quotients."""
+        """Build one paper, as a list of `Problem`s: the sums, the products, then any quotients.
+
+        Raises `InputError` if `skills` lacks one that the exam needs.
+        """
         if locked := skills_in(mask_of(self.skills) & ~mask_of(skills)):
             raise InputError(f'{self.title} needs "{SKILLS[locked[0]].name}". Unlock it first.')
         rng, (products, quotients) = np.random.default_rng(seed), _PAPERS[self.grade][2:4]
@@ -192,7 +201,10 @@ class Exam(Drill):
         return [Problem(calculation, purpose="exam") for calculation in paper]
 
     def _sum(self, subtracts: bool, rng: np.random.Generator) -> Sum:
-        """Draw a sum whose terms all have the full number of digits."""
+        """Draw a sum whose terms all have the full number of digits.
+
+        subtracts: make about half the terms negative, where the total stays above zero.
+        """
         terms: list[int] = []
         for size in rng.integers(10 ** (self.digits - 1), 10**self.digits, self.terms).tolist():
             terms.append(-size if subtracts and size < sum(terms) and rng.random() < 0.5 else size)

@@ -66,10 +66,11 @@ def generate(
     seed: Seed = 0,
     after: Sequence[Problem] = (),
 ) -> Problem:
-    """Build a problem that uses every skill in `targets` and none outside `skills`.
+    """Build a `Problem` that uses every skill in `targets` and none outside `skills`.
 
     It is a sum unless a target is a skill of multiplying or dividing. Then `terms` and `budget` do
     not apply, and the factors, or the divisor and quotient, have about `digits` + 1 digits in all.
+    If there is no such problem, `InputError` is raised with a change that would help.
     after: the problems set before it, whose latest answers it must not repeat.
     """
     allowed, wanted = mask_of(skills), skills_in(mask_of(targets))
@@ -129,7 +130,8 @@ def build(
 ) -> Calculation:
     """Build a calculation that meets `spec`, or an empty sum if there is none.
 
-    A sum's answer differs, in its last two digits, from each answer in `avoid`.
+    A sum's answer differs, in its last two digits, from each answer in `avoid`. The `budget` is
+    ignored if nothing can be found within it.
     """
     for limits in (budget, None) if budget else (None,):
         if found := _search(spec, rng, limits, avoid):

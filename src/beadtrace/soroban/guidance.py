@@ -50,7 +50,7 @@ class Lesson:
 
 
 def help_for(terms: Iterable[int], level: int, target: str | None = None) -> Help:
-    """Give a hint (1), each digit's decomposition (2) or the full solution (3).
+    """Give `Help` at a `level`: a hint (1), each digit's decomposition (2) or the solution (3).
 
     The hint and the cues are about `target` if it is used, else about the most advanced skill.
     """
@@ -77,7 +77,7 @@ def help_for(terms: Iterable[int], level: int, target: str | None = None) -> Hel
 
 
 def lesson_for(skill: str, skills: Iterable[str] = (), seed: int = 0) -> Lesson:
-    """Give a skill's rule, and its three plainest examples.
+    """Build the `Lesson` for a skill: its rule, and its three plainest examples, worked out.
 
     The examples keep within `skills`, by default those taught earlier, where that is possible.
     """

@@ -39,7 +39,7 @@ class Signature:
 
 
 def error_signature(terms: Iterable[int], given: int) -> Signature | None:
-    """Name the slip that would turn the right answer to `terms` into the answer `given`.
+    """Give the `Signature` of the slip that turns the right answer to `terms` into `given`.
 
     Returns None if `given` is right, or if no known slip explains it.
     """
@@ -61,7 +61,8 @@ def error_signature(terms: Iterable[int], given: int) -> Signature | None:
 def signature_weight(error: int) -> float:
     """Give the chance that an answer off by `error` is due to a typical slip that matches it.
 
-    The other possibility is that the match is a coincidence.
+    The other possibility is that the match is a coincidence. The result is d / (d + 1), where d is
+    the size of the error without its trailing zeros.
 
     Children who have never used an abacus also miss by 1 or 10 very often. Their errors follow
     Zipf's law: one of d, 10d or 100d is d times rarer than one of 1. A failing skill leaves each of

@@ -201,7 +201,10 @@ DIRECT = sum(1 << INDEX[skill] for skill in SKILLS if not SKILLS[skill].cost)
 
 
 def check_skills(skills: Iterable[str]) -> tuple[str, ...]:
-    """Give the distinct ids in teaching order, and refuse an unknown one."""
+    """Give the distinct skill ids as a tuple in teaching order.
+
+    An unknown id raises `InputError`.
+    """
     return skills_in(mask_of(skills))
 
 

@@ -11,7 +11,10 @@ _SIGNS = re.compile(rf"[+={TIMES}{DIVIDED_BY}]|[-{MINUS}](?=\s*\d)")
 
 
 def spoken(terms: Iterable[int]) -> list[str]:
-    """Give the phrases that read a problem aloud: one for each term of a sum."""
+    """List the phrases that read a problem aloud.
+
+    A sum has one for each term, such as "minus 2". A product or quotient is a single phrase.
+    """
     if not isinstance(terms := check_terms(terms), Sum):
         return [speakable(str(terms))]
     return [
@@ -21,5 +24,8 @@ def spoken(terms: Iterable[int]) -> list[str]:
 
 
 def speakable(text: str) -> str:
-    """Put the signs into words, since voices skip a minus sign, or read 5 - 1 as "5 to 1"."""
+    """Return `text` with its arithmetic signs written as words, such as "minus" and "times".
+
+    Voices otherwise skip a minus sign, or read 5 - 1 as "5 to 1".
+    """
     return " ".join(_SIGNS.sub(lambda sign: f" {_WORDS[sign[0]]} ", text).split())

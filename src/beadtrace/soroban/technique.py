@@ -27,9 +27,10 @@ class Technique:
 
 
 def check_technique(terms: Iterable[int], moves: Sequence[int]) -> Technique:
-    """Compare a child's bead moves on a problem with those taught, and say which skills worked.
+    """Compare a child's bead moves on a problem with those taught, and return a `Technique`.
 
-    `moves` are the values on the abacus after each gesture, starting from a cleared one.
+    It names the skills seen to work, those seen to fail and any shortcut taken; with no moves it is
+    empty. `moves` are the values on the abacus after each gesture, starting from a cleared one.
 
     The gestures of a step may come in any order, and earth beads may be tapped one at a time.
     Where a term's total is reached by some other route, such as right to left, its skills get no
@@ -41,9 +42,9 @@ def check_technique(terms: Iterable[int], moves: Sequence[int]) -> Technique:
 
 
 def _judge(entries: Sequence[Entry], shown: list[int]) -> Technique:
-    """Decide which skills worked and which failed, from the values `shown` on a child's abacus.
+    """Give a `Technique` with the skills that worked and failed on a child's abacus.
 
-    They are compared with the values that the taught steps for `entries` pass through.
+    The values `shown` on it are compared with those that the taught steps for `entries` reach.
     """
     steps = steps_through(entries)
     credited: set[str] = set()
@@ -95,7 +96,7 @@ def _is_one_number(shown: list[int], steps: list[Step]) -> bool:
 
 
 def _beads(value: int, rods: int) -> list[int]:
-    """Count the heaven and the earth beads at the bar, on each rod."""
+    """Count the beads at the bar, as one flat list: heaven then earth for each rod, ones first."""
     return [count for place in range(rods) for count in divmod(value // 10**place % 10, 5)]
 
 
@@ -150,6 +151,7 @@ def _misjudged(entry: Entry, total: int, route: list[int]) -> set[str]:
     """Name the skills behind a typical mistake with `entry`, such as using the wrong rod.
 
     A mistake is seen if the abacus values `route` include what it would leave in place of `total`.
+    The result is a set of skill ids, which is empty if no mistake is seen.
     """
     slipped = (mask for error, _, mask in method_slips(entry) if total + error in route[1:])
     return {skill for mask in slipped for skill in skills_in(mask)}

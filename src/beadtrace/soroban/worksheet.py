@@ -22,7 +22,7 @@ def render_worksheet(
     name: str = "",
     exam: Drill | None = None,
 ) -> str:
-    """Lay the problems out on as many sheets as they need, and give the page's HTML.
+    """Give the HTML of a printable worksheet: the problems, and then an answer key.
 
     The heading names the skills that they aim at. exam: the exam that they are a paper for.
     """

@@ -41,7 +41,8 @@ class Engagement:
 def engagement(history: Results) -> Engagement:
     """Look for signs of tiredness in a child's last six answers: slowing, guessing, much help.
 
-    Answers from before a pause of 30 minutes are left out.
+    Returns an `Engagement`, with a flag for each sign. Answers from before a pause of 30 minutes
+    are left out.
     """
     sitting = as_history(history).recent
     times = [timestamp(result.time) for result in sitting]
@@ -64,7 +65,8 @@ def _is_slower(latest: list[Result], earlier: list[Result]) -> bool:
     """Say whether the `latest` answers took over twice as long as the `earlier` ones.
 
     That must hold for the median time both per problem and per unit of length (`load_of`). A
-    skipped problem was not worked, and help takes time to follow, so neither counts.
+    skipped problem was not worked, and help takes time to follow, so neither counts. With fewer
+    than four timed answers left on either side, the result is false.
     """
     now, before = (
         [

@@ -40,7 +40,7 @@ def fluency_multiplier(counts: SkillCounts) -> Floats:
     """Give the factor by which each skill counts as harder for this child, from their record.
 
     It is 3 until the skill is fluent. Then it is 1, or 2 after two weeks unused, or 3 after a
-    month.
+    month. Fluent means ten attempts or more, at least 85% of them right, and the last five right.
     """
     fluent = (counts.attempts >= 10) & (counts.accuracy >= 0.85) & (counts.streak >= 5)
     return np.where(fluent, 1.0 + (counts.days_since > 14) + (counts.days_since > 30), 3.0)

@@ -52,7 +52,8 @@ class Curriculum:
     def advanced(self, mastery: Mapping[str, Mastery]) -> "Curriculum":
         """Give this curriculum with one more skill, if the newest is mastered and no other is weak.
 
-        A stuck skill holds nothing back: it is flagged for the teacher, and the child moves on.
+        Otherwise, or with no skill left to open, the curriculum is returned unchanged. A stuck
+        skill holds nothing back: it is flagged for the teacher, and the child moves on.
         """
         newest = mastery[self.newest]
         held = any(mastery[skill].weak and not mastery[skill].stuck for skill in self.skills)
@@ -74,7 +75,9 @@ class Placement:
 
 
 def placement(history: Results, seed: int = 0) -> Placement:
-    """Give the placement test's next problem and the child's level, from its answers so far.
+    """Give a `Placement`: the test's next problem and the child's level, from its answers so far.
+
+    The problem is None once the test is over: after 12 answers, or sooner if the level is clear.
 
     The test searches for the first skill not yet known, by a bisection that allows for slips and
     luck. Where the beads were watched, a skill counts only if its move was made. It starts with the

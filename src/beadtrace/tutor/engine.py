@@ -105,7 +105,7 @@ class Tutor:
         now: Time | None = None,
         confidence_threshold: float = CONFIDENCE_THRESHOLD,
     ) -> dict[str, Mastery]:
-        """Estimate each unlocked skill, and return the estimates by skill id.
+        """Estimate each unlocked skill, and return a dict from skill id to `Mastery`.
 
         now: by default the last result's time. It affects only staleness.
         confidence_threshold: under this confidence, a skill's zone is "learning".
@@ -124,7 +124,7 @@ class Tutor:
     def plan(
         self, history: Results, problems: int = SESSION_LENGTH, now: Time | None = None
     ) -> list[Problem]:
-        """Set a whole session of so many `problems`, before any of it is answered."""
+        """Choose a whole session's list of so many `problems`, before any of it is answered."""
         session = Session(problems, PARTS, now)
         return self._policy.problems(as_history(history), session, slice(None))
 
@@ -151,9 +151,10 @@ class Tutor:
         terms: tuple[int, int] = (3, 5),
         digits: int = 2,
     ) -> list[Problem]:
-        """Build a worksheet of so many `problems`, each aimed at one skill.
+        """Build a list of so many `problems` for a worksheet, each aimed at one skill.
 
         The assigned skills take turns or, if there are none, up to three of the weakest.
+        An assigned skill that no such problem can practise raises `InputError`.
         terms: the fewest and the most numbers in a problem. digits: the most digits in a number.
         """
         check_shape(terms, digits)
@@ -189,7 +190,7 @@ class Tutor:
         return float(joint.answer_chance(self._policy.chance(as_history(history), problem)))
 
     def readiness(self, history: Results, grade: int) -> Readiness:
-        """Forecast the child's chance of passing the exam of this kyu `grade`.
+        """Forecast the exam of this kyu `grade`, as a `Readiness`: pass chance, score and time.
 
         The planner's learner model is used, whichever policy the tutor has.
         """
@@ -200,16 +201,16 @@ class Tutor:
         )
 
     def predictions(self, history: Results) -> Floats:
-        """Give each result's chance of being right unaided, from earlier results alone.
+        """Give an array of each result's chance of being right unaided, from earlier ones alone.
 
-        It is `explain`'s figure for whole exports: several times quicker, and a little rougher.
+        These are the `predicted` figures of `explain`, several times quicker and a little rougher.
         """
         before = self._policy.trail(as_history(history).rows, quickly=True).before
         chances: Floats = joint.answer_chance(before.prod(axis=1))
         return chances
 
     def explain(self, history: Results) -> list[Explanation]:
-        """List how each result changed the estimates of its skills, in time order.
+        """List an `Explanation` for each result in time order: how it changed the estimates.
 
         Each explanation uses only the results up to its own.
         """
@@ -230,7 +231,7 @@ class Tutor:
     def trajectories(self, history: Results) -> dict[str, list[tuple[int, float]]]:
         """Give each skill's estimate over time, as (position in the history, `p_correct` after it).
 
-        There is one pair for each result that used the skill.
+        The result maps each unlocked skill's id to a list with a pair for each result that used it.
         """
         paths: dict[str, list[tuple[int, float]]] = {skill: [] for skill in self.skills}
         for position, explanation in enumerate(self.explain(history)):

@@ -40,7 +40,9 @@ def fit_priors(
 ) -> PriorsFit:
     """Fit what the tutor expects of a new child (its priors) to many children's histories.
 
-    The result's `adopt` is true only if they clearly beat `current` on held-out students.
+    Returns a `PriorsFit`. Its priors are fitted to all the children, and its `adopt` is true only
+    if such a fit clearly beats `current` in three-fold cross-validation over children. With fewer
+    than ten children who have ten answers each, nothing is fitted and the priors stay as `current`.
     """
     current = current or Priors()
     every = (as_history(history).rows[: joint.WINDOW] for history in histories)

@@ -76,8 +76,9 @@ def kinds(cost: int) -> dict[str, Floats]:
 def abilities(mental: bool) -> dict[str, Floats]:
     """Give each kind of learner's prior over their ability to keep track of a long problem.
 
-    What limits an expert is the length of the sum. What limits any other child is the moves, since
-    the beads hold the running total for them, unless they work in their head.
+    The result maps each kind's name to a distribution over the levels. What limits an expert is the
+    length of the sum. What limits any other child is the moves, since the beads hold the running
+    total for them, unless they work in their head.
     """
     pupils = beta_levels(*PUPILS_ABILITY)
     others = pupils if mental else 0.95 * AUTOMATIC + 0.05 * pupils

@@ -125,7 +125,7 @@ def technique_masks(technique: Technique | None) -> tuple[int, int, bool]:
 
 
 def pack(answers: Any, tags: Sequence[Any], seen: Iterable[Any], time: Any) -> Rows:
-    """Pack one answer as a `ROW`, or many if each value is an array.
+    """Pack one answer, or many if each value is an array, into a NumPy array of dtype `ROW`.
 
     answers: a `Result`, or anything else with its fields as attributes.
     tags, seen, time: what `tags_of`, `technique_masks` and `timestamp` return for them.
@@ -212,7 +212,7 @@ class History:
 
     @property
     def recent(self) -> list[Result]:
-        """The last few results, oldest first."""
+        """The last 40 results, or all if there are fewer, oldest first."""
         return [result for _, result in self._recent]
 
     @property
@@ -228,7 +228,7 @@ class History:
         return cast(T, remembered[key])
 
     def kept(self, key: Hashable, make: Callable[[], T]) -> T:
-        """Give `make()`, called once for each `key` while results are only added in time order."""
+        """Give `make()`, cached under `key` until a result is added out of time order."""
         return cast(T, self._kept[key] if key in self._kept else self._kept.setdefault(key, make()))
 
 

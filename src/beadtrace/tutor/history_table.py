@@ -19,7 +19,8 @@ _technique_masks = lru_cache(2**14)(history.technique_masks)
 def tag_table(results: pl.DataFrame) -> pl.DataFrame:
     """Add each problem's skills and length, and any typical slip, to a table of answers.
 
-    The table has `terms`, as text, and the answers `given`. The new columns are those of `tags_of`.
+    The table has `terms`, as text, and the answers `given`. A copy is returned, with the values of
+    `tags_of` in the new columns `skills`, `load`, `suspects`, `weight` and `signature`.
     """
     tags = map(tags_of, map(from_text, results["terms"].to_list()), results["given"].to_list())
     return results.hstack(pl.DataFrame(list(zip(*tags, strict=True)) or None, _TAGS, orient="col"))
@@ -28,8 +29,8 @@ def tag_table(results: pl.DataFrame) -> pl.DataFrame:
 def rows_from_table(tagged: pl.DataFrame, techniques: Sequence[Technique | None]) -> Rows:
     """Convert a table of answers from `tag_table` into the NumPy rows that a `History` holds.
 
-    Its other columns are the fields of `Result`, with `time` as a datetime in UTC and `technique`
-    as a position in `techniques`.
+    Besides the columns that `tag_table` adds, the table needs the fields of `Result`, with `time`
+    as a datetime in UTC and `technique` as a position in `techniques`.
     """
     seen = np.array(list(map(_technique_masks, techniques)), np.int64).reshape(-1, 3)
     numbers = tagged.select(pl.exclude(pl.String).to_physical())

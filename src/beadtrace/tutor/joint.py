@@ -116,6 +116,7 @@ class Filter:
 def replay(rows: Rows, tables: PriorTables, earlier: Filter | None = None) -> Belief:
     """Infer a child's present level in every skill and ability from all their results, `rows`.
 
+    Returns the posterior distributions as a `Belief`.
     earlier: the filter that was given when `rows` were fewer. It saves time, and changes no result.
     """
     carried = _NO_EVIDENCE

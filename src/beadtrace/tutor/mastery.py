@@ -111,7 +111,11 @@ def zone_of(p_known: float, confidence: float, threshold: float = CONFIDENCE_THR
 
 
 def mastered_skills(skills: Sequence[str], known: Floats, counts: SkillCounts) -> Bools:
-    """Flag each skill that is mastered: confidently at 0.8 or more, and seen to work unaided."""
+    """Flag each skill that is mastered: confidently at 0.8 or more, and seen to work unaided.
+
+    The result is a Boolean array aligned with `known`. `skills` are the open skills: if their sums
+    have so few answers that guessing would work, nothing counts as mastered.
+    """
     automated = (known >= AUTOMATED) & (counts.confidence >= CONFIDENCE_THRESHOLD)
     return automated & _is_proven(skills, counts)
 
@@ -132,7 +136,11 @@ def stuck_skills(known: Floats, counts: SkillCounts) -> Bools:
 
 
 def _is_proven(skills: Sequence[str], counts: SkillCounts) -> Bools:
-    """Say of each skill whether it has been seen to work without help often enough."""
+    """Say of each skill whether it has been seen to work without help often enough.
+
+    The result is a Boolean array aligned with `counts`. It is all false if sums of the open
+    `skills` have so few answers that guessing would work.
+    """
     proof = (counts.own_work >= OWN_WORK_FOR_MASTERY) & (counts.unaided >= _UNAIDED_FOR_MASTERY)
     return proof & (not is_guessable(mask_of(skills)))
 
@@ -146,6 +154,8 @@ def report(
 ) -> dict[str, Mastery]:
     """Combine a model's estimates and a child's counts into a `Mastery` for each of `skills`.
 
+    Returns them in a dict by skill id. A complement that is clearly worse inside products and
+    quotients than in sums is reported with its figures from there.
     level: the coverage of the estimates' intervals, if they have one.
     threshold: the confidence under which a skill's zone is "learning".
     """
@@ -180,5 +190,8 @@ def report(
 def is_weak(
     p_known: Any, confidence: Any, below: float = WEAK_BELOW, sure: float = WEAK_CONFIDENCE
 ) -> Any:
-    """Return whether a skill is surely weak, given its estimate. It also takes arrays of skills."""
+    """Say whether `p_known` is under `below`, with a `confidence` of at least `sure`.
+
+    Given arrays, it returns an array with a flag for each skill.
+    """
     return (confidence >= sure) & (p_known < below)

@@ -52,7 +52,10 @@ class Priors:
 
     @classmethod
     def from_json(cls, data: Any) -> Self:
-        """Read what `to_json` gave, in this release or an earlier one."""
+        """Rebuild `Priors` from the data that `to_json` gave, in this release or an earlier one.
+
+        Any other data raises `InputError`.
+        """
         try:
             if data["format"] > FORMAT:
                 raise InputError("These priors come from a newer release. Upgrade beadtrace.")

@@ -55,6 +55,7 @@ class Readiness:
 def readiness(exam: Exam, tables: PriorTables, rows: Rows, skills: Sequence[str]) -> Readiness:
     """Forecast a child's score, time and chance of passing `exam`, and which skills cost points.
 
+    Returns a `Readiness`.
     tables: the learner model's prior. rows: the child's results. skills: those open to them.
     """
     masks, loads, points = _papers(exam)
@@ -89,11 +90,12 @@ def readiness(exam: Exam, tables: PriorTables, rows: Rows, skills: Sequence[str]
 
 
 def _with_practised_kinds(tables: PriorTables, tried: Bools) -> PriorTables:
-    """Add kinds of learner whose skills all fail now and then, each as likely as the expert.
+    """Give new `PriorTables` with extra kinds of learner, whose skills all fail now and then.
 
-    Choosing a problem needs only the weak skills. But an exam's problem multiplies ten levels or
-    more, so it matters whether the rest work 99% of the time or 90%. Without these kinds, a child
-    at 90% passes for an expert who loses track. Only the `tried` skills are taken to be practised.
+    Each is as likely as the expert. Choosing a problem needs only the weak skills. But an exam's
+    problem multiplies ten levels or more, so it matters whether the rest work 99% of the time or
+    90%. Without these kinds, a child at 90% passes for an expert who loses track. Only the `tried`
+    skills are taken to be practised.
     """
     fluent, expert = KINDS.index("fluent"), KINDS.index("expert")
     starts = np.where(tried[:, None, None], PRACTISED, tables.starts[:, [fluent]])

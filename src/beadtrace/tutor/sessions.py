@@ -41,7 +41,11 @@ class Session(NamedTuple):
 
 
 def session_length(history: Results, minutes: float = 15) -> int:
-    """Count the problems that fill `minutes` at this child's mean pace."""
+    """Count the problems that fill `minutes` at this child's mean pace.
+
+    The pace is taken as 45 seconds a problem if no answer is timed, and never as less than 10. Each
+    of a session's three parts gets at least two problems.
+    """
     seconds = as_history(history).rows["seconds"]
     timed = seconds[~np.isnan(seconds)]
     pace = max(10.0, float(timed.mean())) if len(timed) else 45.0

@@ -68,7 +68,7 @@ class Sizer:
         return [terms.answer for terms in self.earlier[-RECENT_RESULTS:]]
 
     def size_for(self, mental: bool, least_chance: float) -> Size:
-        """Choose a problem's length: the usual three or four terms, or else two.
+        """Choose a problem's length, as a `Size`: the usual three or four terms, or else two.
 
         It is two if the child's chance of keeping track of more is under `least_chance`.
         """
@@ -84,7 +84,8 @@ class Sizer:
     def terms(self, mask: int, size: Size, may_lengthen: bool) -> Calculation:
         """Build a problem that uses every skill in the bit `mask`, and was not set lately.
 
-        It is an empty sum if none is found.
+        Returns a `Calculation` of about this `size`, or an empty sum if none is found. With
+        `may_lengthen`, it can be longer if every skill in `mask` is mastered.
         """
         if may_lengthen and not mask & ~self._mastered and (terms := self._long(mask, size)):
             return terms
@@ -111,7 +112,12 @@ class Sizer:
         return Sum()
 
     def _fresh(self, allowed: int, needed: int, shape: int) -> Calculation:
-        """Build a problem that was not set lately, even with its numbers in another order."""
+        """Build a problem that was not set lately, even with its numbers in another order.
+
+        It uses every skill in the bit mask `needed`, though a product or quotient may vary its
+        direct moves. `shape` is a position in the table of lengths. It is an empty sum if none is
+        found.
+        """
         (lengths, digits, _), remembered = _shapes_for(needed)[shape], _REMEMBERED
         # Few products share an exact set of skills, and facts are there to repeat.
         if needed > SUMS:

@@ -24,6 +24,7 @@ _LEVELS = np.arange(1, len(FLOORS))[:, None]
 def floors_from(rows: Rows, all_work: Floats) -> Floats:
     """Estimate, for each level of help, this child's chance of being right when a skill fails.
 
+    Returns an array for levels 0 to 3 that never decreases. Level 0, no help, keeps its default.
     all_work: for each of their results, `rows`, the chance that all its skills work.
     """
     helped = rows["help"] > 0

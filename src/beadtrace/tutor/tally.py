@@ -52,7 +52,8 @@ class SkillCounts(NamedTuple):
 def tally(rows: Rows, now: Time | None = None) -> SkillCounts:
     """Count a child's attempts, right answers, streaks and so on in each skill.
 
-    `now`, by default the last result's time, sets `days_since`.
+    Returns a `SkillCounts`, which has an array for each count. `now`, by default the last result's
+    time, sets `days_since`.
     """
     operations = operation_of(rows["skills"])
     counts = SkillCounts(*_count(rows, operations, len(SkillCounts._fields), N_FACTORS))

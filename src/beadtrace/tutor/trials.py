@@ -24,8 +24,9 @@ def assign_arms(
 ) -> dict[Child, str]:
     """Assign children at random to a trial's `arms`, so that the arms are alike in level and size.
 
-    The children are ranked by level, and each block of neighbours is dealt across the arms.
-    Children in `existing` keep their arm, and newcomers first even out the arms' sizes.
+    Returns a dict with the arm of each child in `levels`. The children are ranked by level, and
+    each block of neighbours is dealt across the arms. Children in `existing` keep their arm, and
+    newcomers first even out the arms' sizes.
     """
     if len(arms) < 2 or len(set(arms)) < len(arms):
         raise InputError(f"A trial needs two or more different arms, not {list(arms)}.")
@@ -40,10 +41,10 @@ def assign_arms(
 
 
 def probes(skills: Iterable[str], number: int = 0, problems: int = 8) -> list[Problem]:
-    """Build a trial's assessment `number`, for children who began the trial with `skills`.
+    """List the problems of a trial's assessment, for children who began the trial with `skills`.
 
-    It takes turns among the six newest skills and the next two, where there is room to improve.
-    All such children get the same problems.
+    They take turns among the six newest skills and the next two, where there is room to improve.
+    `number` says which assessment it is, and seeds it, so all such children get the same problems.
     """
     skills = check_skills(skills)
     if not skills or not 1 <= problems <= 100 or number < 0:

@@ -28,9 +28,11 @@ def choose_problems(
     digits: int,
     seed: int,
 ) -> list[Problem]:
-    """Set problems that take turns among `focus`, or else among the weak skills in `results`.
+    """Build a list of `count` problems for a worksheet.
 
-    They use the skills taught up to `up_to`; by default, up to the latest one named or practised.
+    They take turns among the skills in `focus`, or else among the weakest in `results`. With
+    neither, they aim at no skill. They use the skills taught up to `up_to`; by default, up to the
+    latest one in `focus` or `results`, or else all the skills of sums.
     """
     met = [*focus, *(skill for result in results for skill in skills_for(result.terms))]
     latest = check_skills([up_to] if up_to else met or SUM_SKILLS)[-1]
@@ -46,7 +48,11 @@ def choose_problems(
 
 
 def read_results(path: StrPath) -> list[Result]:
-    """Read marked work, oldest first, from the columns `terms` (as 7 + 4 - 2) and `correct`."""
+    """Read a file of marked work, oldest first, into a list with a `Result` for each row.
+
+    It needs the columns `terms` (as 7 + 4 - 2) and `correct`. A file with no rows, or a cell that
+    cannot be read, raises `InputError`.
+    """
     table = read_table(path, required=("terms", "correct"), aliases={"terms": ["problem"]})
     if table.rows.is_empty():
         raise InputError(f"{path}: there are no marked problems. Add rows, or use --focus instead.")

@@ -48,10 +48,10 @@ def run_studies(
     typed: bool = False,
     progress: Progress = silent,
 ) -> dict[str, pl.DataFrame]:
-    """Run the named comparisons of policies on simulated children, and give a table for each.
+    """Run the named comparisons of policies on simulated children.
 
-    seeds: how many children there are in each group. Intervals are 95%. See `Setting` for `live`
-    and `typed`.
+    Returns a dict from each study's name to its table, whose intervals are 95%.
+    seeds: how many children there are in each group. See `Setting` for `live` and `typed`.
     """
     check_names("study", studies, STUDIES)
     numbers = range(seed * 10_000, seed * 10_000 + seeds)
@@ -118,10 +118,11 @@ def _cases(study: str, numbers: Iterable[int]) -> Iterator[tuple[tuple[str, ...]
 
 
 def gap_anywhere(seed: int, profile: str) -> tuple[str, Scenario]:
-    """Make a simulated child who knows all their skills but one, and say where that one lies.
+    """Describe a simulated child who knows all their skills but one, and say where that one lies.
 
-    By `seed`, it is the newest skill, one of a fixed twelve or any that is open, so that no policy
-    can count on its place.
+    Returns a label for its place, such as "newest skill", and the `Scenario`. By `seed`, it is the
+    newest skill, one of a fixed twelve or any that is open, so that no policy can count on its
+    place.
     """
     rng = np.random.default_rng(seed)
     layout = ("newest skill", "any of the twelve", "any earlier skill")[seed % 3]
@@ -135,7 +136,9 @@ def compare(
 ) -> pl.DataFrame:
     """Simulate each child in `cases` under each tutor setting, and summarise how they fared.
 
-    The table has a row for each group of children and setting.
+    The table has a row for each group of children and setting, with a group "all" for everyone. Its
+    main figure is the mean number of problems until the weak skills reach 80%, which is also given
+    as a ratio to that of the first setting.
     """
     at_least = journeys.HORIZON if study == "policies" else 0
     runs: dict[str, list[Any]] = {name: [] for name in settings}
@@ -213,7 +216,9 @@ def estimate_accuracy(
 ) -> pl.DataFrame:
     """Measure how close each learner model's estimates come to simulated children's true skill.
 
-    Each model is judged on the problems that its own policy sets.
+    Returns a table with a row for each population and setting: the correlation with the truth, the
+    RMSE and the intervals' coverage. Each model is judged after 200 problems set by its own policy.
+    Each of `numbers` seeds two children.
     """
     rows: list[dict[str, Any]] = []
     for population in POPULATIONS:

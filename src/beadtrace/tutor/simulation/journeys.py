@@ -73,10 +73,10 @@ class Journey(NamedTuple):
 
 
 def run_journey(scenario: Scenario, setting: Setting, at_least: int = 0) -> Journey:
-    """Simulate one child's practice under one policy, and report how it went.
+    """Simulate one child's practice under one policy, and summarise it as a `Journey`.
 
-    It lasts until every weak skill works 80% of the time, or `LIMIT` problems are done, and for
-    `at_least` so many problems.
+    It lasts until every weak skill works 80% of the time or `LIMIT` problems are done, but never
+    for fewer than `at_least` problems.
     """
     skills, deficient, profile, model, seed, effect = vars(scenario).values()
     learner = make_learner(skills, model, profile, [deficient], seed, effect=effect)
@@ -124,7 +124,8 @@ def practise(
 def _oracle_problem(learner: Learner, skills: tuple[str, ...], rng: np.random.Generator) -> Problem:
     """Choose the best problem for a simulated child, with sight of their true skills.
 
-    It uses as many of their weak skills under 80% as it can. For just one, it is the easiest.
+    It uses as many of their weak skills under 80% as it can. If that is only one, it is the problem
+    on that skill that the child is likeliest to get right.
     """
     unfinished = [skill for skill in learner.weak if not _has_reached(learner.p(skill))]
     targets = sorted(unfinished, key=learner.p) or [min(skills, key=learner.p)]

@@ -118,6 +118,7 @@ class Learner:
     ) -> Result:
         """Simulate the child's answer to one problem, and give its `Result`.
 
+        Answering also gives the child practice in the problem's skills, and adds to their fatigue.
         With `teach` false it is an assessment: no help, and no practice. A child who is given
         `support` asks for no more.
         """
@@ -239,8 +240,9 @@ def make_learner(
     difficulty: Mapping[str, float] | None = None,
     effect: SupportEffect | None = None,
 ) -> Learner:
-    """Make a child who knows `skills` except for `weak`; "several-weak" adds two more at random.
+    """Make a simulated child, a `Learner`, who knows `skills` except for those in `weak`.
 
+    model: how they learn, from `MODELS`; "several-weak" adds two more weak skills at random.
     difficulty: for some skills, how many times the usual practice they take.
     """
     check_names("learner model", [model], MODELS)
@@ -256,7 +258,7 @@ def make_learner(
 
 
 def make_uneven_learner(skills: Iterable[str], population: str, profile: str, seed: int) -> Learner:
-    """Make a child of one of the `POPULATIONS`, whose skills are all at different levels."""
+    """Make a `Learner` of one of the `POPULATIONS`, with some or all skills at random levels."""
     rates, draw = PROFILES[profile], random.Random(-1 - seed)
     if population == "four shaky":
         skills = check_skills(skills)

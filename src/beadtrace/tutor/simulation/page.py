@@ -58,7 +58,7 @@ def render(tables: Mapping[str, pl.DataFrame], options: Mapping[str, Any]) -> st
 
 
 def _finishers(table: pl.DataFrame) -> Markup:
-    """Chart the share of children who have reached the goal, by problems done."""
+    """Draw, as SVG, the share of children whose weak skill has reached 80%, by problems done."""
     longest = max(max(each, default=1) for each in table["each_to_80"].to_list())
     across = linear_axis("Problems done", 0, longest)
     plot = Plot(across, share_axis("Children whose weak skill has reached 80%", 1), 460, 250)
@@ -70,7 +70,7 @@ def _finishers(table: pl.DataFrame) -> Markup:
 
 
 def _growth(table: pl.DataFrame, profile: str) -> Markup:
-    """Chart the weak skill's true level for children of this profile, by problems done."""
+    """Draw, as SVG, the weak skill's mean true level in this `profile`, by problems done."""
     curves = dict(table.filter(group=profile).select("setting", "curve").iter_rows())
     problems = [sessions.SESSION_LENGTH * session for session in range(len(curves[ORACLE]))]
     across = linear_axis("Problems done", 0, problems[-1])
