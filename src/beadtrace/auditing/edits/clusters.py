@@ -16,7 +16,8 @@ from beadtrace.models.histories import Bools, Floats, Ints
 def clusters(kc: KcAttempts) -> Iterator[Part]:
     """Yield candidate parts of a KC, by clustering its steps on text, context and answers.
 
-    In a log that names no steps, the candidates are periodic patterns in the learning curve.
+    Where the KC has few steps, each step alone is a candidate too. In a log that names no steps,
+    the candidates are periodic patterns in the learning curve.
     """
     if not kc.answers.names_steps:
         yield from _periodic(kc)
@@ -77,7 +78,10 @@ def _dense(kc: KcAttempts, matrix: sparse.csr_array, most: int) -> tuple[Floats,
 def _splits_on_principal_axes(
     points: Floats, weights: Floats, least_variance: float
 ) -> Iterator[Bools]:
-    """Split the steps in two along each leading principal component, and yield the smaller side."""
+    """Split the steps in two along each leading principal component, and yield the smaller side.
+
+    Each side is a mask over the steps, which are the rows of `points`.
+    """
     points = points - weights @ points
     variances, axes = np.linalg.eigh(points.T * weights @ points)
     first = axes.T[variances > least_variance][::-1][: min(limits.FEW, len(points) - 1)]
@@ -99,7 +103,9 @@ def _best_cut(values: Floats, weights: Floats) -> Bools:
 
 
 def _by_difficulty(kc: KcAttempts, group: Ints) -> Part:
-    """Cluster a KC's steps in two by error rate, and return the harder ones as a candidate split.
+    """Cluster a KC's steps in two by error rate, and return the harder ones as a `Part`.
+
+    The clustering is cross-fitted: each student is tested on the part found without their fold.
 
     group: for each attempt, the number of its step or step name.
     """
@@ -113,8 +119,9 @@ def _by_difficulty(kc: KcAttempts, group: Ints) -> Part:
 def _by_learning(kc: KcAttempts, group: Ints) -> Iterator[Part]:
     """Yield a candidate split of a KC into two sets of steps that seem to be learned separately.
 
-    Steps go together if a student who does unexpectedly well on one does so on the other. Nothing
-    is yielded if there are too few or too many steps, or if the clusters look like noise.
+    Steps go together if a student who does unexpectedly well on one does so on the other. With more
+    than a few steps, the clustering is cross-fitted over folds of students. Nothing is yielded if
+    there are too few or too many steps, or if the clusters look like noise.
     """
     groups = int(group.max()) + 1
     if not 2 < groups <= limits.MOST_COLUMNS:
@@ -139,7 +146,7 @@ def _by_learning(kc: KcAttempts, group: Ints) -> Iterator[Part]:
 
 
 def _cross_fitted(basis: Basis, name: str, kc: KcAttempts, group: Ints, sides: Bools) -> Part:
-    """Build a candidate split on which each student is tested as it was found without their fold.
+    """Build a `Part` on which each student is tested as it was found without their fold.
 
     A split that was chosen from the answers would otherwise overfit. It counts as nameable if
     nearly all its steps stay on one side, whichever fold is left out.

@@ -32,7 +32,11 @@ class Copy(NamedTuple):
 
 
 def find_copies(answers: Answers) -> list[Copy]:
-    """Find KCs whose answers duplicate another KC's, in a log with no step names to show it."""
+    """Find KCs whose answers duplicate another KC's, in a log with no step names to show it.
+
+    Returns a list of `Copy`. It is empty if there are none, or if the log both names its steps and
+    has an order across KCs.
+    """
     if answers.histories.ordered_by_kc:
         return list(_by_place(answers))
     return [] if answers.names_steps else list(_by_row(answers))

@@ -77,7 +77,10 @@ class Editor:
         return sorted(self.scorer.kcs)
 
     def try_edit(self, *edits: Edit) -> Comparison:
-        """Test these edits together, and return the verdict with the curves before and after."""
+        """Test these edits together on held-out students, and leave this editor as it is.
+
+        Returns a `Comparison`, with the verdict and the learning curves before and after.
+        """
         return self.compare(self.edited(*edits))
 
     def edited(self, *edits: Edit) -> Self:
@@ -107,13 +110,18 @@ class Editor:
     def compare(self, after: "Editor") -> Comparison:
         """Compare this KC model with that of an editor that `edited` or `patched` returned.
 
-        Returns the held-out verdict, and the learning curves of the KCs that differ.
+        Returns a `Comparison`, with the held-out verdict and the learning curves of the KCs that
+        differ.
         """
         old, new = _differing(self.scorer.kcs, after.scorer.kcs)
         return Comparison(self.verdict(after), self.curves(old), after.curves(new))
 
     def verdict(self, after: "Editor") -> Verdict:
-        """Test whether another editor's KC model predicts held-out students better than this."""
+        """Test whether another editor's KC model predicts held-out students better than this.
+
+        Returns a `Verdict`. Its outcome is NO_ORDER if the change joins attempts of different KCs
+        in a log that has no order across KCs.
+        """
         verdict = self.scorer.verdict_on(*self.gains(after))
         if self.answers.histories.ordered_by_kc:
             new = _differing(self.scorer.kcs, after.scorer.kcs)[1]
@@ -122,12 +130,15 @@ class Editor:
         return verdict
 
     def gains(self, after: "Editor") -> tuple[Ints, Floats]:
-        """Return the attempts that differ under another KC model, with log-likelihood gains."""
+        """Return the attempts at the KCs that differ in `after`, and each one's held-out gain.
+
+        Both are arrays. A gain is the log-likelihood under `after` minus that under this KC model.
+        """
         old, new = _differing(self.scorer.kcs, after.scorer.kcs)
         return self.scorer.gains(list(old.values()), list(new.values()))
 
     def suggestions(self) -> list[Suggestion]:
-        """Search for edits that improve this KC model, and return them best first.
+        """Search for edits that improve this KC model. Return a list of `Suggestion`, best first.
 
         Two of them may concern the same KC.
         """
@@ -139,7 +150,7 @@ class Editor:
         return Search(self.scorer, self.facts)
 
     def curves(self, kcs: Iterable[str]) -> pl.DataFrame:
-        """Return these KCs' error rates at every opportunity, from 1, with 95% intervals."""
+        """Return a table of these KCs' error rates by opportunity, from 1, with 95% intervals."""
         curves = [_CURVES.to_frame()]
         for kc in kcs:
             rows = self._rows_of(kc, self.scorer.kcs)
@@ -170,7 +181,10 @@ class Editor:
         )
 
     def attempts_at(self, kc: str | None, opportunity: int | None = None) -> pl.DataFrame:
-        """Return the practice at a KC, or at one opportunity of it. None gives all the practice."""
+        """Return a table of the practice attempts at a KC, or at one opportunity of it, from 1.
+
+        If `kc` is None, it has all the workspace's practice.
+        """
         if kc is None:
             return self.practice
         rows = self._rows_of(kc, self.scorer.kcs)
@@ -188,7 +202,7 @@ class Editor:
         return numbered.update(self.practice[ROW, "kcs"], on=ROW).drop(ROW)
 
     def mapping(self) -> pl.DataFrame | None:
-        """Return every step's KCs, for `write_kc_model`, or None if the log names no steps."""
+        """Return a table of steps' KCs for `write_kc_model`, or None if the log names no steps."""
         return step_mapping(self._given, self.attempts()["kcs"])[0]
 
     def patch(self, *, other_steps: bool = False) -> pl.DataFrame:
@@ -283,12 +297,18 @@ class Editor:
 
 
 def practice_in(attempts: pl.DataFrame) -> Histories:
-    """Return one workspace's practice, with the original row numbers in the column `ROW`."""
+    """Return one workspace's practice as `Histories`, with the original row numbers in `ROW`.
+
+    Tests, surveys and scaffolds are left out, and so are steps that are recognised as prompts.
+    """
     return practice_of(with_roles(Histories(attempts.with_columns(pl.row_index(ROW)))))
 
 
 def content_table(content: StrPath | pl.DataFrame | None) -> pl.DataFrame | None:
-    """Read the content file that describes the steps, unless it is None or already read."""
+    """Return the content file that describes the steps as a table, reading it if need be.
+
+    None gives None.
+    """
     if isinstance(content, pl.DataFrame) and {*SUBJECTS, *FACTS} <= {*content.columns}:
         return content
     return None if content is None else read_content(content)

@@ -78,7 +78,8 @@ class Verdict:
 
         A log-likelihood ratio against a sound model is about normal, with a mean of minus half its
         variance, so a gain of g lies at least sqrt(2g) deviations out. That takes answers as
-        independent, so the gain must also be shared widely among the students.
+        independent, so the gain must also be shared widely among the students. If it is not, or
+        there is no gain, the result is 1.
         """
         gain = (self.gain or 0) - self.margin
         if gain <= _LEAST_Z * self.se:
@@ -126,7 +127,10 @@ class Scorer:
         return _summed(list(self.kcs.values()), self.answers.student, self.answers.surprise)
 
     def verdict(self, old: list[Ints], new: list[Ints]) -> Verdict:
-        """Test replacing the KCs `old` by the KCs `new`, each given as its attempts' numbers."""
+        """Test replacing the KCs `old` by the KCs `new` on held-out students. Return a `Verdict`.
+
+        Each KC is given as an array of its attempts' numbers.
+        """
         return self.verdict_on(*self.gains(old, new))
 
     def verdict_on(self, rows: Ints, gains: Floats) -> Verdict:
@@ -231,7 +235,7 @@ def _groups(sets: Sequence[Ints], size: int) -> Ints:
 def held_out_logits(
     features: Floats, offset: Floats, correct: Bools, student: Ints, prior: Floats
 ) -> Floats:
-    """Fit a logistic regression, and predict each attempt as if its student had been left out.
+    """Fit a logistic regression, and return each attempt's log odds with its student left out.
 
     One Newton step takes a student out of the fit to everyone (Pregibon, 1981). Its direction
     comes from everyone's Hessian, and its length allows for the student's own leverage.

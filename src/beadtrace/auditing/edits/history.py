@@ -37,6 +37,8 @@ def rough_split_gains(answers: Answers, rows: Ints, parts: Bools, sign: int = 1)
 
     parts: (candidates, rows).
     sign: -1 gives the gain of joining each part to the rest.
+
+    Returns an array with one gain for each candidate, in nats.
     """
     gains, attempts = np.zeros(len(parts)), FIRST_SCREENED
     while (kept := gains > -WORTH_TESTING).any():

@@ -10,7 +10,8 @@ def step_mapping(attempts: pl.DataFrame, kcs: pl.Series) -> tuple[pl.DataFrame |
     """Turn each attempt's new `kcs` into a table with one list of KCs for each step.
 
     Returns that table, or None if the log names no steps, and the number of attempts whose new KCs
-    it cannot express. A step whose KCs vary between attempts is left out, unless they changed.
+    it cannot express. A step whose KCs vary between attempts is left out, unless they changed, in
+    which case it gets its commonest new list.
     """
     keys = ["workspace", *item_columns(attempts.columns)]
     old, new = (lists.list.sort().list.join(KC_SEPARATOR) for lists in (pl.col("kcs"), pl.lit(kcs)))

@@ -53,7 +53,11 @@ def refine(
     seed: int,
     progress: Progress,
 ) -> Refinement:
-    """Refine every workspace of a log. `beadtrace.refine` describes the options."""
+    """Improve the KC model of every workspace of a log, and return a `Refinement`.
+
+    It has the edits that passed the held-out test, the log under the new KCs, and AFM's fit before
+    and after. `beadtrace.refine` describes the options.
+    """
     _check_factors(attempts, factors)
     if not attempts["kcs"].list.len().sum():
         model, column = Option("kc_model", "NAME"), column_option(kc="NAME")
@@ -97,8 +101,8 @@ def refine_workspace(start: Editor, unnamed: bool, seed: int | None) -> Tables:
     unnamed: also make splits whose steps only the answers mark out.
     seed: chooses the students for the test of the whole search. None skips that test.
 
-    Returns the workspace's rows of the tables of a `Refinement`, and `labels`, which has each
-    attempt's new KCs and whether it is practice.
+    Returns a dict of tables by name: the workspace's rows of those of a `Refinement`, and `labels`,
+    which has each attempt's new KCs and whether it is practice.
     """
     obstacle = _why_not_refinable(start)
     editor, changes, notes = (start, [], [obstacle]) if obstacle else improve(start, unnamed)
@@ -159,7 +163,7 @@ def improve(editor: Editor, unnamed: bool) -> tuple[Editor, list[Change], list[s
 
 
 def _with_further_splits(editor: Editor, found: Suggestion) -> Iterator[tuple[Change, Editor]]:
-    """Make a suggested edit, and any that follow from it. Yield each with the editor after it.
+    """Make a suggested edit and any that follow. Yield each `Change` with the editor after it.
 
     After a split by a factor, go on to split off that factor's other levels.
     """
@@ -201,7 +205,8 @@ def _factor_effects(editor: Editor) -> Iterator[Row]:
 def _on_unseen_students(editor: Editor, unnamed: bool, seed: int, notes: list[str]) -> Row:
     """Validate the search: rerun it on training students, and score its KC model on the others.
 
-    Returns AFM's log loss and BKT's AUC, before and after. Caveats are added to `notes`.
+    Returns a dict with AFM's log loss and BKT's AUC, before and after, DKT's AUC, and the share of
+    DKT's lead that was closed. Caveats are added to `notes`.
     """
     folds = held_out_folds(editor.answers.histories, seed)
     refined, losses = [], []
@@ -284,7 +289,7 @@ def _check_factors(attempts: pl.DataFrame, factors: list[str]) -> None:
 
 
 def _fit_afm(attempts: pl.DataFrame, scored: pl.Series) -> tuple[dict[str, float], pl.DataFrame]:
-    """Fit AFM to the attempts. Returns its fit statistics, and each KC's intercept and slope.
+    """Fit AFM, and return a dict of fit statistics and a table of KCs' intercepts and slopes.
 
     AFM skips attempts without a KC. Those that are `scored` share a stand-in, so that the fits
     before and after cover the same attempts.

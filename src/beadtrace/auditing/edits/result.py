@@ -64,7 +64,7 @@ class Refinement:
     inputs: object = None  # What was read, which `write` will not replace.
 
     def figures(self) -> dict[str, Any]:
-        """Return the main results as plain values, for JSON."""
+        """Return a dict for JSON: AFM's fit `before` and `after`, `changes` and `workspaces`."""
         tables = {"changes": self.changes.to_dicts(), "workspaces": self.workspaces.to_dicts()}
         return {"before": self.before, "after": self.after} | tables
 
@@ -76,7 +76,8 @@ class Refinement:
         name: the new KC model's name in DataShop.
         template: a KC model exported from DataShop, which knows the steps by their ids.
 
-        Returns the paths of the files that hold the new model.
+        Returns a list of only those paths that hold the new model: the KC model file if the log
+        names steps, and the refined log if that file cannot express every change.
         """
         out, models = output_folder(folder, [self.inputs, template]), []
         with out.writing() as staging:
@@ -114,7 +115,7 @@ def check_template(template: StrPath, attempts: pl.DataFrame) -> None:
 
 
 def kc_table(attempts: pl.DataFrame, kcs: pl.Series, curves: pl.DataFrame) -> pl.DataFrame:
-    """Return a row for each refined KC: its old KCs, share right, and AFM intercept and slope."""
+    """Return a table of the refined KCs: old KCs, share right, and AFM intercept and slope."""
     keys = ["workspace", "kc"]
     return (
         attempts.select("workspace", "correct", kc=kcs, old_kcs="kcs")

@@ -79,7 +79,7 @@ class Search:
         self.paired = [] if self.answers.histories.ordered_by_kc else met[:MOST_PAIRED_KCS]
 
     def suggestions(self) -> list[Suggestion]:
-        """Return all the edits that pass their tests, by rising p-value and then by size.
+        """Return a `Suggestion` for each edit that passes its test, by rising p-value, then size.
 
         Those that rest on a test hold at a false discovery rate of 5% within each operation.
         """
@@ -200,7 +200,9 @@ class Search:
         return Suggestion(edit, split.verdict, *found, part.nameable and bool(edit.steps))
 
     def _merge(self, first: str, second: str, basis: Basis, partners: int) -> Suggestion | None:
-        """Test merging two KCs, and return the suggestion if it is significant.
+        """Test merging two KCs, and return a `Suggestion` if it is significant, or else None.
+
+        KCs that share many attempts give None, as do those that gain only within a problem.
 
         partners: how many KCs the second was chosen from, for which the p-value is corrected.
         """
@@ -262,7 +264,10 @@ class Search:
         return bool(abs(harder) > max(limits.MUCH_HARDER, Z * se))
 
     def _removal(self, kc: str, other: str) -> Suggestion:
-        """Test taking `kc` off the steps that it shares with `other`."""
+        """Test taking `kc` off the steps that it shares with `other`.
+
+        Returns a `Suggestion`, whether or not it is significant.
+        """
         rows = self.kcs[kc]
         shared = np.isin(rows, self.kcs[other], assume_unique=True)
         verdict = self.scorer.verdict([rows], [rows[~shared]])
@@ -271,7 +276,10 @@ class Search:
         return Suggestion(edit, verdict, *found, nameable=bool(edit.steps))
 
     def _addition(self, kc: str, rows: Ints, basis: Basis, candidates: int) -> Suggestion:
-        """Test adding `kc` to these attempts, as one of this many `candidates`."""
+        """Test adding `kc` to these attempts, as one of this many `candidates`.
+
+        Returns a `Suggestion`, whether or not it is significant.
+        """
         old = [self.kcs[kc]] if kc in self.kcs else []
         verdict = self.scorer.verdict(old, [union([*old, rows])])
         edit = Edit(Operation.ADD_TAG, (), kc, self.steps(rows))

@@ -27,10 +27,11 @@ _OBSCURITY = {Basis.FACTOR: 0} | dict.fromkeys(_FROM_CONTEXT, 2) | dict.fromkeys
 def difficulties(kc: KcAttempts, parts: list[Part], by: Ints | None = None) -> tuple[Floats, ...]:
     """Return how much harder each subset of a KC's steps is than the rest, with standard errors.
 
-    Both are in logits. Each side's log odds are compared with those expected from its students'
-    ability, and then adjusted to equal practice, as in an analysis of covariance. The learning
-    curve is fitted within the two sides. One fitted to the whole KC would take a hard part that
-    comes early for learning, and a hard part that comes late for a lack of it.
+    They are two arrays in logits, with one value for each of `parts`. Each side's log odds are
+    compared with those expected from its students' ability, and then adjusted to equal practice, as
+    in an analysis of covariance. The learning curve is fitted within the two sides. One fitted to
+    the whole KC would take a hard part that comes early for learning, and a hard part that comes
+    late for a lack of it.
 
     by: a stratum for each of the workspace's attempts. Differences between strata are set aside.
     """
@@ -113,7 +114,8 @@ class Split(NamedTuple):
 def best_split(scorer: Scorer, spread: StepSpread, kc: KcAttempts) -> Split | None:
     """Screen the candidate splits of a KC, test the best few, and return the most significant.
 
-    Returns None if none is significant.
+    The result is a `Split`, or None if none is significant. A split can pass by predicting held-out
+    students better, or because a named part differs much in difficulty.
     """
     parts = distinct([*kc.named(kc.facts.labels), *clusters(kc)])
     if not parts:
@@ -166,8 +168,9 @@ def further_split(scorer: Scorer, kc: KcAttempts, name: str, factor: str) -> Spl
     """After a KC was split by one level of a factor, look for another level to split off.
 
     The test is more lenient, since the factor is known to matter: the level must differ in
-    difficulty, and the split must not predict clearly worse. (The held-out test gives no credit
-    for difficulty, so the sign of a small gain is luck.) Returns None if no level does.
+    difficulty, and the split must not predict clearly worse. (The held-out test gives no credit for
+    difficulty, so the sign of a small gain is luck.) Returns a `Split` for the level that differs
+    most clearly, or None if that level fails.
     """
     levels = kc.named([labels for labels in kc.facts.by_factor if labels.factor == factor])
     # Of two levels that divide it alike, the one that says something new names the new KC.

@@ -55,7 +55,11 @@ class Texts:
         return _unit_rows(sparse.csr_array(given))
 
     def name(self, part: Ints, rest: Ints) -> str:
-        """Name some documents by the few words that best distinguish them from the rest."""
+        """Name some documents by the few words that best distinguish them from the rest.
+
+        `part` and `rest` hold documents' numbers. Returns the words joined by spaces, or "" if none
+        stands out.
+        """
         inside, outside = (self.tf_idf[np.unique(each)].mean(axis=0) for each in (part, rest))
         lead = (2 * inside - outside)[self.words]
         best = np.argsort(-lead, kind="stable")[:FEW]
@@ -87,8 +91,8 @@ def suggest_tags(content: pl.DataFrame | None, attempts: pl.DataFrame | None) ->
     content: a table from `read_content`.
     attempts: the steps and their KCs. With None, they are those that the content lists.
 
-    Returns `workspace`, `problem`, `step`, `kc` and its cosine `similarity`, for each such step
-    that resembles any KC.
+    Returns a table of `workspace`, `problem`, `step`, `kc` and its cosine `similarity`, for each
+    such step that resembles any KC. It is empty if `content` is None.
     """
     tables = [_TAGS.to_frame()]
     if content is None:

@@ -45,7 +45,11 @@ class TriedEdit(Comparison):
 
 
 def try_edit(attempts: pl.DataFrame, change: Any, workspace: str | None) -> TriedEdit:
-    """Test an edit, a list of edits or a patch on held-out students. See `beadtrace.try_edit`."""
+    """Test an edit, a list of edits or a patch on held-out students, and return a `TriedEdit`.
+
+    It has the verdict, the learning curves before and after, and the change as a patch.
+    `beadtrace.try_edit` describes the arguments.
+    """
     if workspace is not None and workspace not in (names := attempts["workspace"].unique()):
         raise InputError(f"The log has no workspace {workspace!r}.{did_you_mean(workspace, names)}")
     edits = change if isinstance(change, list | tuple) else [change]
@@ -73,7 +77,10 @@ def try_edit(attempts: pl.DataFrame, change: Any, workspace: str | None) -> Trie
 def steps_named(
     attempts: pl.DataFrame, texts: Sequence[str], workspace: str | None
 ) -> pl.DataFrame:
-    """Return the steps whose `problem: step` contains any of these texts, in any case."""
+    """Return a table of the steps whose `problem: step` contains any of `texts`, ignoring case.
+
+    A text that matches no step raises `InputError`.
+    """
     if not (keys := item_columns(attempts.columns)):
         raise InputError("The log names no problems or steps, so none can be chosen.")
     if workspace is not None:
@@ -139,6 +146,9 @@ def rank_kc_models(
     """Rank KC models by how well they predict the practice of held-out students.
 
     models: columns of `attempts`, each with a model's KCs as text.
+
+    Returns a table with a row for each model, best first. It has the held-out log loss, the nats by
+    which the model is behind the best, with an interval, and AFM's BIC.
     """
     own = (rows[practice_in(attempts[rows]).attempts[ROW]] for rows in workspace_rows(attempts)[1])
     attempts = attempts[pl.concat(own).sort()]

@@ -55,7 +55,8 @@ class OpenWorkspace:
     def number_of(self, edit: Edit) -> int | None:
         """Return the number, from 1, of an earlier edit with the same effect as this one, or None.
 
-        The name of the new KC is ignored.
+        The name of the new KC is ignored, unless the edit moves steps into another of the log's
+        KCs.
         """
 
         def effect(each: Edit) -> tuple[object, ...]:
@@ -73,15 +74,24 @@ class OpenWorkspace:
             return False
 
     def comparison(self, number: int) -> Comparison:
-        """Return the held-out test and learning curves for the edit with this number, from 1."""
+        """Return the `Comparison` of the KC models just before and after edit `number`, from 1.
+
+        It has the held-out verdict and the learning curves.
+        """
         return self._comparison(self.edits[: number - 1], self.edits[:number])
 
     def overall(self) -> Comparison:
-        """Return the held-out test and learning curves for all the edits together."""
+        """Return the `Comparison` of the log's own KC model with the current one, after all edits.
+
+        It has the held-out verdict and the learning curves.
+        """
         return self._comparison(() if self._start is self.original else None, self.edits)
 
     def suggestions(self) -> list[Suggestion]:
-        """Return the edits that the search suggests for the current KC model, best first."""
+        """Return a list of the search's `Suggestion`s for the current KC model, best first.
+
+        In a log that names no steps, only merges are listed.
+        """
         # In a log without steps a split can be found, but not made.
         return [s for s in self._suggestions(self.editor) if s.edit.steps or len(s.edit.kcs) > 1]
 

@@ -30,7 +30,7 @@ _SCHEMA = pl.Schema(
 
 
 def log_key(logs: Sequence[str], kc_model: KcModels) -> str:
-    """Return a short hash of the paths of a log and its KC models.
+    """Return a short hash of the paths of the first of `logs` and of its KC models.
 
     It is stored with a patch file, to record which log the patch belongs to.
     """
@@ -39,9 +39,10 @@ def log_key(logs: Sequence[str], kc_model: KcModels) -> str:
 
 
 def default_patch(logs: Sequence[str], kc_model: KcModels) -> Path:
-    """Choose the default name of a log's patch file, from the names of the log and its KC models.
+    """Return the default path of a log's patch file, named after the log and its KC models.
 
-    If the patch of another log has that name already, the name gains this log's key.
+    The path is in the current folder. If the patch of another log has that name already, the name
+    gains this log's key.
     """
     names = " ".join(Path(name).name.partition(".")[0] for name in _sources(logs, kc_model))
     words, key = re.findall(r"\w+", names[:60]), log_key(logs, kc_model)
@@ -107,6 +108,8 @@ class SavedEdits:
 
         edits: each workspace's whole list of edits from now on.
         rows: each workspace's whole patch after them.
+
+        An empty patch deletes the file. Raises `InputError` if another program has changed it.
         """
         if self._digest_now() != self._digest:
             raise InputError(
@@ -170,7 +173,7 @@ def _sources(logs: Sequence[str], kc_model: KcModels) -> list[str]:
 
 
 def _relative(path: str) -> str:
-    """Return a path relative to the current folder if it is inside it, and otherwise absolute."""
+    """Make a path absolute, and remove the current folder's path if it starts with that."""
     return str(Path(path).parent.resolve() / Path(path).name).removeprefix(str(Path.cwd()))
 
 

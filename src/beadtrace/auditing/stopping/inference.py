@@ -250,7 +250,10 @@ class Inference(NamedTuple):
 
 
 def student_sample(histories: Histories, most: int = _SAMPLE_STUDENTS) -> tuple[Histories, Bools]:
-    """Return enough students to infer a rule from, and a mask that says which they are."""
+    """Return the `Histories` of a sample of students, and a mask that says which they are.
+
+    The sample is large enough to infer a rule from. A small workspace is returned whole.
+    """
     chosen = sample_students(histories, _SAMPLE_ATTEMPTS, most)
     return histories if chosen.all() else histories.of_students(chosen), chosen
 
@@ -270,7 +273,9 @@ def infer_rule(
     thorough: whether to fit BKT's parameters to the stops, which takes most of the time.
     most_rules: the most rules that different students may follow. By default there is no limit.
 
-    Returns the inference, and every student's problems as its rule counts them.
+    Returns an `Inference`, and the `Decisions` that hold every student's problems as its rule
+    counts them. If no test of mastery shows, the rule's kind is FIXED_LENGTH or UNKNOWN. In a large
+    workspace the search uses a sample of the students.
     """
     # Where a status is logged the rates do not rest on the rule, so a rougher one will do.
     logged = histories.has("status")

@@ -58,8 +58,9 @@ def penalty(choices: int) -> float:
 def fit_no_rule(done: Ints, caps: Mapping[int, float] | None = None) -> Fit:
     """Fit the numbers of problems that students did, assuming no mastery rule, only quitting.
 
-    The fit has a cap on problems if many students stop at one number. `caps` gives any that were
-    stated or are usual, each with its penalty in log prior.
+    Returns the best `Fit`. It has a cap on problems if many students stop at one number, and
+    otherwise its `cap` is None. `caps` gives any that were stated or are usual, each with its
+    penalty in log prior.
     """
     nobody = np.zeros((1, 1, len(done)), int)
     return max(fit_mixtures(done, nobody, nobody[..., :1], caps or {}), key=lambda fit: fit.score)

@@ -41,7 +41,10 @@ class Verdicts(NamedTuple):
     unstarted: Ints = np.zeros(0, int)
 
     def replacing(self, old: Outcome, new: Outcome, among: Bools | bool = True) -> "Verdicts":
-        """Replace one outcome by another, for everyone or `among` the students who practised."""
+        """Return a copy with the outcome `old` replaced by `new`, in all three versions.
+
+        `among` is a mask of the students to change. If it is given, `unstarted` is left as it is.
+        """
         pairs = zip(self, (among, among, among, among is True), strict=True)
         return Verdicts(*(np.where((each == old) & some, new, each) for each, some in pairs))
 
@@ -55,10 +58,10 @@ class Activity(NamedTuple):
 
 
 def logged_outcomes(histories: Histories) -> Verdicts:
-    """Return whether each student mastered, failed or quit, by the log's own `status` column.
+    """Return `Verdicts` on who mastered, failed or quit, by the log's own `status` column.
 
     The last status of mastered or promoted decides, and promoted counts as failed. A student with
-    neither has quit.
+    neither has quit. The three versions are the same.
     """
     mastered, promoted = (histories.equals("status", status) for status in (MASTERED, PROMOTED))
     position = np.where(mastered | promoted, np.arange(len(histories), dtype=np.int32), -1)
@@ -67,11 +70,11 @@ def logged_outcomes(histories: Histories) -> Verdicts:
 
 
 def inferred_outcomes(decisions: Decisions, inference: Inference) -> Verdicts:
-    """Return whether each student mastered, failed or quit, by the inferred stopping rules.
+    """Return `Verdicts` on who mastered, failed or quit, by the inferred stopping rules.
 
-    Outcomes are unknown if no rule was found, or if the log contradicts the stated one. The best
-    guess has quitters only if even the most lenient reading does. A post-test that only finishers
-    take is used as further evidence.
+    Outcomes are unknown if no rule was found, or if the log contradicts the stated one. A rule of
+    fixed length shows only who quit. The best guess has quitters only if even the most lenient
+    reading does. A post-test that only finishers take is used as further evidence.
     """
     if inference.contradicted or inference.rule.kind is RuleKind.UNKNOWN:
         return Verdicts(*[np.full(len(decisions.done), Outcome.UNKNOWN)] * 3)
@@ -105,7 +108,7 @@ def unstarted_outcomes(whole: Histories, since: datetime | None) -> Ints:
 def activity(histories: Histories) -> Activity | None:
     """Work out when the log ends, how long students pause, and who was seen too lately to be gone.
 
-    Returns None if the log has fewer than two distinct times.
+    Returns an `Activity`, or None if the log has fewer than two distinct times.
     """
     times = histories.column("time") if "time" in histories.columns else pl.Series()
     start, end, firsts = times.min(), times.max(), histories.student_starts[:-1]
@@ -127,7 +130,7 @@ def _outcomes(passed: Bools, at_cap: Bools) -> Ints:
 
 
 def _by_mastery(decisions: Decisions, inference: Inference) -> Verdicts:
-    """Return whether each student mastered, failed or quit, where the tutor tests for mastery.
+    """Return `Verdicts` on who mastered, failed or quit, where the tutor tests for mastery.
 
     Students are judged by their odds of having passed under each plausible rule, which gives a best
     guess and two extremes.
@@ -162,7 +165,7 @@ def _missed_passes(decisions: Decisions, inference: Inference, quits: Bools) -> 
     stops come near mastery, while quitting comes anywhere. So the hazard far from mastery says how
     many quitters to expect near it, and the stops in excess of that are passes.
 
-    Returns (3, students): the best guess, and the most and the fewest that are plausible.
+    Returns a mask of (3, students): the best guess, and the most and the fewest that are plausible.
     """
     (candidates, fit, _), done, problem = inference.plausible[0], decisions.done, decisions.problem
     # A student can be seen to quit only where no rule and no cap would have let them go.
@@ -244,7 +247,7 @@ def _highest(values: Floats | Ints, counts: Floats) -> Bools:
 
 
 def _by_length(decisions: Decisions, inference: Inference) -> Verdicts:
-    """Return who quit, where everyone was set the same number of problems. The rest are unknown.
+    """Return `Verdicts` of quit or unknown, where everyone was set the same number of problems.
 
     A student whose last problem comes later for everyone who finished has skipped some, as when a
     weekly quiz is missed, and has not quit. As many again may have skipped only the last ones.

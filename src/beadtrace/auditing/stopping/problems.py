@@ -36,7 +36,7 @@ class Unit:
 
 
 def choose_unit(histories: Histories, max_problems: int | None = None) -> Unit:
-    """Decide how to group a log's attempts into problems, which a stopping rule counts.
+    """Return the `Unit` that groups a log's attempts into the problems that a stopping rule counts.
 
     Logged problem names are used if possible. Among several ways, it prefers the one in which
     students stop at `max_problems`, or most clearly at some other limit.

@@ -61,7 +61,7 @@ class Decisions:
     def required(self) -> Bools:
         """For each KC, whether every student must master it, or only those who meet it.
 
-        Every student must if most of them meet it.
+        Every student must if at least half of them meet it.
         """
         kcs, pairs = self.histories.kcs.names.height, np.sort(_student_and_kc(self.histories))
         met = pairs[opens_run(pairs)] % max(kcs, 1)
@@ -106,7 +106,8 @@ class Replay:
     def unmastered(self) -> tuple[Ints, Ints]:
         """Return paired arrays of students and the KCs that they practised but did not master.
 
-        Mastery is judged at the student's last answer within the rule's cap on problems.
+        Mastery is judged at the student's last answer within the rule's cap on problems. If the
+        rule does not test each KC apart, a student who was not passed has mastered none.
         """
         student, kc, tag = self.last_tags()
         short = self.passed_at[student] == 0
@@ -136,7 +137,7 @@ class Replay:
         correct: Bools | None = None,
         rule: StoppingRule | None = None,
     ) -> Saving:
-        """Return which students would newly pass, and which attempts be spared, after a change.
+        """Return a `Saving`: masks of the students whom a change would pass, and attempts spared.
 
         outcomes: how each student really ended.
         waived: KCs that would no longer have to be mastered.
@@ -189,7 +190,10 @@ class Replay:
 
 
 def rates_of(bkt: BKT, histories: Histories) -> Floats:
-    """Return the prior, learn, guess, slip and forget of each of `histories.kcs.names`, by row."""
+    """Return a (KCs, 5) array of BKT's prior, learn, guess, slip and forget.
+
+    Its rows are in the order of `histories.kcs.names`.
+    """
     return np.array(bkt.params_for(histories).select(RATES).to_numpy(), np.float64, order="C")
 
 

@@ -60,10 +60,10 @@ def recognised_prompts(histories: Histories) -> Bools:
 
 
 def practice_of(histories: Histories) -> Histories:
-    """Return a workspace's practice attempts, without its tests, surveys and scaffolds.
+    """Return the `Histories` of a workspace's practice, without tests, surveys and scaffolds.
 
     A workspace with no practice, such as a test, keeps all but its surveys, or failing that
-    everything.
+    everything. If nothing is left out, the result is `histories` itself.
     """
     if "role" not in histories.columns:
         return histories
@@ -73,14 +73,17 @@ def practice_of(histories: Histories) -> Histories:
 
 
 def all_roles(practice: Histories) -> Histories:
-    """Return the attempts, of every role, from which `practice_of` chose these."""
+    """Return the attempts, of every role, from which `practice_of` chose these.
+
+    If it left none out, the result is `practice` itself.
+    """
     return practice.whole if isinstance(practice, _Practice) else practice
 
 
 def find_prompts(practice: Histories) -> pl.DataFrame:
     """Find the steps that are not real questions but prompts, such as ratings or buttons.
 
-    Returns their rows of `practice.items.names`.
+    Returns their rows of the table `practice.items.names`, or an empty table if there are none.
 
     A whole group meets a prompt once and at one place, and their answers say little of their
     ability. So it is with a broken question too, so a prompt must also differ from the problems:

@@ -51,7 +51,8 @@ class Kind(StrEnum):
 def compare(trial: Trial, settings: Settings, gap: bool, progress: Progress) -> pl.DataFrame:
     """Estimate each arm's difference from the control on every measure, with a verdict.
 
-    Returns a table with the columns of `COMPARISON`.
+    Returns a table with the columns of `COMPARISON`. It has a row for each arm, measure and
+    workspace, and rows under the workspace `ALL` for the whole trial.
     """
     control, rows = trial.arms[0], []
     for arm in trial.arms[1:]:
@@ -122,7 +123,10 @@ def _measures(
 
 
 def _estimates(students: pl.DataFrame, covariates: Sequence[str]) -> list[dict[str, Any]]:
-    """Return rows for the arms' difference in `_value`: one for each workspace, and one pooled."""
+    """Return a list of rows (dicts) for the arms' difference in `_value`, one for each workspace.
+
+    A pooled row is added if two or more workspaces have a standard error.
+    """
     # Where the roster gives one value a student, whatever their workspaces, that is used alone.
     is_whole = pl.col("workspace") == ALL
     students = students.filter(is_whole == (pl.col("_value").filter(is_whole).count() > 0))

@@ -56,6 +56,9 @@ def assemble_trial(logs: list[pl.DataFrame], question: Question) -> Trial:
     """Build a `Trial` by assigning each student to an arm and a class.
 
     logs: one attempts table with every arm, or two, from before and after a change.
+
+    Students with no arm are left out, and so are a few who strayed into two arms of one log. The
+    trial's `notes` count them.
     """
     outcome = question.outcome and header_key(question.outcome)
     covariates = list(dict.fromkeys(map(header_key, question.covariates)))
@@ -107,8 +110,8 @@ def assemble_trial(logs: list[pl.DataFrame], question: Question) -> Trial:
 def _one_log(logs: list[pl.DataFrame], question: Question) -> pl.DataFrame:
     """Combine one or two logs into one table, with an `arm` unless a roster gives the arms.
 
-    Of two logs, the first's times are shifted to end with the second's. If either has no times,
-    neither keeps them.
+    Two logs become the arms "before" and "after", and the first's times are shifted to end with the
+    second's. If either has no times, neither keeps them.
     """
     if len(logs) == 1:
         if question.roster is not None:
@@ -156,9 +159,11 @@ def read_roster(question: Question, seen: pl.DataFrame) -> pl.DataFrame:
     question: has the roster, and the names of its outcome and covariates in snake case.
     seen: the `workspace`, `student` and `class` of those in the log.
 
-    Returns a row for each student in each workspace, with `arm`, `class` and the roster's other
-    columns. Those that the question names, and `finished`, are typed. A roster that names no
-    workspaces gives each student a row under `ALL`, and one for each workspace that they opened.
+    Returns a table with a row for each student in each workspace. It has `arm`, `class` and all the
+    roster's own columns. The outcome, the covariates and `finished` are parsed as numbers, though a
+    covariate may stay as words. A roster that names no workspaces gives each student a row under
+    `ALL` (or under the log's workspace, if it has only one), and one for each workspace that they
+    opened.
     """
     arm = header_key(question.arm or "arm")
     aliases = _ALIASES | ({} if arm == "arm" else {"arm": ()})

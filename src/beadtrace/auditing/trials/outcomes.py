@@ -42,9 +42,10 @@ def measure_students(
     attempts: has a column `arm`, in which each student has one value.
     gap: whether to train DKT and BKT for `auc_gap`.
 
-    Returns `workspace` and `student`; each of `MEASURES`, `pretest` and `posttest`; and the counts
-    `_attempts` and `_mastered`. What a student has no result for is null. Where a measure needs a
-    note on how it was taken, or why it could not be, that is in a column such as "auc_gap note".
+    Returns a table of `workspace` and `student`; each of `MEASURES`, `pretest` and `posttest`; and
+    the counts `_attempts` and `_mastered`. What a student has no result for is null. Where a
+    measure needs a note on how it was taken, or why it could not be, that is in a column such as
+    "auc_gap note".
     """
     logs = [with_exposure(log.attempts) for log in _practice_by_workspace(attempts)]
     practice = pl.concat(map(_without_added_steps, logs), how="diagonal_relaxed")
@@ -77,9 +78,10 @@ def measure_students(
 
 
 def practice_and_mastery(attempts: pl.DataFrame) -> pl.DataFrame:
-    """Return each student's total `attempts` and number of workspaces `mastered`.
+    """Return a table of each `student`, their practice `attempts` and workspaces `mastered`.
 
-    `attempts` is as for `measure_students`. If it has statuses, no rule is inferred.
+    Both are counts. The argument is as for `measure_students`. If it has statuses, they say who
+    mastered. Otherwise a rule is inferred, and workspaces that no rule can judge are left out.
     """
     if "status" in attempts and attempts["status"].count():
         judged = pl.concat(
@@ -118,7 +120,8 @@ def _without_added_steps(practice: pl.DataFrame) -> pl.DataFrame:
 def _measure_workspace(together: FittedWorkspace, end: datetime | None, gap: bool) -> pl.DataFrame:
     """Compute each student's outcomes that need a fitted model, in one workspace of a trial.
 
-    They are failing, quitting, attempts to mastery and, with `gap`, DKT's lead over BKT in AUC.
+    Returns a table with a row for each student. The outcomes are failing, quitting, attempts to
+    mastery and, with `gap`, DKT's lead over BKT in AUC.
 
     One inferred stopping rule judges all the arms, so that chance in its inference favours none,
     unless their students clearly stop at different points.
@@ -163,7 +166,7 @@ def _p_of_stopping_alike(arm: ArrayLike, problems: ArrayLike) -> float:
 
 
 def _endings(fitted: FittedWorkspace) -> pl.DataFrame:
-    """Return whether each student mastered, failed or quit, with null where that is unknown."""
+    """Return a table of whether each student mastered, failed or quit, with null if unknown."""
     outcome, figures = pl.lit(pl.Series(fitted.outcomes)), stopping_figures(fitted)
     has_mastery, has_end = (rate in figures for rate in RATES)
     return fitted.histories.students.names.with_columns(

@@ -42,7 +42,10 @@ def plan_trial(
 def _planned(
     students: pl.DataFrame, measure: str, reduction: float, trial: dict[str, Any]
 ) -> dict[str, Any]:
-    """Return the sample size for one measure of one workspace, from its students' values today."""
+    """Return the sample size for one measure of one workspace, from its students' values today.
+
+    The result is a dict for a row of `PLAN`. If no size can be worked out, its `note` says why.
+    """
     values = students[measure].drop_nulls().to_numpy()
     note = students.row(0, named=True).get(f"{measure} note")
     if len(values) < FEWEST_STUDENTS:

@@ -39,7 +39,8 @@ def power(
     class_size, icc: where whole classes are assigned, their size and classmates' correlation.
     completion: the share of enrolled students who will give a result.
 
-    Returns the students to enrol in each arm and in all, and the classes that they fill.
+    Returns a `SampleSize`, a named tuple of the students to enrol in each arm and in all, the
+    classes in each arm (None unless whole classes are assigned), and the design effect.
     """
     change, rate = target - baseline, "a rate such as 0.2 for 20%, or means with their sd"
     for name, value, is_fine, advice in (

@@ -83,7 +83,7 @@ class Forecast:
         self._now = self._simulate(workspace.rule)
 
     def under(self, rule: StoppingRule) -> Prediction:
-        """Forecast failing, quitting and practice under a rule.
+        """Forecast failing, quitting and practice under a rule, and return them as a `Prediction`.
 
         The present rule gives the log's own figures.
         """

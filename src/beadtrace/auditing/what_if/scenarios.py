@@ -34,7 +34,8 @@ def what_if(
 ) -> pl.DataFrame:
     """Forecast every workspace under its present rule and a proposed one, in two rows each.
 
-    A workspace that cannot be forecast has one row, whose `note` says why.
+    Returns a table with the columns of `WHAT_IF`. A workspace that cannot be forecast has one row,
+    whose `note` says why. If none can be, it raises `InputError`.
     """
     if proposed.in_a_row and (proposed.threshold_stated or params is not None):
         raise InputError("Try ", Option("in_a_row"), ", or a threshold and parameters; not both.")
@@ -60,9 +61,10 @@ def what_if(
 
 
 def forecast_tables(workspace: FittedWorkspace) -> Tables:
-    """Forecast a workspace under the audit's standard scenarios, and return the table `what_if`.
+    """Forecast a workspace under the audit's standard scenarios, and return a dict of one table.
 
-    If it cannot be forecast, return a row of `not_assessed` with the reason.
+    The table is `what_if`, with a row for each scenario. If the workspace cannot be forecast, it is
+    `not_assessed`, with one row that gives the reason.
     """
     if reason := _why_not(workspace):
         row = {"workspace": workspace.name, "check": "what_if", "reason": reason}
@@ -167,8 +169,8 @@ def recommend(outcomes: dict[str, Prediction]) -> tuple[str, str]:
 def _changes(now: Prediction, then: Prediction) -> list[tuple[float, str]]:
     """List how a forecast differs from the present, as (utility, phrase), the best change first.
 
-    In the utility, one percentage point of KCs left unlearned weighs as much as two points of
-    failing or quitting, or 5% more practice.
+    Very small differences are left out. In the utility, one percentage point of KCs left unlearned
+    weighs as much as two points of failing or quitting, or 5% more practice.
     """
     changes, old, new = [], now.failure_rate or 0, then.failure_rate or 0
     if abs(old - new) >= 0.01:
