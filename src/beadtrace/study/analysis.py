@@ -112,7 +112,7 @@ def study(
 
 
 def practice_histories(attempts: pl.DataFrame) -> Histories:
-    """Return students' histories of unaided practice, without test probes and scaffolded steps.
+    """Return students' `Histories` of practice, without test probes and scaffolded steps.
 
     Workspaces are pooled, so that practice on a KC is counted across them. They stay apart in a log
     that orders its rows only within each KC.
@@ -136,7 +136,7 @@ def _with_extra_columns(attempts: pl.DataFrame) -> pl.DataFrame:
 
 
 def _parse_column(column: pl.Series, dtype: pl.DataType) -> pl.Series:
-    """Parse one of `EXTRA_COLUMNS`, and raise an `InputError` for a cell that does not fit."""
+    """Return one of `EXTRA_COLUMNS` parsed as `dtype`, or raise an `InputError` for a bad cell."""
     numbers = pl.int_range(1, len(column) + 1, eager=True)
     cells = Cells(column, numbers, "the log", column.name, unit="attempt")
     otherwise = "or leave the cell empty. Rename the column if it means something else."

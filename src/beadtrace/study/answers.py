@@ -35,10 +35,10 @@ class StudyAnswer(NamedTuple):
 
 
 def answers(study: Study) -> dict[str, StudyAnswer]:
-    """Answer a study's four questions in sentences, and return the answers by topic.
+    """Answer a study's four questions in sentences, as a dict from topic to `StudyAnswer`.
 
-    The topics are the shape of learning curves, the trial's result, agreement with the teacher, and
-    where the model fails. Each `_describe_` function gives an answer's `settled` and `text`.
+    The topics are the shape of learning (`curves`), the `trial`'s result, `agreement` with the
+    teacher, and the model's `failures`.
     """
     curves, ratings = _describe_curves(study.curves), _describe_ratings(study.agreement)
     return {
@@ -50,7 +50,10 @@ def answers(study: Study) -> dict[str, StudyAnswer]:
 
 
 def _describe_curves(curves: CurveComparison) -> tuple[bool, str]:
-    """Say which family of curves predicts best, and which others cannot be ruled out."""
+    """Say which family of curves predicts best, and which others cannot be ruled out.
+
+    Returns whether it is settled if students follow Hill curves, and the text.
+    """
     if curves.nearly_one_outcome:
         return False, (
             "Every answer, or nearly every one, has the same outcome, so there is no learning "
@@ -100,7 +103,10 @@ def _describe_trials(study: Study) -> tuple[bool, str]:
 
 
 def _describe_trial(trial: TrialResult) -> tuple[bool, str]:
-    """Say how each arm did against the control, or why the arms cannot be compared."""
+    """Say how each arm did against the control, or why the arms cannot be compared.
+
+    Returns whether the result is settled, and the text.
+    """
     if not trial.arms:
         return False, "The log holds no trial: that takes an arm column."
     if not 2 <= len(trial.arms) <= MOST_ARMS:
@@ -148,7 +154,10 @@ def _arm_sentence(one: ArmComparison) -> str:
 
 
 def _describe_ratings(agreement: RatingAgreement) -> tuple[bool, str]:
-    """Say how closely the tutor's estimates follow the teacher's ratings."""
+    """Say how closely the tutor's estimates follow the teacher's ratings.
+
+    Returns whether that is settled, and the text.
+    """
     if not agreement.ratings:
         return False, "There are no teacher's ratings to compare with."
     if agreement.low is None or agreement.high is None:

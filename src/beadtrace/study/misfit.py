@@ -59,10 +59,10 @@ class Frequency:
 
 
 def with_predictions(histories: Histories, seed: int) -> pl.DataFrame:
-    """List the attempts in order, with students numbered and each answer's `predicted` chance.
+    """Return a table of the attempts in order, with students numbered and `predicted` chances.
 
-    The log's own predictions are used if it has any. Otherwise BKT is fitted to other students than
-    those it predicts. `predicted` is null where the student had help, or the students are too few.
+    The log's own predictions are used if it has any, but are made null where the student had help.
+    Otherwise BKT is cross-fitted over folds of students; with too few students, all are null.
     """
     answers = histories.attempts[histories.rows].with_columns(student=histories.students.ids)
     if answers["predicted"].is_not_null().any():
@@ -84,6 +84,8 @@ def calibrate(answers: pl.DataFrame, source: str, seed: int) -> Calibration:
     """Compare observed with predicted accuracy: overall, by band of prediction, and by KC.
 
     answers: the table from `with_predictions`. source: whose predictions it holds.
+
+    Returns a `Calibration`, which with too little data has only the source and the sample's size.
     """
     answers = _with_residuals(answers)
     size = answers.height, answers["student"].n_unique()
@@ -107,7 +109,8 @@ def calibrate(answers: pl.DataFrame, source: str, seed: int) -> Calibration:
 def error_patterns(answers: pl.DataFrame, seed: int) -> Frequency:
     """Measure what share of wrong answers fit a known kind of slip, as the `signature` column says.
 
-    It gives the share overall and for each common slip, with the KC that is most linked to it.
+    Returns a `Frequency` with the share overall and for each common slip, with the KC that is most
+    linked to it. It has no shares if the log has no signatures or too few wrong answers.
     """
     if answers["signature"].is_null().all():
         return Frequency()
@@ -129,7 +132,8 @@ def error_patterns(answers: pl.DataFrame, seed: int) -> Frequency:
 def bypasses(answers: pl.DataFrame, seed: int) -> Frequency:
     """Measure what share of right answers were reached without the taught bead moves.
 
-    It gives the share overall and by KC, among the answers whose moves were recorded.
+    Returns a `Frequency` with the share overall and for the KCs where it is highest, among the
+    answers whose moves were recorded. It has no shares if those are too few.
     """
     watched = answers.filter("correct").drop_nulls("bypassed")
     size = watched.height, watched["student"].n_unique()
@@ -160,7 +164,10 @@ def _one_row_per_kc(answers: pl.DataFrame) -> pl.DataFrame:
 
 
 def _bias(answers: pl.DataFrame, seed: int) -> Row:
-    """Give the mean of observed minus predicted accuracy, with its interval over students."""
+    """Give a dict of the `bias` (observed minus predicted accuracy) and its interval over students.
+
+    It also has both accuracies and the number of answers.
+    """
     bias = mean_interval(answers["residual"].to_numpy(), answers["student"].to_numpy(), seed)
     return {
         "answers": answers.height,
@@ -173,7 +180,7 @@ def _bias(answers: pl.DataFrame, seed: int) -> Row:
 
 
 def _clear_bias(answers: pl.DataFrame, level: float) -> float:
-    """Give the size of the mean residual, or 0 if a t test over students finds it unclear."""
+    """Give the absolute mean residual, or 0 if a t test over students at `level` finds no bias."""
     students = answers["student"].n_unique()
     bias = mean_interval(answers["residual"].to_numpy(), answers["student"].to_numpy(), seed=None)
     margin = stdtrit(students - 1, 1 - level / 2) * bias.se * np.sqrt(students / (students - 1))
@@ -181,7 +188,10 @@ def _clear_bias(answers: pl.DataFrame, level: float) -> float:
 
 
 def _share(answers: pl.DataFrame, trait: pl.Expr, seed: int) -> Row:
-    """Give the share of answers that have a trait, with its interval over students."""
+    """Give a dict of the `share` of answers with a trait, and its interval (`low`, `high`).
+
+    The interval is taken over students.
+    """
     flags, students = map(np.asarray, answers.select(trait, "student"))
     found = share_interval(flags, students, seed)
     return {"share": found.value, "low": found.low, "high": found.high}
@@ -223,6 +233,8 @@ def find_cascades(answers: pl.DataFrame) -> Cascades:
     Students who started below the median are compared with the rest on their residuals, the outcome
     minus the prediction. Some students are weak at everything, so each one's mean residual on all
     other answers is regressed out first. Bonferroni's rule allows for the number of pairs.
+
+    Returns `Cascades`: the number of pairs tested, and the clear ones with the largest shortfalls.
     """
     answers = _with_residuals(answers).with_row_index("position")
     starts = _first_answers(answers)
@@ -266,7 +278,8 @@ def _first_answers(answers: pl.DataFrame) -> pl.DataFrame:
     """Total each student's first `WINDOW` answers on each of the most widely practised KCs.
 
     Returns a row for each student and KC, with the number `right`, the summed `residual`, and the
-    positions of the `first` and `last` of those answers.
+    positions of the `first` and `last` of those answers. A student with fewer answers on a KC has
+    no row.
     """
     starts = (
         _one_row_per_kc(answers)

@@ -25,7 +25,7 @@ _TONES = {
 
 
 def render(study: Study) -> str:
-    """Return the HTML of the page, which needs no other file."""
+    """Return the HTML of a study's page, which needs no other file."""
     return render_page(
         "study/study.html",
         title="What the data say",
@@ -40,7 +40,7 @@ def render(study: Study) -> str:
 
 
 def write(study: Study, output: OutputFolder) -> Path:
-    """Write the page and its figures, and return the page's path."""
+    """Write study.html and its figures, study.json, to `output`, and return the page's path."""
     with output.writing() as new:
         (new / _PAGE).write_text(render(study), encoding="utf-8")
         (new / _FIGURES).write_text(json.dumps(study.figures(), indent=2), encoding="utf-8")
@@ -48,12 +48,12 @@ def write(study: Study, output: OutputFolder) -> Path:
 
 
 def output_folder(folder: StrPath, inputs: object) -> OutputFolder:
-    """Describe the folder that `write` fills, so that it never overwrites the study's `inputs`."""
+    """Return the `OutputFolder` for `write` to fill. It never overwrites the study's `inputs`."""
     return OutputFolder(folder, "study", _FILES, inputs)
 
 
 def _curves_chart(curves: CurveComparison) -> Markup:
-    """Draw each family's fitted curve for a typical student."""
+    """Return an SVG chart of each family's fitted curve for a typical student."""
     longest = len(curves.standings[0].typical)
     plot = Plot(whole_axis("Opportunity", 1, longest), share_axis("Accuracy", 1), *_SIZE)
     for standing in curves.standings:
@@ -63,7 +63,7 @@ def _curves_chart(curves: CurveComparison) -> Markup:
 
 
 def _calibration_chart(calibration: Calibration) -> Markup:
-    """Draw observed against predicted accuracy, with an interval for each band."""
+    """Return an SVG chart of observed against predicted accuracy, with each band's interval."""
     plot = Plot(share_axis("Predicted accuracy", 1), share_axis("Observed", 1), *_SIZE)
     plot.line([0, 1], [0, 1], "grey thin")
     for band in calibration.bands:

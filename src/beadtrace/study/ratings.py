@@ -37,7 +37,10 @@ def ratings_path(log: StrPath) -> Path:
 
 
 def read_ratings(sources: Sequence[StrPath | pl.DataFrame]) -> pl.DataFrame:
-    """Read tables of ratings, keeping the last for each student and KC that has an estimate."""
+    """Read files or tables of ratings into one table of student, kc, rating and estimate.
+
+    Of the rows that have both a rating and an estimate, it keeps the last for each student and KC.
+    """
     parts = [_RATINGS.to_frame()]
     for source in sources:
         table = read_table(source, required=_RATINGS.names(), aliases={"kc": ["skill"]})
@@ -50,7 +53,11 @@ def read_ratings(sources: Sequence[StrPath | pl.DataFrame]) -> pl.DataFrame:
 
 
 def measure_agreement(ratings: pl.DataFrame, seed: int) -> RatingAgreement:
-    """Estimate Spearman's correlation, with a 95% interval from resampling students."""
+    """Estimate Spearman's correlation between teachers' ratings and the tutor's estimates.
+
+    Returns a `RatingAgreement`, with a 95% interval from resampling students. It has only the
+    counts if the ratings are too few, or if they or the estimates are all alike.
+    """
     students = ratings["student"].n_unique()
     varied = min(ratings["rating"].n_unique(), ratings["estimate"].n_unique()) > 1
     if students < FEWEST_STUDENTS or ratings.height < FEWEST_RATINGS or not varied:
@@ -79,6 +86,9 @@ def measure_agreement(ratings: pl.DataFrame, seed: int) -> RatingAgreement:
 
 
 def _pearson_from_sums(sums: Any) -> Any:
-    """Compute Pearson's r from sums of x, y and their products. It is NaN if either is constant."""
+    """Compute Pearson's r from the count and the sums of x, y, xx, yy and xy, in that order.
+
+    It is NaN if x or y is constant.
+    """
     n, x, y, xx, yy, xy = sums.T
     return np.clip((n * xy - x * y) / np.sqrt((n * xx - x * x) * (n * yy - y * y)), -1, 1)

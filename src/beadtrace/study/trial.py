@@ -49,9 +49,10 @@ class TrialResult:
 
 
 def analyse_trials(attempts: pl.DataFrame) -> list[TrialResult]:
-    """Compare the arms in each trial that a log holds, and return the results, oldest first.
+    """Compare the arms in each trial of a log, and return a list of `TrialResult`s, oldest first.
 
-    A class may run several trials in turn. Each is judged by mastery as it stood when it ended.
+    A class may run several trials in turn. Each is judged by mastery as it stood when it ended. A
+    log with no trial gives one empty result.
     """
     attempts = attempts.with_columns(status=pl.coalesce("trial_status", "status"))
     numbers = attempts["class_trial"].drop_nulls().unique().sort()
@@ -64,7 +65,11 @@ def analyse_trials(attempts: pl.DataFrame) -> list[TrialResult]:
 
 
 def analyse_trial(attempts: pl.DataFrame) -> TrialResult:
-    """Compare each arm of one trial with the control. A student counts in their first arm."""
+    """Compare each arm of one trial with the control, on probe accuracy and attempts to mastery.
+
+    Returns a `TrialResult`, which has no comparisons unless there are 2 to `MOST_ARMS` arms. A
+    student counts in their first arm. Bonferroni's rule allows for the number of arms.
+    """
     if not (labels := arms_by_label(attempts)):
         return TrialResult()
     arm = pl.col("arm").replace_strict(labels, default=None)
@@ -90,8 +95,8 @@ def analyse_trial(attempts: pl.DataFrame) -> TrialResult:
 def _student_outcomes(attempts: pl.DataFrame) -> pl.DataFrame:
     """Build a row for each student in the trial, with their first arm and class and their results.
 
-    The results are accuracy on the `baseline` probe and on the later ones (`probe`), the practice
-    `attempts` made, and the workspaces `mastered`.
+    The results are accuracy on the `baseline` probe and on the later ones (`probe`, adjusted for
+    each round's mean), the practice `attempts` made, and the workspaces `mastered`.
     """
     enrolled, correct = pl.col("arm").is_not_null(), pl.col("correct")
     at_baseline = pl.col("probe") & pl.col("probe_round").eq_missing(0)
@@ -121,7 +126,10 @@ def _student_outcomes(attempts: pl.DataFrame) -> pl.DataFrame:
 def _compare_arm(
     students: pl.DataFrame, arm: str, control: str, measure: str, whole_classes: bool, level: float
 ) -> ArmComparison:
-    """Estimate the difference between an arm and the control on one measure, and judge it."""
+    """Estimate and judge an arm's difference from the control on one measure: an `ArmComparison`.
+
+    Probe accuracy is adjusted for the baseline probe. With too little data it has no figures.
+    """
     on_probes = measure == "probe_accuracy"
     counted = pl.col("probe").is_not_null() if on_probes else pl.col("attempts") > 0
     students = students.filter(counted, pl.col("arm").is_in([control, arm]))

@@ -177,10 +177,11 @@ _finding = Lock()
 
 
 def once(request: HttpRequest, act: Callable[[], HttpResponseBase]) -> HttpResponseBase:
-    """Call `act`, unless this session has just sent the same form: then go where that one led.
+    """Return `act()`'s response, or redirect as before if this session just sent the same form.
 
-    So a double tap or an impatient reload is acted on once.
-    Every page that is drawn has its own CSRF token, so doing a thing again on purpose is no repeat.
+    So a double tap or an impatient reload is acted on once. Only a form that led to a redirect is
+    remembered. Every page that is drawn has its own CSRF token, so doing a thing again on purpose
+    is no repeat.
     """
     if "csrfmiddlewaretoken" not in request.POST or request.FILES:
         return act()

@@ -38,7 +38,10 @@ _DAMAGE = (OSError, EOFError, zlib.error, ValueError, LookupError, TypeError, Re
 
 
 def write(path: Path) -> dict[str, int]:
-    """Back up a consistent snapshot, even while children practise. Returns rows by table."""
+    """Back up the school's data and secret key to a new file, and return each table's row count.
+
+    The snapshot is consistent even while children practise. An existing file is refused.
+    """
     if path.exists():
         raise InputError(f"{path}: this file exists. Give the backup a new name.")
     header = {
@@ -66,7 +69,10 @@ def write(path: Path) -> dict[str, int]:
 
 
 def restore(path: Path, site: Site) -> dict[str, int]:
-    """Fill an empty site from a backup, all or nothing. Returns rows by table."""
+    """Fill an empty site from a backup, all or nothing, and return each table's row count.
+
+    The backup's secret key replaces the site's.
+    """
     if User.objects.exists():
         raise InputError(
             "This school already has teachers, and a restore never overwrites. "

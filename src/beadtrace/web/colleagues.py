@@ -13,7 +13,10 @@ def named(username: str) -> User | None:
 
 @transaction.atomic
 def add(username: str) -> User:
-    """Add a teacher with no password yet. The first one is an administrator."""
+    """Add a teacher with no password yet, and return their `User`.
+
+    The first teacher is an administrator. A username that is taken or invalid is refused.
+    """
     if known := named(username):
         raise InputError(f"There is already a teacher called {known.username}.")
     teacher = User(username=username, is_staff=not User.objects.exists())
@@ -33,7 +36,7 @@ def set_administrator(teacher: User, is_one: bool) -> None:
 
 @transaction.atomic
 def remove(teacher: User, successor: User) -> None:
-    """Close a teacher's account, which signs them out. Their classes pass on whole."""
+    """Delete a teacher's account, which signs them out, and give their classes to `successor`."""
     if successor == teacher:
         raise InputError(f"Choose someone other than {teacher.username} to take the classes.")
     teacher.classroom_set.update(teacher=successor)

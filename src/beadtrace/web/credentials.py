@@ -22,7 +22,7 @@ TRANSFER_DAYS = 7
 
 
 def digest(purpose: str, value: object) -> str:
-    """Hash `value` under the site's key. Each `purpose` gives unrelated hashes."""
+    """Return the hex HMAC of `value` under the site's key. Each `purpose` gives unrelated ones."""
     return salted_hmac(f"beadtrace.{purpose}", str(value), algorithm="sha256").hexdigest()
 
 
@@ -50,17 +50,23 @@ def setup_token() -> str:
 
 
 def setup_path() -> str | None:
-    """Give the path at which the first teacher signs up. Only the server's console shows it."""
+    """Give the URL path at which the first teacher signs up, or None once there is a teacher.
+
+    Only the server's console shows it.
+    """
     return None if User.objects.exists() else reverse("setup", args=[setup_token()])
 
 
 def password_path(teacher: User) -> str:
-    """Make a one-time link at which a teacher chooses a password."""
+    """Give the URL path of a one-time link at which a teacher chooses a password."""
     return reverse("password", args=[teacher.pk, default_token_generator.make_token(teacher)])
 
 
 def transfer_code(student: Student) -> str:
-    """Make the code with which another teacher takes this child. It lapses once they move."""
+    """Make the signed code with which another teacher takes this child into their class.
+
+    It lapses once the child moves, or after `TRANSFER_DAYS`.
+    """
     return signing.dumps([student.pk, student.transfers], salt="move")
 
 

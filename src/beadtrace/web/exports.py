@@ -71,7 +71,10 @@ _CHILDREN_AT_ONCE = 10  # More would cost memory, and fewer time.
 
 
 def selection(class_code: str | None) -> tuple[QuerySet[Student], pl.DataFrame]:
-    """Return the children and the attempts of the class with this code, or of the whole school."""
+    """Return a queryset of the children in the class with this code, and its attempts table.
+
+    If `class_code` is None, both cover the whole school.
+    """
     if class_code is None:
         return Student.objects.all(), attempts(Student.objects.all())
     if not (classroom := Classroom.objects.filter(code=class_code.upper()).first()):
@@ -80,9 +83,10 @@ def selection(class_code: str | None) -> tuple[QuerySet[Student], pl.DataFrame]:
 
 
 def attempts(students: QuerySet[Student]) -> pl.DataFrame:
-    """Export these children's answers as the attempts table that an audit reads.
+    """Return these children's answers as the attempts table that an audit reads.
 
     It has their first tries, without placement tests. Each phase of the curriculum is a workspace.
+    Any ended trial that lacks its `TrialRecord` gets one first. An empty table is an `InputError`.
     """
     record_ended_trials(students)
     tables = [_with_trial_records(children) for children in _batches(students)]
@@ -90,10 +94,11 @@ def attempts(students: QuerySet[Student]) -> pl.DataFrame:
 
 
 def class_attempts(classroom: Classroom, trial: int = 0) -> pl.DataFrame:
-    """Build a class's attempts table, or that of its trial with this number.
+    """Build a class's attempts table or, unless `trial` is 0, that of its trial with that number.
 
     Both hold every row of the class's own trials, also from children who have since left, and no
-    other class's trial. So a study of either gives the same result for a trial.
+    other class's trial. So a study of either gives the same result for a trial. An empty table is
+    an `InputError`.
     """
     own_id, in_trials = _class_id(classroom.pseudonym), Q(assignments__trial__classroom=classroom)
     table = attempts(Student.objects.filter(Q(classroom=classroom) | in_trials).distinct())
@@ -146,7 +151,10 @@ def _unless_empty(table: pl.DataFrame) -> pl.DataFrame:
 
 
 def ratings(students: QuerySet[Student]) -> pl.DataFrame:
-    """List the teachers' ratings of these children's skills, beside the tutor's estimates."""
+    """Return a table of the teachers' ratings of these children's skills, oldest first.
+
+    Its columns are `student` (a pseudonym), `kc`, `rating` and the tutor's `estimate` at the time.
+    """
     given = models.Rating.objects.filter(student__in=students).order_by("id")
     rows = given.values_list("student__pseudonym", "skill", "rating", "estimate")
     schema = {"student": pl.String, "kc": pl.String, "rating": pl.Int64, "estimate": pl.Float64}
@@ -157,7 +165,7 @@ def ratings(students: QuerySet[Student]) -> pl.DataFrame:
 def ratings_beside(students: QuerySet[Student], log: Path) -> Iterator[None]:
     """Write the teachers' ratings to a file beside `log`, once the block has written `log`.
 
-    That is where `study` looks for them.
+    That is where `study` looks for them. If there are no ratings, no file is written.
     """
     from beadtrace.study.ratings import ratings_path
 
@@ -172,7 +180,7 @@ def ratings_beside(students: QuerySet[Student], log: Path) -> Iterator[None]:
 
 
 def every_answer(students: QuerySet[Student]) -> pl.DataFrame:
-    """Export a table of all these children's stored answers, with retries and placement tests.
+    """Return a table of all these children's stored answers, with retries and placement tests.
 
     No cell holds text that somebody typed.
     """
@@ -243,7 +251,8 @@ def _attempts_of(children: list[Student], until: datetime | None = None) -> pl.D
 def _judged(answers: pl.DataFrame, children: list[Student]) -> pl.DataFrame:
     """Add the tutor's chance of a right answer to each of `answers`, as the column `predicted`.
 
-    Also add `status`: whether the child has now mastered the skill that the problem was aimed at.
+    It is null in a trial's assessments. Also add `status`: the child's present mastery status on
+    the skill that the problem was aimed at.
     """
     rows, predicted = packed(answers), np.full(len(answers), np.nan)
     child_of, probe = answers["student"].to_numpy(), answers["probe"].to_numpy()

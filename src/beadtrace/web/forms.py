@@ -23,7 +23,7 @@ Form = TypeVar("Form", bound=forms.BaseForm)
 
 
 def checked(kind: type[Form], request: HttpRequest, **options: Any) -> Form:
-    """Validate the posted form, or raise an `InputError` that says what is wrong with it."""
+    """Return the posted data as a valid form of class `kind`, or else raise an `InputError`."""
     form = kind(request.POST, request.FILES, **options)
     if not form.is_valid():
         labels = {name: f"{form[name].label}: " for name in form.fields}
@@ -107,10 +107,10 @@ class Roster(forms.Form):
     role = forms.MultipleChoiceField(choices=Role, required=False)
 
     def sheets(self) -> tuple[list[Sheet], str]:
-        """Read the submitted list, and give its sheets of cells, also as a signed text.
+        """Return the submitted list's sheets of cells, and the same sheets as one signed text.
 
-        The preview page sends that text back. The list's other columns may be private, so the
-        server keeps no copy.
+        The preview page sends that text back. Columns besides the names may be private, so the
+        server keeps no copy. An empty list is refused.
         """
         sent, upload = self.cleaned_data, self.cleaned_data["file"]
         with suppress(signing.BadSignature):

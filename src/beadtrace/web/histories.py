@@ -67,7 +67,7 @@ def history_of(student: Student) -> Iterator[History]:
 
 
 def results_in(sitting: Sitting) -> list[Result]:
-    """Give a session's answers so far, as a cached list that `note` extends.
+    """Give a session's answers so far, as a cached list of `Result`s that `note` extends.
 
     The caller must hold the child's lock.
     """
@@ -100,7 +100,7 @@ def evidence(student: Student) -> QuerySet[Answer]:
 
 
 def stored_history(student: Student) -> History:
-    """Load the child's history afresh from the database."""
+    """Load the child's `History` afresh from the database, without trials' assessments."""
     answers = answer_table(evidence(student))
     older, latest = answers.head(-RECENT_RESULTS), answers.tail(RECENT_RESULTS)
     latest = latest.with_columns(pl.col("time").dt.replace_time_zone("UTC"))
@@ -153,7 +153,10 @@ def technique_text(technique: Technique) -> str:
 
 
 def preload() -> None:
-    """Load the children seen this month, so that the first pages after a restart are quick."""
+    """Load into memory the histories of children who began a session in the last 30 days.
+
+    That makes the first pages after a restart quick.
+    """
     recent = Student.objects.filter(sittings__started__gt=timezone.now() - timedelta(days=30))
     with closing(connection):
         for student in recent.distinct().order_by("classroom", "key")[:_CHILDREN_IN_MEMORY]:

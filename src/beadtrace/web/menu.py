@@ -18,9 +18,10 @@ class Sizes(NamedTuple):
 
 
 def sizes_for(make: Callable[[int, int], Drill], skills: Sequence[str]) -> Sizes | None:
-    """Give the numbers of terms and digits with which `skills` are enough for a drill, or None.
+    """Give the `Sizes` (numbers of terms and of digits) at which `skills` are enough for a drill.
 
-    make: builds the drill from a number of terms and of digits.
+    It is None if they are enough for no size. `make` builds the drill from a number of terms and of
+    digits.
     """
     digits = [digits for digits in _DIGITS if make(_TERMS[0], digits).fits(skills)]
     terms = [terms for terms in _TERMS if all(make(terms, d).fits(skills) for d in digits)]
@@ -28,7 +29,7 @@ def sizes_for(make: Callable[[int, int], Drill], skills: Sequence[str]) -> Sizes
 
 
 def grades_for(skills: Sequence[str]) -> list[tuple[int, Drill]]:
-    """List the timed tests that need no more than `skills`, each with its kyu grade."""
+    """List a (kyu grade, `Drill`) pair for each timed test that `skills` allow, easiest first."""
     return [(grade, test) for grade in _GRADES if (test := kyu_test(grade)).fits(skills)]
 
 
@@ -42,7 +43,7 @@ def next_topic(student: Student) -> Topic | None:
 
 
 def week(student: Student, now: datetime) -> list[tuple[date, bool]]:
-    """List the last seven days by the server's clock, and whether the child practised on each."""
+    """List (date, whether the child practised) for the seven days up to the server's today."""
     recent = student.answers.filter(time__gt=now - timedelta(days=7))
     practised = {time.astimezone().date() for time in recent.values_list("time", flat=True)}
     days = (now.astimezone().date() - timedelta(days=back) for back in range(6, -1, -1))

@@ -32,7 +32,7 @@ def policy_choices() -> list[tuple[str, str]]:
 
 
 def name_key(name: str) -> str:
-    """Reduce a name to the form in which names are compared: no case, spacing or Latin accents."""
+    """Reduce a name to its form for comparing: no case, spacing, punctuation or Latin accents."""
     letters = unicodedata.normalize("NFKD", name.casefold())
     return "".join(
         letter
@@ -91,7 +91,7 @@ class Student(models.Model):
 
     @property
     def grade(self) -> int | None:
-        """The best kyu grade that the child has passed here. A lower number is better."""
+        """The best kyu grade that the child has passed here, or None. A lower number is better."""
         best: int | None = self.sittings.aggregate(best=models.Min("grade_passed"))["best"]
         return best
 
@@ -100,7 +100,7 @@ class Student(models.Model):
         return next((s for s in self.curriculum.skills if s not in self.introduced), None)
 
     def latest_ratings(self) -> dict[str, int]:
-        """Return the teacher's most recent rating of each skill that has one."""
+        """Return a dict from each rated skill's id to the teacher's most recent rating of it."""
         return dict(self.ratings.order_by("id").values_list("skill", "rating"))
 
     def introduce(self, *lessons: str) -> None:

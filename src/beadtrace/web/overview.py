@@ -82,7 +82,11 @@ class ChildStatus:
 
     @property
     def urgency(self) -> tuple[bool, bool, int, bool]:
-        """A sort key: highest for who needs the teacher, then is weak, then has not practised."""
+        """A tuple to sort by, which is highest for the child in most need.
+
+        It compares being stuck, then needing the teacher, then the number of weak skills, and last
+        having no answers this week.
+        """
         return bool(self.stuck), self.needs_teacher, len(self.weak), not self.week
 
 
@@ -111,7 +115,7 @@ def class_status(classroom: Classroom, now: datetime) -> list[ChildStatus]:
 
 
 def _forecast(student: Student, tutor: Tutor, grade: int | None) -> Readiness | None:
-    """Forecast the child's exam for the grade after `grade`, the best that they have passed.
+    """Return the child's `Readiness` for the exam after `grade`, the best that they have passed.
 
     It is None if there is no further exam, or the child has no answers.
     """
@@ -121,9 +125,10 @@ def _forecast(student: Student, tutor: Tutor, grade: int | None) -> Readiness | 
 
 
 def grids(children: list[ChildStatus]) -> Iterator[dict[str, Any]]:
-    """Lay out the class page's grids of children by skills: one for sums, and one for products.
+    """Yield a dict for each of the class page's grids of children by skills: sums, then products.
 
-    Each has only the skills that are open to some child, and the children with any of them open.
+    Each has a `title`, the skills open to some child (`shown`), their `groups`, and the `children`
+    with any of them open. A grid with no open skill is left out.
     """
     sums = len(SUM_SKILLS)
     for title, skills in (("Sums", _BY_GROUP[:sums]), ("Products and quotients", _BY_GROUP[sums:])):
@@ -135,7 +140,7 @@ def grids(children: list[ChildStatus]) -> Iterator[dict[str, Any]]:
 
 
 def headlines(children: list[ChildStatus]) -> dict[str, Any]:
-    """Summarise a class for the top of its page.
+    """Summarise a class for the top of its page, as a dict for the template.
 
     It counts who is working, needs the teacher or has not practised this week. It also ranks the
     children by need, and finds the skill that troubles the most of them.
@@ -151,9 +156,10 @@ def headlines(children: list[ChildStatus]) -> dict[str, Any]:
 
 
 def profile(student: Student, now: datetime) -> dict[str, Any]:
-    """Gather what the teacher's page of one child shows: skills, kyu grade and exam forecast.
+    """Return a dict of what the teacher's page of one child shows.
 
-    There is a row for every skill, with its estimate and a chart of that over time if it is open.
+    It has their kyu `grade`, their exam forecast (`ready`) and `rows`. There is a row for every
+    skill, with its estimate and a chart of that over time if it is open.
     """
     tutor, grade = priors.tutor_for(student, priors.current()), student.grade
     with history_of(student) as history:
@@ -175,7 +181,7 @@ def profile(student: Student, now: datetime) -> dict[str, Any]:
 
 
 def skill_story(student: Student, skill: str, now: datetime, page: str | None) -> dict[str, Any]:
-    """Gather what the teacher's page of one child's `skill` shows.
+    """Return a dict of what the teacher's page of one child's `skill` shows.
 
     That is its estimate, a chart of that over time, and one page of its answers, newest first.
     """

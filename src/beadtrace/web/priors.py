@@ -27,7 +27,7 @@ def current() -> Priors | None:
 
 @lru_cache(4)
 def adopted(number: int | None) -> Priors | None:
-    """Load the adopted priors with this id. None stands for the built-in ones."""
+    """Load the adopted `Priors` whose id is `number`. For None, the built-in ones, return None."""
     return Priors.from_json(AdoptedPriors.objects.get(pk=number).priors) if number else None
 
 
@@ -37,15 +37,19 @@ def tutor_for(student: Student, priors: Priors | None, seed: int = 0) -> Tutor:
 
 
 def mastery_of(student: Student, now: datetime | None = None) -> dict[str, Mastery]:
-    """Estimate each of the child's open skills, under the priors in force."""
+    """Return a dict from each of the child's open skills to its `Mastery`.
+
+    The estimates use the priors in force.
+    """
     with history_of(student) as history:
         return tutor_for(student, current()).mastery(history, now)
 
 
 def fit_and_adopt(seed: int) -> PriorsFit:
-    """Fit the tutor's priors to the school's children, and give the result of the fit.
+    """Fit the tutor's priors to the school's children, and return the `PriorsFit`.
 
-    They are stored and used from then on only if they predict held-out children better.
+    They are stored and used from then on only if they predict held-out children better than the
+    priors in force.
     """
     histories = [stored_history(child) for child in Student.objects.order_by("id")]
     fit = fit_priors([history for history in histories if len(history)], seed, current())

@@ -67,7 +67,10 @@ def writing() -> Iterator[None]:
 
 
 def fixed_plan(problems: Sequence[Problem], **plan: object) -> dict[str, Any]:
-    """Give the `length` and `plan` fields of a `Sitting` whose problems are all set in advance."""
+    """Give a dict of the `length` and `plan` of a `Sitting` whose problems are set in advance.
+
+    Any keyword arguments are added to the plan.
+    """
     return {"length": len(problems), "plan": {"problems": [p.to_json() for p in problems], **plan}}
 
 

@@ -8,9 +8,10 @@ from beadtrace.files import scratch_folder
 
 
 def practice_in(attempts: pl.DataFrame) -> pl.DataFrame:
-    """Drop the rows of trials' assessments from an attempts table, before it is audited.
+    """Return an attempts table without the rows of trials' assessments, ready to be audited.
 
-    They ask untaught skills, which an audit would take for parts of the curriculum given up.
+    They ask untaught skills, which an audit would take for parts of the curriculum given up. If no
+    other rows are left, it raises an `InputError`.
     """
     if attempts["probe"].all():
         raise InputError("There is nothing to audit yet: the children have only done check-ins.")
@@ -18,7 +19,7 @@ def practice_in(attempts: pl.DataFrame) -> pl.DataFrame:
 
 
 def audit_page(attempts: pl.DataFrame, ratings: pl.DataFrame) -> str:
-    """Audit the practice in `attempts`, and give the report's HTML."""
+    """Audit the practice in `attempts`, and give the report's HTML. `ratings` is not used."""
     with scratch_folder() as folder:
         beadtrace.audit(practice_in(attempts), out=folder, jobs=1)
         return (folder / "report.html").read_text(encoding="utf-8")

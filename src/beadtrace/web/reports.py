@@ -17,7 +17,10 @@ _one_at_a_time = Lock()
 
 
 def of(classroom: Classroom) -> QuerySet[Report]:
-    """Select the class's reports without their large pages. `ready` says if there is one."""
+    """Select the class's reports without loading their large HTML pages.
+
+    Each is annotated with `ready`, which says whether it has a page.
+    """
     return classroom.reports.defer("page").annotate(ready=~Q(page=""))
 
 

@@ -44,7 +44,7 @@ class Entry(NamedTuple):
 
 
 def preview(classroom: Classroom, lines: Sequence[Line]) -> list[Entry]:
-    """Classify each line of an uploaded class list: a new child, one already there, and so on.
+    """Return an `Entry` for each line of a class list: a new child, one already there, and so on.
 
     Nothing is stored.
     """
@@ -72,7 +72,10 @@ def preview(classroom: Classroom, lines: Sequence[Line]) -> list[Entry]:
 
 
 def children_called(class_code: str, name: str) -> list[Student]:
-    """Find the children whom a typed name may mean. A keyboard may lack letters such as ł or ø."""
+    """List the children of the class with this code whom a typed name may mean.
+
+    Names match by `name_key`, or in their ASCII spelling, as a keyboard may lack letters like ł.
+    """
     typed = name_key(anyascii(name))
     classmates = Student.objects.filter(classroom__code=class_code)
     return [
@@ -106,7 +109,11 @@ def enrol(classroom: Classroom, names: Sequence[str]) -> list[Student]:
 
 @transaction.atomic
 def place(student: Student, classroom: Classroom, name: str) -> None:
-    """Rename or move a child. Their history, secret and trial arm go with them."""
+    """Put a child in `classroom` under `name`, which moves or renames them, or both.
+
+    Their history, secret and trial arm go with them, and their old name is kept as a `FormerName`.
+    A name that another child there has, or a full class, is refused.
+    """
     name = tidy(name)
     if name_key(name) in _make_room(classroom, {name_key(name)}, apart_from=student):
         raise InputError(f"{classroom.name} already has a {name}. Rename one of them first.")

@@ -57,9 +57,9 @@ _TITLE_ROWS, _MOST_COLUMNS = 20, 200
 
 
 def sheets_of(pasted: str, content: bytes | None, file_name: str) -> list[Sheet]:
-    """Read a pasted class list and any uploaded file into sheets of text cells.
+    """Read a pasted class list and any uploaded file into a list of sheets, each rows of text.
 
-    Sheets with a heading for names come first.
+    Sheets with a heading for names come first, and empty ones are left out.
     """
     separator = next((mark for mark in "\t;" if mark in pasted), ",")
     lines = (_LIST_MARK.sub("", line) for line in pasted.splitlines())
@@ -78,7 +78,7 @@ def columns_of(sheet: Sheet) -> list[Column]:
 
 
 def guess_roles(sheet: Sheet) -> list[Role]:
-    """Guess which part of a name each column of a class list holds, if any.
+    """Return a guessed `Role` for each column of a class list: which part of a name it holds.
 
     It goes by the headings or, where they do not say, by the cells.
     """
@@ -106,9 +106,9 @@ def guess_roles(sheet: Sheet) -> list[Role]:
 
 
 def lines_of(sheet: Sheet, roles: Sequence[str]) -> list[Line]:
-    """Read the children's names from a class list, given the part of a name in each column.
+    """Read the children's names from a class list as `Line`s, given each column's `Role`.
 
-    All other text is kept with `is_name` false: titles, totals, and what is left of each row.
+    Titles, totals and what is left of each row are listed too, with `is_name` false.
     """
     titles, _, rows = _parts(sheet)
     rows = [[*row, *[""] * (len(roles) - len(row))] for row in rows]
@@ -129,7 +129,7 @@ def lines_of(sheet: Sheet, roles: Sequence[str]) -> list[Line]:
 
 
 def _lists_in(rows: Sheet, roles: Sequence[str]) -> list[dict[str, int]]:
-    """Group the columns into the lists that stand side by side, as the column of each role.
+    """Group the columns into side-by-side lists of names, each a dict from role to column number.
 
     Whole names are a list of their own unless they mostly repeat the first names beside them.
     """
@@ -153,7 +153,10 @@ def _tidy(rows: Iterable[Row]) -> Sheet:
 
 
 def _parts(sheet: Sheet) -> tuple[Sheet, Row, Sheet]:
-    """Split a sheet into its titles, its headings and the rows below them."""
+    """Split a sheet into its title rows, its row of headings and the rows below that.
+
+    If it has no headings, the first two are empty.
+    """
     if (header := _header_of(sheet)) is None:
         return [], [], sheet
     headings = sheet[header]  # A printed list repeats them on each page.
@@ -166,9 +169,9 @@ def _words(heading: str) -> set[str]:
 
 
 def _role_of(heading: str) -> Role:
-    """Guess from a column's heading which part of a child's name it holds.
+    """Guess a column's `Role`, the part of a child's name that it holds, from its heading.
 
-    A stray word, as in "Parent name" or "Student ID", means that it holds none.
+    A stray word, as in "Parent name" or "Student ID", gives `Role.NONE`.
     """
     words = _words(heading)
     if not words <= _CHILD | _FIRST | _LAST | _PREFERRED | _QUALIFIERS:

@@ -23,9 +23,10 @@ _CARRYING = {skill.id for skill in SKILLS.values() if skill.cost > 1}
 
 
 def step(sitting: Sitting, now: datetime) -> dict[str, Any]:
-    """Build the data with which the practice page shows a session's current problem.
+    """Build the dict with which the practice page shows a session's current problem.
 
-    If the session is over, it holds only the address of the summary page.
+    In a timed test it also has the remaining problems and the seconds left. If the session is over,
+    it holds only the address of the summary page.
     """
     problem = sittings.posed_problem(sitting)
     if problem is None or sitting.finished:
@@ -65,9 +66,10 @@ def _screen(sitting: Sitting, problem: Problem, number: int) -> dict[str, Any]:
 
 
 def feedback(sitting: Sitting, stored: Answer, given: int | None) -> dict[str, Any] | None:
-    """Build what the practice page tells a child after an answer: right or wrong, and advice.
+    """Build a dict of what a child is told after an answer: right or wrong, and advice.
 
     It also says whether to offer a break. It is None in a test, exam, placement test or assessment.
+    In any session, if `given` is not the stored answer, it says only `alreadyAnswered`.
     """
     if given != stored.given:  # Another device got there first, and its verdict is not for this.
         return {"alreadyAnswered": True}
@@ -85,7 +87,7 @@ def feedback(sitting: Sitting, stored: Answer, given: int | None) -> dict[str, A
 
 
 def help_page(problem: Problem, level: int) -> dict[str, Any]:
-    """Build the data with which the practice page shows help at this `level` with a problem.
+    """Build the dict with which the practice page shows help at this `level` with a problem.
 
     It has the lines to read and, from level 2 up, the steps to show on the beads.
     """
@@ -133,7 +135,7 @@ def _layout(problem: Problem, skills: Iterable[str]) -> dict[str, Any]:
 
 
 def _rods(problem: Problem, skills: Iterable[str]) -> int:
-    """Choose how many rods to draw: the fewest that do not reveal the size of the answer."""
+    """Return how many rods to draw: enough for the problem, without revealing the answer's size."""
     if isinstance(problem.terms, Product):
         return max(3, sum(len(str(factor)) for factor in problem.terms))
     if isinstance(problem.terms, Quotient):

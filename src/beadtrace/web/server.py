@@ -17,7 +17,7 @@ from beadtrace.errors import InputError
 
 
 def listen(host: str, port: int) -> Any:
-    """Bind a server to the address. Its `run` method then serves until interrupted."""
+    """Return a waitress server bound to the address. Its `run` method serves until interrupted."""
     try:
         return create_server(
             get_wsgi_application(),

@@ -173,7 +173,10 @@ class Site:
 
 
 def _origin_of(address: str) -> tuple[str, str]:
-    """Give the host and origin as a browser sends them: in lower case, with no default port."""
+    """Return the host and the origin of an HTTPS address, in lower case and with no default port.
+
+    That is how a browser sends them. Any other address, or one with a path, is an `InputError`.
+    """
     with suppress(ValueError):
         url = urlsplit(address.strip())
         host, port = (url.hostname or "").encode("idna").decode(), url.port

@@ -27,16 +27,16 @@ def open_sitting(student: Student) -> Sitting | None:
 
 
 def usual_way(student: Student) -> str:
-    """Give how the child last chose to work, such as on screen or on their own abacus.
+    """Give the `Way` in which the child last chose to work, such as on their own abacus.
 
-    Drills and exams do not count. By default it is on screen.
+    Drills, exams and worksheets do not count. By default it is on screen.
     """
     own_choices = student.sittings.filter(kind__in=[Kind.PLACEMENT, Kind.PRACTICE, Kind.PROBE])
     return own_choices.order_by("id").values_list("way", flat=True).last() or Way.SCREEN
 
 
 def start(student: Student, way: str, now: datetime, drill: Drill | None = None) -> Sitting:
-    """Give the child's unfinished session, or else start one and pose its first problem.
+    """Return the child's unfinished `Sitting`, or else a new one with its first problem posed.
 
     A new one is the placement test or a trial's assessment if due, or else the `drill` or practice.
     """
@@ -156,7 +156,7 @@ def _was_reviewed(sitting: Sitting, problem: Problem) -> bool:
 
 
 def _design(student: Student, drill: Drill | None, now: datetime) -> dict[str, Any]:
-    """Decide which kind of session a child gets next, and give the fields for its `Sitting`."""
+    """Decide which kind of session a child gets next, and give a dict of its `Sitting` fields."""
     if not student.placed:
         return {"kind": Kind.PLACEMENT, "length": PLACEMENT_LENGTH}
     skills = student.curriculum.skills

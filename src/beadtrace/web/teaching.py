@@ -25,7 +25,8 @@ def set_skills(
     """Unlock, lock, assign and unassign the given skills for one child, and leave the rest alone.
 
     Assigning a skill also unlocks it. Either opens any skills without which no problem can use it.
-    Returns those prerequisites. One that is in `lock` opens only for an assigned skill.
+    Returns a tuple of the ids of those prerequisites. One that is in `lock` opens only for an
+    assigned skill.
     """
     student.refresh_from_db(from_queryset=Student.objects.select_for_update())
     assign, were_open = assign - lock, set(student.curriculum.skills)
@@ -43,7 +44,10 @@ def set_skills(
 
 @transaction.atomic
 def set_for_class(classroom: Classroom, skill: str, action: str) -> tuple[str, ...]:
-    """Unlock, assign or unassign a skill for every child, in a way that `undo` can take back."""
+    """Unlock, assign or unassign a skill for every child, in a way that `undo` can take back.
+
+    Returns a tuple of the ids of the prerequisite skills that this also opened for some child.
+    """
     changes, needed = {}, set[str]()
     for student in classroom.students.select_for_update():
         before = {name: set(getattr(student, name)) for name in _LISTS}
@@ -65,9 +69,10 @@ def latest_change(classroom: Classroom) -> SkillChange | None:
 
 @transaction.atomic
 def undo(classroom: Classroom, change: int) -> SkillChange:
-    """Undo the latest unlocking or assigning of a skill for a whole class, and return it.
+    """Undo a class's latest `SkillChange` (an unlock, assign or unassign), delete it and return it.
 
-    It refuses unless `change` is that change's id. What a child had, earned or was assigned stays.
+    It refuses unless `change` is its id. Skills that a child had before it, or has since earned or
+    been assigned, stay.
     """
     Classroom.objects.select_for_update().get(pk=classroom.pk)
     latest = latest_change(classroom)
@@ -85,7 +90,7 @@ def undo(classroom: Classroom, change: int) -> SkillChange:
 def rate(student: Student, ratings: Mapping[str, int | None]) -> None:
     """Store a teacher's changed ratings of a child's skills, each with the tutor's estimate now.
 
-    A rating of None deletes that skill's ratings.
+    A rating of None deletes that skill's ratings. Any other is ignored if the skill is not open.
     """
     earlier = student.latest_ratings()
     mastery = priors.mastery_of(student)

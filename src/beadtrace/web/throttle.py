@@ -31,7 +31,11 @@ _counting = Lock()
 def attempt(
     request: HttpRequest, account: str, check: Callable[[], Person | None]
 ) -> Person | None:
-    """Try a sign-in with `check`, or refuse if there have been too many wrong tries."""
+    """Try a sign-in, and return what `check()` does: the person, or None for a wrong try.
+
+    Wrong tries are counted for the `account` and for this browser. After too many recent ones it
+    raises an `InputError` without calling `check`.
+    """
     now = timezone.now()
     get_token(request)  # A browser is told apart by its CSRF secret.
     # Known browsers share a count of their own, which strangers cannot fill.
@@ -54,7 +58,7 @@ def attempt(
 
 
 def remember(request: HttpRequest, response: HttpResponse, account: str) -> HttpResponse:
-    """Set a cookie on `response` which says that this browser has signed in to `account`.
+    """Return `response` with a cookie which says that this browser has signed in to `account`.
 
     Strangers' wrong tries at the account then cannot lock this browser out.
     """

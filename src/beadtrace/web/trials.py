@@ -19,9 +19,10 @@ def running_in(classroom: Classroom) -> Trial | None:
 
 @transaction.atomic
 def start(classroom: Classroom, arms: Sequence[str], probe_every: int) -> Trial:
-    """Start a randomised trial in a class, and assign its children to the policies `arms`.
+    """Start and return a class's `Trial`, with its children randomised to the policies `arms`.
 
-    Each child is assessed every `probe_every` sessions.
+    A child who has yet to take the placement test joins after it. Each is assessed at the start and
+    every `probe_every` practice sessions. A class that is already in a trial is refused.
     """
     Classroom.objects.select_for_update().get(pk=classroom.pk)
     if running_in(classroom):
@@ -50,7 +51,7 @@ def end(trial: Trial) -> None:
 
 
 def assignment_of(student: Student, now: datetime) -> Assignment | None:
-    """Give the child's place in a running trial, or None if they are in none.
+    """Give the child's `Assignment` to an arm of a running trial, or None if they are in none.
 
     A child who took the placement test after their class's trial began is assigned an arm now.
     """

@@ -23,7 +23,7 @@ def create(student: Student, length: int, now: datetime) -> Sitting:
 
 
 def create_exam(student: Student, exam: Exam, now: datetime) -> Sitting:
-    """Set an exam on paper. The teacher may set any grade, whichever skills are open."""
+    """Store and return a `Sitting` for an exam on paper, whichever skills the child has open."""
     plan = fixed_plan(exam.generate(seed=new_seed()), drill=asdict(exam))
     return student.sittings.create(kind=Kind.PAPER, way=Way.OWN, started=now, **plan)
 
@@ -46,9 +46,10 @@ def marks_of(worksheet: Sitting) -> list[Mark]:
 def mark(
     worksheet: Sitting, marks: Sequence[Mark], now: datetime, done: date | None = None
 ) -> None:
-    """Store a teacher's marks for a paper worksheet as answers, dated the day it was `done`.
+    """Store a teacher's marks for a paper worksheet as answers, and finish the worksheet.
 
-    By default that is the day that they had before they were undone, or else today.
+    `marks` has True, False or None (not done) for each problem. The answers are dated the day
+    `done`: by default, that of any marks that were undone, or else today.
     """
     if all(correct is None for correct in marks):
         raise InputError("Mark at least one problem right or wrong.")

@@ -51,10 +51,11 @@ class CurveComparison:
 def compare_families(
     histories: Histories, seed: int = 0, progress: Progress = silent
 ) -> CurveComparison:
-    """Cross-validate each family of curves over students, and rank them.
+    """Cross-validate each family of curves over students, and rank them in a `CurveComparison`.
 
     A flat curve is fitted too. Unless the best family clearly beats it, the log shows no learning
-    and no family is named.
+    and no family is named. Hill leads only if it clearly beats the exponential. With too little
+    data, or nearly all answers alike, nothing is fitted and the ranking is empty.
     """
     sequences = sequences_of(histories, seed)
     size = sequences.students, len(sequences.correct), sequences.kcs

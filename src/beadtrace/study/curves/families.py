@@ -33,7 +33,8 @@ class Remaining(NamedTuple):
 def _hill(practice: Floats, rate: Floats, steepness: float) -> Remaining:
     """Return the share of learning still to come on a Hill curve: 1 / (1 + (r (n + 1))^s).
 
-    n is the number of earlier opportunities, r the rate and s the steepness.
+    n is the number of earlier opportunities, r the rate and s the steepness. The result is a
+    `Remaining`, which also holds the share's derivatives.
     """
     exposure = np.log(rate * (practice + 1))
     remaining = 1 / (1 + np.exp(steepness * exposure))
@@ -42,19 +43,19 @@ def _hill(practice: Floats, rate: Floats, steepness: float) -> Remaining:
 
 
 def _power(practice: Floats, rate: Floats, steepness: float) -> Remaining:
-    """Return the share of learning still to come after n opportunities at rate r: (n + 1)^-r."""
+    """Return the `Remaining` share of learning after n opportunities at rate r: (n + 1)^-r."""
     return _exponential(np.log1p(practice), rate, steepness)
 
 
 def _exponential(practice: Floats, rate: Floats, steepness: float) -> Remaining:
-    """Return the share of learning still to come after n opportunities at rate r: e^(-rn)."""
+    """Return the `Remaining` share of learning after n opportunities at rate r: e^(-rn)."""
     decay = -rate * practice
     remaining = np.exp(decay)
     return Remaining(remaining, remaining * decay)
 
 
 def _flat(practice: Floats, rate: Floats, steepness: float) -> Remaining:
-    """Return 1 as the share of learning still to come, for a student who never improves."""
+    """Return a `Remaining` share of learning that is always 1, for a student who never improves."""
     return Remaining(np.ones_like(rate), np.zeros_like(rate))
 
 

@@ -41,11 +41,11 @@ class PracticeSequences:
 
 
 def sequences_of(histories: Histories, seed: int) -> PracticeSequences:
-    """Group a log's answers into one sequence for each student and KC, to fit learning curves to.
+    """Group a log's answers into `PracticeSequences`, one for each student and KC.
 
-    A sequence of only one answer is left out. A step with several KCs counts as an opportunity for
-    each, but its outcome goes only to the hardest. A large log is cut to its most practised KCs and
-    a sample of its students.
+    Only the first `OPPORTUNITIES` on a KC count, and a sequence of one answer is left out. A step
+    with several KCs counts as an opportunity for each, but its outcome goes only to the hardest. A
+    large log is cut to its most practised KCs and a sample of its students.
     """
     columns = {
         "attempt": histories.tag_rows,

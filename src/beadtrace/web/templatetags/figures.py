@@ -39,7 +39,7 @@ def ago(time: datetime) -> str:
 
 @register.filter
 def day(time: datetime) -> date:
-    """Give the date by the server's clock."""
+    """Give the date of `time` in the server's time zone."""
     return time.astimezone().date()
 
 
@@ -55,7 +55,10 @@ def help_name(level: int) -> str:
 
 @register.filter
 def is_unsure(known: Mastery, confidence: int) -> bool:
-    """Say whether it is too soon to judge a skill, given the confidence needed in percent."""
+    """Say whether it is too soon to judge a skill, given the confidence needed in percent.
+
+    A skill on which the child is stuck is never unsure.
+    """
     return known.confidence < confidence / 100 and not known.stuck
 
 

@@ -80,7 +80,10 @@ def also_unlocked(skills: Sequence[str]) -> str:
 
 
 def download(text: str | Iterator[str], subject: str, ending: str) -> HttpResponseBase:
-    """Send a file that is named after its subject and today, as class-3-2027-01-15-attempts.csv."""
+    """Return a response that downloads `text` as a file named from `subject`, today and `ending`.
+
+    An example is class-3-2027-01-15-attempts.csv. An iterator of texts is streamed.
+    """
     name = slugify(f"{subject} {timezone.now().astimezone():%Y-%m-%d}", allow_unicode=True)
     headers = {"Content-Disposition": content_disposition_header(True, f"{name}-{ending}")}
     response = HttpResponse if isinstance(text, str) else StreamingHttpResponse
