@@ -105,8 +105,8 @@ def compare_audits(before: Audit | StrPath, after: Audit | StrPath) -> AuditChan
 
     before, after: the earlier audit and the later one, each as an `Audit` or as its folder.
 
-    Returns each metric's change with its interval, and whether each finding is fixed, new or
-    persisting.
+    Returns an `AuditChanges`. Its table `metrics` has each metric's change with its interval, and
+    `findings` says whether each finding is fixed, new or persisting.
     """
     from beadtrace.auditing.running import changes
     from beadtrace.auditing.storage.folder import Audit, open_audit
@@ -140,8 +140,8 @@ def what_if(
     seed: for the simulated students.
     reading: how to read the log, such as `format`, `kc_model` and `columns`. See `read`.
 
-    Returns two rows for each workspace, one for the present rule and one for the new rule. A
-    workspace that cannot be forecast has a `note` that says why.
+    Returns a table with two rows for each workspace, one for the present rule and one for the new
+    rule. A workspace that cannot be forecast may have only one, with a `note` that says why.
     """
     from beadtrace.auditing.settings import Settings
     from beadtrace.auditing.what_if import scenarios
@@ -197,8 +197,9 @@ def compare(
     progress: called with a stage's name, the work done and the total.
     reading: how to read the log, such as `format`, `kc_model` and `columns`. See `read`.
 
-    Returns a row for each workspace, measure and arm, and pooled rows under the workspace "(all)".
-    `before` is the control's mean, `after` the arm's, and `difference` the adjusted effect.
+    Returns a table with a row for each workspace, measure and arm, and pooled rows under the
+    workspace "(all)". `before` is the control's mean, `after` the arm's, and `difference` the
+    adjusted effect.
     """
     from beadtrace.auditing.settings import Settings
     from beadtrace.auditing.trials import comparison, design
@@ -241,8 +242,8 @@ def plan_trial(
     threshold, max_problems, in_a_row: the tutor's stopping rule, where it is known.
     reading: how to read the log, such as `format`, `kc_model` and `columns`. See `read`.
 
-    Returns a row for each workspace and each measure that `compare` takes from practice, apart
-    from the gap. `per_arm` is the number of students to enrol in each arm.
+    Returns a table with a row for each workspace and each measure that `compare` takes from
+    practice, apart from the gap. `per_arm` is the number of students to enrol in each arm.
     """
     from beadtrace.auditing.settings import Settings
     from beadtrace.auditing.trials import plan
@@ -372,8 +373,8 @@ def tutor_params(
     out, out_format: a file to write, and one of the formats of `BKT.export_params`.
     reading: how to read the log, such as `format`, `kc_model` and `columns`. See `read`.
 
-    Returns a row for each KC, with its parameters, the right answers in a row that master it and,
-    given `bkt_params`, the change in each parameter.
+    Returns a table of each KC's parameters, the right answers in a row that master it and, given
+    `bkt_params`, the change in each parameter.
     """
     from beadtrace.models.bkt import BKT, for_tutor
     from beadtrace.models.reading import Reader
@@ -431,8 +432,8 @@ def suggest_tags(content: StrPath | pl.DataFrame) -> pl.DataFrame:
 
     content: a table of steps with `text` (or `embedding`) and `kc`, or OATutor's content folder.
 
-    Returns `workspace`, `problem`, `step`, the `kc` of that workspace whose steps read most like
-    the step, and their cosine `similarity`.
+    Returns a table of `workspace`, `problem`, `step`, the `kc` of that workspace whose steps read
+    most like the step, and their cosine `similarity`. A step that resembles no KC has no row.
     """
     from beadtrace.auditing.edits.editor import content_table
     from beadtrace.auditing.edits.text import suggest_tags
@@ -478,8 +479,8 @@ def rank_kc_models(
     progress: a function that is called with a stage's name, the work done and the total.
     reading: how to read the log, such as `format`, `kc_model` and `columns`. See `read`.
 
-    Returns a row for each KC model, best first, with its `log_loss`, and how far `behind` the best
-    it is in nats, with a 95% interval.
+    Returns a table of the KC models, best first, with each one's `log_loss`, and how far `behind`
+    the best it is in nats, with a 95% interval.
     """
     from beadtrace.auditing.edits.trying import rank_kc_models
 

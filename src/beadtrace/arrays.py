@@ -16,14 +16,14 @@ def hash_counts(numbers: Array) -> Array:
 
 
 def repeats_last(values: Array) -> Array:
-    """Mark each value that equals the one before it."""
+    """Return a mask of the values that equal the one before. The first value is never marked."""
     repeats = np.zeros(len(values), bool)
     np.equal(values[1:], values[:-1], out=repeats[1:])
     return repeats
 
 
 def opens_run(keys: Array) -> Array:
-    """Mark the first row, and each row whose key differs from that of the row before."""
+    """Return a mask of the first row, and of each row whose key differs from the one before."""
     return ~repeats_last(keys)
 
 
@@ -70,14 +70,14 @@ def pairs_within(keys: Array, reach: int) -> tuple[Array, Array]:
 
 
 def renumbered(ids: Array) -> Array:
-    """Renumber ids from 0, in the same order and with no number left out."""
+    """Return each id's rank among the distinct ids, from 0, so that [7, 2, 7] gives [1, 0, 1]."""
     if ids.max(initial=0) > 8 * len(ids):
         return np.unique(ids, return_inverse=True)[1]
     return (np.cumsum(np.bincount(ids) > 0) - 1)[ids]
 
 
 def run_bounds(values: Array) -> Array:
-    """Return where each run of equal values starts, and where the last one ends."""
+    """Return an array of the index at which each run of equal values starts, then `len(values)`."""
     return np.append(np.flatnonzero(opens_run(values)), len(values))
 
 
@@ -101,7 +101,10 @@ def sort_keys(keys: Array) -> tuple[Array, Array]:
 
 
 def sort_groups(keys: Array, order: Array) -> tuple[Array, Array]:
-    """Sort rows stably by their 64-bit keys, and then by `order`. Returns what `sort_keys` does."""
+    """Sort rows stably by their 64-bit keys, and then by their values in `order`.
+
+    Returns the sorting permutation, as `argsort` does, and the sorted keys.
+    """
     places, ranked = sort_keys(keys)
     if not (((own := order.take(places))[1:] < own[:-1]) & repeats_last(ranked)[1:]).any():
         return places, ranked  # As in most logs, each group's rows were already in order.

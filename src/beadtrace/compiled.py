@@ -39,7 +39,7 @@ def kernel(function: Function, **options: Any) -> Function:
 
 
 def allocating_kernel(function: Function, **options: Any) -> Function:
-    """Decorate an inner loop that makes arrays of its own, as `kernel` does any other."""
+    """Decorate an inner loop as `kernel` does, but allow it to allocate arrays of its own."""
     return kernel(function, _nrt=True, **options)
 
 

@@ -23,11 +23,14 @@ class Option:
     value: object = None
 
     def as_argument(self) -> str:
-        """Spell the option as a Python keyword argument."""
+        """Spell the option as `name=value` for Python or, with no value, as a quoted name."""
         return f"`{self.name}`" if self.value is None else f"{self.name}={self.value!r}"
 
     def as_flag(self) -> str:
-        """Spell the option as a command-line flag."""
+        """Spell the option as a command-line flag and its value, such as `--kc-model NAME`.
+
+        The flag is repeated for each value of a list or mapping, and stands alone for None or True.
+        """
         flag, value = "--" + _FLAGS.get(self.name, self.name).replace("_", "-"), self.value
         if value is None or value is True:
             return flag
@@ -86,6 +89,9 @@ def check_names(kind: str, names: Iterable[str], known: Collection[str]) -> None
 
 
 def look_up(kind: str, name: str, known: Mapping[str, Value]) -> Value:
-    """Return what a name stands for, in any letter case. An unknown name is refused."""
+    """Return the value in `known` for `name` in lower case, or raise `InputError` if there is none.
+
+    kind: what the name is of, such as "protocol", for the error's message.
+    """
     check_names(kind, [name.lower()], known)
     return known[name.lower()]

@@ -232,7 +232,10 @@ class OutputFolder:
         return local_path(self.folder)
 
     def check(self, more: Iterable[str] = ()) -> None:
-        """Raise `InputError` now, before any work, if the folder's files may not be written."""
+        """Raise `InputError` now, before any work, if the folder's files may not be written.
+
+        more: further file names to check, besides the patterns in `names`.
+        """
         folder, places = self.path, _places(self.inputs)
         with writing_to(folder):
             record = _Record.of(folder, self.command)
@@ -289,7 +292,7 @@ class OutputFolder:
 
 
 def own_outputs(records: Iterable[Path], beside: Collection[Path]) -> set[Path]:
-    """Return the result files that beadtrace wrote, which must not be read as part of a log.
+    """Return the set of result files that beadtrace wrote, which must not be read as a log.
 
     records: the hidden records to consult.
     beside: all the files that are about to be read.
@@ -313,7 +316,10 @@ class _Record:
 
     @classmethod
     def of(cls, folder: Path, command: str) -> _Record:
-        """Load a folder's record of what one command wrote there, or of one named file."""
+        """Load a folder's record of what one command wrote there, or an empty one if there is none.
+
+        command: the command's name or, for the record of a file that the user named, that file's.
+        """
         return cls.at(folder / RECORD_PATTERN.replace("*", command.replace(" ", "-")))
 
     @classmethod
@@ -352,7 +358,7 @@ class _Record:
 
 
 def _places(inputs: object) -> list[Path]:
-    """Return the existing files and folders that are named anywhere in a command's arguments."""
+    """List the existing paths that a command's arguments name or match, however they are nested."""
     if isinstance(inputs, Mapping):
         inputs = list(inputs.values())
     if isinstance(inputs, list | tuple | set):
@@ -365,7 +371,11 @@ def _places(inputs: object) -> list[Path]:
 
 
 def _refuse_input(file: Path, places: list[Path], is_ours: bool) -> None:
-    """Raise `InputError` if writing `file` would overwrite one of the command's inputs."""
+    """Raise `InputError` if writing `file` would overwrite one of the command's inputs.
+
+    places: the files and folders that the command reads. A file within such a folder counts as an
+    input unless `is_ours`, which says that beadtrace wrote it as a result.
+    """
     in_folder = not is_ours and any(_is_inside(file, place) for place in places)
     if file.exists() and (in_folder or _is_among(file, places)):
         raise InputError(f"{file}: this command reads that file. Write to another.")

@@ -46,7 +46,10 @@ class cached_property(functools.cached_property[Result]):
 
 @contextmanager
 def process_pool(count: int, *, threads_each: int | None = None) -> Iterator[Executor]:
-    """Yield a pool of processes, which end with the block or if this process is killed."""
+    """Yield a pool of processes, which end with the block or if this process is killed.
+
+    threads_each: a limit on the threads that Polars, OpenMP and BLAS use in each process.
+    """
     from loky import ProcessPoolExecutor
 
     limits = dict.fromkeys(_THREAD_COUNTS, str(threads_each)) if threads_each else {}
@@ -137,7 +140,7 @@ def prefetched(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterato
 
 
 def grouped(items: Iterable[Item], size: Callable[[Item], int], most: int) -> Iterator[list[Item]]:
-    """Split items into lists of consecutive ones whose sizes add up to `most` or less.
+    """Yield lists of consecutive items whose sizes add up to `most` or less.
 
     An item that is larger than `most` gets a list of its own.
     """
@@ -208,7 +211,7 @@ def map_ranges(work: Callable[[int, int], Result], starts: Any, jobs: int | None
 
 
 def first_finished(futures: Collection[Future[Result]]) -> set[Future[Result]]:
-    """Wait until one or more of the futures are done, and return those."""
+    """Wait until one or more of the futures are done, and return the set of those that are."""
     while not (done := wait(futures, timeout=_POLL_SECONDS, return_when=FIRST_COMPLETED).done):
         pass
     return done

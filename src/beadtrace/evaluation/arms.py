@@ -96,7 +96,11 @@ def _label_counts(students: pl.DataFrame) -> Counter[str]:
 
 
 def arm_names(students: pl.DataFrame, control: str | None) -> dict[str, str]:
-    """Return `arms_by_label`, or raise `InputError` if those arms cannot be compared."""
+    """Return a dict from each label in the column `arm` to its arm, as `arms_by_label` does.
+
+    It raises `InputError` if there are under 2 or over 50 arms, if `control` is not among them, or
+    if an arm of one student looks like a mistyped label.
+    """
     names, counts = arms_by_label(students, control), _label_counts(students)
     found = f"The column of arms holds {listed(arms := sorted(set(names.values()))) or 'nothing'}"
     if not 2 <= len(arms) <= MOST_ARMS:

@@ -23,7 +23,7 @@ def calibration_table(
 ) -> pl.DataFrame:
     """Sort predictions into ten bins, and compare each bin's mean with its share of right answers.
 
-    Returns a row for each bin that is not empty, with a 95% interval on the observed share.
+    Returns a table of the bins that are not empty, with a 95% interval on each observed share.
     """
     bins, rows = bins_of(p_correct), []
     for number in np.flatnonzero(np.bincount(bins)):

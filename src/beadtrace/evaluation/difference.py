@@ -56,8 +56,9 @@ def difference(
     level: the coverage of the interval.
     covariates: (students, covariates). A student with NaN stays in, by a missing-value indicator.
 
-    Returns the estimate with a t interval. Unadjusted values that are all 0 or 1 get a score
-    interval instead, which holds where events are rare or absent.
+    Returns a `Difference`, treatment minus control, with a t interval. Unadjusted values that are
+    all 0 or 1 get a score interval instead, which holds where events are rare or absent. The
+    interval is NaN if an arm has fewer than two students, or classes where those are given.
     """
     known = ~np.isnan(np.asarray(values, float))
     y, arm = np.asarray(values, float)[known], np.asarray(treated, bool)[known]
@@ -99,8 +100,9 @@ def pooled(parts: Sequence[Difference]) -> Difference:
 
     parts: estimates that have a standard error, and that label the same unit alike.
 
-    Returns the mean under the weights that a regression with an intercept for each workspace would
-    give. The standard error allows for students and classes that are in several workspaces.
+    Returns a `Difference`: the mean under the weights that a regression with an intercept for each
+    workspace would give, and the p-value of Cochran's test of heterogeneity. The standard error
+    allows for students and classes that are in several workspaces.
     """
     shares = np.array([part.weight for part in parts]) / sum(part.weight for part in parts)
     mean = Difference(*shares @ np.array([part[: part._fields.index("degrees")] for part in parts]))
@@ -162,11 +164,12 @@ def _without_rounding(figures: Any, values: Floats) -> Any:
 
 
 def _cr2(basis: Floats, weights: Floats, residuals: Floats, unit: Ints) -> tuple[Any, Any, float]:
-    """Compute a slope's cluster-robust standard error CR2 (Bell and McCaffrey, 2002).
+    """Compute the parts of a slope's cluster-robust standard error CR2 (Bell and McCaffrey, 2002).
 
-    Returns each unit's influence value and its expected size, and the degrees of freedom. `basis`
-    is orthonormal and spans the regression's columns, and the estimate is `weights` times the
-    values. Where each unit is one student, CR2 is the standard error known as HC2.
+    Returns each unit's influence value, their expected sizes, and the degrees of freedom. The
+    standard error is the norm of the influence values. `basis` is orthonormal and spans the
+    regression's columns, and the estimate is `weights` times the values. Where each unit is one
+    student, CR2 is the standard error known as HC2.
     """
 
     def inflation(leverage: Floats) -> Floats:  # A residual with a leverage of 1 is always 0.
@@ -197,7 +200,7 @@ def _t_interval(change: float, se: float, degrees: float, level: float) -> _Test
 
 
 def _score_interval(control: float, treatment: float, sizes: Floats, z: float) -> _Test:
-    """Return Mee's (1984) score interval for a difference of two proportions, and its p-value."""
+    """Return (low, high, p-value) of Mee's (1984) score test for a difference of proportions."""
     seen, edge = np.array([control, treatment]), 1 - 1e-9
 
     def score(change: float) -> float:

@@ -18,7 +18,7 @@ class Interval(NamedTuple):
 
 
 def independent_difference(first: Interval, second: Interval) -> Interval:
-    """Return the difference of two independent estimates, with a 95% interval made from theirs.
+    """Return `first` minus `second` as a 95% `Interval`, for two independent estimates.
 
     This is Zou and Donner's (2008) recovery of variances. On Wilson's intervals it gives
     Newcombe's (1998).
@@ -41,7 +41,8 @@ def p_of_reshuffling(values: Floats, group: Ints, groups: int) -> Any:
     """Test whether each group's mean differs from that of a random set of as many students.
 
     `values` and `group` have an entry for each student. Returns a two-sided permutation p-value for
-    each group. It holds far out in the tails, where a small group's own spread is no guide.
+    each group, without drawing any: it is hypergeometric for booleans, and a normal approximation
+    for numbers. It holds far out in the tails, where a small group's own spread is no guide.
     """
     from scipy.stats import hypergeom  # Slow to import.
 
@@ -59,9 +60,10 @@ def p_of_reshuffling(values: Floats, group: Ints, groups: int) -> Any:
 
 
 def each_and_the_rest(values: Floats, group: Ints, groups: int) -> tuple[Ints, Interval, Interval]:
-    """Return each group's size, its mean with an interval, and the same for everyone outside it.
+    """Return the groups' sizes, an `Interval` of their means, and one of the means outside them.
 
-    `values` has one value a student. Booleans get Wilson's interval, and numbers a t interval.
+    Each holds arrays with an entry for each group. `values` has one value a student. Booleans get
+    Wilson's 95% interval, and numbers a t interval.
     """
     numbers = values.astype(float)
     own = np.array([np.bincount(group, numbers**power, groups) for power in range(3)], float)

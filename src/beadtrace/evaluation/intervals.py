@@ -42,7 +42,7 @@ UNDEFINED = Estimate(np.nan, np.nan, np.nan, np.nan)
 
 
 def wilson(successes: Any, trials: Any) -> tuple[Any, Any]:
-    """Return Wilson's score interval for a proportion, on numbers or arrays.
+    """Return Wilson's 95% score interval for a proportion as (low, high), on numbers or arrays.
 
     With no trials it is (0, 1).
     """
@@ -60,6 +60,8 @@ def bootstrap(statistic: Callable[[Floats], Floats], students: int, seed: int = 
     statistic: takes how often each student is drawn, as (resamples, students), and returns its
         value in each resample. A ratio is `lambda drawn: (drawn @ tops) / (drawn @ bottoms)`. NaN
         is left out.
+
+    Returns an `Estimate`. With fewer than two students, its interval and standard error are NaN.
     """
     rng, at_once = np.random.default_rng(seed), max(_MOST_DRAWS_HELD // students, 1)
     blocks = []
@@ -87,7 +89,11 @@ def clustered_se(influence: Any, students: Ints) -> float:
 
 
 def mean_interval(values: Floats, students: Ints, seed: int | None = 0) -> Estimate:
-    """Return the mean over rows, with an interval that treats students as independent."""
+    """Return the mean over rows as an `Estimate`, with a 95% interval from resampling students.
+
+    With over 400 students, or a seed of None, the interval is the normal one with a standard error
+    clustered by student. With one student it is NaN.
+    """
     mean, students = float(values.mean()), renumbered(students)
     count = int(students.max()) + 1
     if count < 2:
@@ -103,7 +109,11 @@ def mean_interval(values: Floats, students: Ints, seed: int | None = 0) -> Estim
 
 
 def share_interval(flags: Bools, students: Ints, seed: int | None = 0) -> Estimate:
-    """Return the share of true flags with its interval, where each student gives many flags."""
+    """Return the share of true flags as an `Estimate`, where each student gives many flags.
+
+    The 95% interval is that of `mean_interval`, widened to cover Wilson's. With one student it is
+    from 0 to 1.
+    """
     estimate = mean_interval(flags.astype(float), students, seed)
     if np.isnan(estimate.se):
         return estimate._replace(low=0.0, high=1.0)
@@ -115,17 +125,19 @@ def share_interval(flags: Bools, students: Ints, seed: int | None = 0) -> Estima
 
 
 def normal(value: float, se: float) -> Estimate:
-    """Return an estimate whose interval is the normal one for this standard error."""
+    """Return an `Estimate` of `value`, whose 95% interval is 1.96 standard errors either side."""
     return Estimate(value, value - Z * se, value + Z * se, se)
 
 
 def auc_interval(
     correct: Bools, p_correct: Floats, students: Ints, seed: int | None, minus: Floats | None = None
 ) -> Estimate:
-    """Return the AUC of some predictions, with an interval that treats students as independent.
+    """Return the AUC of some predictions as an `Estimate`, with a 95% interval over students.
 
     minus: another model's predictions of the same answers. If given, the result is the first AUC
         minus that model's, with a paired interval.
+
+    Every field is NaN if only one outcome occurs, and the interval is NaN with one student.
     """
     if not has_both_outcomes(correct):
         return UNDEFINED
@@ -160,7 +172,8 @@ def auc_interval(
 def _add_wins(ranked: Floats, cells: Ints, half: float, wins: Floats) -> None:
     """Count into wins[i, j] the pairs in which student i's right answer outscores j's wrong one.
 
-    A tie adds one half. ranked: ascending scores. cells: 2 * student + outcome.
+    A win adds twice `half`, and a tie adds `half`, which is negative to subtract a model.
+    ranked: ascending scores. cells: 2 * student + outcome.
     """
     beaten, first = np.zeros(len(wins)), 0
     while first < len(ranked):

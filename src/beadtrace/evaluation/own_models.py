@@ -55,13 +55,13 @@ class OwnModel:
                 ) from None
 
     def fitted(self, histories: Histories) -> "OwnModel":
-        """Return a fitted copy of the model, and leave the user's own as it was."""
+        """Fit a copy of the user's model, and return that copy wrapped in a new `OwnModel`."""
         copy = deepcopy(self.model)
         copy.fit(histories.attempts[histories.rows[histories.answered]])
         return OwnModel(copy)
 
     def p_correct(self, histories: Histories) -> Floats:
-        """Return the model's prediction for each attempt, in the order of `histories`."""
+        """Return each attempt's prediction in the order of `histories`, or NaN for a lesson."""
         chances, answered = np.full(len(histories), np.nan), histories.answered
         chances[answered] = self._predicted(histories.attempts[histories.rows[answered]])
         return chances

@@ -36,6 +36,7 @@ class Protocol(NamedTuple):
 
         It keeps wholly right or wrong answers that have a KC, from students with enough of them.
         Columns that the benchmark's models may not read are dropped, except for `extras`.
+        The default protocol, which has no name, returns the table unchanged.
         """
         if not self.name:
             return attempts
@@ -51,9 +52,10 @@ class Protocol(NamedTuple):
         )
 
     def for_training(self, histories: Histories, seed: int | None) -> Histories:
-        """Prepare training histories as the benchmark does, by cutting them into windows.
+        """Return the training histories, cut into the benchmark's windows if it has any.
 
-        Given a seed, it first leaves out the validation students.
+        Each window becomes a student of its own. Given a seed, this first leaves out the
+        benchmark's share of validation students.
         """
         if self.validation_share and seed is not None:
             students = histories.students.names.height
@@ -97,13 +99,13 @@ PROTOCOLS = (
 
 
 def protocol_named(name: str | None) -> Protocol:
-    """Return a published protocol or, for None, the one that changes nothing."""
+    """Return the `Protocol` "gervet", "akt" or "pykt" or, for None, one that changes nothing."""
     known = {protocol.name: protocol for protocol in PROTOCOLS}
     return Protocol() if name is None else look_up("protocol", name, known)
 
 
 def _as_students(histories: Histories, firsts: Ints, lengths: Ints) -> Histories:
-    """Cut stretches out of students' histories, and return each as a separate student's history.
+    """Cut stretches out of histories, and return one `Histories` in which each is its own student.
 
     `firsts` and `lengths` give each stretch's first attempt and its size.
     """

@@ -48,7 +48,7 @@ def fitted_models(models: GivenModels) -> Models:
 
 
 def built_in(models: Models) -> list[Model]:
-    """Return those of the models that are beadtrace's own."""
+    """Return a list, without labels, of the models that are beadtrace's own and not the user's."""
     return [model for model in models.values() if isinstance(model, Model)]
 
 
@@ -58,7 +58,7 @@ def columns_read(models: Models) -> list[str]:
 
 
 def saved_reading(models: Models) -> Mapping[str, Any]:
-    """Return the reading options that were saved with the first model that has any."""
+    """Return the reading options saved with the first model that has any, or else an empty dict."""
     return next((model.reading for model in built_in(models) if model.reading), {})
 
 
@@ -155,14 +155,14 @@ def run(
 
 
 def _fitted(model: Model | OwnModel, train: Histories) -> Model | OwnModel:
-    """Return a fitted copy of the model, unless the user gave its parameters."""
+    """Return a copy of the model fitted to `train`, or itself if the user gave its parameters."""
     if isinstance(model, OwnModel):
         return model.fitted(train)
     return model if model.has_given_parameters else type(model)(**model.options).fit(train)
 
 
 def _on_refit(model: Model | OwnModel) -> str | None:
-    """Return what to tell a user who gave `evaluate` a model that was fitted already."""
+    """Return a note on how `evaluate` treats an already fitted built-in model, or else None."""
     if not (isinstance(model, Model) and model._is_fitted):
         return None
     if model.has_given_parameters:
@@ -171,7 +171,11 @@ def _on_refit(model: Model | OwnModel) -> str | None:
 
 
 def _labelled(models: Any, from_text: Callable[[Any], Model], needs: tuple[str, ...]) -> Models:
-    """Return one model, a list or a mapping as a mapping from labels to checked models."""
+    """Return one model, a list or a mapping as a mapping from labels to checked models.
+
+    from_text: makes a model from a name or a path. needs: the methods that a user's own object must
+    have. Such an object is wrapped in an `OwnModel`.
+    """
 
     def as_model(given: Any) -> Model | OwnModel:
         if isinstance(given, type):

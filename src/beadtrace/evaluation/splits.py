@@ -42,7 +42,7 @@ class Split(NamedTuple):
             yield self.training or self.histories.of_attempts(~tested), tested
 
     def leaks(self) -> dict[Leak, Bools]:
-        """Return a mask of attempts for each way in which the test data repeat other data.
+        """Return a dict from each `Leak`, a way that test data repeat other data, to a mask.
 
         The ways are a copied answer, a copy of a training student, and a student on both sides.
         """
@@ -91,7 +91,7 @@ class StudentFolds:
 
 
 def other_log(train: Histories | None, test: Histories) -> Split:
-    """Return a split that tests on the whole of `test`, after training on `train` if given."""
+    """Return a `Split` that tests on the whole of `test`, with `train`, if given, to train on."""
     description = "the whole log, with no refitting" if train is None else "the given test log"
     return Split(description, test, Coded(np.zeros(len(test), np.int8), _ONE_FOLD), train)
 
@@ -183,8 +183,9 @@ def fold_numbers(students: int, folds: int, seed: int = 0) -> Ints:
 def sample_students(histories: Histories, attempts: int, most: int) -> Bools:
     """Return a mask for a sample of at most `most` students, with about `attempts` attempts in all.
 
-    They are chosen by a hash of their ids, so a student who joins or leaves the log changes the
-    sample by one at most.
+    Long histories may take up to five times the attempts, to reach 200 students, and at least 30
+    are taken where `most` allows. They are chosen by a hash of their ids, so a student who joins or
+    leaves the log changes the sample by one at most.
     """
     students = histories.students.names.height
     fitting = students * attempts // len(histories)

@@ -65,17 +65,17 @@ class Evaluation:
 
     @cached_property
     def by_fold(self) -> pl.DataFrame:
-        """The scores in each fold. A split without folds has the one fold 0."""
+        """A table of each model's scores in each fold. A split without folds has the one fold 0."""
         return self._by(self.folds, np.arange(len(self.tested)))
 
     @cached_property
     def by_workspace(self) -> pl.DataFrame:
-        """The scores in each workspace."""
+        """A table of each model's scores in each workspace."""
         return self._by(self.tested.workspaces, np.arange(len(self.tested)))
 
     @cached_property
     def by_kc(self) -> pl.DataFrame:
-        """The scores on each KC. An attempt counts once under each of its KCs."""
+        """A table of each model's scores on each KC. An attempt counts under each of its KCs."""
         return self._by(self.tested.tags, self.tested.tag_rows)
 
     @cached_property
@@ -91,7 +91,10 @@ class Evaluation:
 
     @cached_property
     def predictions(self) -> pl.DataFrame:
-        """The tested attempts in input order, with `row` in the log, `fold` and `p_<model>`."""
+        """A table of the tested attempts in input order, with the predictions as `p_<model>`.
+
+        `row` is the attempt's position in the log. There is a `fold` if the split has several.
+        """
         folds = self.folds.names[self.folds.ids] if self.has_folds else ()
         chances = (pl.Series(f"p_{model}", each) for model, each in self.p_correct.items())
         return self.tested.attempts[self.tested.rows].with_columns(*folds, *chances).sort("row")
@@ -110,7 +113,7 @@ class Evaluation:
 
     @property
     def caption(self) -> str:
-        """A sentence on how many attempts and students were scored, and on which split."""
+        """Two lines of text on the attempts, students and split scored, and on the intervals."""
         return (
             f"Pooled over {len(self.tested):,} first attempts by "
             f"{self.tested.students.names.height:,} students ({self.split}).\n"
@@ -130,7 +133,10 @@ class Evaluation:
         return as_html("Scores", self.summary, [self.caption, *self.warnings])
 
     def write(self, folder: StrPath | OutputFolder) -> None:
-        """Write every table to a folder, replacing only an earlier evaluation's unchanged files."""
+        """Write the tables of scores to a folder as CSV files, and the predictions as Parquet.
+
+        It replaces only an earlier evaluation's unchanged files.
+        """
         out = folder if isinstance(folder, OutputFolder) else output_folder(folder)
         with out.writing() as staging:
             wanted = {"by_fold": self.has_folds, "set_aside": self.set_aside.height}
@@ -159,13 +165,16 @@ class Evaluation:
 
 
 def output_folder(folder: StrPath, inputs: object = ()) -> OutputFolder:
-    """Return the folder for an evaluation's files, which may not replace any of the inputs."""
+    """Return an `OutputFolder` for an evaluation's files, which may not replace any `inputs`."""
     names = [*(f"{name}.csv" for name in _TABLES), "predictions.parquet"]
     return OutputFolder(folder, "evaluate", names, inputs)
 
 
 def _scores(correct: Bools, p_correct: Floats, students: Ints, seed: int | None) -> dict[str, Any]:
-    """Return every score of one model on some attempts, each with the ends of its interval."""
+    """Return a dict of one model's AUC, RMSE, log loss, accuracy and calibration error.
+
+    It also has the ends of each one's 95% interval, and the counts of attempts and students.
+    """
     errors, bins = correct - p_correct, bins_of(p_correct)
     per_attempt = (
         np.square(errors),
@@ -185,7 +194,7 @@ def _scores(correct: Bools, p_correct: Floats, students: Ints, seed: int | None)
 
 
 def _columns(name: str, estimate: Estimate, most: float) -> dict[str, float]:
-    """Return a score and its interval's ends by column name, clipped to its range."""
+    """Return a dict of `name`, `name_low` and `name_high`, each clipped to between 0 and `most`."""
     value, low, high = np.clip(estimate[:3], 0, most)
     return {name: value, f"{name}_low": low, f"{name}_high": high}
 

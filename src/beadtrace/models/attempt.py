@@ -29,11 +29,15 @@ class Attempt(NamedTuple):
     columns: Mapping[str, Any]  # The caller's keywords, untouched.
 
     def name(self, column: str) -> str | None:
-        """Return the value of a column of names, such as `problem`, or None if it is missing."""
+        """Return the value in a column, such as `problem`, as text, or None if it is missing."""
         return as_name(self.columns.get(column), column)
 
     def item(self) -> tuple[str | None, ...]:
-        """Return the attempt's workspace, problem and step, as `Histories.named_items` has them."""
+        """Return the tuple (workspace, problem, step), as `Histories.named_items` has it.
+
+        If neither `problem` nor `step` was given, the problem is None and the step is the KCs'
+        names, joined by `~~`.
+        """
         if "problem" in self.columns or "step" in self.columns:
             return self.workspace, self.name("problem"), self.name("step")
         return self.workspace, None, KC_SEPARATOR.join(self.kcs)
@@ -71,7 +75,10 @@ def as_microseconds(value: Any, name: Message) -> int | None:
 
 
 def as_name(value: Any, role: str) -> str | None:
-    """Return an id as text, so that 7, 7.0 and " 7" are all "7", or None if it is missing."""
+    """Return an id as text, so that 7, 7.0 and " 7" are all "7", or None if it is missing.
+
+    role: the name of the argument, for the `InputError` that a list or the like raises.
+    """
     if isinstance(value, str):
         if not value.isascii():
             value = unicodedata.normalize("NFC", value).replace("\N{NO-BREAK SPACE}", " ")

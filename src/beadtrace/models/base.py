@@ -119,9 +119,10 @@ class Model(ABC):
 
     @checked
     def predict(self, log: Log, **reading: Unpack[ReadOptions]) -> pl.DataFrame | NDArray[Any]:
-        """Predict each attempt, as `predict_table` does.
+        """Predict each attempt, and return the table of `predict_table`.
 
-        A model that was fitted with scikit-learn's `y` returns each row's predicted label instead.
+        A model that was fitted with scikit-learn's `y` returns an array of predicted labels
+        instead.
         """
         if self._labels is None:
             return self.predict_table(log, **reading)
@@ -129,9 +130,9 @@ class Model(ABC):
 
     @checked
     def predict_table(self, log: Log, **reading: Unpack[ReadOptions]) -> pl.DataFrame:
-        """Predict each attempt from the same student's earlier ones.
+        """Predict each attempt from the same student's earlier ones, and return a Polars table.
 
-        Returns the log's rows in their order, with `p_correct`, and with `fallback` marking those
+        It has the log's rows in their order, with `p_correct`, and with `fallback` marking those
         whose KC or item the model was not trained on. BKT adds `p_known_before` and
         `p_known_after`, and `expected_score` if it was fitted to partial credit. All are null in a
         `survey` row. A pandas frame's labels come back as `index`.
@@ -156,7 +157,7 @@ class Model(ABC):
 
     @checked
     def predict_proba(self, log: Log, **reading: Unpack[ReadOptions]) -> Floats:
-        """For scikit-learn: return each row's chance of a wrong answer and of a right one.
+        """For scikit-learn: return a (rows, 2) array of the chances of a wrong and a right answer.
 
         The rows must be whole histories, so a split by rows is refused.
         """
@@ -264,9 +265,10 @@ class Model(ABC):
 
     @checked
     def fit_statistics(self, log: Log, **reading: Unpack[ReadOptions]) -> dict[str, Any]:
-        """Return the training log's `attempts`, `log_likelihood`, `parameters`, `aic` and `bic`.
+        """Measure how well the model fits `log`, which should be its training log.
 
-        The last three are None for a model that has no count of parameters.
+        Returns a dict of `attempts`, `log_likelihood`, `parameters`, `aic` and `bic`. The last
+        three are None for a model that has no count of parameters.
         """
         histories = self._arranged(self._reader(reading).histories(log))
         log_likelihood, attempts = self.fitted_log_likelihood(histories)
@@ -281,7 +283,7 @@ class Model(ABC):
 
     @property
     def options(self) -> dict[str, Any]:
-        """The constructor's arguments, from which an unfitted copy of this model can be made."""
+        """A dict of the constructor's arguments, from which an unfitted copy can be made."""
         return {name: getattr(self, name) for name in declared(type(self))}
 
     @property
@@ -296,12 +298,12 @@ class Model(ABC):
 
     @property
     def warnings(self) -> list[str]:
-        """Reasons to doubt the fit, as sentences."""
+        """A list of reasons to doubt the fit, as sentences. It is empty if there are none."""
         return []
 
     @property
     def parameter_count(self) -> int | None:
-        """The number of parameters that AIC and BIC charge for, where that is defined."""
+        """The number of parameters that AIC and BIC charge for, or None if that is not defined."""
         return None
 
     @property
@@ -327,7 +329,7 @@ class Model(ABC):
         return np.array([False, True]) if self._labels is None else self._labels
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """For scikit-learn: return `options`."""
+        """For scikit-learn: return a dict of the constructor's arguments. `deep` is ignored."""
         return self.options
 
     def set_params(self, **options: Any) -> Self:
@@ -365,7 +367,7 @@ class Model(ABC):
         return as_html(call, self._overview(), self.warnings)
 
     def _overview(self) -> pl.DataFrame | None:
-        """Return the table of parameters that a notebook shows for this model."""
+        """Return the table of parameters that is shown for this model, or None if it has none."""
         return getattr(self, "params", None)
 
     def _become(self, other: Self) -> None:
@@ -385,12 +387,12 @@ class Model(ABC):
             )
 
     def _reader(self, reading: Mapping[str, Any]) -> Reader:
-        """Return the way to read a log for this fitted model: as its training log was read."""
+        """Return a `Reader` with the training log's options, except where `reading` has others."""
         self._require_fitted()
         return Reader(reading, self.class_columns, self._reading)
 
     def _arranged(self, histories: Histories) -> Histories:
-        """Return the same attempts, sorted in the way that this model processes fastest."""
+        """Return the histories in the order that is fastest for this model; by default, as is."""
         return histories
 
     def _fair_rows(self, histories: Histories, consequence: str) -> Bools:
@@ -409,11 +411,14 @@ class Model(ABC):
         return set_aside(leaks, histories.answered, histories, warn=consequence)[0]
 
     def _prediction_warnings(self) -> list[str]:
-        """Return those of `warnings` that matter where only predictions are used."""
+        """Return those of `warnings` that matter to predictions alone; by default, all of them."""
         return self.warnings
 
     def _as_start(self, start: Any) -> Self:
-        """Return the fitted model that a fit is to begin from, or refuse it."""
+        """Return `start` if it is a fitted model of this kind, from which a fit can begin.
+
+        Raises `InputError` if it is not, or if this kind of model has no warm start.
+        """
         kind = type(self).__name__
         if not (isinstance(start, type(self)) and start._is_fitted):
             raise InputError(Option("start"), f" must be a fitted {kind}.")
@@ -446,7 +451,10 @@ class Model(ABC):
             yield self._memory().replay(attempts[first:last])
 
     def _columns(self, histories: Histories) -> dict[str, NDArray[Any]]:
-        """Return `p_correct` and `fallback`, which `predict` adds, in the order of `histories`."""
+        """Return a dict of the columns that `predict` adds, as arrays in the order of `histories`.
+
+        By default they are `p_correct` and `fallback`.
+        """
         return {"p_correct": self._p_correct(histories), "fallback": self._fallback(histories)}
 
     @abstractmethod
@@ -471,7 +479,7 @@ class Model(ABC):
 
     @abstractmethod
     def _state(self) -> State:
-        """Return what `save` stores of the fit."""
+        """Return a dict of the fitted arrays, tables and JSON data that `save` stores."""
 
     @abstractmethod
     def _restore(self, state: State) -> None:

@@ -56,7 +56,10 @@ def create(name: str, /, **options: Any) -> Model:
 
 
 def create_each(names: list[str], options: dict[str, Any]) -> dict[str, Model]:
-    """Return unfitted models by name, each with those of the options that it takes."""
+    """Return a dict of unfitted models by name, each given those of the options that it takes.
+
+    An option that none of them takes raises `InputError`.
+    """
     known = {name: list(declared(model_class(name))) for name in names}
     every = list(dict.fromkeys(option for own in known.values() for option in own))
     check_names(f"{' or '.join(known)} option", options, every)

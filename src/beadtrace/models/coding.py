@@ -25,7 +25,7 @@ class Coded(NamedTuple):
     names: pl.DataFrame  # Distinct values, sorted, so that ids do not depend on the file's order.
 
     def at(self, rows: Ints) -> "Coded":
-        """Return the values at these rows."""
+        """Return a `Coded` with only these rows' ids, and the same table of names."""
         return Coded(self.ids[rows], self.names)
 
 
@@ -46,12 +46,15 @@ def ranges(starts: Ints | int, lengths: Ints) -> Ints:
 
 
 def encode(columns: pl.DataFrame) -> Coded:
-    """Give each row of a table an id, equal for equal rows, and keep the distinct rows."""
+    """Encode a table as a `Coded`: an id for each row, and the sorted table of distinct rows."""
     return reduce(pair, map(encode_column, columns))
 
 
 def encode_column(column: pl.Series) -> Coded:
-    """Encode a column as integer ids. A long run of one value is looked up only once."""
+    """Encode a column as a `Coded`: an id for each row, and the sorted table of distinct values.
+
+    A long run of one value is looked up only once.
+    """
     middle = column.slice(max(len(column) - _PROBE, 0) // 2, _PROBE)
     if len(column) <= _PROBE or len(middle.rle()) * _SHORTEST_USEFUL_RUN >= _PROBE:
         return _encode_values(column)
@@ -80,7 +83,7 @@ def pair(first: Coded, second: Coded) -> Coded:
 
 
 def compact(ids: Ints, names: pl.DataFrame) -> Coded:
-    """Drop the names that no id refers to, and renumber the ids to match."""
+    """Return a `Coded` without the names that no id refers to, and with the ids renumbered."""
     used = np.zeros(names.height, np.bool_)
     used[ids] = True
     if used.all():
@@ -89,9 +92,10 @@ def compact(ids: Ints, names: pl.DataFrame) -> Coded:
 
 
 def _encode_values(column: pl.Series) -> Coded:
-    """Number a column's distinct values by their 64-bit hashes, ten times faster than by text.
+    """Encode a column as a `Coded`, comparing 64-bit hashes, ten times faster than comparing text.
 
-    Among a million names, the chance that any two share a hash is 1 in 37 million.
+    The ids follow the values' sorted order. Among a million names, the chance that any two share a
+    hash is 1 in 37 million.
     """
     ids, found = np.empty(len(column), np.int32), 0
     seen, slots = np.empty((2, 0), np.int64), np.empty(0, np.int32)
@@ -127,6 +131,7 @@ def _number_hashes(
     """Give each hash an id in order of first appearance, and return the number of distinct hashes.
 
     `slots` is an open-addressing hash table, and `seen` holds each distinct hash and its first row.
+    The ids are written to `ids`. The count carries on from the `found` of earlier blocks.
     """
     mask = np.uint64(len(slots) - 1)
     for row in range(len(hashes)):

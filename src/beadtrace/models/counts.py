@@ -16,7 +16,10 @@ class Counts(NamedTuple):
 
 
 def kc_counts(histories: Histories) -> Counts:
-    """For each KC of each attempt, count the student's earlier attempts on it, and their score."""
+    """For each KC of each attempt, count the student's earlier attempts on it, and their score.
+
+    Returns `Counts`, whose arrays `attempts` and `wins` align with `histories.kcs.ids`.
+    """
     starts, ids, _ = histories.kcs
     scores = histories.per_tag(histories.scores)
     return running_counts(ids, scores, starts[histories.sequence_starts])
@@ -31,6 +34,8 @@ def running_counts(
     counted. starts: where each student's events start, and the last student's end.
     times: each event's time, which must not fall within a student's events. If they are given, only
     events less than `window` earlier count.
+
+    Returns `Counts`, with each event's count in `attempts` and its sum in `wins`.
     """
     counts = Counts(np.empty(len(ids), np.int32), np.empty(len(ids)))
     tally = np.zeros((int(ids.max(initial=0)) + 1, 2))

@@ -20,7 +20,11 @@ class FullMarks:
 
     @classmethod
     def of(cls, histories: Histories) -> Self:
-        """Estimate each item's ratio from a training log, smoothed towards 1."""
+        """Estimate from a training log the share of each item's credit that came from full marks.
+
+        The shares are smoothed towards 1. Returns a `FullMarks`, which changes no prediction if the
+        log has no partial credit.
+        """
         if "score" not in histories.columns:
             return cls()
         (ids, names), scores = histories.named_items, np.nan_to_num(histories.scores)

@@ -75,7 +75,7 @@ class Histories:
         return attempts if self._moves is None else self._moves[attempts]
 
     def places(self, attempts: Ints) -> pl.DataFrame:
-        """Return these attempts' `order`, with hashes of their `student` and of their `sequence`.
+        """Return a table of these attempts' `order`, and hashes of their `student` and `sequence`.
 
         A sequence is here a student's attempts in a workspace or, in a log with no order across
         KCs, on one of its KCs.
@@ -116,7 +116,7 @@ class Histories:
         return _Subset(self, chosen)
 
     def of_attempts(self, chosen: Bools) -> "Histories":
-        """Return new histories with only the attempts that the mask `chosen` marks."""
+        """Return the `Histories` of the attempts that the mask `chosen` marks."""
         if chosen.all():
             return self
         students = np.zeros(self.students.names.height, np.bool_)
@@ -126,11 +126,11 @@ class Histories:
         return Histories(self.coded[self.rows[chosen]])
 
     def by_workspace(self, jobs: int | None = None) -> "Histories":
-        """Return the same attempts without sorting them by student, where the file allows that.
+        """Return a `Histories` of the same attempts, not sorted by student if the file allows.
 
         It suits models that follow each KC alone, and need no `students`. In most files each
         student's attempts in a workspace already lie together and in order. Then no row is moved,
-        and `sequence_starts` bounds those stretches.
+        and `sequence_starts` bounds those stretches. Otherwise this `Histories` is returned itself.
         """
         if "_moves" in vars(self) or (self.ordered_by_kc and not self.one_kc_each):
             return self
@@ -164,7 +164,7 @@ class Histories:
 
     @cached_property
     def students(self) -> Coded:
-        """Each attempt's student, as ids into a sorted table of names."""
+        """Each attempt's student, as a `Coded`: ids into a sorted table of names."""
         return self._arranged_codes(self._students)
 
     @cached_property
@@ -193,12 +193,12 @@ class Histories:
 
     @cached_property
     def workspaces(self) -> Coded:
-        """Each attempt's workspace, as ids into a sorted table of names."""
+        """Each attempt's workspace, as a `Coded`: ids into a sorted table of names."""
         return self._arranged_codes(self._workspaces)
 
     @cached_property
     def kcs(self) -> Tags:
-        """Each attempt's KCs, as offsets and ids. A KC is a name within a workspace."""
+        """Each attempt's KCs, as `Tags` of offsets and ids. A KC is a name within a workspace."""
         if self.one_kc_each:
             return Tags(np.arange(len(self) + 1), *self.tags)
         tags = self._tags
@@ -206,7 +206,7 @@ class Histories:
 
     @cached_property
     def tags(self) -> Coded:
-        """The id of each KC of each attempt, in one flat array, with the KCs' names.
+        """A `Coded` with the id of each KC of each attempt, in one flat array, and the KCs' names.
 
         This is `kcs` without the offsets that say where each attempt's KCs start.
         """
@@ -220,7 +220,10 @@ class Histories:
         return self._kc_names[0] is None
 
     def tags_on_every_attempt(self) -> tuple[Ints, Ints]:
-        """Return the offsets and ids of `kcs`, with a placeholder KC where an attempt has none."""
+        """Return the offsets and ids of `kcs`, with a placeholder KC where an attempt has none.
+
+        The placeholder's id is one past the last real KC's.
+        """
         starts, ids, names = self.kcs
         if self.one_kc_each or (lengths := np.diff(starts)).all():
             return starts, ids
@@ -243,7 +246,7 @@ class Histories:
 
     @cached_property
     def items(self) -> Coded:
-        """Each attempt's item, as ids into a sorted table of names.
+        """Each attempt's item, as a `Coded`: ids into a sorted table of names.
 
         An item is a workspace, problem and step or, in a log with neither of those two, a workspace
         and a set of KCs.
@@ -256,7 +259,7 @@ class Histories:
         return self._arranged_codes(pair(self._workspaces, encode(names)))
 
     def items_by(self, columns: Sequence[str]) -> Coded:
-        """Return each attempt's item as these columns name it, such as those of a training log.
+        """Return a `Coded` of each attempt's item, named by `columns`, such as a training log's.
 
         A column that this log lacks is blank, as it is for a tracer that is not given it.
         """
@@ -410,7 +413,7 @@ def _flattened(lists: pl.Series) -> tuple[Ints | None, Coded]:
 
 
 def item_columns(columns: Container[str]) -> list[str]:
-    """Return those of `problem` and `step`, which name an item, that are among a log's columns."""
+    """List those of the names "problem" and "step" that are among a log's columns."""
     return [name for name in ("problem", "step") if name in columns]
 
 
@@ -428,7 +431,7 @@ def first_kcs(tags: Tags) -> Ints:
 
 
 def _take_tags(tags: Tags, rows: Ints) -> Tags:
-    """Select the KCs of these attempts, in the order given, as new offsets and ids."""
+    """Return the `Tags` of the attempts in `rows`, in that order, without repeated KCs."""
     starts, ids = np.empty(len(rows) + 1, np.int64), np.empty_like(tags.ids)
     _copy_tags(tags.starts, tags.ids, rows, np.full(tags.names.height, -1), starts, ids)
     return Tags(starts, ids[: starts[-1]], tags.names)

@@ -54,7 +54,7 @@ class Index:
         return cls(pl.Series(keys).unique().sort().to_numpy())
 
     def find(self, keys: Keys) -> Ints:
-        """Return each key's place in `self.keys`, or the place after the last if it is absent."""
+        """Return each key's index in `self.keys`, or `len(self.keys)` for one that is absent."""
         places = np.empty(len(keys), np.int32)
         _find(self.keys, self._slots, keys, False, places)
         return places

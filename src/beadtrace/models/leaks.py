@@ -64,10 +64,11 @@ class Fingerprints(NamedTuple):
 
     @classmethod
     def of(cls, histories: Histories) -> Self:
-        """Hash each student's stretches of 28 and 128 answers in a log, and keep a sample.
+        """Return a log's `Fingerprints`: a sample of the hashes of 28 and 128 answers in a row.
 
-        The sample is evenly spaced back from the last answer but one, so that a history of 30 has
-        a stretch clear of both its ends. The longer stretch up to the last answer is kept too.
+        Each student's sample is evenly spaced back from their last answer but one, so that a
+        history of 30 has a stretch clear of both its ends. The longer stretch up to the last answer
+        is kept too.
         """
         answers = combine(_item_keys(histories), histories.correct)
         hashes, starts = _hashes(answers, _stretch_starts(histories)), histories.student_starts
@@ -86,7 +87,7 @@ class Training(NamedTuple):
 
     @classmethod
     def of(cls, log: Histories, parameters: int | None, ends: pl.DataFrame | None = None) -> Self:
-        """Remember a training log, so as to recognise its students in a test.
+        """Return the `Training` record of a log, by which to recognise its students in a test.
 
         No hashes of answers are kept if the model has too few `parameters` to memorise a student.
         """
@@ -95,13 +96,16 @@ class Training(NamedTuple):
 
 
 def ends_of(histories: Histories) -> pl.DataFrame:
-    """Return the `Histories.places` of the first and last attempt of each history."""
+    """Return a table with two rows for each history: its first attempt, and its last.
+
+    The columns are those of `Histories.places`: `order`, and hashes of `student` and `sequence`.
+    """
     starts = histories.sequence_starts
     return histories.places(np.column_stack([starts[:-1], starts[1:] - 1]).ravel())
 
 
 def _extent(rows: pl.DataFrame) -> list[int]:
-    """Return a table's first and last `order`, and its number of rows."""
+    """Return a list of a table's lowest `order`, its highest, and its number of rows."""
     return list(rows.select(pl.min("order"), last=pl.max("order"), size=pl.len()).row(0))
 
 
@@ -112,8 +116,9 @@ def leaks_of_fitted(
 
     keep: whether only to tell of such a split. whole: whether to refuse also a training student's
     history that starts elsewhere, as their later answers do.
-    Returns masks of the answers that may copy an earlier one and of the students who match a
-    model's fingerprints, and sentences for the user.
+
+    Returns a dict of masks by `Leak`, and a list of warnings for the user. The masks mark the
+    answers that may copy an earlier one, and those of students who match a model's fingerprints.
     """
     seen, doubts = np.zeros(len(test), np.bool_), []
     places = cache(lambda: test.places(np.arange(len(test))))
@@ -225,9 +230,12 @@ def _may_be_divided(rows: pl.DataFrame, extent: list[int]) -> bool:
 def _divided_histories(
     test: Histories, rows: pl.DataFrame, ends: pl.DataFrame, keep: bool, whole: bool
 ) -> list[str]:
-    """Tell of histories that are divided between training and test rows, or raise `InputError`.
+    """Check for students whose history is divided between the training rows and the test rows.
 
-    In a split by rows, training answers lie in the gaps between a student's test answers.
+    Returns a list with one warning if there are any, and an empty one if not. Unless `keep`, it
+    raises `InputError` instead if `whole`, or if training answers lie in the gaps between a
+    student's test answers, as in a split by rows.
+
     rows: the `Histories.places` of every test attempt. ends: see `ends_of`.
     """
     spans = rows.group_by("sequence").agg(low=pl.min("order"), high=pl.max("order"))
@@ -326,7 +334,10 @@ def _item_keys(histories: Histories) -> Keys:
 
 
 def _stretch_starts(histories: Histories) -> Ints:
-    """For each attempt, return where the student's last 128 attempts start, and their last 28."""
+    """Return where the stretches of 128 and of 28 attempts that end at each attempt start.
+
+    The array is (2, attempts). No stretch starts before its student's first attempt.
+    """
     starts = histories.student_starts
     reach = np.arange(1, len(histories) + 1) - np.array(_STRETCHES)[:, None]
     return np.asarray(np.maximum(reach, starts[:-1].repeat(np.diff(starts))))

@@ -38,7 +38,10 @@ def load(path: StrPath) -> Model:
 
 
 def as_fitted(model: Any) -> Any:
-    """Return the saved model or BKT parameters at a path. Anything else is returned as it is."""
+    """Load a fitted model from the path of a saved model or of a file of BKT parameters.
+
+    An argument that is not a path is returned as it is.
+    """
     if not isinstance(model, str | os.PathLike):
         return model
     if Path(model).suffix.lower() in _PARAMETER_FILES and not storage.is_model(model):

@@ -64,15 +64,21 @@ class Memory(ABC):
         """
 
     def p_known(self, attempt: Attempt) -> dict[str, float]:
-        """Return the chance that each of the attempt's KCs is known, if the model has one."""
+        """Return a dict of P(known) for each of the attempt's KCs. It is empty except under BKT."""
         return {}
 
     def has_kcs(self, attempt: Attempt) -> bool:
-        """Return whether the model was trained on all of the attempt's KCs."""
+        """Return whether the model was trained on all of the attempt's KCs.
+
+        A model without mastery always returns False.
+        """
         return False
 
     def shows_mastery(self, attempt: Attempt) -> bool:
-        """Return whether the student's recent answers on the attempt's KCs allow mastery."""
+        """Return whether the student's recent answers on the attempt's KCs allow mastery.
+
+        A model without mastery always returns False.
+        """
         return False
 
     def replay(self, attempts: pl.DataFrame) -> Self:
@@ -93,9 +99,11 @@ def keep(records: Records, key: int, row: bytes) -> None:
 def pack(tables: Mapping[str, Records]) -> dict[str, list[str]]:
     """Encode a student's tables of numbers as text for JSON, within a limit on the total size.
 
-    The least recently used rows that do not fit are left out.
-    Earlier tables have the first claim on the space. Most bytes of these numbers are zero, so only
-    the others are written, beside a bit for each byte. That is many times quicker than zlib.
+    Returns a dict with, for each table, a list of four base64 strings and their checksum.
+
+    The least recently used rows that do not fit are left out. Earlier tables have the first claim
+    on the space. Most bytes of these numbers are zero, so only the others are written, beside a bit
+    for each byte. That is many times quicker than zlib.
     """
     rows, costs = {}, {}
     for name, records in tables.items():
@@ -118,7 +126,10 @@ def pack(tables: Mapping[str, Records]) -> dict[str, list[str]]:
 
 
 def unpack(packed: Sequence[str]) -> Records:
-    """Decode one table that `pack` encoded. It raises ValueError if the checksum is wrong."""
+    """Decode one table that `pack` encoded, as a dict from each key to its row's bytes.
+
+    It raises ValueError if the checksum is wrong.
+    """
     if _checksum(packed[:-1]) != packed[-1]:
         raise ValueError("it is damaged")
     kinds = "<u8", "<u2", "u1", "u1"
@@ -149,6 +160,9 @@ def mastery_table(
     full_marks: turns a memory's expected score into the chance of a right answer.
     columns: those of the imagined next attempt. The result's `mastered` says only whether the
     student's answers allow mastery; the caller holds `p_known` to its threshold.
+
+    students, kcs: if either is given, the table has just those students and (workspace, KC) pairs,
+    whether practised or not. The one that is None stands for all of the log's.
     """
     names = histories.kcs.names.rows()
     wanted = None if students is None and kcs is None else names if kcs is None else kcs

@@ -44,5 +44,5 @@ def number(name: Message, value: Any, least: float, most: float) -> float:
 
 
 def chosen(**options: Any) -> dict[str, Any]:
-    """Return the given keyword arguments without those that are None."""
+    """Return a dict of the given keyword arguments, without those that are None."""
     return {name: value for name, value in options.items() if value is not None}

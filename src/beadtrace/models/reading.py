@@ -104,7 +104,11 @@ def _as_outcomes(y: ArrayLike) -> pl.Series:
 
 
 def _reused(saved: Reading, given: Reading) -> dict[str, Any]:
-    """Return the training log's reading options that those given now do not override."""
+    """Return a dict of the `saved` reading options that those `given` now do not override.
+
+    Giving any of `format`, `kc_model` and `columns` overrides all three. If a KC model that was at
+    a URL would be reused, this raises `InputError`.
+    """
     replaced = {*given, *(_LAYOUT if given.keys() & _LAYOUT else ())}
     kept = {name: value for name, value in saved.items() if name not in replaced}
     if _ELSEWHERE in kept.get("kc_model", ()):
@@ -128,7 +132,10 @@ def _described(kept: Reading) -> Message:
 
 
 def with_index(log: Any) -> Any:
-    """Name a pandas frame's unnamed index "index", so that predictions keep its labels."""
+    """Name a pandas frame's unnamed index "index", so that predictions keep its labels.
+
+    Returns the renamed frame. Any other log is returned as it is.
+    """
     unnamed = is_pandas(log) and list(log.index.names) == [None] and "index" not in log.columns
     return log.rename_axis("index") if unnamed else log
 

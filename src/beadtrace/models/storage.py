@@ -80,7 +80,7 @@ def write(stored: Stored, path: StrPath) -> None:
 
 @contextmanager
 def opened(path: StrPath) -> Iterator[Stored]:
-    """Read a saved model of any release, and yield its contents.
+    """Read a saved model of any release, and yield its contents as a `Stored`.
 
     An error within the `with` block is reported as a damaged file.
     """
@@ -112,7 +112,7 @@ def is_model(path: StrPath) -> bool:
 
 
 def _read(archive: ZipFile) -> Stored:
-    """Return the contents of a model's open zip file, or refuse one too large or too new."""
+    """Read a model's open zip file as a `Stored`, or refuse one that is too large or too new."""
     if sum(member.file_size for member in archive.infolist()) > MOST_BYTES:
         raise InputError(f"it unpacks to over {MOST_BYTES >> 30} GiB, which no model does.")
     header = json.loads(archive.read(_HEADER))
@@ -134,7 +134,7 @@ def _read(archive: ZipFile) -> Stored:
 
 
 def _pack(section: str, values: Mapping[str, Any], members: dict[str, bytes]) -> dict[str, Any]:
-    """Serialise a mapping's arrays and tables as files for the zip, and return its other values.
+    """Serialise a mapping's arrays and tables as files for the zip, and return a dict of the rest.
 
     The files are added to `members`, in a folder named `section`.
     """
@@ -153,7 +153,7 @@ def _pack(section: str, values: Mapping[str, Any], members: dict[str, bytes]) ->
 
 
 def _unpack(section: str, header: dict[str, Any], archive: ZipFile) -> dict[str, Any]:
-    """Return one section of a saved model: its values in the header, and its arrays and tables."""
+    """Return one section of a saved model as a dict of its header's values, arrays and tables."""
     values = dict(header[section])
     for name in archive.namelist():
         if name.startswith(f"{section}/"):

@@ -42,12 +42,18 @@ class Workspaces:
         return list(filter(None, (self._by_kc or {}).get(kc, ())))
 
     def lacking(self, attempt: Attempt) -> list[str]:
-        """Return the attempt's KCs that the model was not trained on in the attempt's workspace."""
+        """Return the attempt's KCs that the model was not trained on in the attempt's workspace.
+
+        The list is empty if the model does not use KCs.
+        """
         known, places = self._by_kc, {None, attempt.workspace}
         return [kc for kc in attempt.kcs if known and places.isdisjoint(known.get(kc, ()))]
 
     def of(self, kcs: Sequence[str]) -> str:
-        """Infer an attempt's workspace from its KCs, or raise `InputError` if several would fit."""
+        """Infer an attempt's workspace from its KCs, or raise `InputError` if several would fit.
+
+        If none fits, it returns the default workspace's name.
+        """
         homes = self._all
         if len(homes) > 1 and self._by_kc is not None:
             known = list(filter(None, map(self.homes, kcs)))
@@ -120,7 +126,7 @@ class Tracer:
         return bool(self._memory.falls_back(self._attempt(kc, columns)))
 
     def predict(self, candidates: pl.DataFrame | Iterable[Any], /, **columns: Any) -> pl.DataFrame:
-        """Return `p_correct` and `fallback` of each candidate for the next step, in order.
+        """Return a table of `p_correct` and `fallback` for each candidate next step, in order.
 
         candidates: a frame, or a list of KCs or of mappings such as {"kc": "a", "problem": 7}.
         Keywords hold for every candidate.
@@ -135,7 +141,7 @@ class Tracer:
     def update(
         self, kc: Kcs = _NOT_GIVEN, correct: float | None = _NOT_GIVEN, /, **columns: Any
     ) -> dict[str, float]:
-        """Record an answer, and return each of its KCs' new P(known), if the model is BKT.
+        """Record an answer, and return a dict of its KCs' new P(known), empty except under BKT.
 
         correct: True, False, a share of full marks from 0 to 1, or None for a lesson, which is a
         chance to learn without an answer. A row whose `role` is `survey` changes nothing.
@@ -223,7 +229,7 @@ def _listed(kcs: Iterable[str]) -> str:
 
 
 def _rows(candidates: Any) -> Iterator[dict[str, Any]]:
-    """Return the candidates for the next step as a mapping of columns for each."""
+    """Return an iterator over the candidates for the next step, each as a dict of its columns."""
     if isinstance(candidates, pl.DataFrame):
         return candidates.iter_rows(named=True)
     if is_pandas(candidates):

@@ -13,7 +13,8 @@ def validation_students(
 ) -> Bools:
     """Choose a random tenth of the students for early stopping, and return them as a mask.
 
-    A large log gives fewer, with about `most_attempts` between them, and a tiny log gives none.
+    A large log gives fewer, with about `most_attempts` between them, but at least 20 students. A
+    log of under ten students gives none.
     """
     attempts = np.diff(histories.student_starts)
     drawn = rng.permutation(len(attempts))[: len(attempts) // _ONE_IN]

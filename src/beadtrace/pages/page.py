@@ -25,7 +25,7 @@ SANDBOX_POLICY = f"{SCRIPTED}; frame-ancestors 'none'; sandbox allow-scripts all
 
 
 def render_page(template: str, *, title: str, policy: str = _OFFLINE, **context: object) -> str:
-    """Render a Jinja template as an HTML page.
+    """Render a Jinja template, and return the page's HTML as a string.
 
     template: its path within the package.
     policy: the page's Content-Security-Policy.
@@ -34,7 +34,7 @@ def render_page(template: str, *, title: str, policy: str = _OFFLINE, **context:
 
 
 def asset(name: str) -> Markup:
-    """Return the text of one of the package's CSS or JavaScript files, to put inline in a page."""
+    """Return a package's CSS or JavaScript file as `Markup`, to put inline in a page unescaped."""
     return Markup((files(beadtrace) / name).read_text(encoding="utf-8"))
 
 

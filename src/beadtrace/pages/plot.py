@@ -51,7 +51,7 @@ def linear_axis(
 
 
 def share_axis(title: str, high: float) -> Axis:
-    """Make an axis of percentages from 0 to `high`."""
+    """Make an `Axis` for shares from 0 to at least `high`, up to 1, labelled as percentages."""
     return linear_axis(title, 0, min(high, 1), words.percent, least_step=0.01)
 
 
@@ -124,7 +124,10 @@ class Plot:
         text: str = "",
         tab_stop: bool = True,
     ) -> None:
-        """Draw a dot that is a hyperlink, with `title` as its tooltip."""
+        """Draw a dot that is a hyperlink, with `title` as its tooltip.
+
+        text: a label to write on the dot, which is then drawn larger.
+        """
         self._has_links = True
         across, up = self._across(x), self._up(y)
         self._marks.append(

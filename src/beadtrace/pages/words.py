@@ -25,7 +25,7 @@ def brief_count(value: float) -> str:
 
 
 def roughly(value: float) -> str:
-    """Format an estimate, rounded to two significant figures."""
+    """Format an estimate as a whole number of at most two significant figures, such as "1,200"."""
     return count(float(f"{value:.2g}"))
 
 
@@ -42,7 +42,7 @@ def signed(value: float | None, digits: int = 3) -> str:
 
 
 def points(value: float | None, digits: int = 1) -> str:
-    """Format a difference of two proportions as signed percentage points."""
+    """Format a difference of two proportions as signed percentage points: 0.032 gives "+3.2"."""
     return signed(None if value is None else 100 * value, digits)
 
 

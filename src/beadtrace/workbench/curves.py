@@ -14,7 +14,7 @@ _ENOUGH_STUDENTS = 10  # Or a quarter of those who began: a longer tail is noise
 
 
 def curves_of(*tables: pl.DataFrame, whole: bool = False) -> list[list[Curve]]:
-    """Turn each table from `Editor.curves` into a list of drawable curves, all on one y scale.
+    """For each table from `Editor.curves`, return a list with a `Curve` per KC, on one y scale.
 
     whole: whether to draw each curve's tail, where few students remain.
     """

@@ -19,7 +19,10 @@ _TYPED = ("operation", "name", "other", "scope")  # What a page gives back to it
 
 
 def third_kc(site: ViewContext, request: Request) -> list[str]:
-    """List the workspaces in which a merge's new name already belongs to another, unselected KC."""
+    """List the workspaces in which a merge's new name already belongs to another, unselected KC.
+
+    The list is empty if the form's operation is not a merge.
+    """
     name = _new_name(request)
     chosen = request.text("kc"), request.text("other")
     if request.text("operation") != Operation.MERGE or name in chosen:
@@ -31,7 +34,10 @@ def third_kc(site: ViewContext, request: Request) -> list[str]:
 
 
 def _select(site: ViewContext, request: Request) -> str:
-    """Handle paging, sorting or searching the steps, and keep the checkboxes as they are."""
+    """Handle paging, sorting or searching the steps, and return the address of the new list.
+
+    The form's ticks are recorded, so that the checkboxes stay as they are.
+    """
     ticked = Listing(site, request).as_ticked().request
     wanted = {name: request.text(f"to_{name}") for name in ("sort", "at", "page")}
     changes = {"page": ""} | {name: value for name, value in wanted.items() if value}
@@ -41,7 +47,10 @@ def _select(site: ViewContext, request: Request) -> str:
 
 
 def _edit(site: ViewContext, request: Request) -> str:
-    """Handle the edit form: make the edit in one workspace or all, and return the next address."""
+    """Handle the edit form: make the edit in one workspace or all, and return the next address.
+
+    That is the page of edits or, after an error or where a merge needs confirming, that of steps.
+    """
     try:
         if request.text("operation") not in (Operation.MERGE, Operation.RENAME):
             request = Listing(site, request).as_ticked().request
@@ -96,7 +105,10 @@ def _scope(site: ViewContext, request: Request) -> list[str]:
 
 
 def _try(site: ViewContext, request: Request) -> str:
-    """Handle "try this": make an edit that a finding or the search suggested, unless it is made."""
+    """Handle "try this": make an edit that a finding or the search suggested, unless it is made.
+
+    Returns the address of that edit's page.
+    """
     workspace = site.opened(request)
     if request.text("suggestion"):
         _check_revision(workspace, request)

@@ -106,7 +106,10 @@ class Guarded:
         return [] if environ["REQUEST_METHOD"] == "HEAD" else [body]
 
     def _respond(self, environ: WSGIEnvironment) -> Response:
-        """Check a request's host, origin and token, and then pass it on to be answered."""
+        """Check a request's host, origin and token, and return the application's `Response` to it.
+
+        A failed check gives a plain-text refusal, and an exception is logged and gives status 500.
+        """
         host, method = environ.get("HTTP_HOST", ""), environ["REQUEST_METHOD"]
         # Any port will do, as through a tunnel. Another name is another site's, rebound to here.
         if host.partition(":")[0] not in (HOST, "localhost"):

@@ -68,7 +68,11 @@ class Listing:
 
     @cached_property
     def steps(self) -> pl.DataFrame:
-        """All the listed steps, sorted, with the columns `_matched` and `_selected`."""
+        """A table of all the listed steps, on every page, in the order that the request asks for.
+
+        `_matched` marks those that the search or finding matches, and `_selected` those that are
+        selected once the user's ticks are applied.
+        """
         editor, at = self.workspace.editor, self.opportunity
         steps = listed_steps(editor, self.kc, at)
         matched = self.matches(steps)
@@ -117,7 +121,7 @@ class Listing:
         return Listing(self.site, self.request.changed(ticks=len(self.site.ticks) - 1))
 
     def selected_in(self, workspace: OpenWorkspace) -> list[tuple[str | None, ...]]:
-        """List the steps of a workspace that an edit of the selected steps would apply to.
+        """List the (problem, step) pairs in a workspace that an edit of the selection applies to.
 
         In another workspace than the one shown, those are the steps with the same names as the
         selected ones, and any steps that only it has and that match the search.
@@ -131,7 +135,10 @@ class Listing:
 
 
 def listed_steps(editor: Editor, kc: str | None, opportunity: int | None) -> pl.DataFrame:
-    """Return the table of steps, hardest first, with a suggested KC for untagged ones."""
+    """Return the table of steps, hardest first, with a suggested KC for untagged ones.
+
+    kc, opportunity: if given, only the steps of that KC, or of that opportunity on it, are listed.
+    """
     steps = editor.steps(kc, opportunity).with_columns(workspace=pl.lit(editor.workspace))
     steps = steps.with_columns(or_blank(steps, *KEYS))
     tags = suggest_tags(None if kc else editor.facts.content, steps).rename({"kc": SUGGESTED})
@@ -140,7 +147,11 @@ def listed_steps(editor: Editor, kc: str | None, opportunity: int | None) -> pl.
 
 
 def factor_values(steps: pl.DataFrame, factors: list[str]) -> dict[str, list[tuple[str, int]]]:
-    """Return the values, with their counts, of each column that can usefully filter the steps."""
+    """Return a dict of (value, count) pairs for each column that can usefully filter the steps.
+
+    The columns tried are `factors`, the KCs, the suggested KC, `problem` and `step`. One with a
+    single value, or with too many, is left out.
+    """
     found = {}
     for name in dict.fromkeys([*factors, "kcs", SUGGESTED, *KEYS]):
         counts = steps.group_by(value=_as_text(name)).len().sort("value")

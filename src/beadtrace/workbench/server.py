@@ -45,7 +45,7 @@ def open_workbench(
     progress: Progress = silent,
     **reading: Unpack[ReadOptions],
 ) -> Iterator[Workbench]:
-    """Prepare the workbench's web server for a log, and yield it ready to `run`.
+    """Prepare the web server for a log, and yield a `Workbench` with its `address` and `run`.
 
     audit: a finished audit's folder, or `beadtrace.audit` to make one in the background.
     patch, decisions: the files in which edits and decisions are saved.

@@ -51,12 +51,12 @@ class ViewContext:
 
     @property
     def briefs(self) -> dict[str, Brief]:
-        """Each workspace's brief, by name. There are none until the audit has finished."""
+        """A dict of each workspace's `Brief` by name. It is empty until the audit has succeeded."""
         return self._decided()[1] if self.audit.done() and not self.audit.exception() else {}
 
     @property
     def shown(self) -> Findings:
-        """The audit's findings, with what the decisions file says of them now."""
+        """The audit's `Findings`, with the decisions file applied. It waits for the audit."""
         return self._decided()[0]
 
     @property
@@ -69,7 +69,7 @@ class ViewContext:
 
     @property
     def names(self) -> Names:
-        """The content file's names for steps. There are none until the audit has finished."""
+        """The content file's `Names` for steps, which are empty until the audit has succeeded."""
         return self.shown.names if self.briefs else Names(pl.DataFrame())
 
     def opened(self, request: Request) -> OpenWorkspace:
@@ -93,11 +93,14 @@ class ViewContext:
             self._notices.append((notice, HTTPStatus.OK))
 
     def edit_of(self, finding: Row) -> Edit | None:
-        """Return the edit that a finding suggests, if any."""
+        """Return the `Edit` that a finding suggests, or None if it suggests none."""
         return Edit.from_dict(json.loads(finding["edit"])) if finding["edit"] else None
 
     def tried(self, finding: Row) -> str:
-        """Describe the edits made to the KCs that a finding would change, each with its verdict."""
+        """Describe the user's edits to the KCs or steps that a finding would change, with verdicts.
+
+        Returns one string, which is empty if there are no such edits.
+        """
         name, own = finding["workspace"], self.edit_of(finding)
         if not self.exploration.saved.edits(name) or not own:
             return ""  # The workspace need not be loaded.

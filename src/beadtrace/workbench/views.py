@@ -124,7 +124,7 @@ def _steps(site: ViewContext, request: Request) -> Response:
 
 
 def _ticket(site: ViewContext, request: Request) -> Response:
-    """Offer a finding as a ticket to download, in Markdown or as CSV."""
+    """Return a response that downloads a finding as a ticket, in Markdown or, if asked, as CSV."""
     (finding,) = site.shown.described(site.finding(request))
     if request.text("as") == "csv":
         write = partial(write_csv, tickets_table([finding]))
@@ -175,7 +175,7 @@ def _brief(site: ViewContext, request: Request) -> Response:
 
 
 def _export(site: ViewContext, request: Request) -> Response:
-    """Offer the edited KC model as a file that DataShop imports."""
+    """Return a response that downloads the edited KC model as a file that DataShop imports."""
     name = request.text("name").strip()
     # This refuses any name that is unfit for the response's header.
     write = partial(site.exploration.write_kc_model, name=name)
