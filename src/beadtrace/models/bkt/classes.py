@@ -77,15 +77,20 @@ def outcome_codes(histories: Histories) -> Ints:
 
 
 def own_slots(kcs: int) -> pl.DataFrame:
-    """Return a table that lists plain BKT's sets of rates: one for each KC, with no classes."""
+    """Return plain BKT's table of slots (sets of rates): a row for each of `kcs` KCs.
+
+    The column `owner` numbers the KCs from 0. The columns that describe a class are null.
+    """
     owners = pl.DataFrame({"owner": np.arange(kcs, dtype=np.int32)})
     return pl.concat([_NO_SLOTS, owners], how="diagonal")
 
 
 def assign_slots(histories: Histories, kcs: Coded, variant: Variant) -> Slots:
-    """List the sets of rates that a BKT variant needs for a log, and say which each attempt uses.
+    """Return `Slots`: the sets of rates that a variant needs for a log, and each attempt's sets.
 
     There is a set, called a slot, for each KC, and one for each class (such as an item) of each KC.
+    Each KC of each attempt gets a slot for its prior, one for learn and forget, and one for guess
+    and slip.
     """
     run_starts = histories.first_tags(histories.sequence_starts)
     tables = [own_slots(kcs.names.height)]
@@ -163,7 +168,7 @@ def class_label(attempt_columns: list[str], column: ClassColumn) -> list[str]:
 
 
 def _labels(histories: Histories, column: ClassColumn) -> Coded:
-    """Return the class, such as the item, of each KC of each attempt, as coded text."""
+    """Return the class, such as the item, of each KC of each attempt, as `Coded` ids and names."""
     named_by = class_label(histories.columns, column)
     ids, names = encode(pl.DataFrame([histories.column(name) for name in named_by]))
     if any(dtype.is_nested() for dtype in names.dtypes):

@@ -69,7 +69,11 @@ class _Scratch(NamedTuple):
 
 
 def maximise(tries: Tries, search: Search) -> Optima:
-    """Fit each KC's BKT rates by Fisher scoring from several starts, and return its best."""
+    """Fit each KC's BKT rates by Fisher scoring from several starts, and return the `Optima`.
+
+    For each KC they hold the best start's rates, its log-likelihood with the log prior added, its
+    Fisher information, and whether it converged.
+    """
     kcs, batches = search.starts.shape[:2]
     found = np.empty((kcs, batches, _SUMS + 6))
     states = np.empty(((tries.slots.max(initial=0) + 1) * _STATE, LANES))

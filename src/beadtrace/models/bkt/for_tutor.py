@@ -22,8 +22,10 @@ def tutor_params(
 ) -> pl.DataFrame:
     """Fit BKT within bounds that are safe for a tutor, and return a table of each KC's rates.
 
-    present: the rates that the tutor runs now. If given, they are shown beside the new ones. The
-    column `source` is "fitted", "typical" (too little data) or "present" (left as it is).
+    The table also says how many answers reach or lose mastery at P(known) of `threshold`.
+    present: the BKT that the tutor runs now, or None. Its rates are shown beside the new ones, and
+    are kept for a KC that has little data or that the log lacks.
+    The column `source` is "fitted", "typical" (too little data) or "present" (left as it is).
     """
     if not TUTOR_BOUNDS["prior"][1] < threshold < 1:
         least = TUTOR_BOUNDS["prior"][1]

@@ -58,7 +58,8 @@ class ForwardBackward:
         A sequence is one student's answers on one KC. A slot is the rates of a KC or a class, and a
         level is one of ability.
         rates: (slot, rate) or (slot, rate, level). The counts are (slot, rate, yes or no[, level]).
-        weights: each sequence's weight, or None for no counts. active: the KCs to work on.
+        weights: each sequence's weight, or None to leave the counts at zero. active: a mask of the
+        KCs to work on; the results for the others are zero.
         """
         levels = rates.shape[2:]
         logs, counts = np.zeros((len(self.runs), *levels)), np.zeros((len(rates), 5, 2, *levels))

@@ -28,7 +28,10 @@ def is_model(path: Path) -> bool:
 
 
 def read_model(path: Path) -> pl.DataFrame:
-    """Return a row of rates for each skill in an hmm-scalable model file."""
+    """Return a table of each skill's name, `kc`, and five rates in an hmm-scalable model file.
+
+    The rates are still text. A file that is incomplete or not fitted by skill raises `InputError`.
+    """
     text = read_text(path)
     skills = [match.groupdict() for match in _SKILL.finditer(text)]
     declared = re.search(r"^nK\s+(\d+)", text, re.MULTILINE)

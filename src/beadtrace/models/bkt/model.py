@@ -174,24 +174,37 @@ class BKT(Model):
         """Return a table of how many right answers master each KC, and how many errors undo that.
 
         This is what a tutor that compares P(known) alone with `threshold` would do with the rates.
+        The columns are `workspace`, `kc`, `answers_to_master`, `errors_to_unmaster` (each null if
+        100 would not do) and `ignores_errors` (whether five errors in a row end in mastery).
         """
         check_chance(threshold=threshold)
         return self.params.select(KEY).hstack(mastery_behaviour(self.params, threshold))
 
     def params_for(self, histories: Histories) -> pl.DataFrame:
-        """Return a table of the rates that this model uses for each KC of a log, seen or not."""
+        """Return a table of the rates that this model uses for each KC of a log, seen or not.
+
+        The column `fallback` marks the KCs that the model lacks. They get the mean rates of its KCs
+        of the same name, or else of all its KCs.
+        """
         parameters, names = self._parameters_if_fitted(), histories.tags.names
         rows = parameters.rows_for(names)
         rates = pl.DataFrame(parameters.kc_rates(names), schema=RATES, orient="row")
         return names.hstack(rates).with_columns(fallback=rows < 0)
 
     def trace(self, histories: Histories) -> Trace:
-        """Return P(known) before and after, and P(correct), for each KC of each attempt."""
+        """Run BKT over a log, and return a `Trace` of arrays with a value per KC of each attempt.
+
+        Its fields are `before` and `after`, which are P(known) around the answer, and `p_correct`.
+        """
         return self._trace(histories, states=True)[0]
 
     @checked
     def standard_errors(self, log: Log, **reading: Unpack[ReadOptions]) -> pl.DataFrame:
-        """Return a table of every fitted rate with its standard error, given the training log."""
+        """Return a table of every fitted rate with its standard error, given the training log.
+
+        It has a row for each rate of each KC or class. The error, `se`, is null for a rate that is
+        on a bound or that the log cannot determine.
+        """
         histories = self._reader(reading).histories(log)
         slots = self._slots(histories)
         rates, _ = self._parameters.slot_rates(slots)
@@ -201,7 +214,8 @@ class BKT(Model):
     def export_params(self, path: StrPath, format: str | None = None) -> None:
         """Write the parameters as "beadtrace" or "pybkt" CSV, or for "hmm-scalable" or "oatutor".
 
-        The default is "beadtrace", or "oatutor" for a .json file.
+        The default is "beadtrace", or "oatutor" for a .json file. Fitted rates that a tutor should
+        not run raise `InputError` for "oatutor", and give a `FitWarning` for the other formats.
         """
         parameters, format = self._parameters_if_fitted(), parameter_files.format_for(path, format)
         doubts = [] if self.has_given_parameters else report.mastery_doubts(self.params)
@@ -267,7 +281,10 @@ class BKT(Model):
         return bounds
 
     def _limits(self, names: pl.DataFrame, slots: Slots | None = None) -> Limits:
-        """Return the bounds on the fitted rates of each KC and, if `slots` is given, each class."""
+        """Return the `Limits` on the rates of each KC and, if `slots` is given, each class.
+
+        A rate in `fixed` has both bounds at its value. Without `forgets`, forget defaults to 0.
+        """
         table = classes.own_slots(names.height) if slots is None else slots.table
         fixed = options.fixed_rates(self.fixed or {}, names, table)
         if not self.forgets:
@@ -275,7 +292,10 @@ class BKT(Model):
         return limits(self._bounds, self.max_guess_plus_slip, fixed)
 
     def _slots(self, histories: Histories) -> Slots:
-        """Work out which row of the table of rates each KC of each attempt in a log uses."""
+        """Return a log's `Slots`: which rows of the table of rates each KC of each attempt uses.
+
+        With `share_kcs`, KCs of the same name in different workspaces count as one.
+        """
         kcs = histories.tags
         if self.share_kcs:
             ids, names = encode(kcs.names.select("kc"))
@@ -292,7 +312,11 @@ class BKT(Model):
         return self.from_params(start, share_kcs=self.share_kcs, **self._variant._asdict())
 
     def _fit(self, histories: Histories, start: Self | None) -> None:
-        """Fit each KC by Fisher scoring, and then by EM for classes, ability or partial credit."""
+        """Fit each KC by Fisher scoring, and store the parameters in this model.
+
+        EM goes on from that fit only where there are classes, ability or partial credit.
+        start: a fitted BKT whose rates replace the usual starting points, or None.
+        """
         slots = self._slots(histories)
         options.check_fixed_names(self.fixed or {}, slots)
         begin_at = None
@@ -328,10 +352,10 @@ class BKT(Model):
         self._parameters = Parameters(table, by_class, unmapped, found.spread, by_student)
 
     def _trace(self, histories: Histories, *, states: bool) -> tuple[Trace, Slots, Bools]:
-        """Run the fitted BKT over a log, and return its predictions for each KC of each attempt.
+        """Run the fitted BKT over a log, and return its `Trace`, the log's `Slots` and a mask.
 
-        It also returns which row of rates each uses, and a mask of the rows that training did not
-        see. states: whether to give P(known) too.
+        The mask marks the slots (rows of rates) whose KC or class training did not see.
+        states: whether the trace has P(known) as well as P(correct).
         """
         parameters, slots = self._parameters_if_fitted(), self._slots(histories)
         rates, unseen = parameters.slot_rates(slots)
@@ -346,7 +370,10 @@ class BKT(Model):
         return _per_attempt(histories, np.logical_or, tags_using(slots, unseen), True)
 
     def _mean_chance(self, histories: Histories, traced: Trace) -> Floats:
-        """Return each attempt's expected score, as the mean over its KCs."""
+        """Return each attempt's expected score, as the mean over its KCs.
+
+        An attempt without a KC gets the model's score for such steps in its workspace.
+        """
         if histories.one_kc_each:
             return traced.p_correct
         counts, (workspaces, names) = np.diff(histories.kcs.starts), histories.workspaces
@@ -355,7 +382,11 @@ class BKT(Model):
         return np.where(counts > 0, totals / counts.clip(1), unmapped[workspaces])
 
     def _columns(self, histories: Histories) -> dict[str, NDArray[Any]]:
-        """Return `predict`'s columns. With several KCs, P(known) is that of the least known."""
+        """Return `predict`'s columns as a dict of arrays, with a value for each attempt.
+
+        They are `p_correct`, `p_known_before`, `p_known_after` and `fallback`. With several KCs,
+        P(known) is that of the least known, and with none it is NaN.
+        """
         traced, slots, unseen = self._trace(histories, states=True)
         return {
             "p_correct": self._mean_chance(histories, traced),

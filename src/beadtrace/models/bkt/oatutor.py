@@ -18,12 +18,15 @@ _MOST_BYTES = 100 * 2**20
 
 
 def is_file(source: Any) -> bool:
-    """Return whether the source names a local JSON file, which is taken for OATutor's."""
+    """Return whether the source is a local path ending in .json, which is taken for OATutor's."""
     return is_local(source) and os.fspath(source).lower().endswith(".json")
 
 
 def read_skills(path: Path) -> dict[str, Any]:
-    """Return the rates in OATutor's file by skill name, not yet checked."""
+    """Return OATutor's file as a dict from each skill's name to its rates, not yet checked.
+
+    An entry with a blank name is left out. An unreadable file raises `InputError`.
+    """
     try:
         if path.stat().st_size > _MOST_BYTES:
             raise InputError(
@@ -41,9 +44,11 @@ def read_skills(path: Path) -> dict[str, Any]:
 
 
 def file_text(kcs: pl.DataFrame, spellings: Iterable[str] = ()) -> str:
-    """Return the text of OATutor's file for these KCs.
+    """Return the JSON text of OATutor's parameter file for a table of KCs' rates.
 
-    spellings: the tutor's own names, which reading tidied, and which it looks up exactly.
+    Forgetting, or a KC with rates in several workspaces, raises `InputError`.
+    spellings: the tutor's own names for skills. Each is written in place of the KC's tidied name,
+    since the tutor looks it up exactly.
     """
     if len(repeated := kcs.filter(pl.col("kc").is_duplicated())):
         raise InputError(

@@ -37,7 +37,7 @@ def checked_fixed(fixed: Any) -> Fixed:
 
 
 def checked_bounds(bounds: Any) -> Bounds:
-    """Validate BKT's `bounds` option, and return each rate's lower and upper bound as floats."""
+    """Validate BKT's `bounds` option, and return a dict from each rate in it to (low, high)."""
     example, checked = "Write it as {'guess': [0.05, 0.3]}.", {}
     for rate, pair in _by_rate("bounds", bounds, example):
         if not (isinstance(pair, list | tuple) and len(pair) == 2):
@@ -48,7 +48,10 @@ def checked_bounds(bounds: Any) -> Bounds:
 
 
 def fixed_rates(fixed: Fixed, names: pl.DataFrame, slots: pl.DataFrame) -> Floats:
-    """Expand BKT's `fixed` option to five rates for each KC or class, with NaN for those to fit."""
+    """Expand BKT's `fixed` option to an array of (slot, rate), with NaN for the rates to fit.
+
+    names: the table of KCs. slots: a table with a row for each KC, and each class of a KC.
+    """
     held = np.full((slots.height, len(RATES)), np.nan)
     for rate, given in fixed.items():
         column = held[:, RATES.index(rate)]

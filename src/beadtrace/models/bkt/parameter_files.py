@@ -48,7 +48,11 @@ _OPTIONS_FOR = {
 
 
 def read_parameters(source: Any, variant: Variant) -> Parameters:
-    """Read parameters from a file, frame or mapping in any of the known layouts."""
+    """Read BKT's rates from a file, frame or mapping, and return them as `Parameters`.
+
+    The layout may be ours, pyBKT's, hmm-scalable's or OATutor's. Rates by class raise `InputError`
+    unless `variant` has the matching option, such as `multigs`.
+    """
     name = None
     if oatutor.is_file(source):
         name = str(source)
@@ -67,7 +71,10 @@ def read_parameters(source: Any, variant: Variant) -> Parameters:
 
 
 def shared(parameters: Parameters) -> Parameters:
-    """Return BKT parameters without their workspaces, so that each KC's apply in all of them."""
+    """Return BKT parameters without their workspaces, so that each KC's apply in all of them.
+
+    A KC that has rates in several workspaces raises `InputError`.
+    """
     repeated = parameters.kcs.filter(pl.col("kc").is_duplicated())["kc"]
     if len(repeated):
         raise InputError(
@@ -83,7 +90,10 @@ def shared(parameters: Parameters) -> Parameters:
 
 
 def format_for(path: StrPath, format: str | None) -> str:
-    """Return the parameter format that was named or, by default, that the path implies."""
+    """Return the name of the parameter format to write: `format`, once it has been checked.
+
+    If that is None, it is "oatutor" for a .json path and "beadtrace" for any other.
+    """
     if format is None:
         return "oatutor" if oatutor.is_file(path) else "beadtrace"
     check_names("parameter format", [format], FORMATS)
@@ -140,7 +150,7 @@ def _is_chance(value: Any) -> bool:
 
 
 def _read_wide(table: Table) -> Parameters:
-    """Read a table with a row for each KC and a column for each rate."""
+    """Return `Parameters` from a table with a row for each KC and a column for each rate."""
     if absent := [rate for rate in RATES[:-1] if rate not in table.rows]:
         found = ", ".join(table.rows.columns)
         raise InputError(
@@ -158,7 +168,10 @@ def _read_wide(table: Table) -> Parameters:
 
 
 def _read_long(table: Table, variant: Variant) -> Parameters:
-    """Read a table with a row for each rate of each KC and class."""
+    """Return `Parameters` from a table with a row for each rate of each KC and class.
+
+    A table without the column `pooled` is read as pyBKT's.
+    """
     rows = or_blank(table.rows, *CLASS_KEY, "pooled").with_columns(
         pl.col("parameter").str.to_lowercase().replace(list(_PYBKT_NAMES.values()), RATES),
         value=table.numbers("value", 0),
@@ -219,7 +232,10 @@ def _pooled_rates(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _from_pybkt(rows: pl.DataFrame, variant: Variant) -> pl.DataFrame:
-    """Translate pyBKT's names of classes, and its way of storing priors, into ours."""
+    """Return pyBKT's rows of rates with its names of classes, and its priors, in our form.
+
+    The added column `pooled` marks a KC's own rates, whose class pyBKT calls "default".
+    """
     label, rate = pl.col("class"), pl.col("parameter")
     rows = rows.with_columns(pooled=label.fill_null("default").str.to_lowercase() == "default")
     moving = rate.is_in(["learn", "forget"]) & ~pl.col("pooled")
@@ -246,7 +262,10 @@ def _from_pybkt(rows: pl.DataFrame, variant: Variant) -> pl.DataFrame:
 
 
 def _long(parameters: Parameters) -> pl.DataFrame:
-    """Return the parameters with a row for each rate of each KC and class."""
+    """Return the parameters as a table with a row for each rate of each KC and class.
+
+    The column `pooled` marks a KC's own rates. Any spread of ability gets a row too.
+    """
     pooled = parameters.kcs.unpivot(RATES, index=KEY, variable_name="parameter")
     parts = [
         parameters.classes.drop("attempts").with_columns(pooled=False),

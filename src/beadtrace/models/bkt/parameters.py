@@ -45,7 +45,8 @@ class Parameters:
     def slot_rates(self, slots: Slots) -> tuple[SlotRates, Bools]:
         """Look up the BKT rates for each KC and class that a log uses.
 
-        Returns them, with a mask of the rows that were not trained and so take substitute rates.
+        Returns a `SlotRates`, and a mask of the slots (its rows) that were not trained. An unseen
+        class takes its KC's rates, and an unseen KC takes mean rates, as in `one_kc`.
         """
         names, table = slots.names, slots.table
         rows, owners = self.rows_for(names), table["owner"].to_numpy()
@@ -65,7 +66,7 @@ class Parameters:
     # A table look-up takes a millisecond, so single attempts go through dictionaries.
 
     def one_kc(self, key: Key) -> Rates:
-        """Return one KC's five BKT rates, given its workspace and name.
+        """Return the tuple (prior, learn, guess, slip, forget) for a KC's (workspace, name).
 
         An unseen KC gets the mean over the KCs of that name in other workspaces, or else over all.
         """
@@ -100,7 +101,11 @@ class Parameters:
         return self._unmapped.get(workspace, self._unmapped[None])
 
     def _home(self, key: Key) -> Key:
-        """Return the key under which a KC is stored: its own, or one for every workspace."""
+        """Return the key under which to look a KC up, whether or not it is stored there.
+
+        That is its own key or (None, kc), the first that is stored, or else (None,
+        "workspace__kc").
+        """
         if key in self._rows:
             return key
         anywhere = (None, key[1])

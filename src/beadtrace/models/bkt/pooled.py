@@ -55,8 +55,9 @@ def fit_pooled(
     jobs: int | None,
     begin_at: Floats | None = None,
 ) -> PooledFit:
-    """Fit one set of rates to each KC, drawing those with little data towards typical rates.
+    """Fit one set of BKT rates to each KC by Fisher scoring, and return a `PooledFit`.
 
+    Each KC keeps its best of several starts. One with little data is drawn towards typical rates.
     begin_at: (KC, rate), in place of the usual starts for each KC where it is not NaN.
     """
     first_tags = sequences.first_tags

@@ -32,7 +32,7 @@ class Limits(NamedTuple):
 
     @property
     def free(self) -> np.ndarray:
-        """Which rates are to be fitted."""
+        """A mask, as (KC, rate), of the rates to be fitted: those whose two bounds differ."""
         return np.asarray(self.low < self.high)
 
 
@@ -44,7 +44,7 @@ def possible(rates: Floats) -> Floats:
 
 
 def limits(bounds: Floats, guess_plus_slip: float, fixed: Floats) -> Limits:
-    """Combine the user's bounds, fixed rates and cap on guess + slip into each KC's limits.
+    """Combine the user's bounds, fixed rates and cap on guess + slip into the KCs' `Limits`.
 
     bounds: (low or high, rate). fixed: (KC, rate), NaN where a rate is to be fitted.
     """
@@ -59,7 +59,8 @@ def limits(bounds: Floats, guess_plus_slip: float, fixed: Floats) -> Limits:
 def by_level(rates: Floats, spread: float) -> tuple[Floats, Floats]:
     """Shift BKT's guess and slip for each level of ability on the grid.
 
-    Returns the rates as (slot, rate, level), and each level's prior share of students.
+    Returns the rates as (slot, rate, level), and each level's prior share of students. With a
+    `spread` of 0 there is one level, at which the rates are unchanged.
     """
     if not spread:
         return rates[:, :, None].copy(), np.ones(1)

@@ -77,7 +77,10 @@ def tabulate(names: pl.DataFrame, fit: PooledFit, limits: Limits, errors: bool) 
 
 
 def on_bound(rates: Floats, limits: Limits) -> Bools:
-    """Mark the fitted rates that rest on one of their limits."""
+    """Return a mask, as (KC, rate), of the fitted rates that rest on one of their limits.
+
+    Where guess + slip is at its cap, both count. A rate that is held fixed is never marked.
+    """
     resting = (rates < limits.low + _TOUCHING) | (rates > limits.high - _TOUCHING)
     summed = rates[:, GUESS] + rates[:, SLIP] > limits.guess_plus_slip - _TOUCHING
     resting[:, GUESS : SLIP + 1] |= summed[:, None]
@@ -96,7 +99,11 @@ def standard_errors(information: Floats, inside: Bools) -> Floats:
 
 
 def overview(params: pl.DataFrame) -> pl.DataFrame:
-    """Shorten `params` for display, by hiding inestimable rates and columns that say nothing."""
+    """Return a short version of the `params` table for display.
+
+    It keeps the KC, its rates (null where not estimable), its counts, `on_bound` and
+    `not_estimable`. Columns that say nothing, such as a forget rate of 0 throughout, are dropped.
+    """
     not_estimable = pl.col("not_estimable").fill_null("").str
     shown = params.select(
         "workspace",
@@ -116,7 +123,11 @@ def overview(params: pl.DataFrame) -> pl.DataFrame:
 
 
 def mastery_doubts(params: pl.DataFrame) -> list[str]:
-    """Return sentences on why a tutor should not run these rates, and what to do instead."""
+    """Return a list of sentences on why a tutor should not run these rates; empty if it may.
+
+    They name the KCs whose guess is over 0.5, and those still mastered after five errors in a row.
+    The last ends with advice on what to do instead.
+    """
     ignoring = mastery_behaviour(params)["ignores_errors"]
     marked = {
         "had a guess over 0.5, so a right answer says little": params["guess"] > 0.5,
@@ -130,7 +141,11 @@ def mastery_doubts(params: pl.DataFrame) -> list[str]:
 
 
 def doubts(params: pl.DataFrame) -> list[str]:
-    """Return a sentence for each reason to doubt the fit, naming the KCs that it concerns."""
+    """Return a list with a sentence for each reason to doubt the fit, naming the KCs concerned.
+
+    The reasons are no convergence, one outcome only, too little data, guess + slip of 1 or more,
+    and no KCs at all. The list is empty if none applies.
+    """
     if params.is_empty():
         return ["No attempt had a KC, so BKT learned nothing. Say which column holds the KCs."]
     return _sentences(params, params.select(**_DOUBTS).to_dict())
@@ -160,12 +175,12 @@ def _listed(marked: Bools) -> pl.Series:
 
 
 def mastery_behaviour(kcs: pl.DataFrame, threshold: float = step.MASTERY) -> pl.DataFrame:
-    """Return how many right answers master each KC, and how many errors undo that.
+    """Return a table of how many right answers master each KC, and how many errors undo that.
 
     answers_to_master is the right answers in a row that reach the threshold from the prior, and
     errors_to_unmaster the errors in a row that then take it away. Each is null where 100 would not
     do. ignores_errors says whether five errors in a row, from there or from the prior, end in
-    mastery.
+    mastery. The rows follow those of `kcs`, and do not name the KCs.
     """
     rates = possible(kcs.select(RATES).to_numpy().reshape(-1, len(RATES))).T
     rising = _known_along(rates[0], True, rates, MOST_ANSWERS)

@@ -92,11 +92,11 @@ class Beliefs(Memory):
         self._beliefs.update(beliefs)
 
     def state(self) -> dict[str, Any]:
-        """Return the student's state as JSON data: their ability, and a row for each KC practised.
+        """Return the student's state as a dict for JSON: `ability`, and `kcs` with a row a KC.
 
-        A row has the workspace, the KC, the log odds that it is known, the class of rates (such as
-        an item) that its last answer used, and its answers. The ability and the log odds are lists
-        with a value for each level of ability.
+        A practised KC's row has the workspace, the KC, the log odds that it is known, the class
+        (such as an item) of its last answer under `multipair`, and its last three outcomes. The
+        ability and the log odds are lists with a value for each level of ability.
         """
         pairs = np.array([belief[:2] for belief in self._beliefs.values()])
         logs = np.log(pairs.reshape(-1, 2, len(self._ability)).clip(1e-300))
@@ -146,7 +146,10 @@ class Beliefs(Memory):
         return _Belief(known, 1 - known)
 
     def _chances(self, attempt: Attempt, score: float) -> ByLevel:
-        """Return the likelihood of a score, as a mean over the attempt's KCs."""
+        """Return the likelihood of a score, as a mean over the attempt's KCs.
+
+        It is an array by level of ability, or one number if the model has no ability.
+        """
         label, total = _label(self._variant.multigs, attempt), 0.0
         for key in self._keys(attempt):
             known, unknown, _, _ = self._belief(key, attempt)
@@ -156,9 +159,10 @@ class Beliefs(Memory):
         return total / len(attempt.kcs)
 
     def _transition_class(self, key: Key, attempt: Attempt) -> tuple[str | None, str | None]:
-        """Return the attempt's class, such as its item, that picks the learn and forget rates.
+        """Return the pair (class, previous class) that picks the attempt's learn and forget rates.
 
-        The second value is the class of the student's previous attempt on the KC, for `multipair`.
+        A class is an item, say. The second is that of the student's previous attempt on the KC, and
+        is None except under `multipair`. Both are None where the KC's own rates apply.
         """
         if not self._variant.multipair:
             return _label(self._variant.multilearn, attempt), None
@@ -193,9 +197,9 @@ class Beliefs(Memory):
 
 
 def with_answer(recent: str, score: float) -> str:
-    """Append a score to a string of recent outcomes, as "1" or "0", keeping the last three.
+    """Return a string of recent outcomes with this score appended, keeping the last three.
 
-    A lesson, whose score is NaN, adds nothing.
+    Full marks are "1", and any other score is "0". A lesson, whose score is NaN, adds nothing.
     """
     return recent if math.isnan(score) else (recent + "01"[score == 1])[-RECENT_ANSWERS:]
 

@@ -45,9 +45,10 @@ class _Student(NamedTuple):
 def trace(
     histories: Histories, slots: Slots, rates: SlotRates, jobs: int | None, *, states: bool
 ) -> Trace:
-    """Run BKT along every student's answers, and return its values for each KC of each attempt.
+    """Run BKT along each student's answers, and return a `Trace` of every KC of every attempt.
 
-    They are P(correct) and, if `states` is true, P(known) before and after the answer.
+    It has P(correct), and P(known) before and after the answer. The two arrays of P(known) are
+    empty unless `states` is true.
     """
     traced = Trace(*(np.empty(len(slots.kcs) * wanted) for wanted in (states, states, True)))
     inputs, starts = _inputs(histories, slots, rates), histories.sequence_starts
@@ -62,7 +63,11 @@ def trace(
 def endings(
     histories: Histories, slots: Slots, rates: SlotRates
 ) -> Iterator[tuple[Ints, Floats, Floats]]:
-    """Run BKT over each student's answers, and yield their KCs, final beliefs and final ability."""
+    """Run BKT over each student's answers, and yield a tuple of three arrays for each student.
+
+    They are the ids of the KCs practised, the final beliefs as (KC, level of ability, known or
+    unknown), and the posterior probability of each level of ability.
+    """
     inputs = _inputs(histories, slots, rates)
     student = _new_student(slots, inputs)
     unused = Trace(np.empty(0), np.empty(0), np.empty(len(slots.kcs)))

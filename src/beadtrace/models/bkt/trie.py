@@ -43,7 +43,7 @@ class Tries(NamedTuple):
 def sequences_by_kc(
     symbols: Ints, kcs: Ints, kc_count: int, run_starts: Ints, jobs: int | None = 1
 ) -> KcSequences:
-    """Regroup a log's coded answers into one sequence for each KC and student, sorted by KC.
+    """Regroup a log's coded answers into `KcSequences`: a sequence per KC and student, by KC.
 
     symbols, kcs: each answer's code and KC. run_starts: where each student's answers start.
     """
@@ -75,7 +75,7 @@ def sequences_by_kc(
 
 
 def build_tries(sequences: KcSequences, first: int, last: int) -> Tries:
-    """Build a prefix trie of students' answer sequences for each KC from `first` up to `last`."""
+    """Return `Tries`: a prefix trie of answer sequences for each KC in range(first, last)."""
     kc_starts = sequences.kc_starts[first : last + 1]
     starts = sequences.starts[kc_starts[0] : kc_starts[-1] + 1]
     room, count = starts[-1] - starts[0] + last - first, len(starts) - 1

@@ -52,7 +52,7 @@ class VariantProblem:
     ) -> tuple[SlotRates, Bools]:
         """Fit the BKT variant by accelerated EM, from `begin_at` or else plain BKT's fit, `pooled`.
 
-        Returns the fitted parameters, and whether each KC converged.
+        Returns the fitted `SlotRates`, and a mask of the KCs that converged.
         """
         held = np.where(self._limits.free, pooled.rates[self._owners], self._limits.low)
         self._limits = self._limits._replace(
@@ -102,9 +102,11 @@ class VariantProblem:
         return table.with_columns(attempts=attempts[self._by_class.nonzero()[0]]).cast(CLASS_SCHEMA)
 
     def standard_errors(self, fitted: SlotRates) -> pl.DataFrame:
-        """Return each fitted rate with its standard error, from the observed information.
+        """Return a table with a row for each fitted rate, and its standard error in `se`.
 
-        The information comes from finite differences of the gradient, with abilities held.
+        The errors come from the observed information, by finite differences of the gradient with
+        abilities held. One is null if it is over 0.5 or its rate is on a bound. A KC with more than
+        2,000 rates raises `InputError`.
         """
         (rates, spread), names = fitted, self._slots.names
         inside = self._free & ~report.on_bound(rates, self._limits)
@@ -157,7 +159,10 @@ class VariantProblem:
         )
 
     def _ability_weights(self, point: SlotRates, active: Bools) -> tuple[float, Floats]:
-        """Return the log-likelihood, and each sequence's posterior over its student's ability."""
+        """Return the total log-likelihood, and the posterior of ability as (sequence, level).
+
+        A sequence is one student's answers on one KC, and its posterior is that student's.
+        """
         levels, shares = by_level(point.rates, point.spread)
         logs, _ = self._passes.sweep(levels, None, active)
         runs = self._passes.runs
@@ -172,8 +177,9 @@ class VariantProblem:
     ) -> tuple[Floats, Floats, Floats, float]:
         """Take EM's E-step.
 
-        Returns the log-likelihoods, the expected counts for and against each rate, and the next
-        spread of ability.
+        Returns each sequence's log-likelihood, the expected counts for each rate, those against it,
+        and the next spread of ability.
+        weights: each sequence's posterior over ability, or None for no ability and a spread of 0.
         """
         if weights is None:
             logs, counts = self._passes.sweep(point.rates, np.ones(len(self._passes.runs)), active)
@@ -194,7 +200,8 @@ class VariantProblem:
     ) -> tuple[Floats, SlotRates]:
         """Take one step of EM from the BKT rates in `point`.
 
-        Returns each KC's penalised log-likelihood before the step, and the rates after it.
+        Returns each KC's penalised log-likelihood before the step, and the `SlotRates` after it.
+        With ability, which ties the KCs together, every KC gets the total over all of them.
         """
         total, weights = self._ability_weights(point, active) if point.spread else (0.0, None)
         logs, yes, no, spread = self._expect(point, active, weights)

@@ -64,12 +64,12 @@ class Effects:
 
     @cached_property
     def learned(self) -> dict[str, set[int]]:
-        """The keys of the KCs and items that training saw."""
+        """The keys that training saw, as a dict of sets under "kc" and, if it had items, "item"."""
         named = {name: self.tables[name] for name in (TAGS, "item") if name in self.tables}
         return {name: set(table.keys.keys.tolist()) for name, table in named.items()}
 
     def found(self, name: str, keys: Keys) -> Floats:
-        """Return the named table's numbers for each key, and zeros for an unknown key."""
+        """Return the named table's numbers as (columns, keys), with zeros for an unknown key."""
         index, columns = self.tables[name]
         return columns.take(index.find(keys), axis=1)
 
@@ -85,7 +85,10 @@ class LearningEffects(Effects):
     def of(
         self, name: str, keys: Keys, evidence: Residuals, shrinkage: float, rows: Ints | None = None
     ) -> Floats:
-        """Estimate each key's shrunken mean residual, store the table, and return it by event."""
+        """Estimate each key's shrunken mean residual from the training attempts, and store them.
+
+        Returns two rows, with a column for each of `keys`: its effect, and the weight of evidence.
+        """
         index, ids = self._code(keys)
         sums = np.zeros((2, len(index.keys) + 1))
         _add_up(ids, self._training if rows is None else self._training[rows], *evidence(), sums)

@@ -101,7 +101,10 @@ class LearnedFeatures:
             yield from self._behaviour(name, amounts)
 
     def _difficulty(self) -> Features:
-        """Yield how easy the attempt's KCs, step, problem and item were for other students."""
+        """Yield features of how easy the attempt's KCs, step, problem and item were for others.
+
+        Each of those effects is also added to the running prediction, `self.logit`.
+        """
         past = self.past
 
         def by_tag() -> tuple[Floats, Floats]:
@@ -124,7 +127,10 @@ class LearnedFeatures:
             yield "previous ease", past.lag(self.logit)
 
     def _ability(self) -> Features:
-        """Yield the student's ability, overall and on this content, at several rates of decay."""
+        """Yield features of the student's ability, overall and on this content, at several decays.
+
+        Their overall ability, and that on these KCs, are also added to `self.logit`.
+        """
         past, surprises = self.past, self._residual_pairs()
         decays = (0, 0.5, 0.8, 0.95, _STEADY, 1) if self._for_trees else (_STEADY,)
         overall = dict(self._abilities("anything", surprises, decays))
@@ -161,7 +167,12 @@ class LearnedFeatures:
             yield f"ability on related {group}", np.einsum("rf,rf->r", needs, shown / (tested + 1))
 
     def _situations(self, ability: Floats) -> Features:
-        """Yield how other students did on this item or KC after the same recent answers."""
+        """Yield features of how other students did on this item or KC after the same answers.
+
+        Others are the item's discrimination and the student's recent form. The effects are also
+        added to `self.logit`.
+        ability: the part of each attempt's logit that is due to the student's ability.
+        """
         past, before = self.past, self.logit.copy()
         for name, keys in past.situations.items():
             effect = self.effects.of(name, keys, self._residuals, SITUATION_SHRINKAGE)[0]
@@ -226,5 +237,5 @@ class LearnedFeatures:
 
 
 def _bounded(values: Floats, limit: int) -> Floats:
-    """Clip values to the limit. NumPy's `clip` takes several times as long on one attempt."""
+    """Clip values to [-limit, limit]. NumPy's `clip` takes several times as long on one attempt."""
     return np.minimum(np.maximum(values, -limit), limit)

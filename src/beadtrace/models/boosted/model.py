@@ -55,7 +55,10 @@ class Boosted(Model):
 
     @property
     def params(self) -> pl.DataFrame:
-        """Each feature's share of the loss that the trees removed, largest first."""
+        """A table of each `feature` and its `gain`, largest first.
+
+        The gain is the feature's share of the loss that the trees removed.
+        """
         self._require_fitted()
         booster = self._trees.booster
         gains = booster.feature_importance("gain")
@@ -107,6 +110,8 @@ class Boosted(Model):
         """Return the feature matrix for `rows`, with target encodings learned from the other folds.
 
         A training attempt's features then know as little of its outcome as a new student's will.
+        The encodings learned from all folds are stored in the model, for prediction.
+        folds: each student's fold. rows: the positions of the attempts wanted.
         """
         past, coded = Past.of(histories, self._columns_used), dict[int, tuple[Index, Ints]]()
         fold_of = folds[histories.students.ids]
@@ -194,7 +199,7 @@ class Boosted(Model):
 
 
 def _blocks(histories: Histories, students: Bools) -> list[Bools]:
-    """Divide the marked students into masks that each hold about `BLOCK` attempts."""
+    """Split the marked students into a list of masks that each hold about `BLOCK` attempts."""
     attempts_so_far = np.cumsum(np.diff(histories.student_starts) * students)
     blocks = np.where(students, attempts_so_far // BLOCK, -1)
     return [blocks == block for block in np.unique(blocks[students])]

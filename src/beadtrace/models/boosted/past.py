@@ -40,9 +40,10 @@ class KeyGroup(NamedTuple):
 
 
 def item_groups(columns: Sequence[str]) -> dict[str, tuple[str, ...]]:
-    """Return the ways to group attempts (by step, problem or item) that a log's columns allow.
+    """Return a dict from each grouping of attempts that a log allows to its key columns.
 
-    Each comes with the columns that identify one of its groups.
+    "item" needs a problem or a step column, and "step" and "problem" need both. With neither, the
+    dict is empty.
     """
     groups: dict[str, tuple[str, ...]] = {}
     if "problem" in columns and "step" in columns:
@@ -168,7 +169,7 @@ class Past:
 
     @cached_property
     def pause(self) -> Floats:
-        """The seconds since the student's previous attempt."""
+        """The seconds since the student's previous attempt, or NaN at their first."""
         return self.since("anything", self.time, self.time)
 
     @cached_property
@@ -197,7 +198,7 @@ class Past:
     def situations(self) -> dict[str, Keys]:
         """Hashes of each attempt's context, such as its item together with the last two outcomes.
 
-        There is an array for each kind of context. The model learns how students do in each.
+        The dict has an array for each kind of context. The model learns how students do in each.
         """
         kcs, finest = self.groups["kcs"].keys, self.groups[self.finest].keys
         attempts = self.counts("kcs")[0]
@@ -221,14 +222,17 @@ class Past:
         return keys
 
     def pool(self, by_tag: NDArray[Any], extreme: np.ufunc | None = None) -> NDArray[Any]:
-        """Return the mean, or an extreme, of a value over each attempt's KCs."""
+        """Reduce values for each KC of each attempt to one an attempt, and return that array.
+
+        extreme: a ufunc such as `np.minimum`, or None for the mean over the attempt's KCs.
+        """
         if len(by_tag) == len(self.correct):
             return by_tag
         pooled: NDArray[Any] = (extreme or np.add).reduceat(by_tag, self.tag_starts[:-1])
         return pooled if extreme else np.divide(pooled, self._tag_counts, dtype=np.float32)
 
     def lag(self, values: Floats) -> Floats:
-        """Return each value at the student's previous attempt."""
+        """For each attempt, return the value at the student's previous one, or NaN if none."""
         return self.previous("anything", values.astype(np.float64), np.nan)
 
     def since(self, group: str, then: Floats, now: Floats) -> Floats:

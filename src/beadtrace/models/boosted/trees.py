@@ -47,9 +47,11 @@ class Trees(NamedTuple):
         trees: int,
         **chosen: float,
     ) -> Self:
-        """Fit the regression to the features marked in `linear`, and then grow the trees.
+        """Fit a logistic regression, boost trees from its log odds, and return both as `Trees`.
 
-        trees: the most to grow. chosen: further settings of LightGBM's, with `learning_rate`.
+        Growth stops early by the loss on `validation` or, if that is empty, at 60 trees.
+        linear: marks the features that the regression uses. trees: the most to grow.
+        chosen: further settings of LightGBM's, with `learning_rate`.
         """
         weights = _regression(training, linear)
         settings = chosen | {
@@ -112,7 +114,7 @@ def _regression(training: Examples, used: Bools) -> Floats:
     """Fit a ridge logistic regression to the features that `used` marks, and return its weights.
 
     Other features get 0, and the intercept comes last. The fewer the attempts, the stronger the
-    penalty.
+    penalty. At most 100,000 attempts, evenly spaced, are used.
     """
     attempts = len(training.correct)
     step = attempts // _LINEAR_ATTEMPTS + 1

@@ -85,7 +85,9 @@ class DeviceGradient:
     def _embed(self, table: Tensor, ids: Ints, rows: Ints, answers: Any = None) -> Tensor:
         """Look up each attempt's KCs and item in an embedding table, and return their weighted sum.
 
-        answers: if given, they choose between each entry's two rows, for wrong and right.
+        rows: the attempts, each of which gets a row of the result. ids: the table's row for each
+        entry of their symbols. answers: if given, they choose between each entry's two rows, for
+        wrong and right.
         """
         bounds = self._sequences.bounds
         counts = bounds[rows + 1] - bounds[rows]

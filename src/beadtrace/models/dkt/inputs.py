@@ -70,7 +70,10 @@ class Vocabulary:
 
     @classmethod
     def of(cls, histories: Histories, items: bool) -> Self:
-        """Choose every KC in the log and, with `items`, the items that are common enough."""
+        """Return the vocabulary of every KC in the log and, with `items`, its commonest items.
+
+        Those are at most 5,000 items, each with at least 10 attempts.
+        """
         if not items or not item_columns(histories.columns):
             return cls(histories.tags.names, None)
         counts = np.bincount(histories.items.ids)
@@ -169,7 +172,7 @@ class Encoder:
         return unseen
 
     def take(self, chosen: Ints, whitening: Floats) -> EncodedAttempts:
-        """Return the network's inputs for the chosen sequences, each usually a student's attempts.
+        """Return `EncodedAttempts` for the sequences (usually students) numbered in `chosen`.
 
         whitening: the matrix that centres and decorrelates the summaries of earlier answers.
         """
@@ -193,7 +196,7 @@ class Encoder:
 
 
 def encode(attempts: Attempts, counts: RunningCounts, whitening: Floats) -> EncodedAttempts:
-    """Turn attempts into the network's inputs: embedding numbers and summaries of earlier answers.
+    """Turn attempts into `EncodedAttempts`: embedding numbers and summaries of earlier answers.
 
     counts: the running counts from which the first student goes on. They are changed in place, and
     end as the last student's.

@@ -63,7 +63,10 @@ class DKT(Model):
 
     @classmethod
     def published(cls, **options: Any) -> Self:
-        """Return a model configured as in Fancsali, Li, Sandbothe and Ritter (2021)."""
+        """Return an unfitted DKT configured as in Fancsali, Li, Sandbothe and Ritter (2021).
+
+        options: those of `DKT`, which replace the published settings.
+        """
         return cls(**MODELS["dkt-published"].options | options)
 
     @property
@@ -109,7 +112,7 @@ class DKT(Model):
         return len(self._vocabulary) <= FEW_SYMBOLS and self.effort <= 1
 
     def _plan(self, lengths: Ints, validated: bool) -> Plan:
-        """Choose how long to train, and the batch size, window and learning rate, for a log.
+        """Return a `Plan`: how long to train, and the batch size, window and learning rate.
 
         lengths: the attempts in each training sequence. validated: whether students are held back.
         The amount of training levels off, since a sample is enough for a few KCs.

@@ -70,7 +70,7 @@ class Network:
         return _size(self.shapes)
 
     def parts(self, weights: Floats) -> dict[str, Floats]:
-        """Split a flat array of weights, in saved files' layout, into views of its matrices."""
+        """Split flat weights, in saved files' layout, into a dict of views of each named matrix."""
         return _views(weights, self.shapes)
 
     def first_weights(
@@ -113,7 +113,7 @@ class Network:
         return matrix
 
     def layers(self, padded: Floats) -> Layers:
-        """Split a flat array of weights, in the kernels' layout, into views of its matrices."""
+        """Split flat weights, in the kernels' layout, into `Layers`, whose matrices are views."""
         return Layers(**_views(padded, self._padded_shapes))
 
     def pad(self, weights: Floats) -> Floats:

@@ -61,7 +61,11 @@ class Trained(NamedTuple):
 
 
 def still_falling(losses: list[float]) -> bool:
-    """Return whether the validation loss was still falling markedly at the last check."""
+    """Return whether the validation loss was still falling markedly at the last check.
+
+    The last loss must be the lowest, and more than 0.75% below the best up to three checks earlier,
+    if there was such a check. With no losses it is False.
+    """
     if not losses or losses[-1] > min(losses):
         return False
     return len(losses) <= 3 or losses[-1] < (1 - STILL_FALLING) * min(losses[:-3])
@@ -70,7 +74,7 @@ def still_falling(losses: list[float]) -> bool:
 def train(
     network: Network, encoder: Encoder, validating: Bools, plan: Plan, rng: np.random.Generator
 ) -> Trained:
-    """Train DKT from random weights, and return the best weights with the validation losses.
+    """Train DKT from random weights, and return `Trained`: the best weights, losses and epochs.
 
     If the loss is still falling at the end, and the plan allows early stopping, a longer round
     follows. validating: marks the sequences that judge the training and take no part in it.
@@ -98,7 +102,8 @@ def _round(
 ) -> Trained:
     """Train DKT from the weights `start`, on as many attempts as the plan allows.
 
-    It may stop early. Returns the weights with the lowest validation loss, and how training went.
+    It may stop early. Returns `Trained`, with the weights that had the lowest validation loss or,
+    without validation, the last. Either is the optimiser's running mean of the weights.
     """
     lengths, whitening = encoder.lengths, network.whitening(start)
     chosen = _sample(np.flatnonzero(~validating), lengths, plan.attempts, rng)

@@ -28,7 +28,7 @@ class Windows(NamedTuple):
 def training_windows(
     starts: Ints, attempts: int, lanes: int, window: int, rng: np.random.Generator
 ) -> Windows:
-    """Cut shuffled students' sequences into training batches that hold about `attempts` in all.
+    """Cut shuffled sequences into training batches, as `Windows`, with about `attempts` in all.
 
     Each batch has `lanes` windows of up to `window` attempts, and sequences are repeated as needed.
     Lanes stay full to the end, so a batch mixes long sequences with short, and starts with ends.
@@ -44,7 +44,7 @@ def training_windows(
 
 
 def prediction_windows(starts: Ints) -> Windows:
-    """Cut students' sequences into batches for prediction, with like lengths side by side."""
+    """Cut students' sequences into `Windows` for prediction, with like lengths side by side."""
     lengths = np.diff(starts)
     lanes = min(_PREDICTION_LANES, len(lengths))
     # The last group is filled up with repeats.
@@ -56,9 +56,11 @@ def prediction_windows(starts: Ints) -> Windows:
 
 
 def cut(starts: Ints, sequence: Ints, skipped: Ints, window: int) -> Windows:
-    """Build batches from the sequence that each place in a batch takes, and the attempts it skips.
+    """Return the `Windows` in which each lane of each batch takes up to `window` attempts.
 
-    Each place gets up to `window` attempts. Empty places pad a batch to a multiple of `TILE`.
+    starts: the bounds of the sequences. sequence, skipped: as (batches, lanes), the sequence that
+    each lane takes, and how many of its attempts come before the window. Empty lanes pad a batch to
+    a multiple of `TILE`.
     """
     steps, lanes = sequence.shape
     firsts, lengths = np.zeros((2, steps, -(-lanes // TILE) * TILE), np.int64)

@@ -15,8 +15,9 @@ FLATTENING = math.pi / 8
 def running_ability(
     logits: Floats, histories: Histories, slopes: Floats | float = 1.0, partial: bool = True
 ) -> tuple[Floats, Floats]:
-    """Return each attempt's log odds, and the student's ability in logits, from earlier answers.
+    """Estimate ability from the student's earlier answers at each attempt, and return two arrays.
 
+    They are each attempt's log odds given that estimate, and the estimate itself in logits.
     logits: the log odds of a right answer from a student of average ability.
     slopes: the standard deviation of ability on each attempt, in logits: its discrimination.
     partial: whether the logits are of the score, so that partial credit counts, or of full marks.

@@ -49,7 +49,10 @@ class Term(NamedTuple):
 
 
 def members(histories: Histories, per: Per) -> Tags:
-    """Return each attempt's student, item or KCs, as ids into a table of names."""
+    """Return each attempt's student, item or KCs as `Tags`, which are ids into a table of names.
+
+    With `per` as "all", every attempt has the same one member.
+    """
     if per == "kc":
         return histories.kcs
     starts = np.arange(len(histories) + 1)
@@ -80,12 +83,15 @@ def matrix(tags: Tags, values: Floats | float) -> Matrix:
 
 
 def typical(weights: pl.DataFrame, name: str) -> float:
-    """Return the median of a column of weights, which stands in for an unseen KC's or item's."""
+    """Return the median of a column of weights, or 0 if it is empty, for an unseen KC or item."""
     return float(weights.select(pl.median(name)).item() or 0.0)
 
 
 def _counts(histories: Histories, wanted: set[CountScope]) -> dict[CountScope | None, Counts]:
-    """Count each student's earlier attempts and wins at every attempt, in each `wanted` way."""
+    """Return a dict from each `wanted` scope to the student's earlier attempts and wins in it.
+
+    The `Counts` have a value for each attempt or, in a scope on KCs, for each KC of each attempt.
+    """
     counts: dict[CountScope | None, Counts] = {}
     for on in {each.on for each in wanted}:
         starts, ids, _ = members(histories, on)
@@ -100,7 +106,10 @@ def _counts(histories: Histories, wanted: set[CountScope]) -> dict[CountScope | 
 
 
 def _times(histories: Histories) -> Ints:
-    """Return each attempt's time in microseconds, or raise `InputError` if the log has no times."""
+    """Return the student's latest time so far at each attempt, in microseconds.
+
+    It is `BEFORE_ANY_TIME` until they have one. A log without times raises `InputError`.
+    """
     if "time" not in histories.columns:
         raise InputError(
             "Time windows need the time of each attempt, and this log has none. Name its column "

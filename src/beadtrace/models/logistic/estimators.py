@@ -44,7 +44,11 @@ class AFM(Logistic):
     _needs_kc = True
 
     def log_likelihood(self, log: Log, **reading: Unpack[ReadOptions]) -> float:
-        """Return the log-likelihood as DataShop does, with each student's fitted ability."""
+        """Return the log's total log-likelihood as DataShop does, with students' fitted abilities.
+
+        Only answers with a KC count. A student who has no fitted ability, as in a saved model, gets
+        one estimated from their earlier answers.
+        """
         return self.fitted_log_likelihood(self._reader(reading).histories(log))[0]
 
     def _terms(self) -> list[Term]:
@@ -183,8 +187,8 @@ class IRT(Logistic):
     def abilities(self, log: Log, **reading: Unpack[ReadOptions]) -> pl.DataFrame:
         """Estimate each student's ability from all their answers in a log.
 
-        Returns `student`, `attempts`, `ability` (the posterior mean, in standard deviations of the
-        students to whom the model was fitted) and `ability_se`.
+        Returns a table of `student`, `attempts`, `ability` (the posterior mean, in standard
+        deviations of the students to whom the model was fitted) and `ability_se`.
         """
         if not self.ability:
             raise InputError("This model has no abilities. Fit it with ability=True.")

@@ -62,10 +62,10 @@ class Level(NamedTuple):
         return np.asarray(np.sqrt(np.einsum("iin->in", self.covariance)))
 
     def own_deviation(self, row: int) -> tuple[Floats, Floats]:
-        """Return how far one parameter of each item is from its group's, and the standard error.
+        """Return two arrays: each item's parameter minus its group's, and its standard error.
 
         The estimate uses the item's own answers, without shrinkage. For groups, it is the distance
-        from the overall value. row: which of the three parameters.
+        from the overall value. row: `INTERCEPT`, `DISCRIMINATION` or `LEARNING`.
         """
         variance = 1 / self.information[row].clip(np.finfo(float).eps)
         return self.score[row] * variance, np.sqrt((variance - self.variances[row]).clip(0))
@@ -101,8 +101,9 @@ def fit_item_response(
     robust: bool = False,
     tolerance: float = 0.01,
 ) -> ItemResponseFit:
-    """Fit the hierarchical two-parameter item response model to some answers.
+    """Fit the hierarchical two-parameter item response model, and return an `ItemResponseFit`.
 
+    The fit is by marginal likelihood, with ability integrated out by expectation propagation.
     student, item: (answers,) numbers from 0. score: (answers,) from 0 for wrong to 1 for right.
     group: (items,) each item's group, such as its KC. practice: (answers,) what `learning`
     multiplies. robust: whether to limit how much an item says of ability, to between nothing and a
@@ -182,7 +183,7 @@ def abilities(
 
 
 def _posterior(system: Floats, group: Ints, variances: Floats) -> tuple[Level, Level, Floats]:
-    """Return the normal posterior of the parameters of each item and group, and their overall mean.
+    """Return the normal posteriors of items and of groups, each a `Level`, and the overall mean.
 
     It solves the hierarchy's normal equations exactly, in one pass up and one down.
     system: (3, 4, items), each item's information matrix with its right-hand side as a last column.

@@ -53,16 +53,17 @@ class Logistic(Model):
 
     @property
     def weights(self) -> dict[str, pl.DataFrame]:
-        """Every fitted weight, in tables per "kc", "item", "student" and "all".
+        """A dict of tables of the fitted weights, under "kc", "item", "student" and "all".
 
-        A saved model leaves out the students, whose weights no prediction uses.
+        It has only the kinds that the model uses. A saved model leaves out the students, whose
+        weights no prediction uses.
         """
         self._require_fitted()
         return dict(self._weights)
 
     @property
     def params(self) -> pl.DataFrame:
-        """The fitted weights of each KC or, for IRT, of each item."""
+        """A table of the fitted weights, with a row for each KC or, for IRT, for each item."""
         return self.weights[self._params_per]
 
     @property
@@ -165,7 +166,10 @@ class Logistic(Model):
         return slopes.to_numpy()[histories.items.ids]
 
     def fitted_logits(self, histories: Histories) -> Floats:
-        """Return each attempt's log odds as used for the training log-likelihood, AIC and BIC."""
+        """Return each attempt's log odds as used for the training log-likelihood, AIC and BIC.
+
+        They are those of the predictions, except that AFM uses each student's fitted ability.
+        """
         return self._predicted_logits(histories)
 
     def _fitted_rows(self, histories: Histories) -> Bools:
@@ -173,9 +177,9 @@ class Logistic(Model):
         return (np.diff(histories.kcs.starts) > 0) | (not self._needs_kc)
 
     def _aligned(self, histories: Histories, per: Per) -> pl.DataFrame:
-        """Return the fitted weights with a row for each of a log's KCs, items or students.
+        """Return a table of fitted weights with a row for each of a log's KCs, items or students.
 
-        A row is null where the model was not trained on that one.
+        A row's weights are null where the model was not trained on that one.
         """
         names = members(histories, per).names
         return names.join(
@@ -183,7 +187,7 @@ class Logistic(Model):
         )
 
     def _aligned_weights(self, histories: Histories, terms: list[Term]) -> list[Floats]:
-        """Return each regression term's fitted weights, in the order of a log's KCs or items.
+        """Return a list of each term's fitted weights, in the order of a log's KCs or items.
 
         An unseen KC or item takes the median weight, and a term that was not fitted takes zeros.
         """

@@ -42,10 +42,11 @@ def solve(
     start: Floats | None = None,
     tolerance: float = TOLERANCE,
 ) -> Solution:
-    """Fit a ridge-penalised logistic regression by Newton's method.
+    """Fit a ridge-penalised logistic regression by Newton's method, and return a `Solution`.
 
     It maximises the log-likelihood minus sum(penalty * weights**2) / 2.
     design: (n_attempts, n_weights). penalty, all above 0, nonnegative and start: (n_weights,).
+    nonnegative marks the weights to keep at 0 or above, and offset is added to the logits.
     The fit stops when a further step promises to lower the objective by less than `tolerance`.
     """
     weights = np.zeros(len(penalty)) if start is None else start

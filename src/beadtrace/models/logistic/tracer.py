@@ -111,7 +111,7 @@ class Tallies(Memory):
         self._tallies = {on: read(state["counts"][on]) for on in self._tallies}
 
     def _thinned(self, table: Records) -> Records:
-        """Shorten a table's longest lists of attempt times, so that the state fits its limit.
+        """Copy a table with its longest lists of attempt times cut to fit the state's limit.
 
         The times dropped are those closest to their neighbours, relative to their age. Such an
         attempt then leaves each time window a little early.
@@ -132,7 +132,11 @@ class Tallies(Memory):
         return thinned
 
     def _now(self, attempt: Attempt) -> int:
-        """Return the attempt's time in microseconds, or an earlier attempt's if that is later."""
+        """Return the attempt's time in microseconds, or an earlier attempt's if that is later.
+
+        A model without time windows ignores the attempt's time. One with them raises `InputError`
+        if the attempt has no `time` column.
+        """
         if not self._weights.longest_window:
             return self._latest
         if "time" not in attempt.columns:
@@ -141,7 +145,11 @@ class Tallies(Memory):
         return self._latest if time is None else max(time, self._latest)
 
     def _logit(self, attempt: Attempt) -> float:
-        """Return the log odds that this student gets the attempt right, by their counts so far."""
+        """Return the log odds that this student gets the attempt right.
+
+        They come from the student's counts so far and, if the model has it, their estimated
+        ability.
+        """
         weights, now = self._weights, self._now(attempt)
         logit = 0.0 if attempt.kcs else weights.unmapped_logit or 0.0
         keys = {per: _keys(attempt, per) for per in {*weights.terms, *weights.counted_on}}
@@ -168,9 +176,10 @@ class Tallies(Memory):
 
 
 def _counts(tally: Sequence[float], scope: CountScope, now: int) -> tuple[float, float]:
-    """Read from a student's record on a KC or item the attempts and wins that `scope` selects.
+    """Return the pair (attempts, wins) that `scope` selects from a student's tally.
 
-    They are the totals so far, those within a time window before `now`, or the lessons.
+    They are the totals so far, or those within a time window before `now`. A scope of lessons gives
+    (lessons, 0).
     """
     if scope.lessons:
         return tally[2], 0
