@@ -62,6 +62,8 @@ def audit(
 ) -> None:
     """Say what to fix first in a log's content, why and how.
 
+    It writes report.html and its tables to --out, and prints a summary.
+
     Run again with the same --out to resume, or to refit only the workspaces that changed.
 
     Example: beadtrace audit export.txt --out audit
@@ -95,6 +97,8 @@ def audit(
 
 def demo(out: Out = Path("beadtrace-demo"), seed: Seed = 0, as_json: AsJson = False) -> None:
     """Simulate a small portfolio and audit it.
+
+    It writes the simulated log and the report to --out, and prints a summary.
 
     Example: beadtrace demo
     """
@@ -141,7 +145,8 @@ def explore(
 ) -> None:
     """Open the workbench, to look at steps and edit KCs.
 
-    This local page shows each step's wrong answers, and tests your edits to the KC model.
+    This local page shows each step's wrong answers, and tests your edits to the KC model. It is
+    served until you press Ctrl+C.
 
     Example: beadtrace explore export.txt --kc-model Original
     """

@@ -86,7 +86,10 @@ class _UnderHeadings(TyperGroup):
 
 
 def _with_force(command: Command) -> Command:
-    """Add the flag --force to a command that writes files, and tell `files` when it runs."""
+    """Return a command with the flag --force added, or unchanged if it has no `out` parameter.
+
+    The wrapper tells `files` which command is running, and whether it may replace files.
+    """
     if "out" not in signature(command).parameters:
         return command
 

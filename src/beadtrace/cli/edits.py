@@ -34,7 +34,8 @@ def refine(
 ) -> None:
     """Search for a better KC model.
 
-    The model is written for DataShop, and for `audit --remap`.
+    The model is written to --out, for DataShop and for `audit --remap`. It prints the AFM fit
+    before and after, and the changes made.
 
     Example: beadtrace refine export.txt --kc-model Original --factor Textbook --out refined
     """
@@ -103,7 +104,8 @@ def try_edit(
 ) -> None:
     """Test your own edit to the KC model.
 
-    The edit is scored on held-out students, and its learning curves are shown.
+    The edit is scored on held-out students, and its learning curves are printed as tables. With
+    --out, it is saved as a patch.
 
     Example: beadtrace try-edit export.txt --split compose --steps QUESTION1 --name decompose
     """
@@ -164,7 +166,7 @@ def rank_kc_models(
 ) -> None:
     """Rank an export's KC models on held-out students.
 
-    Each is listed with its distance from the best.
+    It prints a table with each one's distance from the best, in nats.
 
     Example: beadtrace rank-kc-models export.txt --out ranking.csv
     """
@@ -195,7 +197,8 @@ def what_if(
 ) -> None:
     """Forecast failures and practice under another rule.
 
-    Students are simulated under the threshold, streak, cap or parameters that you give.
+    Students are simulated under the threshold, streak, cap or parameters that you give, and the
+    forecasts are printed as a table.
 
     A setting left out stays as it is now.
 

@@ -58,6 +58,8 @@ def fit(
 ) -> None:
     """Fit a model to logs and save it.
 
+    It prints the fit's statistics on the training data, and any table that sums up the model.
+
     Example: beadtrace fit export.txt --model bkt --out model.bt
     """
     import polars as pl
@@ -116,7 +118,8 @@ def params(
 ) -> None:
     """Fit BKT parameters that a tutor can run.
 
-    The parameters stay within bounds that keep mastery sensible.
+    The parameters stay within bounds that keep mastery sensible. It prints the first KCs' rates,
+    beside any from --bkt-params, and --out writes them all.
 
     Example: beadtrace params export.txt --bkt-params now.csv --out new.csv
     """
@@ -158,6 +161,8 @@ def predict(
 ) -> None:
     """Predict each attempt from the student's earlier ones.
 
+    It writes the attempts to --out, each with its probability of being right.
+
     The logs are read with the options given to `fit`, unless you give others here.
 
     Example: beadtrace predict model.bt export.txt --out predictions.csv
@@ -192,7 +197,7 @@ def mastery(
 ) -> None:
     """Show where each student stands on each KC.
 
-    The table names students.
+    It prints the first rows of the table, or writes them all to --out. The table names students.
 
     Example: beadtrace mastery model.bt class.csv --out mastery.csv
     """
@@ -244,6 +249,8 @@ def evaluate(
 ) -> None:
     """Fit models, and score them on held-out attempts.
 
+    By default, a share of the students is held out. It prints a table of each model's scores.
+
     Example: beadtrace evaluate export.txt --model bkt --model dkt --folds 5
     """
     from beadtrace.evaluation.scoring import columns_read
@@ -284,7 +291,7 @@ def score(
 ) -> None:
     """Score a saved model, or a tutor's BKT parameters.
 
-    Nothing is fitted again.
+    It prints a table of how well they predict the logs. Nothing is fitted again.
 
     The logs are read with the options given to `fit`, unless you give others here.
 
@@ -299,7 +306,10 @@ def score(
 
 
 def _scores_folder(out: Path | None, inputs: object) -> OutputFolder | None:
-    """Return the folder for an evaluation's tables, if any, once it is known to be writable."""
+    """Return the `OutputFolder` for an evaluation's tables, or None if `out` is None.
+
+    The folder is checked first, so that one that cannot be written is refused before any work.
+    """
     from beadtrace.evaluation.tables import output_folder
 
     if folder := output_folder(out, inputs) if out else None:
@@ -308,7 +318,10 @@ def _scores_folder(out: Path | None, inputs: object) -> OutputFolder | None:
 
 
 def _report(result: Evaluation, folder: OutputFolder | None, as_json: bool) -> None:
-    """Print an evaluation's warnings and scores, and write its tables."""
+    """Print an evaluation's warnings and scores, and write its tables to `folder` if given.
+
+    The scores are printed as a table, or as JSON if `as_json`.
+    """
     print_note(*result.warnings)
     if folder:
         result.write(folder)

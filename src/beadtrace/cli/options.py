@@ -13,7 +13,7 @@ Command = Callable[..., None]
 
 
 def flag(help: str, metavar: str | None = None, name: str | None = None, **settings: Any) -> Any:
-    """Declare an option in a command's signature.
+    """Return a `typer.Option`, to declare an option in a command's signature.
 
     metavar: the word that stands for its value in the help.
     name: its spelling, where that is not the parameter's. A named switch has no `--no-` form.
@@ -23,7 +23,7 @@ def flag(help: str, metavar: str | None = None, name: str | None = None, **setti
 
 
 def add_flags(wrapper: Any, flags: dict[str, Any], default: Any, instead_of: str = "") -> Command:
-    """Add options to the signature that Typer sees for a command's wrapper, and return it.
+    """Add options to the signature that Typer sees for a wrapper, and return the wrapper.
 
     flags: the annotation of each new parameter, by its name.
     instead_of: a parameter of the command to hide, because the wrapper supplies it.

@@ -32,7 +32,10 @@ def print_note(*messages: Message) -> None:
 
 
 def print_workspace_notes(table: pl.DataFrame) -> None:
-    """Print each of a table's notes once, after the workspaces that share it."""
+    """Print on stderr each distinct `note` of a table, after the workspaces that share it.
+
+    More than three workspaces are counted instead of named, and at most 40 notes are printed.
+    """
     noted = table["workspace", "note"].drop_nulls().unique(maintain_order=True)
     for note, names in noted.group_by("note", maintain_order=True).all().head(_MOST_NOTES).rows():
         who = "; ".join(names) if len(names) <= _MOST_NAMES else f"{len(names):,} workspaces"
@@ -40,7 +43,7 @@ def print_workspace_notes(table: pl.DataFrame) -> None:
 
 
 def print_text(text: str) -> None:
-    """Print text that may hold names from a log."""
+    """Print text on stdout with its control characters replaced, as it may hold a log's names."""
     print(_printable(text))
 
 
@@ -61,7 +64,10 @@ def print_table(table: pl.DataFrame, title: str | None = None) -> None:
 
 @contextmanager
 def progress_bars() -> Iterator[Progress]:
-    """Yield a callback that draws a progress bar for each stage, if stderr is a terminal."""
+    """Yield a callback that draws a progress bar on stderr for each stage.
+
+    If stderr is not a terminal, the callback does nothing.
+    """
     if not sys.stderr.isatty():
         yield silent
         return

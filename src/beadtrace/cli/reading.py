@@ -70,7 +70,11 @@ _FLAGS = {
 
 
 def reads_logs(command: Command) -> Command:
-    """Give every reading flag to a command with a parameter `reading`, which gets those given."""
+    """Wrap a command so that it takes every reading flag, such as --format, and return it.
+
+    The flags that were given reach the command as the dict `reading`. A command without that
+    parameter is returned unchanged.
+    """
     if "reading" not in signature(command).parameters:
         return command
 
@@ -92,7 +96,10 @@ def _role_and_name(pair: str) -> tuple[str, str]:
 
 
 def read_log(paths: list[str], coded: bool = False, **reading: Unpack[ReadOptions]) -> pl.DataFrame:
-    """Read the logs, and say on stderr what was dropped or assumed."""
+    """Return the logs' attempts table, and say on stderr what was dropped or assumed.
+
+    coded: whether to leave names as categorical codes.
+    """
     attempts, summary = logs.read_with_summary(paths, coded, **reading)
     print_note(*summary.local_remarks())
     return attempts

@@ -165,6 +165,8 @@ def audit(
 ) -> None:
     """Audit the tutor's own curriculum on the children's practice.
 
+    It writes the report to --out, and prints its path.
+
     Example: beadtrace school audit --out school-audit
     """
     _open(data, database)
@@ -208,7 +210,10 @@ def priors(
 
 
 def _open(data: Path, database: str | None) -> Site:
-    """Connect to a school's database. Django's models can be imported only after this."""
+    """Connect to a school's database, and return its `Site`.
+
+    Django's models can be imported only after this.
+    """
     from beadtrace.web.site import Site
 
     site = Site(local_path(data), database)

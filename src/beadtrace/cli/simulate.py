@@ -77,6 +77,8 @@ def journeys(
 ) -> None:
     """Study the tutor and its policies on simulated children.
 
+    It prints a table for each study, and --out writes a page of charts.
+
     Example: beadtrace simulate journeys --only policies --seeds 10 --out journeys.html
     """
     from beadtrace.tutor.simulation.experiments import STUDIES, run_studies

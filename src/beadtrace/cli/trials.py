@@ -23,7 +23,8 @@ def compare_audits(
 ) -> None:
     """Say what changed between two audits.
 
-    Each finding is fixed, new or persisting, and each workspace's metrics are compared.
+    Each finding is fixed, new or persisting, and each workspace's metrics are compared. It prints
+    the first rows of both tables, and --out writes them all.
 
     Example: beadtrace compare-audits autumn spring --out changes
     """
@@ -69,6 +70,8 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Compare the arms of a trial, to see if a change worked.
+
+    It prints a table for each measure, with the differences and their 95% intervals.
 
     Example: beadtrace compare log.csv --roster roster.csv --outcome posttest --out trial
 
@@ -123,6 +126,8 @@ def power(
 ) -> None:
     """Give the number of students that a two-arm trial needs.
 
+    Given a log, it takes the baselines from there and prints a table by workspace.
+
     Example: beadtrace power --baseline 0.2 --target 0.1
 
     Or from a log: beadtrace power export.txt --reduction 0.25
@@ -169,7 +174,8 @@ def study(
 ) -> None:
     """Analyse a classroom study.
 
-    It finds the shape of learning, a trial's result, and where the model fails.
+    It finds the shape of learning, a trial's result, and where the model fails. It prints a
+    short answer to each question, and writes the report to --out.
 
     Example: beadtrace study class.parquet --out study
     """

@@ -47,7 +47,7 @@ class Resolved:
 
     @property
     def sequences(self) -> Sequences:
-        """The current attempts, sorted by student and workspace and then in order. It is cached."""
+        """The cached `Sequences` index of the attempts: by student and workspace, then in order."""
         if self.listed is None or self.listed.rows is not self.attempts:
             self.listed = Sequences.of(self.attempts)
         return self.listed
@@ -66,12 +66,12 @@ class Resolved:
 def resolve(rows: pl.DataFrame, rule: Rule, verdict: Verdict | None = None) -> Resolved:
     """Order some workspaces' rows, and drop retries, duplicates and rows that `where` excludes.
 
-    Returns the first attempts in the order of the input, with counts of what was dropped.
+    Returns a `Resolved`: the first attempts in the input's order, and counts of what was dropped.
 
     rule: what the format and the user say about the rows.
     verdict: how the whole log is to be interpreted, if these rows are only part of it.
 
-    If nothing needs to change, the result holds the same frame that was given.
+    If nothing needs to change, its `attempts` is the same frame that was given.
     """
     rule = replace(rule, copies="keep") if is_flagged(rows, "copies_kept") else rule
     found = Resolved(rows, rule, verdict)
@@ -85,7 +85,11 @@ def resolve(rows: pl.DataFrame, rule: Rule, verdict: Verdict | None = None) -> R
 
 
 def _join_files(found: Resolved) -> None:
-    """Drop rows that several files of the log repeat, and give an order to rows that have none."""
+    """Drop rows that several files of the log repeat, changing `found` in place.
+
+    If the log has no order of its own, each row's position becomes its `order`. Where each file
+    counts from its own start, the files are put one after another.
+    """
     rows, rule = found.attempts, found.rule
     if rule.source is OrderSource.FILE:
         found.attempts = rows = rows.with_columns(order=POSITION)
@@ -100,7 +104,11 @@ def _join_files(found: Resolved) -> None:
 
 
 def _settle_order(found: Resolved) -> None:
-    """Fill in and correct each row's `order`, as where it is missing or contradicts the times."""
+    """Fill in and correct each row's `order` in `found`, in place.
+
+    It mends an order that is missing, runs backwards or contradicts the times. If the order holds
+    only within each KC, the rows get the flag `ordered_by_kc`.
+    """
     rule, own = found.rule, pl.col("order")
     if unordered := found.attempts["order"].null_count():
         found.evidence += Evidence(unordered=unordered)
@@ -148,7 +156,11 @@ def _keep_first_attempts(found: Resolved) -> None:
 
 
 def _join_moments(found: Resolved) -> None:
-    """Merge the rows of an export that writes one answer several times, once for each KC."""
+    """Merge the rows of an export that writes one answer several times, once for each KC.
+
+    This changes `found` in place. If the user asked to keep copies, the rows get the flag
+    `copies_kept`.
+    """
     rule = found.rule
     is_separate = rule.prepared and VIEW not in found.attempts and rule.copies is None
     if rule.order_is_id or not (is_separate or rule.copies == "keep"):
@@ -169,7 +181,7 @@ def joined(tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
 
 
 def visible(columns: Sequence[str]) -> list[str]:
-    """Return the columns without the hidden working ones, and with the standard ones first."""
+    """Return the column names that are not hidden working ones, with the standard ones first."""
     own = [name for name in (*ALWAYS, *OPTIONAL) if name in columns]
     return own + [name for name in columns if name not in own and not name.startswith(HIDDEN)]
 
@@ -193,5 +205,8 @@ def as_table(attempts: pl.DataFrame, columns: Sequence[str] = ()) -> pl.DataFram
 
 
 def remembered(table: pl.DataFrame) -> pl.DataFrame:
-    """Record that a table holds only first attempts, so that `read` need not check it again."""
+    """Record that a table holds only first attempts, and return the same table.
+
+    `read` then need not check it again.
+    """
     return RESOLVED.setdefault((id(table), *table.shape), table)

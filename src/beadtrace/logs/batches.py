@@ -131,7 +131,7 @@ def resolve_in_batches(
     at_once: how many tasks to submit to the executor ahead of the one that is due.
     with_positions: whether the attempts need their row numbers in the whole log, as `POSITION`.
 
-    Returns the log's summary, and all that `keep` returned.
+    Returns the log's `Summary`, and the lists that `keep` returned, joined into one.
     """
     numbered = with_positions or log.rule.source is OrderSource.FILE
     files = [layout.file for layout in log.layouts if layout.file]
@@ -179,6 +179,8 @@ def _resolve_batch(
 
     verdict: how to interpret the whole log, or None to infer that from this batch.
     empty: a table with all the log's columns, so that every batch gets the same ones.
+
+    Returns a `_Done`: what `keep` returned, the batch's counts, and the verdict that was used.
     """
     tables, places = [load(part.place) for part in batch], defaultdict(list)
     is_whole = all(table.width == empty.width for table in tables)
@@ -199,6 +201,9 @@ def _deal(
     numbered: whether to add `POSITION`, counted from the first row of these sheets.
     is_all: whether these are all the log's sheets. A small log then needs only one file.
     report: a function to call now and then to show progress, or None.
+
+    Returns a `_Dealt`: the scratch files, the remarks on the rows, and an empty table of the
+    columns.
     """
     dealt = _Dealt()
 

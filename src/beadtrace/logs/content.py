@@ -59,19 +59,21 @@ def content_for(rows: pl.DataFrame, content: pl.DataFrame, column: str) -> pl.Se
     content: a table from `read_content`.
     column: the content's column to look up, such as "text".
 
-    Returns a value for each row, or null. A blank key in the content matches anything, and the
-    content row with the most keys wins. Content about a KC matches only a column named `kc`.
+    Returns a series with a value for each row, or null. A blank key in the content matches
+    anything, and the content row with the most keys wins. Content about a KC matches only a column
+    named `kc`.
     """
     rules = content.filter(pl.col(column).is_not_null())
     return rules[column].gather(matching_rules(*_keys(rows, rules), list(SUBJECTS))[0])
 
 
 def unmatched_content(steps: pl.DataFrame, content: pl.DataFrame) -> pl.DataFrame:
-    """Return the `SUBJECTS` of the content's rows that describe nothing in a log.
+    """Return a table of the content's rows that describe nothing in a log.
 
     steps: the log's steps with their lists of `kcs`, or its attempts.
 
-    A row that a more specific one overrules is no mistake, so it is not returned.
+    The table has only `workspace`, `problem`, `step` and `kc`. A row that a more specific one
+    overrules is no mistake, so it is not returned.
     """
     steps = steps.select(pl.selectors.by_name(*SUBJECTS[:3], require_all=False), kc="kcs").unique()
     asked, keys = _keys(steps.explode("kc", empty_as_null=True), content)
@@ -80,7 +82,10 @@ def unmatched_content(steps: pl.DataFrame, content: pl.DataFrame) -> pl.DataFram
 
 
 def _keys(rows: pl.DataFrame, content: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Return the `SUBJECTS` of some rows and of the content, spelled so that they can be joined."""
+    """Return two tables of the `SUBJECTS` columns, for `rows` and `content`, ready to be joined.
+
+    The first has its workspaces spelled as in the content. The second numbers its rows in `_rule`.
+    """
     about_item = pl.any_horizontal(pl.col("problem", "step").is_not_null())
     keys = content.select(*SUBJECTS[:3], pl.when(~about_item).then("kc")).with_row_index("_rule")
     asked = pl.concat([keys.select(SUBJECTS).clear(), rows], how="diagonal").select(SUBJECTS)
@@ -88,7 +93,10 @@ def _keys(rows: pl.DataFrame, content: pl.DataFrame) -> tuple[pl.DataFrame, pl.D
 
 
 def content_roles(attempts: pl.DataFrame, content: pl.DataFrame) -> pl.Series:
-    """Look up each attempt's role in the content, by its step or else by its first KC."""
+    """Look up each attempt's role in the content, by its step or else by its first KC.
+
+    Returns a series of roles such as "pretest", with null where the content gives none.
+    """
     return content_for(attempts.with_columns(kc=pl.col("kcs").list.first()), content, "role")
 
 
@@ -122,7 +130,7 @@ def _embeddings(table: Table) -> pl.Series:
 
 
 def _oatutor_steps(pool: Path) -> pl.DataFrame:
-    """Read OATutor's content folder as a table with each step's text, answer key and KCs."""
+    """Read OATutor's content folder as a frame with each step's text, answer key and KCs."""
 
     def loaded(path: Path) -> dict[str, Any]:
         try:

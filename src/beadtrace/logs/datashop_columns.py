@@ -20,7 +20,10 @@ def _as_exported(column: str) -> str:
 
 
 def datashop_kc_models(header: Sequence[str]) -> dict[str, list[int]]:
-    """Map each KC model in a DataShop header to its columns, with the likeliest default first."""
+    """Map the name of each KC model in a DataShop header to the positions of its columns.
+
+    The likeliest default comes first. A header with no `KC (...)` column gives {}.
+    """
     models: dict[str, list[int]] = {}
     for position, column in enumerate(header):
         if named := _KC_COLUMN.fullmatch(_as_exported(column)):

@@ -54,7 +54,8 @@ class Log:
 def detect(source: Any, options: Options) -> Log:
     """Open a source, recognise the format of each table in it, and find their columns.
 
-    See `read` for the sources that it takes.
+    See `read` for the sources that it takes. Returns a `Log` with a `Layout` for each table, whose
+    rows are yet to be converted. If no table is a log, it raises `InputError`.
     """
     if options.content is not None:
         options = replace(options, content=read_content(options.content))
@@ -84,7 +85,11 @@ def detect(source: Any, options: Options) -> Log:
 def _tables(
     source: Any, options: Options, forced: Format | None, log: Log, seen: set[object]
 ) -> Iterator[Found]:
-    """Yield every table in a path, frame, stream or list of them. `seen` skips repeated files."""
+    """Yield a `Found` for every table in a path, frame, stream or list of them.
+
+    Files already in `seen` are skipped. The files listed, and any that hold no table, are recorded
+    in `log`.
+    """
     source = BytesIO(source.read().encode()) if isinstance(source, TextIOBase) else source
     if (frame := tabular.as_frame(source)) is not None:
         sheet = tabular.frame_sheet(frame)
@@ -115,7 +120,7 @@ def _tables(
 
 
 def _tables_in(file: File, options: Options, forced: Format | None) -> Iterator[Found]:
-    """Yield each table in one file, with its format if that is forced or can be recognised."""
+    """Yield a `Found` for each table in a file, with its format if forced or recognised."""
     text, is_header = file.text_head(), partial(_is_header, options)
     formats = [forced] if forced else FORMATS.values()
     format = next((f for f in formats if f.fits_text and f.fits_text(text)), None)
@@ -131,7 +136,10 @@ def _tables_in(file: File, options: Options, forced: Format | None) -> Iterator[
 
 
 def _is_header(options: Options, row: Sequence[str]) -> bool:
-    """Return whether a row is the header of a known format, or has the columns that were named."""
+    """Return whether a row is the header of a known format or of a KC model file.
+
+    A row with all the columns that the user named is also a header.
+    """
     format = recognise(row, options)
     if (format and (options.questions or not format.last_resort)) or is_kc_model(row):
         return True
@@ -180,8 +188,8 @@ def _kc_model_files(
 ) -> tuple[dict[str, pl.DataFrame], str | None]:
     """Load the KC model files that the user named, or that lie beside the log.
 
-    Returns their mappings by name, and the name of any KC model to be taken from the log's own
-    columns.
+    Returns a dict of their mappings by name, and the name of the KC model to take from the log's
+    own columns, or None if there is none to take.
     """
     paths = kc_model_paths(options)
     names = [name for name in options.kc_model if name not in paths]

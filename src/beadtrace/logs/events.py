@@ -58,8 +58,8 @@ class Converter:
     def __call__(self, block: pl.DataFrame) -> tuple[pl.DataFrame, Remarks]:
         """Convert one block of cells, and drop its rows that have no student or no outcome.
 
-        Returns the typed rows and the remarks on them. Names are categorical codes, and `order` is
-        null where the file's own order is to be used.
+        Returns a frame of typed rows, and the `Remarks` on them. Names are categorical codes, and
+        `order` is null where the file's own order is to be used.
         """
         layout, remarks = self.layout, Remarks()
         if "dropped" in self.roles:
@@ -136,7 +136,11 @@ class Converter:
         return pl.DataFrame(columns)
 
     def _outcomes(self, block: pl.DataFrame, columns: dict[str, pl.Series]) -> dict[str, pl.Series]:
-        """Parse a block's outcomes into `correct` and, if they apply, `score` and a hint flag."""
+        """Parse a block's outcomes, and return a dict of columns by name.
+
+        It has `correct` and, where they apply, `score`, a hint flag, and `answer` without the hint
+        requests. If the log has answers but no outcomes, the answer keys grade it.
+        """
         layout, cells = self.layout, self._cells(block, "correct")
         least, found = layout.options.pass_score, {}
         if layout.is_marked_by_key:
@@ -182,7 +186,10 @@ class Converter:
         return is_blank & ~is_lesson
 
     def _roles(self, block: pl.DataFrame) -> dict[str, pl.Series]:
-        """Parse each attempt's role, such as practice or pretest. Returns {} if there is none."""
+        """Parse each attempt's role, such as practice or pretest, and return {"role": series}.
+
+        The result is {} if the log has no role column, and no other column gives these rows a role.
+        """
         advice = f"{ROLE_ADVICE}; or skip the column with ", column_option(role=""), "."
         meanings = {role: meaning for role, meaning in _ROLE_COLUMNS.items() if role in self.roles}
         said = [self._cells(block, role).coded(m, NAMES, advice) for role, m in meanings.items()]
@@ -249,7 +256,10 @@ class Converter:
         return tries
 
     def _factor(self, block: pl.DataFrame, positions: list[int]) -> pl.Series:
-        """Read a further column, or the columns of another KC model, as one name for each row."""
+        """Read an extra column, or the columns of another KC model, as a categorical series.
+
+        Several KCs in one row are joined by `~~`.
+        """
         columns = [self.layout.sheet.cells(block, position) for position in positions]
         if len(columns) == 1 and columns[0].values.dtype != pl.List:
             return columns[0].names(NAMES)

@@ -76,7 +76,7 @@ class _Comparison:
         return np.asarray(soon)
 
     def evidence(self) -> Evidence:
-        """Count the retries and the later returns to a step.
+        """Count the retries and the later returns to a step, as an `Evidence`.
 
         The counts show whether the log is a drill, in which a repeated step is a new question.
         """
@@ -116,7 +116,10 @@ class RepeatedSteps:
 
     @classmethod
     def find(cls, sequences: Sequences, actions: bool) -> Self:
-        """Find the repeated steps. If the log has a row for every action, all rows are listed."""
+        """Find the rows that repeat a step within a visit, and return them as `RepeatedSteps`.
+
+        actions: whether the log has a row for every action. All rows are then listed.
+        """
 
         def in_block(some: slice) -> tuple[Any, ...]:
             one = _Comparison(sequences, actions, some)
@@ -153,8 +156,8 @@ class RepeatedSteps:
 def count_revisits(sequences: Sequences) -> Array:
     """Number each row that directly repeats a step but is a real first attempt: 1, 2 and so on.
 
-    Other rows get 0. Without this `revisit` column, reading the table again would drop them as
-    retries.
+    Returns an array in the table's order, in which other rows have 0. Without this `revisit`
+    column, reading the table again would drop the repeats as retries.
     """
     sequences = replace(sequences, rows=sequences.rows.drop(VIEW, strict=False))
     numbers = np.zeros(sequences.rows.height, np.int32)
@@ -179,7 +182,10 @@ class SimultaneousRows:
 
     @classmethod
     def find(cls, sequences: Sequences, is_numbered: bool) -> Self:
-        """Find the groups of simultaneous rows. `is_numbered` says that the log has an order."""
+        """Find the groups of rows that share a moment and a step, as `SimultaneousRows`.
+
+        is_numbered: whether the log has an order column, so that a shared order can be a moment.
+        """
         rows, time = sequences.rows, sequences.numbers("time")
         shares = repeats_last(time)
         if (shares & sequences.linked).any() or "time" not in rows or rows["time"].has_nulls():
@@ -199,7 +205,7 @@ class SimultaneousRows:
         return cls(rows, sequences.at()[listing[moves]], repeats_last(ranked))
 
     def evidence(self) -> Evidence:
-        """Count the groups of simultaneous rows, and those whose outcomes disagree."""
+        """Return an `Evidence` that counts the simultaneous groups, and those that disagree."""
         moment, agrees = np.cumsum(~self.follows), repeats_last(self._correct())
         shared, mixed = (len(np.unique(moment[self.follows & test])) for test in (True, ~agrees))
         return Evidence(moments=shared, disagreeing=mixed)
@@ -215,7 +221,7 @@ class SimultaneousRows:
 
 
 def merged(rows: pl.DataFrame, at: Array, follows: Array) -> pl.DataFrame:
-    """Collapse groups of rows into the first row of each group.
+    """Return the table with each listed group of rows collapsed into its first row.
 
     at: row numbers, listed group by group.
     follows: whether each listed row is in the group of the one before it.
@@ -267,7 +273,9 @@ def _stays_on_problem(sequences: Sequences) -> Array:
 
 
 def without_overlaps(rows: pl.DataFrame, moment: str | None) -> pl.DataFrame:
-    """Drop answers that are repeated in several files. `moment` names the time or order column.
+    """Return the rows with only one copy of each answer that several files repeat.
+
+    moment: the name of the time or order column, on which copies must agree, or None.
 
     The nth of several like rows in one file repeats only the nth in another. The file with most of
     the student's work in the workspace wins, or else the later one, which has the newest status.
@@ -292,7 +300,11 @@ def without_overlaps(rows: pl.DataFrame, moment: str | None) -> pl.DataFrame:
 
 
 def overlap_evidence(rows: pl.DataFrame, is_numbered: bool) -> Evidence:
-    """Count the untimed answers in different files that clash, so that their order is in doubt."""
+    """Return an `Evidence` of clashes between a student's untimed answers in different files.
+
+    If the log `is_numbered`, a clash is one order with different answers. Otherwise it is one step
+    in several files. Either puts the order in doubt.
+    """
     rows = rows.filter(pl.col("time").is_null()) if "time" in rows else rows
     shared = _in_several_files(rows)
     rows = rows[shared["at"]]
@@ -310,6 +322,9 @@ def overlap_evidence(rows: pl.DataFrame, is_numbered: bool) -> Evidence:
 
 
 def _in_several_files(rows: pl.DataFrame) -> pl.DataFrame:
-    """Return the row number, file and sequence key of each row of a student in several files."""
+    """Return a table of the rows whose student has work on that workspace in several files.
+
+    Its columns are the row number `at`, the file's number `SOURCE`, and the hash `sequence`.
+    """
     table, files = rows.select(SOURCE, sequence=order.hashed(rows, order.SEQUENCE)), pl.col(SOURCE)
     return table.with_row_index("at").filter((files.min() != files.max()).over("sequence"))

@@ -9,7 +9,10 @@ _MODEL_LEVEL = re.compile(r"(^|, )\(([^()]+)\) ")
 
 
 def levels_of(workspace: str) -> dict[str, str]:
-    """Parse a name such as "Unit u2, Section nc" into its levels. Any other name gives {}."""
+    """Parse "Unit u2, Section nc" as {"Unit": "u2", "Section": "nc"}.
+
+    A name that does not start with a known level gives {}.
+    """
     before, *parts = _LOG_LEVEL.split(workspace)
     return {} if before else dict(zip(parts[::2], parts[1::2], strict=True))
 

@@ -52,6 +52,9 @@ def read_kc_mapping(source: Any) -> pl.DataFrame:
     """Read a DataShop KC model, a table of steps and their KCs, or one of old and new KCs.
 
     source: a path or URL, a file's bytes, or a frame.
+
+    Returns a mapping: a frame with the list column `kcs`, and key columns such as `problem` and
+    `step`, or `kc` for an old name.
     """
     frame = as_frame(source)
     keys = [name for name in (*STEP_KEYS, "kc") if frame is not None and name in frame]
@@ -65,7 +68,10 @@ def read_kc_mapping(source: Any) -> pl.DataFrame:
 
 
 def mapping_in(sheet: Sheet, kc_model: str | None) -> pl.DataFrame:
-    """Read a KC mapping from an open sheet: the KCs for each step, or for each old KC."""
+    """Read a KC mapping from an open sheet, as a frame with the `kcs` of each step or old KC.
+
+    kc_model: which of a DataShop file's KC models to take, or None for the likeliest default.
+    """
     found = {key: sheet.find(key, *names) for key, names in KEY_ALIASES.items()}
     if found["problem"] is None and found["step"] is None:
         found[STEP_ID] = sheet.find("Step ID")
@@ -90,7 +96,11 @@ def mapping_in(sheet: Sheet, kc_model: str | None) -> pl.DataFrame:
 
 
 def with_steps_named(mapping: pl.DataFrame, exports: Sequence[Sheet]) -> pl.DataFrame:
-    """Replace a mapping's `Step ID` keys by problem and step names, if an export has both."""
+    """Return a mapping with its `Step ID` keys replaced by workspace, problem and step names.
+
+    The names come from the first export that has all four columns, and ids that it lacks are
+    dropped. With no such export, or no `Step ID` keys, the mapping is returned unchanged.
+    """
     for sheet in exports if STEP_ID in mapping else ():
         columns = {key: sheet.find(name) for key, name in {**STEP_KEYS, STEP_ID: "Step ID"}.items()}
         if None not in columns.values():
@@ -100,7 +110,7 @@ def with_steps_named(mapping: pl.DataFrame, exports: Sequence[Sheet]) -> pl.Data
 
 
 def unmatched_rows(mapping: pl.DataFrame, used: Container[int]) -> list[str]:
-    """Name the rows of a mapping that matched nothing, given the numbers of those that did."""
+    """List the mapping's rows whose numbers are not in `used`, each as its keys joined by " / "."""
     rows = enumerate(mapping.drop("kcs").iter_rows())
     return [" / ".join(filter(None, row)) for number, row in rows if number not in used]
 
@@ -122,9 +132,9 @@ def apply_kc_mapping(
 
 
 def mapped_kcs(attempts: pl.DataFrame, mapping: pl.DataFrame) -> tuple[pl.DataFrame, set[int]]:
-    """Replace the attempts' KCs as a mapping says, and return them with the mapping's rows used.
+    """Replace the attempts' KCs as a mapping says. Rows that it does not match keep theirs.
 
-    The second result holds the numbers of the rows that matched, as `matching_rules` gives them.
+    Returns the new attempts, and the set of the mapping's row numbers that matched some attempt.
     """
     # Of two rows with as many keys, the one with the later key here wins.
     keys = [key for key in ("workspace", "kc", "problem", "step", STEP_ID) if key in mapping]
@@ -167,9 +177,9 @@ def matching_rules(
 ) -> tuple[pl.Series, set[int]]:
     """For each row, find the `_rule` number of the most specific rule that matches it, or null.
 
-    A rule matches if each of its keys that is not null equals the row's. The second result has the
-    numbers of all rules that match some row: one that a more specific rule overrules is no mistake.
-    Of rules with the same keys, only the last matches.
+    A rule matches if each of its keys that is not null equals the row's. Of rules with the same
+    keys, only the last matches. Returns a series of those numbers, and the set of all rules that
+    match some row, even if a more specific rule overrules them.
     """
     best, used = pl.repeat(None, rows.height, dtype=pl.UInt32, eager=True), set[int]()
     patterns = rules.select(pl.col(keys).is_not_null()).unique().rows()
@@ -233,7 +243,7 @@ def write_kc_model(
 
 
 def _every_step(attempts: pl.DataFrame, keep_varying: bool) -> pl.DataFrame:
-    """List each step of a log with the KCs that it most often has.
+    """Return a table with a row for each step of a log, and the `kcs` that it most often has.
 
     keep_varying: whether to list a step whose KCs vary between attempts.
     """
@@ -256,7 +266,12 @@ def _without_step_ids(mapping: pl.DataFrame) -> pl.DataFrame:
 
 
 def _filled_template(mapping: pl.DataFrame, source: Any) -> pl.DataFrame:
-    """Read a DataShop KC model file as a template, and give its steps the mapping's KCs."""
+    """Read a DataShop KC model file as a template, and give its steps the mapping's KCs.
+
+    Returns a table of DataShop's four key columns and `kcs`. A step that the mapping leaves out
+    keeps its KCs in the template's most similar model. A row of the mapping that matches no step
+    raises `InputError`.
+    """
     template = open_table(source, is_kc_model)
     positions = {column: template.find(column) for column in ("Step ID", *STEP_KEYS.values())}
     if None in positions.values():

@@ -57,7 +57,10 @@ def decoded(table: pl.DataFrame) -> pl.DataFrame:
 
 
 def flat(kcs: pl.Series) -> pl.Series:
-    """Join each row's list of KCs into one value, with "" for none, so that it can be hashed."""
+    """Join each row's list of KCs into one string, with "" for none, so that it can be hashed.
+
+    Categorical codes stay codes.
+    """
     if kcs.dtype in (ALWAYS["kcs"], pl.List(NAMES)) and kcs.list.len().max() == 1:
         kcs = kcs.explode(empty_as_null=True)
     elif isinstance(kcs.dtype, pl.List | pl.Array) and not kcs.dtype.inner.is_nested():

@@ -68,7 +68,11 @@ class Layout:
         return self.roles["correct"] == self.roles.get("answer") and _has_keys(self.options)
 
     def share(self, code: str) -> float | None:
-        """Return the score from 0 to 1 that an outcome means, or `HINT`, or None if ungraded."""
+        """Return the score from 0 to 1 that an outcome means, or `HINT`, or None if ungraded.
+
+        With `pass_score`, a number gives 0 or 1. An unknown outcome raises `KeyError`, unless the
+        format takes any such as ungraded.
+        """
         format, options = self.format, self.options
         if code in map(code_of, options.missing) or format.outcomes.get(code, 0) is None:
             return None
@@ -200,7 +204,10 @@ def _choose_kcs(layout: Layout, asked: str | None) -> None:
 
 
 def _drop_roles_that_do_not_fit(layout: Layout) -> None:
-    """Stop using a column named `role` or `score` if its values show that it has another sense."""
+    """Stop using a column named `role` or `score` if its values show that it has another sense.
+
+    The column is removed from `layout.roles`, unless the user named it.
+    """
     sheet, roles = layout.sheet, layout.roles
 
     def fits(role: str, block: pl.DataFrame) -> bool:
@@ -258,7 +265,10 @@ def _with_questions_named(mapping: pl.DataFrame, format: Format) -> pl.DataFrame
 def _columns_named(
     sheet: Sheet, name: str, models: Mapping[str, list[int]], required: bool = True
 ) -> list[int]:
-    """Return the positions of the column, custom field, level or KC model with this name."""
+    """Return the positions of the column, custom field, level or KC model with this name.
+
+    If there is none, it raises `NotATableError`, or returns [] if the column is not `required`.
+    """
     model = next(iter(datashop_kc_models([name])), name)
     if model in models and (model != name or name not in sheet.header):
         return models[model]

@@ -87,7 +87,7 @@ class Options:
 
     @classmethod
     def of(cls, reading: Mapping[str, Any]) -> "Options":
-        """Validate and convert the user's `ReadOptions`. A bad one raises `InputError`."""
+        """Validate the user's `ReadOptions` and return `Options`. A bad one raises `InputError`."""
         known, checked = ReadOptions.__annotations__, {}
         check_names("option", reading, known)
         for name, value in ((name, value) for name, value in reading.items() if value is not None):

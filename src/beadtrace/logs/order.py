@@ -31,9 +31,11 @@ def hashed(rows: pl.DataFrame, names: Iterable[str]) -> Array:
 
 
 def runs(rows: pl.DataFrame, order: pl.Series | None = None) -> tuple[Array, Array]:
-    """Find the runs of equal rows in a table. Returns each run's first row, and that row's hash.
+    """Find the runs of consecutive equal rows in a table.
 
     order: a number for each row. If it is given, a run also ends wherever that number falls.
+
+    Returns two arrays: the number of each run's first row, and that row's hash.
     """
 
     def in_block(first: int) -> tuple[Array, Array]:
@@ -50,12 +52,18 @@ def runs(rows: pl.DataFrame, order: pl.Series | None = None) -> tuple[Array, Arr
 
 
 def sequence_columns(rows: pl.DataFrame) -> list[str]:
-    """Return the columns that name a sequence. A log with no order across KCs has one a KC."""
+    """Return the names of the columns that identify a sequence: `student` and `workspace`.
+
+    `kcs` is added if the log has no order across KCs.
+    """
     return [*SEQUENCE, *["kcs"] * is_flagged(rows, "ordered_by_kc")]
 
 
 def unmoved_starts(rows: pl.DataFrame) -> Array | None:
-    """Return each sequence's first row if its rows all lie together and in order, or else None."""
+    """Return an array of the row numbers at which sequences start, if no sorting is needed.
+
+    The result is None if any sequence's rows are apart or out of order.
+    """
     if rows.height > _BLOCK_ROWS and unmoved_starts(rows.head(_BLOCK_ROWS)) is None:
         return None  # The start of a shuffled log is enough to tell.
     starts, keys = runs(rows[sequence_columns(rows)], rows["order"])
@@ -99,7 +107,7 @@ class Sequences:
         return repeats_last(self.numbers("order"))
 
     def blocks(self) -> Iterator[slice]:
-        """Divide the listed rows into blocks of whole sequences.
+        """Yield slices that divide the listed rows into blocks of whole sequences.
 
         Work on a block stays in the processor's cache, which makes it about twice as fast.
         """
@@ -108,7 +116,7 @@ class Sequences:
         return map(slice, firsts, [*firsts[1:], self.rows.height])
 
     def block(self, some: slice, *names: str) -> "Sequences":
-        """Return one of the `blocks` as a table of its own, with only the named columns."""
+        """Return one of the `blocks` as a `Sequences` of its own, with only the named columns."""
         rows = self.rows[[name for name in names if name in self.rows]]
         own = rows[some if isinstance(self.places, slice) else self.places[some]]
         return Sequences(own, slice(None), self.linked[some])
@@ -134,6 +142,8 @@ class Sequences:
         """Return the table with a new `order` column, which is `first` with ties broken by `then`.
 
         Both expressions may use `sequence`, the id of a row's sequence, and `at`, its row number.
+
+        The rows themselves are not moved.
         """
         table = self.rows.select(name for name in ("order", "time", STORED) if name in self.rows)
         table = table[at := self.at()].with_columns(sequence=self.ids, at=at)
@@ -148,14 +158,21 @@ def is_flagged(rows: pl.DataFrame, flag: str) -> bool:
 
 
 def with_every_order(rows: pl.DataFrame) -> pl.DataFrame:
-    """Fill each missing `order` from the same student's neighbouring row in the file."""
+    """Return the rows with each missing `order` filled from a neighbouring row in the file.
+
+    The neighbour has the same student and workspace. If none has an order, the time is used, or 0.
+    """
     beside = pl.col("order").forward_fill().backward_fill().over(SEQUENCE)
     clock = [pl.col("time").to_physical()] if "time" in rows else []
     return rows.with_columns(order=pl.coalesce(beside, *clock, 0))
 
 
 def clock_evidence(sequences: Sequences, source: OrderSource) -> Evidence:
-    """Count how often the times agree and disagree with the order column, or the file's order."""
+    """Return an `Evidence` that counts how often a student's times rise and fall from row to row.
+
+    Rows are taken by the order column, or in the file's order if the times give the order. The
+    counts are 0 if the log has no times, or if `source` is `FILE`.
+    """
     if source is OrderSource.FILE or "time" not in sequences.rows:
         return Evidence()
     clock, linked = sequences.numbers("time"), sequences.linked
@@ -170,9 +187,10 @@ def clock_evidence(sequences: Sequences, source: OrderSource) -> Evidence:
 
 
 def restart_evidence(sequences: Sequences) -> Evidence:
-    """Gather counts that show whether the order column restarts, as it does if it counts by KC.
+    """Return an `Evidence` of whether the order column restarts, as it does if it counts by KC.
 
-    Only students who have two different answers with the same order are counted.
+    The counts are 0 unless some student has two different answers with the same order. Only
+    students with tied orders are counted.
     """
     tied = sequences.linked & sequences.same_order
     if tied.any() and "time" in sequences.rows:
@@ -197,7 +215,7 @@ def restart_evidence(sequences: Sequences) -> Evidence:
 
 
 def sorting_evidence(rows: pl.DataFrame) -> Evidence:
-    """Gather counts that show whether a file is sorted by KC, and so has no order across KCs."""
+    """Return an `Evidence` of whether a file is sorted by KC, and so has no order across KCs."""
     kcs = pl.col("kcs").to_physical()
     for some in (rows.head(10_000), rows):  # The start of most files is enough.
         runs = some.group_by("workspace").agg(kcs.rle_id().max() >= kcs.n_unique())

@@ -49,7 +49,7 @@ def read(source: LogSource, **reading: Unpack[ReadOptions]) -> pl.DataFrame:
 def read_with_summary(
     source: Any, coded: bool = False, **options: Unpack[ReadOptions]
 ) -> tuple[pl.DataFrame, Summary]:
-    """Return the table that `read` gives, and a summary of what was found, dropped and assumed.
+    """Return the table that `read` gives, and a `Summary` of what was dropped and assumed.
 
     coded: whether to leave names as codes, which `Histories` takes more quickly than text.
     """
@@ -61,7 +61,7 @@ def read_with_summary(
 def _read_whole(source: Any, options: Options) -> tuple[Log, Remarks, Resolved]:
     """Read a log into memory and keep its first attempts.
 
-    Returns the opened log, the notes made in reading it, and the attempts with their counts.
+    Returns the opened `Log`, the `Remarks` made in reading it, and the attempts as a `Resolved`.
     """
     log, remarks = detect(source, options), Remarks()
     tables = list(typed_rows(log.layouts, remarks))

@@ -84,7 +84,7 @@ def convert(
     progress: Progress = silent,
     **options: Unpack[ReadOptions],
 ) -> Summary:
-    """Convert a log to a file of first attempts in beadtrace's own format, and return its summary.
+    """Write a log's first attempts to a file in beadtrace's own format, and return its `Summary`.
 
     sources, options: as for `read`.
     out: the file to write: .parquet, .csv, .tsv or .csv.gz.
@@ -113,7 +113,7 @@ def convert(
 
 
 def _kc_model_summary(sheet: Sheet, asked: str | None) -> Summary:
-    """Summarise a KC model file, which has steps and KCs but no attempts."""
+    """Return the `Summary` of a KC model file, which has steps and KCs but no attempts."""
     models = datashop_kc_models(sheet.header)
     model = choose_kc_model(models, asked, sheet.name)
     steps = mapping_in(sheet, model)
@@ -142,6 +142,8 @@ def partition(
     executor: runs the reading in other processes. Its workers must be able to reach the log and
         the scratch folder, and to receive closures, as loky's and Dask's can.
     at_once: how many tasks to submit to the executor ahead of the one that is due.
+
+    Returns a `Partitioned`: the log's summary, its files' digests, and the pieces in name order.
     """
     find = partial(detect, sources, Options.of(options))
     log = result_of(executor.submit(find)) if executor else find()
@@ -190,7 +192,7 @@ def _pieces(
 
 
 def _input_digests(log: Log, students: int, hashes: dict[File, str]) -> dict[str, str]:
-    """Return a digest for the log and for each KC model file, under names that are safe to share.
+    """Map a name that is safe to share to the SHA-256 of the log, and of each KC model file.
 
     A path can name a person. So folders are left out, and a log of one student or from several
     places is called "3 files" or the like.

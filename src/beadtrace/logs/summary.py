@@ -54,7 +54,10 @@ class Summary:
         return [*drops, *self.notes]
 
     def local_remarks(self) -> list[str]:
-        """Return `remarks` and the skipped files, whose names may be pupils' and so are private."""
+        """Return `remarks`, with one more sentence that names the skipped files, if there are any.
+
+        A file's name may be a pupil's, so these are not for sharing.
+        """
         skips = [f"Skipped as not being logs: {listed(self.skipped)}."] if self.skipped else []
         return self.remarks() + skips
 
@@ -167,7 +170,7 @@ def _distinct(names: Iterable[str | None]) -> list[str]:
 
 
 def _workspace_info(workspaces: pl.Series, levels: Sequence[pl.DataFrame]) -> pl.DataFrame:
-    """Return a row for each workspace, with the levels above it, such as its unit and course."""
+    """Return a table with a row for each workspace, and a column for each level, such as unit."""
     if levels:  # A workspace met under two parents is listed under the first.
         known = pl.concat(levels, how="diagonal").unique("workspace", keep="first")
         return workspaces.to_frame().join(known, on="workspace", how="left", maintain_order="left")

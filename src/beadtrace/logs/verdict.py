@@ -101,7 +101,7 @@ class Evidence:
         return Evidence(*map(add, vars(self).values(), vars(other).values()))
 
     def verdict(self, rule: Rule) -> Verdict:
-        """Infer from these counts how the log is ordered, and what its repeated rows mean."""
+        """Infer the `Verdict` from these counts: how the log is ordered, and what repeats mean."""
         others = self.kc_sequences - self.kc_counts  # Dropped rows can take a sequence's start.
         is_sorted_by_kc = self.with_several_kcs >= _CLEARLY and not self.kcs_come_back
         # In a drill, a step comes again at once about as often as chance has it, whatever the

@@ -18,7 +18,7 @@ _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": ope
 
 
 def own_column(condition: Condition) -> str | None:
-    """Return the standard column of the attempts table that a condition tests, or else None."""
+    """Return the name of the standard attempts column that a condition tests, or else None."""
     name = re.sub("^kc$", "kcs", header_key(condition.column))
     return name if name in ALWAYS or name in OPTIONAL else None
 
@@ -77,7 +77,11 @@ def _test(column: pl.Expr, dtype: pl.DataType, condition: Condition) -> pl.Expr:
 
 
 def _period(condition: Condition) -> tuple[pl.Expr, pl.Expr]:
-    """Return the start and end of the year, month, day or minute that a condition's value names."""
+    """Return the start and exclusive end of the period that a condition's value names.
+
+    The period is a year, month, day, minute, second or instant. Both results are Polars
+    expressions.
+    """
     text = condition.value
     length = {4: "1y", 7: "1mo", 10: "1d", 16: "1m", 19: "1s"}.get(len(text), "1us")
     try:

@@ -112,7 +112,7 @@ def write_xapi(attempts: pl.DataFrame, path: StrPath) -> None:
 
 
 def _statements(attempts: pl.DataFrame) -> Iterator[pl.Series]:
-    """Yield blocks of xAPI statements as JSON: one for each attempt, then one for each status.
+    """Yield xAPI statements as series of JSON text: one for each attempt, then each status.
 
     A record store rejects a second statement with the same id and other content. So each id is a
     digest of its statement, and a student's status, which changes, has statements of its own.
@@ -184,7 +184,7 @@ def _with_ids(members: pl.Series, seen: Counter[bytes]) -> pl.Series:
 
 
 def _activity(rows: pl.DataFrame, *names: str) -> pl.Expr:
-    """Build the xAPI activity that the named columns identify, such as a workspace or a step."""
+    """Build a Polars expression for the xAPI activity, such as a step, that these columns name."""
     escapes = {n: {v: quote(v, safe="") for v in rows[n].unique().drop_nulls()} for n in names}
     escaped = (pl.col(name).replace(escapes[name]) for name in names)
     path = f"{OURS}activity:" + pl.concat_str(escaped, separator="/", ignore_nulls=True)

@@ -92,5 +92,8 @@ class Format:
 
 
 def roles(**columns: str) -> dict[str, str]:
-    """Map each field, such as student, to a format's column name. `correct` is added if missing."""
+    """Return the keywords as a dict from each role, such as student, to a format's column name.
+
+    The role `correct` is the column "correct" unless it is given.
+    """
     return {"correct": "correct", **columns}

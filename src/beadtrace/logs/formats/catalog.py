@@ -79,9 +79,10 @@ FORMATS = {format.name: format for format in _EVERY}
 
 
 def recognise(header: Sequence[str], options: Options) -> Format | None:
-    """Return the format that a header belongs to, or None.
+    """Return the `Format` that a header belongs to, or None.
 
-    A table whose columns the user named as questions, or gave answer keys for, is `wide`.
+    With the option `questions`, it is `wide` if a column matches, and otherwise None. An unknown
+    header is also `wide` if the content has an answer key for one of its columns.
     """
     if len(header) < 2 or options.questions:
         return WIDE if header[1:] and questions_among(header, options.questions) else None

@@ -18,7 +18,11 @@ _HEADER = ["user_id", *_LOGGED, "part", "tags", "solving_id"]
 
 
 def _mark(found: list[Found], others: list[Found], options: Options) -> None:
-    """Merge EdNet's student files into one table, and grade each answer by questions.csv."""
+    """Merge EdNet's student files into one table, and grade each answer by questions.csv.
+
+    That table replaces the contents of `found`. The questions are taken out of `others`, or else
+    looked for in nearby folders.
+    """
     given = [one for one in others if None not in map(one.table.find, _QUESTIONS)][:1]
     others[:] = [one for one in others if one not in given]
     questions = given[0].table if given else _questions_near(found[0].file)
@@ -58,7 +62,10 @@ def _columns(sheet: Sheet, names: Sequence[str]) -> dict[str, int]:
 
 
 def _questions_near(file: File | None) -> Sheet:
-    """Find and open EdNet's questions.csv in the folders around one student's file."""
+    """Find and open EdNet's questions.csv in the folders around one student's file.
+
+    Returns it as a `Sheet`, or raises `InputError` if there is none.
+    """
     folders = file.path.parents[:3] if file and file.path else ()
     for path in (f / name for f in folders for name in ("questions.csv", "contents/questions.csv")):
         if path.is_file():

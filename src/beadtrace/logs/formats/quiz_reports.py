@@ -61,7 +61,7 @@ def _moodle_name(name: str) -> str:
 
 
 def _canvas_pairs(header: Sequence[str]) -> list[tuple[int, str, float]]:
-    """Find the questions in a Canvas header. Returns each one's position, id and full marks."""
+    """List the questions in a Canvas header, each as (position, id, full marks)."""
     # A frame makes repeated names such as 1.0 distinct by adding to them.
     ids, points = re.compile(r"(\d+):"), re.compile(rf"{_NUMBER}(?![\d:])")
     found = ((at, ids.match(n), points.match(header[at + 1])) for at, n in enumerate(header[:-4]))

@@ -67,7 +67,11 @@ class Quiz:
         return self.block[str(position)]
 
     def students(self) -> list[int]:
-        """Choose the columns that identify students: one complete id, or else names and ids."""
+        """Return the positions of the columns that together identify a student.
+
+        That is one id column, if it has no blanks and tells students apart best. Otherwise it is
+        all the name and id columns.
+        """
         own = self.block.select(str(at) for at in {*self.ids, *self.names})
         own = own.remove(pl.all_horizontal(pl.all().is_null())) if own.width else own
         every = own.n_unique(list(map(str, self.names))) if self.names else 0
@@ -89,7 +93,11 @@ def quiz_format(name: str, find: Finder, **more: Any) -> Format:
 
 
 def _melt_each(find: Finder, found: list[Found], others: list[Found], options: Options) -> None:
-    """Reshape each table in `found`, in place, from students by questions to a row per answer."""
+    """Reshape each table in `found`, in place, from students by questions to a row per answer.
+
+    A table with no questions is moved to `others` if it is one of several from a folder. Otherwise
+    it raises `NotATableError`.
+    """
     several = len(found) > 1
     for number, one in enumerate(list(found), 1):
         sheet = one.table
@@ -113,7 +121,11 @@ def _melt_each(find: Finder, found: list[Found], others: list[Found], options: O
 
 
 def _melted(quiz: Quiz, title: str | None, label: str) -> Sheet:
-    """Reshape a table of students by questions into a sheet with one row per answer."""
+    """Reshape a table of students by questions into a sheet with one row per answer.
+
+    title: the quiz's name, which becomes the workspace and stands in for a KC, or None.
+    label: a prefix for the row numbers that name students where no column does.
+    """
     sheet, options, questions, who = quiz.sheet, quiz.options, quiz.questions, quiz.students()
     is_pooled = title and label and options.columns.get("workspace") == ""
     answers = pl.concat(
@@ -188,7 +200,10 @@ def _find_plain(quiz: Quiz) -> None:
 
 
 def _keys(quiz: Quiz, free: dict[int, str]) -> dict[int, str]:
-    """Return the content file's answer key for each question column that holds ungraded answers."""
+    """Map the position of each column in `free` to its answer key, if the content has one.
+
+    The result is {} if there is no content, or if those columns already hold marks of 0 and 1.
+    """
     if quiz.options.content is None:
         return {}
     plain = pl.col("problem").cast(pl.String).str.replace_all(" ", "").str.to_lowercase()
@@ -224,7 +239,10 @@ def _mark_columns(quiz: Quiz, free: dict[int, str]) -> list[int]:
 
 
 def questions_among(names: Iterable[str], patterns: Sequence[str]) -> set[str]:
-    """Return the column names that match any pattern, as a wildcard or a regular expression."""
+    """Return the set of names that match any pattern, ignoring case.
+
+    A pattern is tried as a wildcard and, if that matches nothing, as a regular expression.
+    """
     names, found = list(names), set[str]()
     for pattern in patterns:
         wild = {n for n in names if n == pattern or re.match(translate(pattern), n, re.I)}

@@ -118,7 +118,7 @@ def _format(name: str, lists: tuple[str, ...]) -> Format:
 
 
 def _without_pykt_duplicates(found: list[Found]) -> list[Found]:
-    """Keep only enough of pyKT's output files to hold each answer once."""
+    """Return the tables found, without those of pyKT's output files that repeat others' answers."""
     files = {one: one.file for one in found if one.file and _PYKT_FILES.fullmatch(one.file.stem)}
 
     def is_spare(file: File) -> bool:
@@ -129,7 +129,11 @@ def _without_pykt_duplicates(found: list[Found]) -> list[Found]:
 
 
 def _one_row_per_answer(sheet: Sheet) -> Sheet:
-    """Expand a sheet with a row of lists for each student into one with a row per answer."""
+    """Expand a sheet with a row of lists for each student into one with a row per answer.
+
+    Padding is dropped, and so are answers that overlapping windows repeat. A sheet with no
+    `responses` column is returned unchanged.
+    """
     positions = sheet.positions(("uid", "fold", *_LISTS))
     if "responses" not in positions:
         return sheet

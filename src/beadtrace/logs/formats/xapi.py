@@ -25,7 +25,11 @@ _SITTING = re.compile(r"/attempt\.php|/activities/attempt\b|/activity-type/attem
 
 
 def _read(found: list[Found], others: list[Found], options: Options) -> None:
-    """Give each xAPI file a sheet, after a first pass over the statements of them all."""
+    """Set `sheet` on each xAPI file in `found`, to a table with a row for each statement.
+
+    A first pass over all the files finds voided and repeated statements, and refuses an unusable
+    log.
+    """
     log = _Statements(options)
     files = {one: one.file for one in found if one.file and not one.sheet}
     for file in files.values():
@@ -130,7 +134,8 @@ class _Statements:
     def _workspace(self, parents: list[tuple[Any, str]]) -> Any:
         """Choose which of a statement's parent activities is its workspace, and return its id.
 
-        That is the one that the user chose, or else the first that is not a quiz attempt.
+        That is the one that the user chose, or by default the first that is not a quiz attempt.
+        The result is None if no parent fits.
         """
         if (choice := self.options.parent) is None:
             return next((name for name, about in parents if not _SITTING.search(about)), None)
@@ -139,7 +144,11 @@ class _Statements:
         return next((name for name, about in parents if choice in about), None)
 
     def _outcome(self, result: Any) -> Any:
-        """Return a result's `success`, or its score if that is partial or `pass_score` is set."""
+        """Return a result's `success`, or its score as a share of full marks, or None for neither.
+
+        The score is preferred if `success` is missing, if a failure has partial credit, or if
+        `pass_score` is set.
+        """
         success, score = at(result, "success"), _score(at(result, "score"))
         is_partial = success is False and 0 < (score or 0) < 1
         by_score = success is None or is_partial or self.options.pass_score is not None
@@ -169,7 +178,10 @@ def _parents(statement: Any) -> list[tuple[Any, str]]:
 
 
 def _optional(statement: Any, extensions: dict[str, Any], name: str) -> Any:
-    """Return a statement's value for an optional column, from its result, extensions or context."""
+    """Return a statement's value for an optional column, from its result, extensions or context.
+
+    The result is None if the statement has no such value.
+    """
     if name == "answer":
         return at(statement, "result", "response")
     if name in EXTENDED:
@@ -191,7 +203,10 @@ def _status_key(statement: Any, extensions: dict[str, Any]) -> tuple[str | None,
 
 
 def _score(score: Any) -> float | None:
-    """Convert an xAPI score to a share of full marks, by `scaled` or by `raw`, `min` and `max`."""
+    """Convert an xAPI score to a share of full marks, by `scaled` or by `raw`, `min` and `max`.
+
+    With no `scaled` or `max`, `raw` is taken as it is. A missing or unreadable score gives None.
+    """
     scaled, raw, low, high = (at(score, key) for key in ("scaled", "raw", "min", "max"))
     try:
         if scaled is not None or high is None:

@@ -40,9 +40,10 @@ def as_text(values: pl.Series) -> pl.Series:
 
 
 def per_value(values: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> pl.Series:
-    """Convert each distinct value once, as text, and give every row its result. Null stays null.
+    """Return a series of the values converted, calling `convert` once on the distinct ones.
 
-    A log has millions of rows but few names, so this is what makes the reader's checks cheap.
+    `convert` takes them as a series of text, and nulls stay null. A log has millions of rows but
+    few names, so this is what makes the reader's checks cheap.
     """
     ends: Any = (values.min() or 0, values.max() or 0) if values.dtype.is_integer() else (-1, 0)
     is_small = ends[0] >= 0 and ends[1] <= len(values)  # Such numbers serve as their own codes.
@@ -87,7 +88,7 @@ def excerpt(value: object) -> str:
 
 
 def listed(names: Iterable[object], most: int = 12) -> str:
-    """Quote the first few names for a message, and say how many more there are."""
+    """Return the first `most` names as one string, quoted, and say how many more there are."""
     names = list(names)
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(map(excerpt, names[:most])) + more

@@ -49,9 +49,11 @@ class FirstRows:
 
     @classmethod
     def likeliest(cls, text: str, is_header: IsHeader) -> "FirstRows":
-        """Guess a text's separator, and split its first rows by it.
+        """Guess a text's separator, and return the `FirstRows` that it gives.
 
         The best separator gives a known header, or else the most rows of equal width.
+
+        If the first row is a known header, only that row is split.
         """
 
         def fitness(top: FirstRows) -> tuple[int, int, int]:
@@ -118,7 +120,7 @@ def text_sheet(file: File, header: list[str], separator: str, skip: int = 0) -> 
 
 
 def _end_of_closed_quotes(block: bytes) -> int:
-    """Return the last line boundary in a block of CSV that does not fall inside a quoted cell."""
+    """Return the offset of the last line boundary in a block of CSV that is outside quotes."""
     end, quotes = len(block), block.count(b'"') if b'"' in block else 0
     for _ in range(_MAX_LINES_IN_A_CELL):
         if quotes % 2 == 0:
@@ -138,7 +140,7 @@ def _without_header(table: pl.DataFrame, header: list[str], wanted: Sequence[int
 
 
 def _parsed(mark: str, width: int, wanted: list[int], block: bytes) -> tuple[pl.DataFrame, bool]:
-    """Parse a block of CSV lines. Returns the wanted columns, and whether it ends in a newline.
+    """Return a frame of a CSV block's wanted columns, and whether the block ends in a newline.
 
     A row with too many cells, or a last row that is cut short, raises `_RowError`.
     """
@@ -159,7 +161,7 @@ def _parsed(mark: str, width: int, wanted: list[int], block: bytes) -> tuple[pl.
 
 
 def _cells(block: bytes, mark: str, width: int, columns: list[int]) -> pl.DataFrame:
-    """Split a block of delimited text into cells, and return the given columns as text."""
+    """Split a block of text into cells at `mark`, and return `columns` as a frame of text."""
 
     def split(text: bytes, quote: str | None) -> pl.DataFrame:
         return pl.read_csv(

@@ -48,7 +48,7 @@ def records_sheet(file: File) -> Sheet:
 
 
 def at(value: Any, *path: str) -> Any:
-    """Follow a path of keys into nested dictionaries. Returns None if one is missing."""
+    """Return the value at a path of keys in nested dictionaries, or None if a key is missing."""
     for key in path:
         value = value.get(key) if isinstance(value, dict) else None
     return value

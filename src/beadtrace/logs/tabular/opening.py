@@ -24,7 +24,7 @@ _AS_CODES: Any = {pl.String: NAMES, pl.List(pl.String): pl.List(NAMES)}
 
 
 def open_sheets(file: File, is_header: IsHeader) -> list[Sheet]:
-    """Open a Parquet, JSON or delimited file as one sheet, or a spreadsheet as one for each tab."""
+    """Return a list of sheets: one for a Parquet, JSON or CSV file, or one per spreadsheet tab."""
     if (head := file.head()).startswith(PARQUET_MAGIC):
         return [_parquet_sheet(file)]
     if head.startswith(SPREADSHEET_MAGIC):

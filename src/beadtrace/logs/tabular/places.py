@@ -51,7 +51,11 @@ def shown(place: StrPath) -> str:
 
 
 def stored_files(place: StrPath, encoding: str | None = None) -> list[File]:
-    """List the files at a path or URL, which may be a folder or a pattern, in name order."""
+    """Return a `File` for each file at a path, folder, pattern or URL, in name order.
+
+    Hidden files in a folder are left out, and so are beadtrace's own results in a local folder or
+    pattern. If there is no file, it raises `InputError`.
+    """
     if place == "":  # An unset shell variable must not mean the current folder.
         raise InputError("A file's name is empty. Name a file or folder.")
     with reporting_damage(shown(place)):
@@ -63,7 +67,7 @@ def stored_files(place: StrPath, encoding: str | None = None) -> list[File]:
 
 
 def streamed_file(name: str, stream: IO[bytes], in_folder: bool = False) -> File:
-    """Copy a stream to a temporary file, so that it can be read more than once, and return that."""
+    """Copy a stream to a temporary file, so that it can be read again, and return its `File`."""
 
     def opened() -> IO[bytes]:
         return copy.open("rb")
@@ -117,7 +121,10 @@ def _not_our_own(paths: list[Path]) -> list[Path]:
 
 
 def _remote_files(url: str) -> list[File]:
-    """List the files at a URL, which may name one file, a folder or a pattern."""
+    """Return a `File` for each file at a URL, which may name one file, a folder or a pattern.
+
+    Files on the web are downloaded at once. Those in object storage are opened when they are read.
+    """
     system, root = file_system(url)
     system.invalidate_cache()  # A notebook or a worker may have listed this place before.
 

@@ -42,7 +42,10 @@ class Sheet:
     origins: dict[str, str] = field(default_factory=dict)
 
     def find(self, *names: str) -> int | None:
-        """Return the position of the first of these columns found, ignoring case and spacing."""
+        """Return the position of the first of these names that the header has, or None.
+
+        Case, spacing and punctuation are ignored.
+        """
         for name in names:
             if name in self.header:
                 return self.header.index(name)
@@ -93,7 +96,10 @@ def numbered(block: pl.DataFrame, first_row: int) -> pl.DataFrame:
 
 
 def by_position(table: pl.DataFrame, header: Sequence[str], wanted: Sequence[int]) -> pl.DataFrame:
-    """Select the wanted columns of a table, and rename each to its position in `header`."""
+    """Return a table's `ROW` and the columns at the `wanted` positions of `header`.
+
+    Each of those is renamed to its position.
+    """
     return pl.DataFrame({ROW: table[ROW], **{str(p): table[header[p]] for p in wanted}})
 
 

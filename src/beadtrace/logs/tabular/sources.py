@@ -54,7 +54,7 @@ class File:
 
     @property
     def stem(self) -> str:
-        """The file's name without its folder and its extensions, such as .csv.gz."""
+        """The file's name without its folder and up to two extensions, such as .csv.gz."""
         return re.sub(r"(\.[a-zA-Z][a-zA-Z0-9]{1,6}){1,2}$", "", Path(self.name).name)
 
     def head(self) -> bytes:
@@ -162,7 +162,7 @@ class File:
 
 @contextmanager
 def reporting_damage(name: str, kind: str = "file") -> Iterator[None]:
-    """Turn a failure to read, unpack or parse a file into a message that names it.
+    """Turn a failure to read, unpack or parse a file into an `InputError` that names it.
 
     Libraries fail on damaged input in many ways, panics among them.
     """
@@ -185,7 +185,10 @@ def is_visible(relative: str) -> bool:
 
 
 def unzipped(file: File) -> list[File]:
-    """List the files in a ZIP archive. A spreadsheet, or any other file, gives just itself."""
+    """Return a `File` for each visible member of a ZIP archive, in name order.
+
+    A spreadsheet, or any other file, gives a list of just itself.
+    """
     with reporting_damage(file.name), file.open() as raw:
         if raw.read(4) != ZIP_MAGIC:
             return [file]

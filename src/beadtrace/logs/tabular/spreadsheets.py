@@ -24,7 +24,7 @@ _REFERENCE = re.compile(r"([A-Za-z]{0,8})([0-9]{1,12})")
 
 
 def grids(file: File) -> dict[str, pl.DataFrame]:
-    """Read each visible, non-empty tab of a spreadsheet as a frame of text, by the tab's name."""
+    """Map the name of each visible, non-empty tab of a spreadsheet to a frame of its text."""
     import fastexcel
 
     content = file.joined(file.chunks(), MAX_SPREADSHEET, "Save the sheet as CSV.")
@@ -47,7 +47,7 @@ def spreadsheet_tabs(file: File, is_header: IsHeader) -> list[Sheet]:
 
 
 def _grid_sheet(grid: pl.DataFrame, name: str, is_header: IsHeader) -> Sheet:
-    """Make a sheet of one tab's cells: find its header, and drop any row of totals."""
+    """Make a sheet of one tab's cells: find its header, and drop a last row of totals."""
     top = [[cell or "" for cell in row] for row in grid.head(sheets.HEADER_SEARCH_ROWS).rows()]
     above = sheets.header_row(top, is_header)
     body, notes = grid.slice(above + 1), set[Message]()

@@ -59,6 +59,9 @@ def read_table(
     required: the columns that it must have. They also show which row is the header.
     aliases: for some columns, the other names that they may have.
     name: what messages call bytes or a frame.
+
+    Returns a `Table`, whose `rows` is a frame of trimmed text with null for blanks. A missing
+    required column raises `InputError`.
     """
     others = {key: [header_key(alias) for alias in names] for key, names in (aliases or {}).items()}
 
@@ -86,7 +89,9 @@ def read_table(
 
 
 def read_cells(content: bytes, name: str, most_cells: int) -> list[list[list[str]]]:
-    """Read an uploaded CSV or spreadsheet, with no header, as lists of sheets, rows and cells.
+    """Read an uploaded CSV or spreadsheet as nested lists of text: sheets, rows and cells.
+
+    No row is treated as a header.
 
     name: what messages call the file.
     most_cells: the limit on its size. It also bounds the unpacked bytes, at 100 a cell.
@@ -145,12 +150,19 @@ def _check_cells(name: str, cells: int, most_cells: int) -> None:
 
 
 def text_table(sheet: Sheet, columns: Mapping[str, Any]) -> pl.DataFrame:
-    """Read some columns of a sheet as trimmed text. `columns` maps new names to positions."""
+    """Read some columns of a sheet as a frame of trimmed text, without the sheet's empty rows.
+
+    columns: maps each name in the result to a position in the header.
+    """
     return text_cells(sheet).select(**{name: str(at) for name, at in columns.items()})
 
 
 def text_cells(sheet: Sheet, most_cells: int = MAX_TABLE_CELLS) -> pl.DataFrame:
-    """Read a whole sheet into one frame of trimmed text, without its empty rows."""
+    """Read a whole sheet into one frame of trimmed text, without its empty rows.
+
+    It has the row numbers in `ROW`, and its other columns are named by position: "0", "1" and so
+    on. More than `most_cells` cells raises `InputError`.
+    """
     names = [str(position) for position in range(len(sheet.header))]
     blocks = [pl.DataFrame(schema={ROW: pl.Int64, **dict.fromkeys(names, pl.String)})]
     for block in sheet.blocks(range(len(names))) if names else ():

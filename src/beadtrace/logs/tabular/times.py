@@ -45,7 +45,11 @@ class TimeParser:
     notes: set[Message] = field(default_factory=set)
 
     def read(self, cells: Cells) -> pl.Series:
-        """Parse cells as datetimes without a zone. A time with an offset is converted to UTC."""
+        """Parse cells as datetimes without a zone. A time with an offset is converted to UTC.
+
+        The cells may hold text, Unix times or a spreadsheet's day numbers. One that cannot be read
+        raises `InputError`.
+        """
         values = cells.values
         if isinstance(values.dtype, pl.Datetime) and values.dtype.time_zone:
             values = values.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
@@ -67,7 +71,10 @@ class TimeParser:
 
     @cached_property
     def _microseconds_per_unit(self) -> float | None:
-        """The unit of the column's Unix times, from their size. None for Excel's day numbers."""
+        """The microseconds in one unit of the column's Unix times, judged from their size.
+
+        It is None for a spreadsheet's day numbers.
+        """
         for numbers in (cells.numbers().drop_nulls() for cells in self.whole_column()):
             if not numbers.is_between(*_SERIAL_DAYS).all():
                 largest = numbers.abs().to_numpy().max()
@@ -95,7 +102,11 @@ class TimeParser:
         return times.fill_null(text.replace_strict(spelled, parsed, default=None))
 
     def _year_first(self, text: pl.Series, cells: Cells) -> pl.Series:
-        """Rewrite each date in numbers with its year first, and in four digits."""
+        """Rewrite each date in numbers with its year first, and in four digits.
+
+        A date whose day and month could be either way round raises `InputError`, unless
+        `month_first` settles it.
+        """
         day_first = self._day_first if text.str.contains(_SLASHED).any() else True
         if day_first is None and self.month_first:
             self.notes.add("Dates such as 2/1/1996 were read month first, as DataShop has them.")
