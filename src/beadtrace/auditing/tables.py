@@ -180,7 +180,10 @@ def is_simulated(students: pl.Series) -> bool:
 
 
 def unmatched_notes(rows: pl.DataFrame, file: str = "content") -> list[str]:
-    """Write a note on a file's rows that match nothing, by their cells, if there are any."""
+    """Return a list with one note that names a file's unmatched `rows`, or an empty list if none.
+
+    file: what the note calls that file, such as "content" or "decisions".
+    """
     # The step comes first, since a long name is cut short and a workspace's may be very long.
     names = [" in ".join(filter(None, reversed(row))) for row in rows.iter_rows()]
     note = f"Rows of the {file} file that match nothing here: {listed(names, 5)}. Check for typos."
@@ -188,7 +191,10 @@ def unmatched_notes(rows: pl.DataFrame, file: str = "content") -> list[str]:
 
 
 def distinct_steps(attempts: pl.DataFrame) -> pl.DataFrame:
-    """Return each step of some attempts, once for each set of KCs that it is tagged with."""
+    """Return a table of the distinct workspace, problem, step and `kcs` values of some attempts.
+
+    A step has one row for each set of KCs that it is tagged with.
+    """
     columns = pl.selectors.by_name("workspace", "problem", "step", "kcs", require_all=False)
     return attempts.select(columns).unique(maintain_order=True)
 

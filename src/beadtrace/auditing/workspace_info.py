@@ -20,9 +20,11 @@ _NOT_STATED = ("logged", "unknown")
 
 
 def read_workspace_info(source: Any) -> pl.DataFrame:
-    """Read the user's table of workspaces, and return one row for each.
+    """Read the user's table of workspaces, and return a table with one row for each.
 
-    Where a workspace has several rows, as in a table of contents by KC, it keeps what they share.
+    Where a workspace has several rows, as in a table of contents by KC, it keeps the values that
+    they share. Columns that state a stopping rule are parsed and checked, and columns left empty
+    are dropped.
     """
     aliases = {"workspace": ["workspace_id", "workspace_name", "section_id", "section"]}
     table = read_table(source, required=["workspace"], aliases=aliases)
@@ -61,7 +63,9 @@ def describe_workspaces(levels: pl.DataFrame, given: pl.DataFrame | None) -> pl.
     """Return a table of each workspace's attributes, such as its course and unit.
 
     levels: the attributes that the log's own hierarchy gives.
-    given: the user's table, whose columns are added, and replace any of the same name.
+    given: the user's table, or None. Its columns are added, except those that state a stopping
+    rule, and replace any of the same name. If it names none of the log's workspaces, `InputError`
+    is raised.
     """
     if given is None:
         return levels
@@ -77,7 +81,11 @@ def describe_workspaces(levels: pl.DataFrame, given: pl.DataFrame | None) -> pl.
 
 
 def with_stated_rule(settings: Settings, given: pl.DataFrame | None) -> Callable[[str], Settings]:
-    """Return a function that gives a workspace's settings, with its own rule from `given`."""
+    """Return a function that takes a workspace's name and gives its `Settings`.
+
+    They are `settings`, overridden by any stopping rule that the user's table of workspaces,
+    `given`, states for that workspace.
+    """
     rows = {} if given is None else {row["workspace"]: row for row in given.iter_rows(named=True)}
 
     def stated(name: str) -> Settings:
@@ -98,6 +106,8 @@ def by_workspace(table: pl.DataFrame | None) -> Callable[[str], pl.DataFrame | N
 
     Rows that name no workspace apply to all. A workspace's job holds only its own rows, so that a
     change to another's does not refit it.
+
+    If `table` is None or has no `workspace` column, the function always gives `table` itself.
     """
     if table is None or "workspace" not in table:
         return lambda _: table

@@ -42,8 +42,8 @@ def refused_answers(evidence: Evidence) -> Results:
 def _wrong_key(evidence: Evidence, refused: pl.DataFrame) -> Results:
     """Measure, for each step, whether abler students prefer an answer that is marked wrong.
 
-    The estimate is the highest correlation between ability and giving one such answer. If the
-    answer key is right, every such correlation is negative.
+    Yields an `Effect` for each step, whose estimate is the highest correlation between ability and
+    giving one such answer. If the answer key is right, every such correlation is negative.
     """
     baseline = evidence.baseline
     steps = (
@@ -92,7 +92,8 @@ def _wrong_key(evidence: Evidence, refused: pl.DataFrame) -> Results:
 def _marked_wrong(evidence: Evidence, refused: pl.DataFrame) -> Results:
     """Measure each step's share of students marked wrong for an answer equal to the right one.
 
-    An example is "0.5" where the tutor accepts "1/2".
+    An example is "0.5" where the tutor accepts "1/2". Yields an `Effect` for each step, unless its
+    right answer varies between students.
     """
     # Where most right answers differ, the step's numbers vary between students.
     first = (
@@ -119,8 +120,8 @@ def _marked_wrong(evidence: Evidence, refused: pl.DataFrame) -> Results:
 def _common_error(evidence: Evidence, refused: pl.DataFrame) -> Results:
     """Measure, for each step, how far its commonest wrong answer leads the next commonest.
 
-    The lead is a share of the step's students. With two choices all errors agree, so there the
-    wrong answer is compared with the right one.
+    Yields an `Effect` for each step, with the lead as a share of the step's students. With two
+    choices all errors agree, so there the wrong answer is compared with the right one.
     """
     leaders = refused.unique("item", keep="first", maintain_order=True).with_columns(
         rival=pl.coalesce("runner_up", "accepted_by", 0)
@@ -179,7 +180,10 @@ def _refused(evidence: Evidence) -> pl.DataFrame:
 
 
 def _value(answer: pl.Expr) -> pl.Expr:
-    """Return the number that an answer spells as a decimal or a fraction, or else null."""
+    """Return an expression for the number that an answer spells as a decimal or a fraction.
+
+    It is null for any other answer.
+    """
     top, bottom = (answer.str.extract(_NUMBER, part).cast(pl.Float64) for part in (1, 2))
     return top / bottom.fill_null(1)
 
@@ -192,6 +196,6 @@ def _attempts_with(evidence: Evidence, answer: dict[str, object]) -> Ints:
 
 
 def _facts(answer: dict[str, object]) -> dict[str, object]:
-    """Pick from a row of `_refused` the values that a finding's text quotes."""
+    """Return a dict of the values in a row of `_refused` that a finding's text quotes."""
     names = "answer", "accepted", "accepted_by", "students", "step_students", "share"
     return {name: answer[name] for name in names}

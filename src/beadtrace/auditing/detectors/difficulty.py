@@ -14,7 +14,11 @@ from beadtrace.models.histories import Floats, Ints
 
 
 def kc_errors(evidence: Evidence) -> tuple[Totals, Floats]:
-    """Return each KC's error rate, and the rate expected of its students on typical content."""
+    """Return the `Totals` of errors on each KC, and an array of each KC's expected error rate.
+
+    The expected rate is what the KC's students would have on content of typical difficulty. A
+    workspace with no KCs counts as one KC.
+    """
     kcs = evidence.kcs_or_whole
     rows = np.concatenate([kc.rows for kc in kcs])
     group = np.repeat(np.arange(len(kcs)), [len(kc.rows) for kc in kcs])
@@ -25,8 +29,8 @@ def kc_errors(evidence: Evidence) -> tuple[Totals, Floats]:
 def too_hard(evidence: Evidence) -> Results:
     """Check for KCs on which students make too many errors.
 
-    Yields, for each KC with enough students, its error rate minus the rate that the same students
-    would have on content of typical difficulty.
+    Yields an `Effect` for each KC with enough students: its error rate minus the rate that the same
+    students would have on content of typical difficulty.
     """
     errors, sound = evidence.shared(kc_errors)
     excess, se = errors.mean - sound, _cautious_se(errors, sound)
@@ -48,9 +52,9 @@ def too_hard(evidence: Evidence) -> Results:
 def hard_step(evidence: Evidence) -> Results:
     """Check for steps that are much harder than the other steps of their KC.
 
-    Yields, for each step with enough students, its error rate minus that of the KC's other steps,
-    at equal ability and practice. Steps without a KC are compared with each other. Yields `Skipped`
-    if the log names no steps.
+    Yields an `Effect` for each step with enough students: its error rate minus that of the KC's
+    other steps, at equal ability and practice. Steps without a KC are compared with each other.
+    Yields `Skipped` if the log names no steps.
     """
     baseline, sample = evidence.baseline, evidence.sample
     if not sample.names_steps:
@@ -84,8 +88,9 @@ def hard_step(evidence: Evidence) -> Results:
 def low_mastery(evidence: Evidence) -> Results:
     """Check whether many students leave the workspace without mastering it.
 
-    Yields the share of students who fail or quit, by the most lenient stopping rule that fits the
-    log. Yields nothing if the log shows neither a mastery rule nor how students ended.
+    Yields one `Effect`: the share of students who fail or quit, by the most lenient stopping rule
+    that fits the log. Yields nothing if the log shows neither a mastery rule nor how students
+    ended, or if fewer than ten students mastered, failed or quit.
     """
     workspace, unfinished = evidence.workspace, (Outcome.FAILED, Outcome.QUIT)
     ended = np.isin(workspace.outcomes, (Outcome.MASTERED, *unfinished))
@@ -129,6 +134,9 @@ def _name(error_rate: float) -> Kind | None:
 
 
 def _error_facts(evidence: Evidence, rows: Ints, sound: float) -> dict[str, float | None]:
-    """Return the attempts, errors and expected error rate of `rows`, for a finding's text."""
+    """Return a dict of the `attempts` and `errors` in `rows`, for a finding's text.
+
+    It also holds `sound`, the error rate that was expected of them.
+    """
     errors = (1 - evidence.sample.score[rows]).sum()
     return {"attempts": len(rows), "errors": errors, "sound": sound}

@@ -18,9 +18,10 @@ _OF_THINKING = 0.2  # A rushed action also takes at most this much of a right an
 def gaming(evidence: Evidence) -> Results:
     """Check for students who rush through hints and guesses instead of trying to solve steps.
 
-    Yields the share of attempts that are wrong and rushed, minus the share that ordinary speed
-    would give. It is reported for one KC if that has most of them, and otherwise for the workspace.
-    Yields `Skipped` if the log has no believable durations.
+    Yields one `Effect`: the share of attempts that are wrong and rushed, minus the share that
+    ordinary speed would give. It is reported for one KC if that has over two thirds of this excess
+    and under half of the practice, and otherwise for the workspace. Yields `Skipped` if the log has
+    no believable durations.
     """
     sample, seconds = evidence.sample, evidence.sample.seconds
     # Where many right answers take no time at all, the clock is not real.

@@ -20,9 +20,9 @@ from beadtrace.models.logistic.item_response import DISCRIMINATION
 def weak_step(evidence: Evidence) -> Results:
     """Check for steps on which able students do little better than weak ones.
 
-    Yields, for each step with enough right and wrong answers, 1 minus the ratio of its item
-    response discrimination to a typical step's. Yields `Skipped` if the log names no steps or its
-    students hardly differ in ability.
+    Yields an `Effect` for each step with enough right and wrong answers: 1 minus the ratio of its
+    item response discrimination to a typical step's. Yields `Skipped` if the log names no steps or
+    its students hardly differ in ability.
     """
     baseline, score = evidence.baseline, evidence.sample.score
     if not evidence.sample.names_steps:
@@ -76,9 +76,9 @@ def weak_step(evidence: Evidence) -> Results:
 def unfair_step(evidence: Evidence) -> Results:
     """Check for steps that are harder for one group of students than for others of equal ability.
 
-    The groups come from the audit's `by` column, without which nothing is yielded. Yields, for each
-    step, the log odds by which it is harder for the group that it treats worst. It is a score test,
-    as Mantel and Haenszel's is.
+    The groups come from the audit's `by` column, without which nothing is yielded. Yields an
+    `Effect` for each step: the log odds by which it is harder for the group that it treats worst.
+    It is a score test, as Mantel and Haenszel's is.
     """
     baseline, sample, column = evidence.baseline, evidence.sample, evidence.workspace.settings.by
     if column is None:
@@ -143,9 +143,10 @@ def unfair_step(evidence: Evidence) -> Results:
 def changed_step(evidence: Evidence, since: datetime | None = None) -> Results:
     """Check for steps whose error rate jumped on some day, as when an update breaks them.
 
-    Yields, for each step, the rise in its error rate at equal ability, at the date with the
-    strongest evidence of one. With `since`, it yields how much of that rise remains in the answers
-    after that time. Prompts and scaffolds are checked too, since they can break like anything else.
+    Yields an `Effect` for each step: the rise in its error rate at equal ability, at the date with
+    the strongest evidence of one. With `since`, it yields how much of that rise remains in the
+    answers after that time. Prompts and scaffolds are checked too, since they can break like
+    anything else. Yields `Skipped` if the log lacks steps or times.
     """
     baseline, sample = evidence.baseline, evidence.sample
     if not (sample.names_steps and sample.has("time")):

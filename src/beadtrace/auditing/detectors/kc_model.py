@@ -30,7 +30,10 @@ _KEYS = list(StepName._fields)
 
 
 def edit_search(evidence: Evidence) -> Search:
-    """Start the search for edits. Detectors get it through `evidence.shared`, so it runs once."""
+    """Return a `Search` for edits to the workspace's KC model, such as splits and merges.
+
+    Detectors get it through `evidence.shared`, so that the search runs once.
+    """
     answers = evidence.practice
     return Search(Scorer(answers, answers.kcs), StepFacts(answers, (), evidence.content))
 
@@ -38,8 +41,9 @@ def edit_search(evidence: Evidence) -> Search:
 def merged_kc(evidence: Evidence) -> Results:
     """Check for KCs that are really two skills, and should be split.
 
-    Yields, for each split that the search finds, its gain in log-likelihood on held-out students,
-    in nats a student.
+    Yields an `Effect` for each split that the search finds: its gain in log-likelihood on held-out
+    students, in nats a student. It also yields the number of `Tests` made, and `Skipped` if the log
+    names no steps. A test with at most one KC is not checked.
     """
     if evidence.baseline.is_one_test:
         return
@@ -71,8 +75,9 @@ def merged_kc(evidence: Evidence) -> Results:
 def duplicate_kc(evidence: Evidence) -> Results:
     """Check for pairs of KCs that are really one skill, and should be merged.
 
-    Yields, for each merge that the search finds, its gain in log-likelihood on held-out students,
-    in nats a student. Yields `Skipped` if the log has no order across KCs.
+    Yields an `Effect` for each merge that the search finds: its gain in log-likelihood on held-out
+    students, in nats a student. It then yields the number of `Tests` made. It yields only `Skipped`
+    if the log has no order across KCs.
     """
     search = evidence.shared(edit_search)
 
@@ -93,8 +98,9 @@ def duplicate_kc(evidence: Evidence) -> Results:
 def predictable_step(evidence: Evidence) -> Results:
     """Check for KCs whose answers mostly repeat the outcome of an earlier step.
 
-    Yields, for each such KC, how much better the earlier outcome predicts its answers than the
-    student's history on the KC does, as held-out log-likelihood in nats a student.
+    Yields an `Effect` for each such KC: how much better the earlier outcome predicts its answers
+    than the student's history on the KC does, as held-out log-likelihood in nats a student. It then
+    yields the number of `Tests` made. It yields nothing if the log has no order across KCs.
     """
     search = evidence.shared(edit_search)
     if search.answers.histories.ordered_by_kc:
@@ -130,8 +136,8 @@ def predictable_step(evidence: Evidence) -> Results:
 def double_credit(evidence: Evidence) -> Results:
     """Check for pairs of KCs that are both credited for the same answers.
 
-    Yields, for each pair, the share of the redundant KC's attempts that only repeat the other's.
-    `kc` is the one to keep on those steps, and `related_kc` the one to take off.
+    Yields an `Effect` for each pair: the share of the redundant KC's attempts that only repeat the
+    other's. `kc` is the one to keep on those steps, and `related_kc` the one to take off.
     """
     search = evidence.shared(edit_search)
 
@@ -198,8 +204,8 @@ def _sureness(search: Search, copy: Copy) -> float:
 def unmapped_steps(evidence: Evidence) -> Results:
     """Check whether many errors are made on steps that have no KC, which the tutor cannot trace.
 
-    Yields those errors' share of all the workspace's errors. Yields nothing if there are no KCs or
-    no errors at all.
+    Yields one `Effect`: those errors' share of all the workspace's errors. Yields nothing if there
+    are no KCs or no errors at all.
     """
     search = evidence.shared(edit_search)
     answers, untagged = search.answers, np.flatnonzero(search.scorer.tags == 0)
@@ -232,7 +238,9 @@ def unmapped_steps(evidence: Evidence) -> Results:
 def _searched(
     kind: Kind, found: list[Suggestion], examined: int, details: Callable[[Suggestion], Details]
 ) -> Results:
-    """Turn the suggested edits `found` into effects: each one's held-out gain for a student.
+    """Yield an `Effect` for each suggested edit in `found`, and then the number of `Tests` made.
+
+    Each estimate is the edit's gain in log-likelihood on held-out students, in nats a student.
 
     examined: how many KCs the search tried, all of which count towards false discovery control.
     """
@@ -244,7 +252,10 @@ def _searched(
 
 
 def _after_each(earlier: Bools, later: Bools) -> dict[str, Any]:
-    """Return the right answers and attempts in `later`, apart by whether `earlier` was right."""
+    """Count how students did in `later` after a right answer in `earlier`, and after a wrong one.
+
+    Returns a dict with [right answers, attempts] under `after_right` and under `after_wrong`.
+    """
     return {"after_right": right_of(later[earlier]), "after_wrong": right_of(later[~earlier])}
 
 
@@ -254,7 +265,10 @@ def _per_student(verdict: Verdict) -> tuple[float, float]:
 
 
 def _nats(evidence: Evidence, verdict: Verdict) -> Estimate | None:
-    """Scale a held-out gain from the sample to the whole workspace."""
+    """Return a held-out gain as an `Estimate`, scaled from the sample to the whole workspace.
+
+    The result is None if the verdict has no gain.
+    """
     scale = evidence.baseline.scale
     return None if verdict.gain is None else normal(verdict.gain * scale, verdict.se * scale)
 
@@ -297,7 +311,7 @@ def _in_whole_workspace(evidence: Evidence, edit: Edit | None) -> tuple[Edit | N
 def _like_the_chosen(
     evidence: Evidence, steps: pl.DataFrame, chosen: tuple[StepName, ...]
 ) -> pl.DataFrame:
-    """Extend a choice of steps from the sample to all of the workspace's steps.
+    """Return the rows of `steps` that were `chosen` in the sample, and unsampled ones like them.
 
     A step that the sample missed goes with most of the steps that share its name, or else the
     shape of its name, or else its problem.

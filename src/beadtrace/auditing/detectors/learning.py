@@ -29,8 +29,8 @@ USUAL_GUESS_OR_SLIP = 0.3  # The most that tutors commonly allow.
 def no_learning(evidence: Evidence) -> Results:
     """Check for KCs on which practice does not reduce errors.
 
-    Yields, for each KC with enough practice and errors, how far its learning rate falls short of a
-    healthy one: 0 if it is as fast, and 1 if there is no learning.
+    Yields an `Effect` for each KC with enough practice and errors: how far its learning rate falls
+    short of a healthy one. That is 0 if it is as fast, and 1 if there is no learning.
 
     Those who master a KC leave it, which flattens its curve. So a KC that looks flat is fitted
     again alone, where ability stands for knowledge of that KC and their leaving biases nothing.
@@ -53,7 +53,7 @@ def _learning_rate(kcs: Level, number: np.intp) -> tuple[float, float]:
 
 
 def _flat_curve(evidence: Evidence, kc: KcPractice, rate: float, se: float) -> Details:
-    """Return the details of a KC whose learning rate falls short."""
+    """Return the `Details` of a KC whose learning rate falls short, with its trend of errors."""
     later = kc.opportunity > 0
     gained = (_SOUND_LEARNING - max(rate, 0)) * np.log1p(kc.opportunity[later])
     first, last = kc.first_error, int(np.quantile(kc.lengths, 0.75))
@@ -72,9 +72,9 @@ def _flat_curve(evidence: Evidence, kc: KcPractice, rate: float, se: float) -> D
 def wheel_spinning(evidence: Evidence) -> Results:
     """Check for KCs on which students practise for long without getting several right in a row.
 
-    Yields, for each KC, the share of its students who make ten attempts or more and never reach
-    that streak, minus the same share on the workspace's median KC. Yields `Skipped` if no KC is
-    practised for so long.
+    Yields an `Effect` for each KC: the share of its students who make ten attempts or more and
+    never reach that streak, minus the same share on the workspace's median KC. Yields `Skipped` if
+    no KC is practised for so long.
     """
     streak = min(evidence.workspace.rule.in_a_row or STREAK, STREAK)
     kcs = [kc for kc in evidence.kcs if kc.students >= FEWEST_STUDENTS]
@@ -121,9 +121,9 @@ def degenerate_fit(evidence: Evidence) -> Results:
 
     Baker, Corbett and Aleven (2008) call such parameters degenerate.
 
-    Yields an estimate of 1 for each KC where the tutor's own parameters are like this. For the
-    other KCs it yields how far the fitted guess or slip lies above the median KC's: where students
-    improve gradually most KCs fit like this, and that is no fault of one of them.
+    Yields an `Effect` with an estimate of 1 for each KC where the tutor's own parameters are like
+    this. For the other KCs it yields how far the fitted guess or slip lies above the median KC's:
+    where students improve gradually most KCs fit like this, and that is no fault of one of them.
     """
     workspace, flawed = evidence.workspace, set()
     kcs = {kc.name: kc for kc in evidence.kcs}
@@ -173,7 +173,10 @@ def _is_degenerate(rates: dict[str, Any], threshold: float) -> bool:
 
 
 def _tutors_own(evidence: Evidence, kc: KcPractice, rates: dict[str, Any]) -> Details:
-    """Return the details of a KC whose parameters, as the tutor runs them, are degenerate."""
+    """Return the `Details` of a KC whose BKT parameters, as the tutor runs them, are degenerate.
+
+    Where the stopping rule can be replayed, they include what fitted parameters would save.
+    """
     workspace, saving = evidence.workspace, None
     if evidence.replay and (tutors := workspace.rule.bkt) is not None:
         refitted = BKT.from_params(workspace.bkt.params.filter(kc=kc.name), otherwise=tutors)

@@ -20,9 +20,9 @@ _SURPLUS_OF_A_FIXED_SET = 0.2  # Any fixed set of problems outlasts its quicker 
 def too_easy(evidence: Evidence) -> Results:
     """Check for KCs that students know already, so that practising them wastes time.
 
-    Yields, for each KC, the share of the workspace's practice that asking less of it would save.
-    The p-value tests whether errors at its first two opportunities are under DataShop's bound for a
-    low learning curve.
+    Yields an `Effect` for each KC with enough practice: the share of the workspace's practice that
+    asking less of it would save. The p-value tests whether errors at its first two opportunities
+    are under DataShop's bound for a low learning curve.
     """
     for kc in evidence.kcs:
         if kc.students < FEWEST_STUDENTS or len(kc.rows) < 2 * kc.students:
@@ -40,7 +40,7 @@ def too_easy(evidence: Evidence) -> Results:
 
 
 def _easy(evidence: Evidence, kc: KcPractice, saving: Saving | None, share: float) -> Details:
-    """Return the details of a KC with few errors, which wastes this share of the practice."""
+    """Return the `Details` of a KC with few errors, which wastes this share of the practice."""
     rule, saves = evidence.workspace.rule, share >= NEARLY_NONE
     facts = {
         "first_error": kc.first_error,
@@ -53,7 +53,7 @@ def _easy(evidence: Evidence, kc: KcPractice, saving: Saving | None, share: floa
 
 
 def _settled_sooner(evidence: Evidence, kc: KcPractice) -> Saving:
-    """Return the attempts spared, and students passed, if the tutor required less of an easy KC.
+    """Return the `Saving` in attempts and students if the tutor required less of an easy KC.
 
     Where it is the only KC and the tutor wants N right in a row, N is lowered by one. Otherwise the
     tutor stops requiring the KC.
@@ -66,10 +66,11 @@ def _settled_sooner(evidence: Evidence, kc: KcPractice) -> Saving:
 
 
 def saving_by_waiving(evidence: Evidence, name: str) -> Saving:
-    """Return the attempts spared, and students passed, if this KC no longer had to be mastered.
+    """Return the `Saving` if the KC called `name` no longer had to be mastered.
 
-    Where the log shows no mastery rule, the attempts spared are those on this KC alone that come
-    after the student got three right in a row.
+    It marks the attempts that would be spared, and the students who would now pass. Where the log
+    shows no mastery rule, the attempts spared are those on this KC alone that come after the
+    student got three right in a row.
     """
     number = list(evidence.practice.kcs).index(name)
     if evidence.replay:
@@ -84,9 +85,9 @@ def saving_by_waiving(evidence: Evidence, name: str) -> Saving:
 def over_practice(evidence: Evidence) -> Results:
     """Check whether the tutor keeps serving problems to students who have shown mastery.
 
-    Yields the share of all practice that comes after mastery, less an allowance where everyone gets
-    a fixed set of problems. It counts only if students do get that practice right. Yields `Skipped`
-    if the stopping rule is unknown or there are no KCs.
+    Yields one `Effect`: the share of all practice that comes after mastery, less an allowance where
+    everyone gets a fixed set of problems. It counts only if students do get that practice right.
+    Yields `Skipped` if the stopping rule is unknown or there are no KCs.
     """
     rule = evidence.workspace.rule
     if rule.kind is RuleKind.UNKNOWN or not evidence.kcs:
@@ -132,7 +133,7 @@ def over_practice(evidence: Evidence) -> Results:
 
 
 def _saving_under(evidence: Evidence, sooner: StoppingRule) -> Saving:
-    """Return the practice that would be saved under a rule that passes students sooner.
+    """Return the `Saving` in attempts and students under a rule that passes students sooner.
 
     Only practice that the tutor's own rule asks for counts, and not what students add to it.
     """
@@ -148,7 +149,7 @@ def _saving_under(evidence: Evidence, sooner: StoppingRule) -> Saving:
 
 
 def _needless_share(evidence: Evidence, saving: Saving | None) -> Estimate:
-    """Return the share of practice that a saving spares, with its interval. None spares nothing."""
+    """Return the share of practice that a saving spares, as an `Estimate`. It is 0 for None."""
     if saving is None:
         return Estimate(0, 0, 0, 0)
     return mean_interval(saving.needless * 1.0, evidence.practice.student, seed=None)

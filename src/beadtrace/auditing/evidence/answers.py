@@ -87,7 +87,10 @@ class Answers:
 
     @cached_property
     def seconds(self) -> Floats | None:
-        """Each attempt's duration, as logged or else until the next one; NaN where unknown."""
+        """Each attempt's duration, as logged or else until the next one; NaN where unknown.
+
+        The result is None if half of the attempts or more have no believable duration above zero.
+        """
         if self.has("seconds"):
             seconds = self.numbers("seconds")
         elif self.has("time") and not self.histories.ordered_by_kc:

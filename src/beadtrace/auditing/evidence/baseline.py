@@ -184,7 +184,7 @@ class Baseline:
         return chance
 
     def totals(self, values: Floats, rows: Ints, group: Ints, groups: int) -> Totals:
-        """Return each group's attempts, students, and mean of `values` with its standard error.
+        """Return `Totals`: each group's attempts, students, mean of `values` and standard error.
 
         values: a number for each attempt of the sample.
         rows, group: the attempts to use, and the group number of each.
@@ -213,9 +213,11 @@ class Baseline:
         return pl.Series(pair).is_first_distinct().to_numpy()
 
     def step_parameters(self) -> pl.DataFrame:
-        """Return each step's fitted `difficulty` and `discrimination`, with standard errors.
+        """Return a table of each step's fitted `difficulty` and `discrimination`.
 
-        Difficulty is taken at the mean amount of practice that students have when they meet it.
+        Both come with standard errors. The rows match those of `steps`, and are null for a step
+        that the sample lacks. Difficulty is taken at the mean amount of practice that students have
+        when they meet the step.
         """
         items, weights = self.fit.items, np.zeros_like(self.fit.items.mean)
         weights[INTERCEPT] = 1

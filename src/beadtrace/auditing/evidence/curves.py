@@ -30,7 +30,10 @@ class CurveCategory(StrEnum):
 
 
 def curve_category(errors: Sequence[float], learning_rate: float) -> CurveCategory:
-    """Class a KC's learning curve as DataShop does, given the error rate at each of its points."""
+    """Return DataShop's `CurveCategory` for a KC's learning curve, such as good or still high.
+
+    errors: the error rate at each of the curve's points.
+    """
     if len(errors) < 3:
         return CurveCategory.TOO_LITTLE_DATA
     if max(errors) < LOW_ERROR:

@@ -98,6 +98,9 @@ def fit_workspace(
 ) -> FittedWorkspace:
     """Fit BKT to a workspace, infer its stopping rule, and decide who mastered, failed or quit.
 
+    Returns a `FittedWorkspace`, whose AUC gap is not yet measured. Outcomes are the log's own
+    statuses where it has them.
+
     histories: the attempts to judge, as `practice_of` gives them.
     settings, bkt_params: what the user stated of the rule, and the tutor's own parameters.
     log_end: the last time in the whole log, by default the workspace's own.
@@ -145,7 +148,7 @@ def last_time(attempts: pl.DataFrame) -> datetime | None:
 
 
 def _with_logged_cap(inference: Inference, promoted_at: Ints, settings: Settings) -> Inference:
-    """Return the inferred rule with its limit of problems checked against the logged statuses.
+    """Return `inference`, with its rule's limit of problems checked against the logged statuses.
 
     promoted_at: how many problems each student had done who was moved on without mastery.
 
@@ -165,7 +168,8 @@ def usual_rule(rows: Mapping[str, int], load: Callable[[str], pl.DataFrame]) -> 
     """Find the stopping rule that is usual in a log, for its small workspaces to fall back on.
 
     It infers the rules of up to seven workspaces, the largest of those that may fall back on it. It
-    returns the test of mastery that most of them share, and the limits of problems that recur.
+    returns a `UsualRule` with the test of mastery that most of them share, if any, and the limits
+    of problems that recur. That has neither for a log of fewer than three workspaces.
 
     rows: each workspace's number of attempts, by name.
     load: a function that returns a workspace's attempts, given its name.

@@ -74,8 +74,9 @@ class Gap(NamedTuple):
 def held_out_folds(histories: Histories, seed: int, threaded: bool = False) -> tuple[HeldOut, ...]:
     """Split the students into folds, fit BKT and DKT, and return their held-out predictions.
 
-    Both models see only correctness and KC labels. A large workspace tests one fold, and a small
-    one all five. Data that cannot support the comparison raises `CannotJudge`.
+    The result is a tuple with a `HeldOut` for each fold tested. Both models see only correctness
+    and KC labels. A large workspace tests one fold, and a small one all five. Data that cannot
+    support the comparison raises `CannotJudge`.
 
     threaded: whether to train the folds side by side, which changes no result.
     """
@@ -103,14 +104,17 @@ def held_out_folds(histories: Histories, seed: int, threaded: bool = False) -> t
 
 
 def _predicted(train: Histories, test: Histories, students: Ints, seed: int) -> HeldOut:
-    """Fit BKT and DKT to one fold's training students, and predict its test students."""
+    """Fit BKT and DKT to one fold's training students, and predict its test students.
+
+    Returns a `HeldOut` with both models' predictions.
+    """
     bkt = BKT(seed=seed, jobs=1).fit(_enough_for_bkt(train)).p_correct(test)
     dkt = DKT(items=False, seed=seed).fit(train)
     return HeldOut(train, test, bkt, dkt.p_correct(test), _mapped(test), students, dkt.undertrained)
 
 
 def gap_of(folds: tuple[HeldOut, ...]) -> Gap:
-    """Return BKT's and DKT's held-out AUCs, and the gap between them with its 95% interval.
+    """Return a `Gap`: BKT's and DKT's held-out AUCs, and DKT's lead with its 95% interval.
 
     Answers are ranked within their fold, since each fold has models of its own.
     """

@@ -52,8 +52,9 @@ class GapSources(NamedTuple):
 def explain_gap(workspace: FittedWorkspace) -> GapSources | None:
     """Divide DKT's lead in AUC over BKT among causes, such as item difficulty and ability.
 
-    The result also lists the KCs and steps that add most to the lead. It is None if the lead is
-    negligible or cannot be measured.
+    Returns `GapSources`, with each cause's Shapley value on a sample of held-out students. It also
+    lists the KCs and steps that add most to the lead. It is None if the lead is negligible or
+    cannot be measured.
     """
     if workspace.gap is None or workspace.gap.auc_gap < SMALLEST_GAP:
         return None
@@ -214,6 +215,7 @@ def _shapley(sources: list[str], worth: Worth) -> dict[str, float]:
 def _places(sample: Answers, scored: Bools, bkt: Floats, dkt: Floats, held_out: int) -> list[Row]:
     """List the KCs and steps that add most to DKT's lead in AUC.
 
+    Each is a dict with its `level` ("kc" or "step"), `name`, attempts and part of the lead (`auc`).
     Where a right and a wrong answer change order between the models, each gets half the credit.
     """
     correct = sample.correct[scored]

@@ -26,7 +26,8 @@ def step_profiles(baseline: Baseline, steps: Iterable[int]) -> pl.DataFrame:
     """Tabulate, for some steps, how answers vary with ability and how errors vary over time.
 
     For each band of ability, rows give the share who were right and who gave each common wrong
-    answer. For each period, a row gives the error rate. Only a student's first attempt counts.
+    answer. For each period, a row gives the error rate. Only a student's first attempt counts. The
+    result is one table, with the columns of `PROFILES`.
 
     steps: row numbers in `baseline.steps`.
     """

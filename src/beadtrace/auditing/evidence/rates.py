@@ -19,7 +19,7 @@ _LEEWAY = 0.1
 
 
 def failure_status(workspace: FittedWorkspace) -> FailureStatus:
-    """Return whether the workspace has a failure rate to rank, or else why not."""
+    """Return a `FailureStatus`: that the workspace's failure rate was measured, or else why not."""
     rule, inferred = workspace.rule, not workspace.logged
     if inferred and workspace.inference.contradicted:
         return FailureStatus.CONTRADICTED
@@ -36,7 +36,7 @@ def failure_status(workspace: FittedWorkspace) -> FailureStatus:
 
 
 def stopping_figures(workspace: FittedWorkspace) -> dict[str, Any]:
-    """Return a workspace's number of students, stopping rule, and failure and quit rates.
+    """Return a dict of a workspace's number of students, stopping rule, and failure and quit rates.
 
     The keys are columns of the `workspaces` table. A rate that cannot be measured is left out.
     """
@@ -53,10 +53,10 @@ def stopping_figures(workspace: FittedWorkspace) -> dict[str, Any]:
 
 
 def quit_figures(verdicts: Verdicts) -> dict[str, Any]:
-    """Return the count and rate of students who quit, its interval, and the count still at work.
+    """Return a dict of the count and rate of students who quit, its interval, and `at_work`.
 
-    Only the last is given if the plausible stopping rules disagree on the rate, or cannot show
-    whether anyone quit.
+    `at_work` counts the students still at work. It is the only key if the plausible stopping rules
+    disagree on the rate, or cannot show whether anyone quit.
     """
     counts = _counts(verdicts)
     quits, at_work = counts[Outcome.QUIT], int(counts[Outcome.AT_WORK, 0])
@@ -66,7 +66,7 @@ def quit_figures(verdicts: Verdicts) -> dict[str, Any]:
 
 
 def stopping_flags(workspace: FittedWorkspace, named_kcs: set[str] | None) -> list[Flag]:
-    """List the warnings about a workspace's stopping rule, such as that the log contradicts it.
+    """List each `Flag` that applies to a workspace's stopping rule, such as `RULE_CONTRADICTED`.
 
     named_kcs: the KCs for which the user gave BKT parameters, or None if none were given.
     """
@@ -85,7 +85,10 @@ def stopping_flags(workspace: FittedWorkspace, named_kcs: set[str] | None) -> li
 
 
 def rule_row(workspace: FittedWorkspace) -> dict[str, Any]:
-    """Describe a workspace's inferred stopping rule, and how well it fits, as a row of `rules`."""
+    """Return a dict that describes a workspace's inferred stopping rule, and how well it fits.
+
+    It is the workspace's row of the table `rules`.
+    """
     rules = [(rule := workspace.inference.rule, None), *workspace.inference.others]
     main, *others = ({n: vars(each).get(n) for n in RULES} | {"share": s} for each, s in rules)
     return main | {
@@ -101,7 +104,10 @@ def rule_row(workspace: FittedWorkspace) -> dict[str, Any]:
 
 
 def stops_table(workspace: FittedWorkspace) -> pl.DataFrame:
-    """Return how many students stopped after each number of problems, by outcome."""
+    """Return a table of how many students stopped after each number of problems.
+
+    It has a row for each number of problems, and a column for each outcome, such as `mastered`.
+    """
     unstarted = workspace.verdicts.unstarted
     done = np.append(workspace.problems, np.zeros_like(unstarted))
     problems, row = np.unique(done, return_inverse=True)
@@ -113,8 +119,8 @@ def stops_table(workspace: FittedWorkspace) -> pl.DataFrame:
 def _failure_figures(workspace: FittedWorkspace) -> dict[str, Any]:
     """Return the count and rate of students who failed, among those who mastered or failed.
 
-    The rate comes with its interval and its source. The result is empty if no student got that far,
-    or if the plausible stopping rules disagree on the rate.
+    The result is a dict, which also has the rate's interval and its source. It is empty if no
+    student got that far, or if the plausible stopping rules disagree on the rate.
     """
     mastered, failed, quits, *_ = _counts(workspace.verdicts)
     source = LOGGED if workspace.logged else REPLAYED

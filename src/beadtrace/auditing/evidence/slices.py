@@ -30,8 +30,9 @@ _IF_ALL_GONE = "quit_rate_if_all_gone"
 def slice_tables(workspace: FittedWorkspace) -> dict[str, pl.DataFrame]:
     """Compare each group of students, such as a class, with the rest of one workspace.
 
-    The setting `by` names the column of groups; without it, the result is empty. Otherwise it holds
-    the table `slices`, with a row for each group and metric, for `settle_slices` to finish.
+    The setting `by` names the column of groups; without it, the result is an empty dict. Otherwise
+    the dict holds the table `slices`, with a row for each group and metric, for `settle_slices` to
+    finish.
     """
     if (column := workspace.settings.by) is None:
         return {}
@@ -82,9 +83,10 @@ def settle_slices(slices: pl.DataFrame, workspaces: pl.DataFrame) -> pl.DataFram
 
 
 def slice_of_each_student(histories: Histories, column: str) -> tuple[list[str], Ints]:
-    """Group the students by a column. Returns the sorted group names, and each student's number.
+    """Group the students by their value in a column, such as their class.
 
-    Students with no value form one group, as do those with several. Small groups are pooled.
+    Returns the sorted group names, and an array with each student's index into them. Students with
+    no value form one group, as do those with several. Groups of fewer than five are pooled.
     """
     values = histories.column(column).cast(pl.String)
     table = pl.DataFrame({"student": histories.students.ids, "slice": values})
@@ -99,7 +101,7 @@ def slice_of_each_student(histories: Histories, column: str) -> tuple[list[str],
 def _rows(
     metric: str, names: list[str], sizes: Ints, own: Interval, rest: Interval, least_p: Any = 0
 ) -> pl.DataFrame:
-    """Build the rows that compare each group of students with the rest, on one metric.
+    """Return a table that compares each group of students with the rest, on one metric.
 
     own, rest: the metric and its interval, in each group and among the other students.
     least_p: a lower bound on each row's p-value.
@@ -112,9 +114,10 @@ def _rows(
 
 
 def _gaps(workspace: FittedWorkspace, names: list[str], group: Ints) -> Iterator[pl.DataFrame]:
-    """Yield rows that compare DKT's lead over BKT in a group of students with that in the rest.
+    """Yield a one-row table for each group of students, comparing its AUC gap with the rest's.
 
-    Only the largest groups are compared, and only if they have enough held-out students.
+    The gap is DKT's lead over BKT. Only the ten largest groups are compared, and only if they have
+    enough held-out students.
     """
 
     def gap_among(chosen: Bools) -> tuple[int, Interval]:

@@ -39,7 +39,8 @@ IS_ASSESSED = ~pl.col("role").is_in([SURVEY, SCAFFOLD]).fill_null(False)
 def steps_of(attempts: pl.DataFrame) -> pl.DataFrame:
     """Summarise attempts by step: students, error rate, commonest error, hints and seconds.
 
-    Where the log names no steps, there is a row for each set of KCs.
+    Returns a table with the columns of `STEPS` and a row for each step. Where the log names no
+    steps, there is a row for each set of KCs.
     """
     if attempts.is_empty():
         return STEPS.to_frame()
@@ -48,9 +49,10 @@ def steps_of(attempts: pl.DataFrame) -> pl.DataFrame:
 
 
 def wrong_answers_of(attempts: pl.DataFrame) -> pl.DataFrame:
-    """List each step's wrong answers that enough students gave, the commonest first.
+    """Return a table of each step's wrong answers that three or more students gave.
 
-    `share` is of the step's wrong attempts.
+    A step's commonest comes first. Each row has the step's names, the `answer`, its `students` and
+    `attempts`, and its `share` of the step's wrong attempts.
     """
     histories = Histories(attempts)
     answers = shared_answers(histories).filter(_IS_WRONG)
@@ -96,11 +98,12 @@ def step_table(histories: Histories, answers: pl.DataFrame) -> pl.DataFrame:
 
 
 def shared_answers(histories: Histories) -> pl.DataFrame:
-    """Return the answers that enough students gave to each item, the commonest first.
+    """Return a table of the answers that three or more students gave to each item.
 
-    The columns are `item`, `answer`, `correct`, `students`, `attempts`, `share` (of the item's
-    attempts that were marked the same way), `variety` (how many different answers the item has) and
-    `runner_up` (the students who gave the next commonest answer that was marked the same way).
+    An item's commonest comes first, and the table is empty if the log has no answers. The columns
+    are `item`, `answer`, `correct`, `students`, `attempts`, `share` (of the item's attempts that
+    were marked the same way), `variety` (how many different answers the item has) and `runner_up`
+    (the students who gave the next commonest answer that was marked the same way).
     """
     if "answer" not in histories.columns or not len(histories):
         counts = dict.fromkeys(("students", "attempts", "variety", "runner_up"), COUNT)
@@ -126,7 +129,7 @@ def shared_answers(histories: Histories) -> pl.DataFrame:
 
 
 def _roles_of_items(histories: Histories) -> pl.Expr:
-    """Return each step's role, such as practice or pretest: the commonest among its attempts."""
+    """Return an expression for each step's commonest role, such as practice or pretest."""
     if "role" not in histories.columns:
         return pl.lit(PRACTICE)
     role, (items, names) = histories.column("role"), histories.items

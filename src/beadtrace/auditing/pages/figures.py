@@ -51,7 +51,11 @@ class Curve:
         return f"Errors go from {began} to {ended} by opportunity {self.last[-1]}"
 
     def plot(self, width: int = 340, height: int = 200, points: int = 0) -> Plot:
-        """Draw the learning curve, leaving room for `points` points to match another curve."""
+        """Draw the learning curve, and return the `Plot`.
+
+        It shows the error rate with its interval, any fitted and adjusted curves, and how many
+        students remain. The axis has room for at least `points` points, to match another curve.
+        """
         places = range(1, len(self.first) + 1)
         along = whole_axis("Opportunity", 1, max(points, len(places)))
         pooled = next((at for at in places if self.last[at - 1] > self.first[at - 1]), None)
@@ -91,7 +95,8 @@ class Stops(NamedTuple):
 def stops_chart(stops: pl.DataFrame, unit: str, cap: int | None) -> Stops:
     """Draw how many problems one workspace's students did, stacked by how they ended.
 
-    `stops` must be sorted by the number of problems.
+    Returns `Stops`: the SVG, its legend, and the number of students beyond its edge. `stops` must
+    be sorted by the number of problems.
     """
     problems, counts = stops["problems"].to_numpy(), stops.select(*OUTCOMES).to_numpy()
     gone = counts.sum(axis=1).cumsum()
@@ -124,7 +129,8 @@ class Chart(NamedTuple):
 def profile_charts(profile: list[Row]) -> list[Chart]:
     """Draw a step's answers by students' ability, and its error rate over time.
 
-    `profile` is the step's rows of the table `step_profiles`. A chart that has no data is left out.
+    Returns a list with a `Chart` for each of the two that has data. `profile` is the step's rows of
+    the table `step_profiles`.
     """
     charts, lines = [], defaultdict(list)
     for point in filter(itemgetter("band"), profile):
@@ -151,7 +157,7 @@ def profile_charts(profile: list[Row]) -> list[Chart]:
 
 
 def trend(history: list[Row], column: str) -> Markup:
-    """Draw a line chart of one figure, such as the error rate, over successive audits."""
+    """Return an SVG line chart of one figure, such as the error rate, over successive audits."""
     runs, values = ([row[name] or 0 for row in history] for name in ("run", column))
     up = share_axis("", max(values)) if column == "error_rate" else linear_axis("", 0, max(values))
     plot = Plot(whole_axis("Run", runs[0], runs[-1]), up, width=220, height=150)
@@ -170,7 +176,7 @@ def _axis(metric: str, values: Sequence[float]) -> Axis:
 
 
 def histogram(workspaces: Sequence[Row], metric: str) -> Markup:
-    """Draw how a metric is spread over the rows of the workspaces table."""
+    """Return an SVG histogram of one metric over the given rows of the workspaces table."""
     values = [row[metric] for row in workspaces if row[metric] is not None]
     across = _axis(metric, values)
     counts, edges = np.histogram(values, 4 * (len(across.ticks) - 1), (across.low, across.high))
@@ -181,7 +187,10 @@ def histogram(workspaces: Sequence[Row], metric: str) -> Markup:
 
 
 def scatter(workspaces: Sequence[Row], x: str, y: str) -> Markup | None:
-    """Draw two metrics against each other. Each workspace is a dot that links to its `href`."""
+    """Return an SVG scatter plot of two metrics, or None if no workspace has both.
+
+    Each workspace is a dot that links to its `href`, and the first five by priority are numbered.
+    """
     drawn = [row for row in workspaces if None not in (row[x], row[y])]
     if not drawn:
         return None

@@ -90,15 +90,19 @@ class Findings:
         return self.described(to_fix(self.tables.findings).head(SHORT_LIST))
 
     def hardest_steps(self) -> list[Row]:
-        """Return the ten steps whose error rate has the highest lower bound, hardest first."""
+        """List up to ten steps whose error rate has the highest lower bound, hardest first.
+
+        Each is a row of `steps`, as a dict. Survey prompts and scaffolds are left out.
+        """
         hardest = self.marked_steps.filter(pl.col("error_rate") > 0)
         return hardest.sort("low", descending=True, maintain_order=True).head(SHORT_LIST).to_dicts()
 
     def since_last_run(self) -> dict[str, list[Row]]:
         """List the findings that changed since the last audit, or that the team decided on.
 
-        The keys are "new", "fixed", each `Standing`, and "clearer". The last is for findings that
-        are reported for the first time though their effect has not clearly changed.
+        Returns a dict of lists of findings. The keys are "new", "fixed", each `Standing`, and
+        "clearer". The last is for findings that are reported for the first time though their effect
+        has not clearly changed.
         """
         decisions = self._details["decisions"].drop_nulls("kind")
         decided = decisions.drop_nulls("standing")["key"].implode()

@@ -61,7 +61,8 @@ class Names:
     ) -> dict[str, str | None]:
         """Look up the `name`, `text` and `url` that the content file gives a step or a KC.
 
-        The KC is used only if no problem or step is given. What the file does not say is None.
+        Returns a dict with those three keys. The KC is used only if no problem or step is given.
+        What the file does not say is None.
         """
         key = workspace, problem, step, kc if problem is None and step is None else None
         found = self._described.get(key, (None, None, None))

@@ -47,7 +47,7 @@ class Grouping(NamedTuple):
 
 
 def overview(shown: Findings, briefs: list[Brief], href: Callable[[Brief], str]) -> dict[str, Any]:
-    """Gather the template values for the part of the report that covers all workspaces.
+    """Return a dict of the template values for the part of the report that covers all workspaces.
 
     That is the findings to fix first, the ranking, the charts and the table of workspaces. `href`
     gives the address of a workspace's own page.
@@ -97,7 +97,8 @@ def overview(shown: Findings, briefs: list[Brief], href: Callable[[Brief], str])
 def scales(ranked: list[Row]) -> dict[str, tuple[float, float]]:
     """Return the lowest and highest value for the bars of rates, and for those of AUC gaps.
 
-    All the `ranked` workspaces share these ranges, so that their bars can be compared.
+    They are pairs in a dict, under "rate" and "gap". All the `ranked` workspaces share these
+    ranges, so that their bars can be compared.
     """
 
     def values(*columns: str) -> list[float]:
@@ -113,8 +114,9 @@ def scales(ranked: list[Row]) -> dict[str, tuple[float, float]]:
 def slice_means(slices: pl.DataFrame) -> list[Row]:
     """Average the metrics of each group of students, such as a class, over the workspaces.
 
-    The mean is weighted by students. Each row also counts the workspaces in which the group was
-    clearly `higher` or `lower` than the other students.
+    Returns a dict for each group and metric, whose `value` is the mean weighted by students. Each
+    also counts the workspaces in which the group was clearly `higher` or `lower` than the other
+    students.
     """
     clear = pl.col("difference").filter(IS_CLEAR)
     return (
@@ -131,7 +133,10 @@ def slice_means(slices: pl.DataFrame) -> list[Row]:
 
 
 def common_faults(briefs: list[Brief]) -> list[CommonFault]:
-    """List each kind of fault with its workspaces, the one most often of high severity first."""
+    """List a `CommonFault` for each kind of fault, with the workspaces that have it.
+
+    The kind that is most often of high severity comes first.
+    """
     pairs = ((finding, brief) for brief in briefs for finding in brief.faults)
     faults = []
     for title, own in sorted(grouped(pairs, lambda pair: pair[0]["title"]).items()):
@@ -174,7 +179,10 @@ def groupings(briefs: list[Brief]) -> list[Grouping]:
 
 
 def chance_of_at_least(hits: int, members: int, drawn: int, total: int) -> float:
-    """Return the chance that `drawn` random workspaces include `hits` or more of a group."""
+    """Return the chance that `drawn` random workspaces include `hits` or more of a group.
+
+    The group has `members` of the `total` workspaces, and the draws are without replacement.
+    """
     from scipy.stats import hypergeom  # Slow to import, and most audits have no groups.
 
     return float(hypergeom.sf(hits - 1, total, members, drawn))

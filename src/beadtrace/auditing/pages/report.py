@@ -27,6 +27,6 @@ def pages(tables: AuditTables, embedded: int = LONG_LIST) -> Iterator[tuple[str,
 
 
 def render_brief(tables: AuditTables, brief: Brief) -> str:
-    """Render one workspace's page for its author. It names no other workspace."""
+    """Return the HTML of one workspace's page, for its author. It names no other workspace."""
     template = "auditing/pages/templates/standalone.html"
     return render_page(template, title=brief.name, brief=brief, summary=tables.summary)

@@ -76,7 +76,10 @@ class _Finding(SimpleNamespace):
 
 
 def told(row: Row, names: Names) -> Told:
-    """Put a finding into words: what was seen, what to do and how to check it, with a chart."""
+    """Put a finding into words, and return them as a `Told`.
+
+    That holds what was seen, what to do, how to check it, and the bars of any chart.
+    """
     finding = _Finding(row, names)
     words = _TELLERS[row["kind"]](finding)
     return words._replace(evidence=upper_first(words.evidence) + finding.also)
@@ -98,7 +101,7 @@ def _wrong(pair: Sequence[float]) -> list[float]:
 
 
 def _hard(f: _Finding, beside: str, action: str, more: str = "") -> Told:
-    """Return the sentences and chart for a step or KC on which students err too often.
+    """Return a `Told` with the sentences and chart for a step or KC that has too many errors.
 
     beside: words for what its error rate is compared with, such as "the other steps".
     action, more: the advice to give, and any further sentences of evidence.

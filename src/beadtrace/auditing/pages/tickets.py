@@ -15,7 +15,10 @@ _MARKUP = re.compile(r"([\\`*_\[\]<>#|@~$&{}!])")
 
 
 def heading(finding: Row) -> str:
-    """Return a finding's title, with its subject and where it is."""
+    """Return one line with a finding's title, its step or KC, and its workspace.
+
+    A finding that several workspaces share gives their number instead.
+    """
     several = finding.get("workspaces", 1) > 1
     place = plural(finding["workspaces"], "workspace") if several else finding["workspace"]
     subject = ": ".join(filter(None, (finding["title"], finding["subject"])))
@@ -23,12 +26,18 @@ def heading(finding: Row) -> str:
 
 
 def ticket(finding: Row) -> str:
-    """Return one of `Findings.described` as Markdown."""
+    """Return the Markdown text of an issue-tracker ticket for a finding from `Findings.described`.
+
+    It has a heading, what is wrong, example steps, what to change and how to tell that it worked.
+    """
     return f"## {_text(heading(finding))}\n\n{_body(finding)}"
 
 
 def tickets_table(findings: Sequence[Row]) -> pl.DataFrame:
-    """Return a row for each finding, under the column names that trackers look for."""
+    """Return a table of tickets for an issue tracker to import, with a row for each finding.
+
+    The columns are Title, Description, Priority, Labels, Assignee and Key.
+    """
     rows = [
         (heading(f), _body(f), f["severity"].title(), f["kind"], f["owner"], f["key"])
         for f in findings
@@ -60,7 +69,7 @@ def _body(finding: Row) -> str:
 
 
 def _label(step: Row) -> str:
-    """Return a step's name, as a link to where it is edited if the content file gives one."""
+    """Return a step's name as Markdown, linked to its `url` if the content file gives one."""
     name = _text(step["name"] or str(StepName(step["problem"], step["step"])))
     address = web_address(step["url"])
     return f"[{name}]({quote(address, safe=':/?#=&%+,;@')})" if address else name

@@ -77,7 +77,10 @@ def compare_audits(before: AuditTables, after: AuditTables) -> AuditChanges:
 
 
 def _metrics(before: AuditTables, after: AuditTables) -> pl.DataFrame:
-    """Return each metric's change with its interval and q-value, the clearest first."""
+    """Return a table of how each workspace's failure rate, quit rate and AUC gap changed.
+
+    Each row has one change with its interval and q-value, and the clearest comes first.
+    """
     both = _long(before).join(_long(after), on=("workspace", "metric"), suffix="_after")
     old, new = (
         Interval(*(both[name + suffix].to_numpy() for name in Interval._fields))
@@ -98,9 +101,10 @@ def _metrics(before: AuditTables, after: AuditTables) -> pl.DataFrame:
 
 
 def _long(audit: AuditTables) -> pl.DataFrame:
-    """List each workspace's failure rate, quit rate and AUC gap, a row each, with intervals.
+    """Return a table with a row for each workspace's failure rate, quit rate and AUC gap.
 
-    A metric that the audit could not judge is left out, but a rate of 0 is kept.
+    Each has its interval. A metric that the audit could not judge is left out, but a rate of 0 is
+    kept.
     """
     tables = []
     for metric, short in _METRICS.items():

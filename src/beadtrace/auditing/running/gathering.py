@@ -38,7 +38,7 @@ class Gathered(NamedTuple):
 def gather(
     results: list[Tables], content: pl.DataFrame | None, decisions: pl.DataFrame | None
 ) -> Gathered:
-    """Join all workspaces' results into the audit's tables.
+    """Join all workspaces' results into the audit's tables, and return them as a `Gathered`.
 
     It selects and ranks the findings, ranks the workspaces, and puts both into words. It also
     applies the `content` file's names and the team's `decisions` on findings, where those are
@@ -115,7 +115,7 @@ def _of_several(joined: Row) -> Row:
 
 
 def _described(details: Tables, content: pl.DataFrame) -> pl.DataFrame:
-    """Return what the content file says of each step and KC that the log has.
+    """Return a table of the content file's name, text and link for the log's steps and KCs.
 
     The file's rows that match nothing follow, without any name, text or link, for a note on them.
     """

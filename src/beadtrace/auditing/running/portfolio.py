@@ -38,7 +38,11 @@ class Given(NamedTuple):
 
 
 def plan_jobs(log: Partitioned, settings: Settings, given: Given) -> list[Job]:
-    """Return a job for each workspace, the largest first so that none runs alone at the end."""
+    """List a `Job` for each workspace, the largest first so that none runs alone at the end.
+
+    Each job holds its workspace's own settings and its part of the `given` tables. A KC mapping
+    with unknown steps, or BKT parameters that name none of the log's KCs, raise `InputError`.
+    """
     if given.remap is not None:
         known = [distinct_steps(piece.load()) for piece in log.pieces]
         apply_kc_mapping(pl.concat(known, how="diagonal"), given.remap)  # Refuses unknown steps.
@@ -83,10 +87,11 @@ def _check_some_kc_is_named(log: Partitioned, bkt_params: pl.DataFrame) -> None:
 def run_jobs(
     jobs: list[Job], workers: Workers, cache: ResultCache, progress: Progress
 ) -> list[Tables]:
-    """Audit each workspace, or take its result from the cache, and list their tables by name order.
+    """Audit each workspace and cache its result, or take that result from the cache.
 
-    A workspace that fails gets only a row with the error as its note. An `InputError` from a worker
-    is raised, and so is an error if no workspace could be audited.
+    Returns a list with each workspace's dict of tables, in order of workspace name. A workspace
+    that fails gets only a row with the error as its note. An `InputError` from a worker is raised,
+    and so is an error if no workspace could be audited.
     """
     results, all_rows = dict[str, Tables](), sum(job.piece.rows for job in jobs)
 

@@ -29,7 +29,7 @@ _INFERRED = (
 
 
 def provenance(log: Partitioned, settings: Settings, given: Given) -> dict[str, Any]:
-    """Return what summary.json says of the software, the settings and the input."""
+    """Return a dict of what summary.json says of the software, the settings and the input."""
     smallest = min(log.pieces, key=lambda piece: piece.rows)
     stated = "threshold", "max_problems", "in_a_row", "by", "seed"
     return {
@@ -47,7 +47,10 @@ def provenance(log: Partitioned, settings: Settings, given: Given) -> dict[str, 
 
 
 def summarise(workspaces: pl.DataFrame, students: int) -> dict[str, Any]:
-    """Return summary.json's totals, quartiles, correlations and caveats over all the workspaces."""
+    """Return a dict of summary.json's totals, quartiles, correlations and caveats.
+
+    They cover all the workspaces. It also holds the `rules` by which those are ranked, in words.
+    """
     judged = workspaces.with_columns(judged_rates())
     return {
         "totals": {
@@ -75,9 +78,10 @@ def _quartiles(values: pl.Series) -> dict[str, float | None] | None:
 
 
 def _correlation(pairs: pl.DataFrame) -> dict[str, float] | None:
-    """Return Spearman's r between two columns, with Fisher's 95% interval and the rows counted.
+    """Return Spearman's correlation between two columns, with Fisher's 95% interval.
 
-    The result is None with fewer than four complete rows, or if a column is constant.
+    The result is a dict of `r`, `low`, `high` and `workspaces`, the number of complete rows. It is
+    None with fewer than four of those, or if a column is constant.
     """
     ranks = pairs.drop_nulls().select(pl.all().rank())
     if (count := ranks.height) < 4 or any(column.n_unique() == 1 for column in ranks):

@@ -58,7 +58,10 @@ class Job:
         return Evidence(workspace, Baseline(histories), self.typical_error, self.content)
 
     def row(self, figures: Row, errors: list[str]) -> pl.DataFrame:
-        """Build the workspace's row. `note` holds only error messages; `gather` adds the rest."""
+        """Return the workspace's row of `workspaces`, as a one-row table made from `figures`.
+
+        `note` holds only the messages in `errors`; `gather` adds the rest.
+        """
         named = {"workspace": self.piece.name, "attempts": self.piece.rows, **figures}
         schema = WORKSPACES | {auc_column(model): pl.Float64() for model in self.settings.models}
         if self.remap is not None:
@@ -66,7 +69,10 @@ class Job:
         return pl.DataFrame([named | {"note": " ".join(errors) or None}], schema=schema)
 
     def failed(self, error: BaseException) -> Tables:
-        """Return the result of a workspace whose audit ended in an error."""
+        """Return the tables of a workspace whose audit ended in an error, by name.
+
+        The only one is `workspaces`, with one row that has the error as its `note`.
+        """
         statuses = {"failure_status": FailureStatus.ERROR, "gap_status": gap.GapStatus.ERROR}
         return {"workspaces": self.row(statuses, [f"{type(error).__name__}: {error}"])}
 
@@ -136,7 +142,8 @@ def _with_gap(job: Job, workspace: FittedWorkspace, figures: Row, flags: list[Fl
 def _error_figures(evidence: Evidence) -> Row:
     """Return a workspace's error rate, its excess error rate and, for a test, its reliability.
 
-    The excess is how far the low end of the rate's 95% interval lies above the log's typical rate.
+    The result is a dict. The excess is how far the low end of the rate's 95% interval lies above
+    the log's typical rate, or else 0.
     """
     histories, practice = evidence.workspace.histories, evidence.practice
     rate = 1 - histories.scores.mean()
@@ -149,9 +156,11 @@ def _error_figures(evidence: Evidence) -> Row:
 
 
 def _with_rechecks(job: Job, evidence: Evidence, found: Tables) -> Tables:
-    """Add to a workspace's tables what the answers since say of each finding marked done.
+    """Return the tables `found`, with a table `rechecks` on the findings that were marked done.
 
-    Other faults of the same steps or KCs are measured again too, as the fix may have mended them.
+    It measures each one's effect again, on the answers given since then, and is absent if there are
+    none. Other faults of the same steps or KCs are measured again too, as the fix may have mended
+    them.
     """
     histories, tables = evidence.baseline.histories, []
     for since, done in groupby(job.done if "time" in histories.columns else (), itemgetter(0)):
@@ -166,11 +175,12 @@ def _with_rechecks(job: Job, evidence: Evidence, found: Tables) -> Tables:
 
 
 def _ending(workspace: FittedWorkspace) -> Tables:
-    """Return a table `ending` with the time of the workspace's last attempt, if it has times.
+    """Return a dict with the one-row table `ending`, or an empty dict if the log spans no time.
 
-    The row also says by when its unfinished students would count as having quit, and what the quit
-    rate would then be. `gather` applies that if the whole log goes on so long. The job cannot be
-    told when the whole log ends, or every new attempt would refit it.
+    The row has the time of the workspace's last attempt. It also says by when its unfinished
+    students would count as having quit, and what the quit rate would then be. `gather` applies that
+    if the whole log goes on so long. The job cannot be told when the whole log ends, or every new
+    attempt would refit it.
     """
     if not (active := workspace.activity):
         return {}
@@ -183,7 +193,8 @@ def _ending(workspace: FittedWorkspace) -> Tables:
 def _further_scores(job: Job, workspace: FittedWorkspace, measured: Row, errors: list[str]) -> Row:
     """Return the held-out AUC of each extra model asked for, and the gap under the `remap` KCs.
 
-    What cannot be scored adds a message to `errors`.
+    The result is a dict by column of `workspaces`, such as `remap_auc_gap`. What cannot be scored
+    adds a message to `errors`.
     """
     seed, histories, folds = job.settings.seed, workspace.histories, workspace.folds
     figures: Row = {}

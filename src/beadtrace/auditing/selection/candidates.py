@@ -169,7 +169,7 @@ def _precedence(candidate: Candidate) -> float:
 
 
 def _row(evidence: Evidence, each: Candidate, excess: Floats | None, replayed: bool) -> Row:
-    """Return a candidate's row of the table `candidates`, with what its fault costs."""
+    """Return a candidate's row of the table `candidates` as a dict, with what its fault costs."""
     effect, details = each.effect, each.details
     figures = costs(evidence, details, excess, replayed)
     cost = figures["avoidable_errors"].low * details.recurs
@@ -204,10 +204,11 @@ def _row(evidence: Evidence, each: Candidate, excess: Floats | None, replayed: b
 def _overlaps(candidates: list[Candidate], excesses: list[Floats | None], size: int) -> list[Row]:
     """Return how much of each candidate is accounted for by each earlier one.
 
-    That is the share of its avoidable errors that mending the other would remove or, where it has
-    none or is a fault of the KC model, the share of its attempts that the other concerns too.
-    `common` is the share of its avoidable errors that both count: on the attempts that they have in
-    common, the lesser of what the two fixes would save.
+    The result has a dict for each pair that overlaps, with `finding`, `cause`, `share` and
+    `common`. `share` is the share of its avoidable errors that mending the other would remove or,
+    where it has none or is a fault of the KC model, the share of its attempts that the other
+    concerns too. `common` is the share of its avoidable errors that both count: on the attempts
+    that they have in common, the lesser of what the two fixes would save.
     """
     if len(candidates) < 2:
         return []
@@ -235,7 +236,7 @@ def _overlaps(candidates: list[Candidate], excesses: list[Floats | None], size: 
 
 
 def _steps_of(evidence: Evidence, candidate: Candidate) -> Ints:
-    """Return the rows of the steps table that a candidate concerns."""
+    """Return the row numbers, in the steps table, of the steps that a candidate concerns."""
     if candidate.details.steps is not None:
         return candidate.details.steps
     by_kc = evidence.shared(_steps_by_kc)

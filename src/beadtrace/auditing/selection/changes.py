@@ -29,10 +29,11 @@ class Fate(StrEnum):
 
 
 def finding_changes(before: AuditTables | None, after: AuditTables) -> pl.DataFrame:
-    """Compare two audits, and return every finding of either with a `Fate` as its `status`.
+    """Return a table of every finding of two audits, with a `Fate` such as fixed as its `status`.
 
     A finding that only one audit has is fixed or new only if its own effect differs significantly
-    in the other, at the false discovery rate of all such findings.
+    in the other, at the false discovery rate of all such findings. If `before` is None, every
+    finding is unchecked.
     """
     old, new = (
         {row["key"]: row for row in audit.details["workspace_findings"].to_dicts()} if audit else {}

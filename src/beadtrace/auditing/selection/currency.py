@@ -27,8 +27,8 @@ def costs(
 ) -> dict[str, Estimate]:
     """Estimate what fixing a fault would save in the whole workspace, with intervals.
 
-    Returns `avoidable_errors` and, where they can be known, `attempts_saved`, `students_saved`,
-    `hours_saved` and `held_out_gain`.
+    Returns a dict with an `Estimate` of `avoidable_errors` and, where they can be known,
+    `attempts_saved`, `students_saved`, `hours_saved` and `held_out_gain`.
 
     excess: the result of `excess_errors`.
     replayed: whether to rerun the tutor's stopping rule with the avoidable errors made right.
@@ -65,7 +65,7 @@ def _saving_by_mending(evidence: Evidence, rows: Ints, excess: Floats) -> Saving
     """Estimate the practice and failures that would be saved if a fault's errors did not occur.
 
     It makes answers in `rows` right at random, with chances from `excess`, and reruns the tutor's
-    stopping rule on them. The result is None if that rule cannot be rerun.
+    stopping rule on them. The result is a `Saving`, or None if that rule cannot be rerun.
     """
     if evidence.replay is None:
         return None
@@ -79,7 +79,7 @@ def _saving_by_mending(evidence: Evidence, rows: Ints, excess: Floats) -> Saving
 def _total(evidence: Evidence, values: Floats | Bools, student: Ints) -> Estimate:
     """Sum values over the sampled students, and scale the sum up to the whole workspace.
 
-    Returns the total with a 95% interval, which treats students as independent.
+    Returns an `Estimate`, whose 95% interval treats students as independent and is cut off at 0.
     """
     everyone = int(evidence.sample.student[-1]) + 1
     per_student = np.bincount(student, values, everyone) * evidence.baseline.scale

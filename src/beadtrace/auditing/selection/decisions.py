@@ -44,11 +44,11 @@ _REMEMBERED = *SUBJECT, "steps", "as_of", "estimate", "se"
 def remembered(
     decisions: pl.DataFrame, earlier: pl.DataFrame, findings: list[Row], end: datetime | None
 ) -> pl.DataFrame:
-    """Add to each of a team's decisions its finding's subject, and its size and date back then.
+    """Return the table of a team's decisions, with what each was about when it was made.
 
-    What `decisions` does not say is taken from `earlier`, a past audit's record of the same
-    decision. Failing that, it comes from the audit that the team was looking at: its `findings`,
-    and `end`, the time of its last attempt.
+    That is its finding's subject and estimate, and the date `as_of`. What `decisions` does not say
+    is taken from `earlier`, a past audit's record of the same decision. Failing that, it comes from
+    the audit that the team was looking at: its `findings`, and `end`, the time of its last attempt.
     """
     before = {(row["key"], row["decision"]): row for row in earlier.to_dicts()}
     seen = _by_key(findings)
@@ -80,10 +80,10 @@ def with_standings(
 
 
 def mended_too(findings: list[Row], rechecks: pl.DataFrame, attempts: int) -> pl.DataFrame:
-    """Return the keys of the findings that only the answers from before a fix still show.
+    """Return a table of the findings that only the answers from before a fix still show.
 
     Mending a step also mends its side effects, on which nobody has decided. The rows have the
-    columns of decisions, with the standing `MENDED`.
+    columns of decisions, with each finding's `key` and the standing `MENDED`.
     """
     effects = rechecks.partition_by("key", as_dict=True)
     rechecked = [row for row in findings if (row["key"],) in effects]
@@ -129,7 +129,8 @@ def _by_key(findings: list[Row]) -> dict[str, Row]:
 def _checked(done: Row, effects: pl.DataFrame, all_attempts: int) -> Row:
     """Judge whether a finding that was marked done is mended, by the answers given since.
 
-    Returns its `standing` and, if it could be measured again, `estimate_since` and `se_since`.
+    Returns a dict with its `standing` and, if it could be measured again, `estimate_since` and
+    `se_since`.
     """
     if done["estimate"] is None:  # Audits before format version 3 kept none to compare with.
         return {"standing": Standing.TOO_SOON}

@@ -29,15 +29,15 @@ def priority_terms() -> dict[str, pl.Expr]:
 
 
 def is_judged(metric: str) -> pl.Expr:
-    """Return whether a ranked workspace has enough students to judge one of `priority_terms`.
+    """Return an expression for whether each ranked workspace can be judged on a metric.
 
-    A quit rate of 0 has no rank, but is judged.
+    metric: a key of `priority_terms`, such as "quit". A quit rate of 0 has no rank, but is judged.
     """
     return pl.coalesce(f"{metric}_rank", priority_terms()[metric]).is_not_null()
 
 
 def judged_rates() -> list[pl.Expr]:
-    """Return the failure and quit rates, left empty where they rest on too few students."""
+    """Return expressions for the failure and quit rates, each null where it cannot be judged."""
     return [pl.when(is_judged(name)).then(f"{name}_rate") for name in ("failure", "quit")]
 
 
@@ -45,6 +45,7 @@ def rank(measured: pl.DataFrame, findings: list[Row]) -> pl.DataFrame:
     """Rank the workspaces, and return their table with the one to look at first on top.
 
     It fills in each one's avoidable errors, its rank on each metric, and its overall `priority`.
+    That goes by the sum of `priority_terms`, times the square root of the number of students.
 
     findings: those from `select`. Errors that several of them have in common count once.
     """

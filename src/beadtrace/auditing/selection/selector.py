@@ -19,8 +19,9 @@ def select(candidates: pl.DataFrame, overlaps: pl.DataFrame, tests: pl.DataFrame
     """Choose which candidate effects to report, and return them as findings in rank order.
 
     It keeps those that pass the false discovery rate, and marks each that another explains with
-    that one as its `cause`. Each finding also gets `q_value`, `severity`, `impact` and
-    `own_share`: the share of its avoidable errors that no earlier finding counts.
+    that one as its `cause`. One that a wrong key or a never right step explains is dropped. Each
+    finding is a dict, which also gets `q_value`, `severity`, `impact` and `own_share`: the share of
+    its avoidable errors that no earlier finding counts.
     """
     tested = candidates.with_columns(q_value=_q_values(candidates, tests))
     discoveries = tested.filter(pl.col("q_value") <= SIGNIFICANCE)
@@ -59,9 +60,10 @@ def _may_explain(cause: Row, finding: Row) -> bool:
 
 
 def graded(finding: Row) -> Row:
-    """Return a finding's `severity`, and its `impact`: its cost, tripled if the severity is high.
+    """Return a dict of a finding's `severity` (high, medium or low) and its `impact`.
 
-    The severity is always low for a side effect, or where the evidence is not strong.
+    The impact is its cost, tripled if the severity is high. The severity comes from its `score`,
+    but is always low for a side effect, or where the evidence is not strong.
     """
     score = 0 if finding["cause"] or not finding["is_sure"] else finding["score"]
     severity = HIGH if score >= HIGH_SCORE else MEDIUM if score >= 1 else LOW

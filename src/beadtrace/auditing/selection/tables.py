@@ -15,7 +15,7 @@ IS_NAMED = pl.any_horizontal(pl.col("problem", "step").is_not_null())  # Of a ro
 
 
 def _estimated(name: str) -> dict[str, pl.DataType]:
-    """Return the columns of an estimate and the two ends of its interval."""
+    """Return the schema of three number columns: `name`, and its interval's `_low` and `_high`."""
     return dict.fromkeys((name, f"{name}_low", f"{name}_high"), NUMBER)
 
 

@@ -68,7 +68,7 @@ class Content:
 
 
 def healthy_content(kcs: int, rng: np.random.Generator) -> Content:
-    """Draw the content of a workspace with no fault.
+    """Return random `Content` for a workspace with this many KCs and no fault.
 
     Each KC is one real skill with two kinds of step, and the tutor knows its true BKT parameters.
     """
@@ -105,7 +105,10 @@ def steps_of_first_kc(content: Content) -> list[int]:
 
 
 def merged_kc(content: Content, strength: float) -> Planted:
-    """Plant a merged KC: make one of the KC's two steps need a separate, harder skill."""
+    """Plant a merged KC: make one of the KC's two steps need a separate, harder skill.
+
+    Changes `content` in place, and returns a `Planted` with the KC and that step.
+    """
     hidden = steps_of_first_kc(content)[1]
     content.skills[0] = content.skills[0]._replace(prior=between(0.5, 0.8, strength))
     content.skills.append(
@@ -121,7 +124,10 @@ def merged_kc(content: Content, strength: float) -> Planted:
 
 
 def duplicate_kc(content: Content, strength: float) -> Planted:
-    """Plant a duplicate KC: make two of the tutor's KCs depend on one real skill."""
+    """Plant a duplicate KC: make two of the tutor's KCs depend on one real skill.
+
+    Changes `content` in place, and returns a `Planted` with the two KCs.
+    """
     prior, learn = between(0.45, 0.15, strength), between(0.2, 0.1, strength)
     shared = content.skills[0]._replace(prior=prior, learn=learn)
     content.skills[0] = content.kcs[0] = content.kcs[1] = shared
@@ -132,7 +138,10 @@ def duplicate_kc(content: Content, strength: float) -> Planted:
 
 
 def double_credit(content: Content, strength: float) -> Planted:
-    """Plant double credit: tag all of one KC's steps, and no others, with a second KC too."""
+    """Plant double credit: tag all of one KC's steps, and no others, with a second KC too.
+
+    Changes `content` in place, and returns a `Planted` with the two KCs. `strength` is ignored.
+    """
     content.kcs.append(content.kcs[0])
     twin = len(content.kcs) - 1
     for number in steps_of_first_kc(content):
@@ -141,7 +150,10 @@ def double_credit(content: Content, strength: float) -> Planted:
 
 
 def unmapped_steps(content: Content, strength: float) -> Planted:
-    """Plant unmapped steps: add steps that need a skill but have no KC."""
+    """Plant unmapped steps: add steps that need a skill but have no KC.
+
+    Changes `content` in place, and returns a `Planted` with the new steps.
+    """
     mapped = len(content.steps)
     content.skills.append(content.skills[0])
     extra = max(1, round(mapped * between(0.25, 0.8, strength)))
@@ -150,7 +162,10 @@ def unmapped_steps(content: Content, strength: float) -> Planted:
 
 
 def predictable_step(content: Content, strength: float) -> Planted:
-    """Plant predictable steps: make one KC's steps mostly repeat the previous step's outcome."""
+    """Plant predictable steps: make one KC's steps mostly repeat the previous step's outcome.
+
+    Changes `content` in place, and returns a `Planted` with the KC and its steps.
+    """
     others = [step for step in content.steps if step.kcs != [0]]
     copied = max(1, round(len(others) * between(0.25, 0.6, strength)))
     content.steps = []
@@ -163,20 +178,29 @@ def predictable_step(content: Content, strength: float) -> Planted:
 
 
 def gaming(content: Content, strength: float) -> Planted:
-    """Plant gaming: make some students rush through hints and guesses."""
+    """Plant gaming: make some students rush through hints and guesses.
+
+    Changes `content` in place, and returns an empty `Planted`, as no one KC is at fault.
+    """
     content.gaming_share = between(0.12, 0.4, strength)
     return Planted()
 
 
 def too_easy(content: Content, strength: float) -> Planted:
-    """Plant an easy KC, which nearly everyone knows from the start."""
+    """Plant an easy KC, which nearly everyone knows from the start.
+
+    Changes `content` in place, and returns a `Planted` with the KC.
+    """
     prior, slip = between(0.95, 0.995, strength), between(0.04, 0.01, strength)
     content.skills[0] = content.skills[0]._replace(prior=prior, slip=slip)
     return Planted([0])
 
 
 def too_hard(content: Content, strength: float) -> Planted:
-    """Plant a hard KC, which few know at first and which is slow to learn."""
+    """Plant a hard KC, which few know at first and which is slow to learn.
+
+    Changes `content` in place, and returns a `Planted` with the KC.
+    """
     content.skills[0] = Rates(
         prior=0.03,
         learn=between(0.05, 0.025, strength),
@@ -187,20 +211,29 @@ def too_hard(content: Content, strength: float) -> Planted:
 
 
 def no_learning(content: Content, strength: float) -> Planted:
-    """Plant a KC with no learning: practice never changes the chance of success."""
+    """Plant a KC with no learning: practice never changes the chance of success.
+
+    Changes `content` in place, and returns a `Planted` with the KC.
+    """
     success = between(0.74, 0.62, strength)
     content.skills[0] = Rates(prior=0.5, learn=0.0, guess=success, slip=1 - success)
     return Planted([0])
 
 
 def wheel_spinning(content: Content, strength: float) -> Planted:
-    """Plant wheel-spinning: make some students unable ever to learn one KC."""
+    """Plant wheel-spinning: make some students unable ever to learn one KC.
+
+    Changes `content` in place, and returns a `Planted` with the KC.
+    """
     content.blocked_share = between(0.2, 0.45, strength)
     return Planted([0])
 
 
 def over_practice(content: Content, strength: float) -> Planted:
-    """Plant over-practice: make the skills quick to learn, but set a high minimum of problems."""
+    """Plant over-practice: make the skills quick to learn, but set a high minimum of problems.
+
+    Changes `content` in place, and returns an empty `Planted`, as no one KC is at fault.
+    """
     content.skills = [rates._replace(learn=rates.learn + 0.12) for rates in content.skills]
     content.kcs = list(content.skills)
     content.min_problems = round(between(18, 30, strength))
@@ -208,13 +241,20 @@ def over_practice(content: Content, strength: float) -> Planted:
 
 
 def degenerate_fit(content: Content, strength: float) -> Planted:
-    """Plant a degenerate KC, whose steps can be guessed more often than not."""
+    """Plant a degenerate KC, whose steps can be guessed more often than not.
+
+    Changes `content` in place, and returns a `Planted` with the KC.
+    """
     content.skills[0] = Rates(prior=0.1, learn=0.1, guess=between(0.6, 0.72, strength), slip=0.02)
     return Planted([0])
 
 
 def never_right(content: Content, strength: float) -> Planted:
-    """Plant a grading fault: no answer is accepted on one step of a KC or, if severe, on any."""
+    """Plant a grading fault: every answer to one step of a KC is marked wrong.
+
+    With a `strength` over 0.5, that holds for all the KC's steps. Changes `content` in place, and
+    returns a `Planted` with the KC and those steps.
+    """
     broken = steps_of_first_kc(content)[: None if strength > 0.5 else 1]
     for number in broken:
         content.steps[number].refused = 1.0
@@ -233,7 +273,10 @@ FAULTS: dict[str, Callable[[Content, float], Planted]] = {
 
 
 def build_content(design: Design, rng: np.random.Generator) -> tuple[Content, Planted]:
-    """Draw a workspace's content, and plant the design's fault in it. Returns both."""
+    """Make random content for a workspace, and plant the design's fault in it, if it has one.
+
+    Returns the `Content`, and a `Planted` with the KCs and steps that have the fault.
+    """
     content = healthy_content(design.kcs, rng)
     if design.fault is None:
         return content, Planted()

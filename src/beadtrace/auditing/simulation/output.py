@@ -31,7 +31,11 @@ class Simulated:
 
 
 def simulate_workspace(design: Design) -> Simulated:
-    """Simulate one workspace. Returns its log, its planted fault and the tutor's parameters."""
+    """Simulate students' practice in one workspace, and return a `Simulated`.
+
+    That holds the log, and tables of the planted fault, the tutor's BKT parameters and the
+    workspace's attributes.
+    """
     rng = np.random.default_rng(design.seed)
     content, planted = build_content(design, rng)
     return as_logged(design, content, planted, practise(design, content, rng), rng)
@@ -40,7 +44,10 @@ def simulate_workspace(design: Design) -> Simulated:
 def as_logged(
     design: Design, content: Content, planted: Planted, practice: Practice, rng: np.random.Generator
 ) -> Simulated:
-    """Turn simulated practice into a log with names and times, and the tables of its truth."""
+    """Turn simulated practice into a log with names and times, and the tables of its truth.
+
+    Returns them together as a `Simulated`.
+    """
     # Shuffled numbers, so that no name gives away a step's skill or the faulty KC.
     kc_names = [f"skill-{number + 1:02}" for number in rng.permutation(len(content.kcs))]
     step_names = [f"s{number}" for number in rng.choice(9000, len(content.steps), False) + 1000]
@@ -85,7 +92,10 @@ def as_logged(
 
 
 def _behaviour(design: Design, practice: Practice, rng: np.random.Generator) -> dict[str, Any]:
-    """Simulate each attempt's `time`, `seconds`, `hints` and `errors`. Gamed ones are rushed."""
+    """Simulate each attempt's `time`, `seconds`, `hints` and `errors`. Gamed ones are rushed.
+
+    Returns a dict of arrays under those four names.
+    """
     wrong, gamed = ~practice.correct, practice.gamed
     asks, amount = rng.random((2, len(wrong)), dtype=np.float32)
     asked = wrong & (asks < np.where(gamed, 0.6, 0.3))

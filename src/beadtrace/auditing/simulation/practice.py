@@ -81,7 +81,10 @@ class _Students:
 
 
 def practise(design: Design, content: Content, rng: np.random.Generator) -> Practice:
-    """Simulate students under a BKT tutor, until each masters, quits or reaches the cap."""
+    """Simulate students under a BKT tutor, until each masters, quits or reaches the cap.
+
+    Returns a `Practice` with every attempt, and how each student ended.
+    """
     bank = problem_bank(content, rng)
     students = _Students(design, content, rng)
     credits = [[kc in step.kcs for kc in range(len(content.kcs))] for step in content.steps]

@@ -34,7 +34,9 @@ def portfolio_designs(
     ability: float = 0.5,
     seed: int = 0,
 ) -> list[Design]:
-    """Draw the designs of a simulated portfolio, with workspaces sized like the published ones.
+    """List a random `Design` for each workspace of a simulated portfolio.
+
+    The workspaces are sized like those of Fancsali, Li, Sandbothe and Ritter (2021).
 
     scale: multiplies each workspace's students.
     faulty: the share of workspaces that get a planted fault.

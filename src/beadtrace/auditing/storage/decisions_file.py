@@ -21,7 +21,8 @@ _THEN = {"as_of": pl.Datetime("us"), "estimate": pl.Float64(), "se": pl.Float64(
 def read_decisions(source: Any) -> pl.DataFrame:
     """Read a decisions file or frame. Of two rows with one key, the later counts.
 
-    Returns `key`, `decision`, `owner`, `note`, `as_of`, `estimate` and `se`.
+    Returns a table with `key`, `decision`, `owner`, `note`, `as_of`, `estimate` and `se`. A blank
+    decision is read as "open".
     """
     table = _table(source)
     rows = table.rows
@@ -54,7 +55,7 @@ def record_decision(path: StrPath, key: str, cells: Mapping[str, str | None]) ->
 
 
 def _table(source: Any) -> Table:
-    """Read a decisions file as text, and refuse any unknown decision."""
+    """Read a decisions file into a `Table` of text. An unknown decision raises `InputError`."""
     table = read_table(source, required=["key", "decision"])
     decisions = table.rows["decision"].str.to_lowercase()
     advice = f"Write {', '.join(Decision)} or nothing."

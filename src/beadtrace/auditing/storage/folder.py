@@ -76,10 +76,11 @@ class Audit(AuditTables):
         return output.path / "report.html"
 
     def newly_severe(self, severity: str) -> pl.DataFrame:
-        """Return the findings to fix that are at least this severe, and were not in the last audit.
+        """Return a table of the findings to fix that have newly become at least this severe.
 
         That is, the last audit into this folder rated them lower or lacked them. A dismissed
-        finding that has just grown clearly worse counts too.
+        finding that has just grown clearly worse counts too. The rows are those of
+        `workspace_findings`, so a fault that workspaces share has one for each.
         """
         levels = list(SEVERITIES[: SEVERITIES.index(severity) + 1])
         before = self.details["changes"].filter(pl.col("severity_before").is_in(levels))
@@ -127,7 +128,7 @@ def open_audit(folder: StrPath) -> Audit:
 
 
 def output_folder(folder: StrPath, inputs: object = ()) -> OutputFolder:
-    """Describe the folder that an audit fills, so that it never overwrites the audit's `inputs`."""
+    """Return the `OutputFolder` that an audit fills, which never overwrites its `inputs`."""
     return OutputFolder(folder, "audit", names=_FILES, inputs=inputs)
 
 

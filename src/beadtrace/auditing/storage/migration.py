@@ -15,7 +15,8 @@ from beadtrace.auditing.tables import FORMAT_VERSION, LOGGED, WORKSPACES, Failur
 def migrated(tables: Tables, summary: dict[str, Any]) -> tuple[Tables, dict[str, Any]]:
     """Upgrade a stored audit's tables and summary to the present format version.
 
-    Every stored value is kept. What an earlier version did not measure is left empty.
+    Returns the tables by name, and the summary. Every stored value is kept. What an earlier
+    version did not measure is left empty.
     """
     if (version := summary["format_version"]) == 1:
         tables, summary = _from_version_1(tables), _summary_from_version_1(summary)
