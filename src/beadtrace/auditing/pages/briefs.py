@@ -97,13 +97,13 @@ class Brief:
         return stops_chart(pl.DataFrame(self._stops), unit, self.rule["max_problems"])
 
     def curve_behind(self, finding: Row) -> Curve | None:
-        """Return the learning curve that shows a finding, if it is of a kind that a curve shows."""
+        """Return the `Curve` of a finding's KC, or None if no learning curve shows that fault."""
         of_its_kc = (curve for curve in self.curves if curve.kc == finding["kc"])
         return next(of_its_kc, None) if finding["kind"] in _SHOWN_BY_CURVE else None
 
     @property
     def first_change(self) -> str | None:
-        """The one change to make first, in a sentence."""
+        """A sentence on how to mend the worst fault, or else on better settings, or else None."""
         if (gravest := self.first_fault) is None:
             return self.better_settings
         action, subject = _first_sentence(gravest["action"]), gravest["subject"]

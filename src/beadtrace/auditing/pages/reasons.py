@@ -33,9 +33,9 @@ _NOTABLE = 0.04  # Of a term of priority.
 
 
 def reasons(workspaces: pl.DataFrame, details: dict[str, pl.DataFrame], names: Names) -> pl.Series:
-    """Write a few sentences for each workspace on why it has its priority; null if it has none.
+    """Return a series of each workspace's reason for its priority, or null if it has no priority.
 
-    They give the metrics that stand out, and name the KCs and steps that cost most.
+    A reason is a few sentences on the metrics that stand out, and the KCs and steps that cost most.
     """
     terms = workspaces.select(**priority_terms()).fill_null(0).to_dicts()
     blockers = _leaders(details["blockers"], pl.col("share"), "kc")
