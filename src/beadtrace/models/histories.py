@@ -320,7 +320,10 @@ class Histories:
 
     @cached_property
     def _moves(self) -> Ints | None:
-        """The permutation that sorts the table by student and order, or None if it is sorted."""
+        """The permutation that sorts the table by student and order, or None if it is sorted.
+
+        If the log is ordered only within KCs, it sorts by student, first KC and order.
+        """
         students = self._students
         if self.ordered_by_kc:
             kc_names = pl.DataFrame({"kc": np.arange(self._tags.names.height + 1)})

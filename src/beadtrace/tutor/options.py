@@ -101,5 +101,5 @@ def score_options(
 
 @helper
 def answer_variance(right: float) -> float:
-    """Return the variance of an answer that has this chance of being right."""
+    """Return the variance of an answer with this chance of being right, plus a little for slips."""
     return right * (1 - right) + _NOISE

@@ -39,7 +39,7 @@ class Site:
 
     @property
     def address_file(self) -> Path:
-        """Where the server last said that it could be reached."""
+        """The path of the file that holds the address that the server last announced."""
         return self.folder / "address"
 
     def create(self) -> None:

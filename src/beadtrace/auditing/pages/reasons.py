@@ -68,7 +68,7 @@ def _leaders(table: pl.DataFrame, size: pl.Expr, *columns: str) -> dict[str, lis
 
 
 def _metric(term: str, row: Row) -> str:
-    """Write a sentence on one `term` of a workspace's priority: failures, quits, gap or errors."""
+    """Write a sentence on one `term` of a workspace's priority, such as "failure" or "gap"."""
     if term == "failure":
         return (
             f"{row['failures']:,} of the {row['completions']:,} students who completed it "
